@@ -1,0 +1,1 @@
+"""A serverless gateway through which AI agents call their tools."""

@@ -1,0 +1,1 @@
+"""HTTP and MCP on top of the services."""

@@ -1,0 +1,1 @@
+"""Pure: the agent file's models, templates and checks."""

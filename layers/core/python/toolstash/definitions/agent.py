@@ -1,0 +1,167 @@
+"""A definition, with the answers that take more than one of its parts to give.
+
+Tools and JWTs are both *producers*. A tool goes by its name and a JWT by `jwt:NAME`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from toolstash.definitions.jsontext import strings
+from toolstash.definitions.models import DEFAULT_TTL, AgentDefinition, Jwt, Tool
+from toolstash.definitions.scope import LEVELS, Level, narrowest
+from toolstash.definitions.templates import Part, Reference, Templates
+
+Place: TypeAlias = tuple[str | int, ...]
+JWT = "jwt:"
+
+
+@dataclass(frozen=True)
+class Uses:
+    """What one producer names directly. Caches are given by name."""
+
+    references: tuple[Reference, ...]
+    secrets: frozenset[str]
+    caches: frozenset[str]
+    tools: tuple[str, ...]
+
+
+class Agent:
+    """Works things out on first use, so that a call pays only for its own tool."""
+
+    def __init__(self, definition: AgentDefinition) -> None:
+        self.definition = definition
+        self.name = definition.agent
+        self.tools = definition.tools
+        self.caches = definition.caches
+        self.secrets = definition.secrets
+        self.environments = definition.environments
+        self.cache_ids = {cache.id: name for name, cache in self.caches.items() if cache.id}
+        self._uses: dict[str, Uses] = {}
+
+    @property
+    def producers(self) -> list[str]:
+        return [*self.tools, *(JWT + name for name in self.definition.jwts)]
+
+    @cached_property
+    def fillers(self) -> dict[str, str]:
+        """The producer that fills each cache."""
+        return {cache: producer for producer in self.producers if (cache := self.cache_filled_by(producer))}
+
+    @cached_property
+    def credentials(self) -> frozenset[str]:
+        declared = (name for name, cache in self.caches.items() if cache.credential)
+        return frozenset((*declared, *(jwt.cache for jwt in self.definition.jwts.values())))
+
+    @cached_property
+    def substituted_caches(self) -> frozenset[str]:
+        return frozenset(cache for producer in self.producers for cache in self.uses(producer).caches)
+
+    def jwt(self, producer: str) -> Jwt | None:
+        return self.definition.jwts[producer.removeprefix(JWT)] if producer.startswith(JWT) else None
+
+    def cache_name(self, name_or_id: str) -> str:
+        return self.cache_ids.get(name_or_id.lower(), name_or_id)
+
+    def cache_filled_by(self, producer: str) -> str | None:
+        if jwt := self.jwt(producer):
+            return jwt.cache
+        reuse = self.tools[producer].reuse
+        return reuse.cache if reuse else None
+
+    def makes_credential(self, producer: str) -> bool:
+        return self.cache_filled_by(producer) in self.credentials
+
+    def is_hidden(self, tool: str) -> bool:
+        return self.tools[tool].hide_output or self.makes_credential(tool)
+
+    def may_write(self, tool: str) -> bool:
+        return any(self.tools[name].is_write for name in self.may_call(tool))
+
+    def ttl(self, producer: str) -> int | None:
+        """How long the producer's results last; None if they aren't reused."""
+        if cache := self.cache_filled_by(producer):
+            return self.caches[cache].ttl
+        reuse = self.tools[producer].reuse
+        return (reuse.ttl or DEFAULT_TTL) if reuse else None
+
+    def share(self, producer: str) -> Level:
+        """Who may share the producer's results. A JWT is shared as widely as what it is made from."""
+        if not self.jwt(producer):
+            reuse = self.tools[producer].reuse
+            return reuse.share if reuse else "person"
+        uses = self.uses(producer)
+        named = {reference.name for reference in uses.references if reference.kind == "scope"}
+        return narrowest(
+            *(self.secrets[name].per for name in uses.secrets),
+            *(level for level in LEVELS if level in named),
+            *(self.cache_level(cache) for cache in uses.caches),
+        )
+
+    def cache_level(self, cache: str) -> Level:
+        """Whose current value it is: a credential may be shared, any other is one person's."""
+        filler = self.fillers.get(cache)
+        return self.share(filler) if filler and cache in self.credentials else "person"
+
+    def templates(self, producer: str) -> Templates:
+        return Templates(() if self.jwt(producer) else self.tools[producer].parameter_names, self.cache_ids)
+
+    def parsed_templates(self, producer: str) -> Iterator[tuple[Place, list[Part]]]:
+        """Each template of a producer, with its place inside the producer's definition."""
+        templates = self.templates(producer)
+        jwt = self.jwt(producer)
+        fields = {"claims": jwt.claims, "headers": jwt.headers} if jwt else _templated(self.tools[producer])
+        for place, text in strings(fields):
+            yield place, templates.parse_url(text) if place == ("http", "url") else templates.parse(text)
+
+    def uses(self, producer: str) -> Uses:
+        if producer not in self._uses:
+            self._uses[producer] = self._find_uses(producer)
+        return self._uses[producer]
+
+    def may_call(self, producer: str) -> list[str]:
+        """The producer itself, and every tool that a run of it may call."""
+        return self._reach(producer, through_credentials=False)
+
+    def shaped_by(self, producer: str) -> list[str]:
+        """As `may_call`, with whatever makes their credentials: all whose definition shapes a result."""
+        return self._reach(producer, through_credentials=True)
+
+    def secrets_behind(self, producer: str) -> list[str]:
+        return sorted({secret for each in self.shaped_by(producer) for secret in self.uses(each).secrets})
+
+    def _reach(self, producer: str, through_credentials: bool) -> list[str]:
+        found = [producer]
+        for each in found:
+            uses = self.uses(each)
+            credentials = sorted(uses.caches & self.credentials) if through_credentials else []
+            following = [*uses.tools, *(self.fillers[name] for name in credentials if name in self.fillers)]
+            found.extend(name for name in dict.fromkeys(following) if name not in found)
+        return found
+
+    def _find_uses(self, producer: str) -> Uses:
+        parts = (part for _, parts in self.parsed_templates(producer) for part in parts)
+        references = tuple(dict.fromkeys(part for part in parts if isinstance(part, Reference)))
+        secrets = {reference.name for reference in references if reference.kind == "secret"}
+        caches = {reference.name for reference in references if reference.kind == "cache"}
+        if jwt := self.jwt(producer):
+            secrets.add(jwt.key)
+            tools: list[str] = []
+        else:
+            tool = self.tools[producer]
+            secrets.update(tool.saves)
+            caches.update(tool.accepts_caches)
+            tools = tool.nested_tools
+        return Uses(references, frozenset(secrets), frozenset(map(self.cache_name, caches)), tuple(tools))
+
+
+def _templated(tool: Tool) -> dict[str, object]:
+    fields: dict[str, object] = {"reads": tool.reads, "writes": tool.writes}
+    if tool.http:
+        fields["http"] = tool.http.model_dump(include={"url", "headers", "basic", "body", "form"})
+    if tool.lambda_:
+        fields["lambda"] = {"function": tool.lambda_.function}
+    if tool.ai:
+        fields["ai"] = {"model": tool.ai.model.model_dump(include={"id", "base_url", "api_key"})}
+    return fields

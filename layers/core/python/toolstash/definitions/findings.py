@@ -1,0 +1,27 @@
+"""What a check has to say about a definition, or about a call's arguments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from toolstash.definitions.agent import Place
+
+
+@dataclass(frozen=True)
+class Finding:
+    place: Place
+    message: str
+
+    @property
+    def dotted_place(self) -> str:
+        """Such as `tools.get_order.reads[0]`."""
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.place)
+        return "".join(steps).removeprefix(".")
+
+    def __str__(self) -> str:
+        return f"{self.dotted_place}: {self.message}" if self.place else self.message
+
+
+class Invalid(Exception):
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        super().__init__("; ".join(map(str, findings)))
+        self.findings = list(findings)

@@ -1,0 +1,92 @@
+"""JSON as toolstash reads, writes and compares it."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+
+class JsonError(ValueError):
+    """Text that isn't JSON, or that different readers would read differently."""
+
+
+def encode(value: Json) -> str:
+    return _COMPACT.encode(value)
+
+
+def as_text(value: Json) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else encode(value)
+
+
+def digest(*values: Json) -> str:
+    """A SHA-256 that ignores key order and nothing else."""
+    return hashlib.sha256(_SORTED.encode(values).encode()).hexdigest()
+
+
+def parse_strictly(text: bytes | str, max_depth: int) -> Json:
+    """Read a caller's JSON. Whole floats become integers; NaN, lone surrogates and duplicate keys fail."""
+    try:
+        value = json.loads(
+            text, object_pairs_hook=_without_duplicates, parse_float=_number, parse_constant=_no_constant
+        )
+        if depth(value) > max_depth:
+            raise RecursionError
+        encode(value).encode()
+    except RecursionError:
+        raise JsonError("it is nested too deeply") from None
+    except UnicodeEncodeError:
+        raise JsonError("a string holds a lone surrogate") from None
+    except (ValueError, ArithmeticError) as error:
+        raise JsonError(str(error)) from None
+    return value
+
+
+def depth(value: Json) -> int:
+    """How many objects and arrays the deepest member is inside."""
+    levels, level = 0, [value]
+    while containers := [member for member in level if isinstance(member, dict | list)]:
+        levels += 1
+        level = [
+            child for each in containers for child in (each.values() if isinstance(each, dict) else each)
+        ]
+    return levels
+
+
+def strings(value: Json, place: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """Each string value, with the path to it."""
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(member, (*place, key))
+
+
+def _without_duplicates(pairs: list[tuple[str, Json]]) -> JsonObject:
+    members: JsonObject = {}
+    for key, value in pairs:
+        if key in members:
+            raise JsonError(f"duplicate key {key[:80]!a}")
+        members[key] = value
+    return members
+
+
+def _number(text: str) -> int | float:
+    number = float(text)
+    if not math.isfinite(number):
+        raise JsonError(f"the number {text[:40]} is out of range")
+    # Decimal keeps the digits of a whole number that a float would round.
+    return int(Decimal(text).to_integral_value()) if number.is_integer() else number
+
+
+def _no_constant(name: str) -> None:
+    raise JsonError(f"{name} is not a JSON number")
+
+
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+_SORTED = json.JSONEncoder(separators=(",", ":"), sort_keys=True)

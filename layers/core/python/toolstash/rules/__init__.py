@@ -1,0 +1,1 @@
+"""Pure decisions. Whatever depends on the time is handed `now`."""

@@ -1,0 +1,37 @@
+"""What a runner is handed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network
+
+from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.models import Tool
+from toolstash.definitions.scope import Scope
+from toolstash.definitions.templates import Expander
+from toolstash.rules.outcome import Failure
+
+
+@dataclass(frozen=True)
+class NestedReply:
+    """A nested call's end, as its caller may see it: redacted, and without hidden output."""
+
+    result: Json = None
+    error: Failure | None = None
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    tool: Tool
+    arguments: JsonObject
+    scope: Scope
+    call_id: str
+    # Holds the value of every reference in the tool's templates.
+    expander: Expander
+    # On the clock of `time.time()`. Nothing is sent, and nothing is waited for, past it.
+    stop: float
+    # Private addresses that may be reached all the same.
+    allowed_networks: Sequence[IPv4Network | IPv6Network]
+    nested_tools: Mapping[str, Tool]
+    # Safe to call from several threads. Raises CallFailed where the nested call must fail its parent.
+    call_tool: Callable[[str, Json], NestedReply]

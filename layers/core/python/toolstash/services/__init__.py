@@ -1,0 +1,1 @@
+"""The call pipeline, and what operators do around it."""

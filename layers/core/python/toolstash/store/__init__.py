@@ -1,0 +1,1 @@
+"""All that knows DynamoDB, S3 or KMS."""
