@@ -1,0 +1,1 @@
+"""The real handlers on loopback, with no AWS account."""

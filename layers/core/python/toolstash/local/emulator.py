@@ -1,0 +1,102 @@
+"""The process behind `EmbeddedAws`: moto's DynamoDB, S3 and KMS on a socket that the parent opened."""
+
+import copy
+import gc
+import io
+import os
+import re
+import socket
+import sys
+import threading
+import traceback
+from collections import deque
+from typing import Any
+from urllib.parse import unquote
+
+from moto.core.model_instances import model_data
+from moto.dynamodb.models.table import Table
+from moto.moto_server.werkzeug_app import create_backend_app
+
+from toolstash.local.loopback import ADDRESS, LoopbackServer, Request, Response, problem
+
+_SIGNED_SERVICE = re.compile(r"/([^/]+)/aws4_request")
+
+
+class Emulator:
+    def __init__(self) -> None:
+        self._apps = {
+            "dynamodb": create_backend_app("dynamodb"),
+            "kms": create_backend_app("kms"),
+            "s3": create_backend_app("s3"),
+        }
+        # moto's conditional writes and counters are not atomic between threads.
+        self._lock = threading.Lock()
+        _forget_instances()
+        _query_one_partition()
+
+    def answer(self, request: Request) -> Response:
+        signed = _SIGNED_SERVICE.search(request.headers.get("Authorization", ""))
+        # moto lets any web page in, and a browser is the only caller that sends Origin.
+        if not signed or signed[1] not in self._apps or "Origin" in request.headers:
+            return problem(400, "The embedded AWS serves signed requests for DynamoDB, S3 and KMS only.")
+        try:
+            with self._lock:
+                return _call_wsgi(self._apps[signed[1]], request)
+        except Exception as error:
+            traceback.print_exc()
+            return problem(500, f"moto failed: {error!r}")
+
+
+def _call_wsgi(app: Any, request: Request) -> Response:
+    path, _, query = request.target.partition("?")
+    environ: dict[str, Any] = {
+        f"HTTP_{name.upper().replace('-', '_')}": value for name, value in request.headers.items()
+    }
+    environ.pop("HTTP_TRANSFER_ENCODING", None)
+    environ |= {
+        "REQUEST_METHOD": request.method,
+        "RAW_URI": request.target,
+        "PATH_INFO": unquote(path, "latin-1"),
+        "QUERY_STRING": query,
+        "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+        "CONTENT_LENGTH": str(len(request.body)),
+        "SERVER_NAME": ADDRESS,
+        "SERVER_PORT": "80",
+        "wsgi.input": io.BytesIO(request.body),
+        "wsgi.url_scheme": "http",
+    }
+    started: list[Any] = []
+    body = b"".join(app(environ, lambda *status_and_headers: started.extend(status_and_headers)))
+    return Response(int(started[0][:3]), started[1], body)
+
+
+def _forget_instances() -> None:
+    """moto keeps every model that it ever made, overwritten items included, for its dashboard."""
+    for models in model_data.values():
+        for model in models.values():
+            setattr(model, "instances_tracked", deque(maxlen=0))  # noqa: B010
+
+
+def _query_one_partition() -> None:
+    """moto's Query sorts the whole table, so hand it a view that holds only the partition asked for."""
+    query_table = Table.query
+
+    def query(table: Table, hash_key: Any, *arguments: Any, **options: Any) -> Any:
+        if not options.get("index_name"):
+            table = copy.copy(table)
+            table.items = {hash_key: table.items[hash_key]} if hash_key in table.items else {}  # type: ignore[assignment]
+        return query_table(table, hash_key, *arguments, **options)
+
+    Table.query = query  # type: ignore[method-assign,assignment]
+
+
+def main() -> None:
+    emulator = Emulator()
+    gc.freeze()
+    with LoopbackServer(emulator.answer, socket.socket(fileno=int(sys.argv[1]))):
+        sys.stdin.buffer.read()
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
