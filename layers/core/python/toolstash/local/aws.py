@@ -1,8 +1,8 @@
 """A stand-in for AWS on loopback, the settings that keep an SDK on it, and the resources that toolstash needs."""
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import botocore.session
@@ -62,13 +62,11 @@ class EmbeddedAws:
 
 
 def fake_aws_environment(endpoint: str) -> dict[str, str]:
-    """Variables that send every AWS request to `endpoint` with fake keys, whatever else is set.
-
-    botocore refuses an empty AWS_PROFILE and a missing profile alike, so one that the user has chosen can't be
-    overridden: remove it, as `isolated_environment` does.
-    """
+    """Variables that send every AWS request to `endpoint` with fake keys, whatever else is set."""
     services = ("DYNAMODB", "S3", "KMS", "LAMBDA", "BEDROCK_RUNTIME", "STS")
-    direct = ",".join(filter(None, [_no_proxy(os.environ), "127.0.0.1,localhost,::1"]))
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")  # noqa: SIM112
+    if direct != "*":
+        direct = f"{direct},127.0.0.1,localhost,::1".lstrip(",")
     return {
         "AWS_ACCESS_KEY_ID": FAKE_KEY,
         "AWS_SECRET_ACCESS_KEY": FAKE_KEY,
@@ -76,7 +74,9 @@ def fake_aws_environment(endpoint: str) -> dict[str, str]:
         "AWS_SECURITY_TOKEN": "",
         "AWS_REGION": REGION,
         "AWS_DEFAULT_REGION": REGION,
-        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_PROFILE": "default",
+        "AWS_DEFAULT_PROFILE": "default",
+        "AWS_CONFIG_FILE": str(Path(__file__).with_name("aws-config.ini")),
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "false",
@@ -93,10 +93,6 @@ def isolated_environment(endpoint: str) -> dict[str, str]:
     foreign = ("AWS_", "BOTO_", "MOTO_", "POWERTOOLS_", "TOOLSTASH_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     return kept | fake_aws_environment(endpoint)
-
-
-def _no_proxy(environment: Mapping[str, str]) -> str:
-    return environment.get("no_proxy") or environment.get("NO_PROXY", "")
 
 
 def create_resources(endpoint: str, name: str = "toolstash") -> dict[str, str]:
