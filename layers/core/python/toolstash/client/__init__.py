@@ -1,0 +1,19 @@
+"""A typed client for the gateway. It speaks only HTTP."""
+
+from toolstash.client.admin import AdminClient, Key
+from toolstash.client.agent import AsyncClient, Client
+from toolstash.client.errors import ToolstashError
+from toolstash.client.replies import CacheReport, Call, CallError, Context, ContextEntry
+
+__all__ = [
+    "AdminClient",
+    "AsyncClient",
+    "CacheReport",
+    "Call",
+    "CallError",
+    "Client",
+    "Context",
+    "ContextEntry",
+    "Key",
+    "ToolstashError",
+]

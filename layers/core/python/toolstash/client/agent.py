@@ -1,0 +1,90 @@
+"""The blocking and the async client: the same flows, each run its own way."""
+
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, Unpack
+
+import httpx
+
+from toolstash.client.flows import AgentFlows, Scope
+from toolstash.client.transport import Flow, T, run, run_async
+
+P = ParamSpec("P")
+
+
+def _blocking(flow: Callable[Concatenate[AgentFlows, P], Flow[T]]) -> Callable[Concatenate["Client", P], T]:
+    @wraps(flow)
+    def method(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
+        return run(flow(self, *arguments, **options), self._http)
+
+    return method
+
+
+def _awaitable(
+    flow: Callable[Concatenate[AgentFlows, P], Flow[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @wraps(flow)
+    async def method(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> T:
+        return await run_async(flow(self, *arguments, **options), self._http)
+
+    return method
+
+
+class Client(AgentFlows):
+    """Calls one agent's tools, from any thread. `url` and `key` default to TOOLSTASH_URL and TOOLSTASH_KEY."""
+
+    def __init__(
+        self, url: str | None = None, key: str | None = None, *, agent: str, **scope: Unpack[Scope]
+    ) -> None:
+        super().__init__(url, key, agent, scope)
+        self._http = httpx.Client(trust_env=self._gateway.may_use_proxy)
+
+    tools = _blocking(AgentFlows._tools)
+    call = _blocking(AgentFlows._call)
+    get_call = _blocking(AgentFlows._get_call)
+    run_tool_call = _blocking(AgentFlows._run_tool_call)
+    run_tool_calls = _blocking(AgentFlows._run_tool_calls)
+    context = _blocking(AgentFlows._context)
+    clear_context = _blocking(AgentFlows._clear_context)
+    invalidate = _blocking(AgentFlows._invalidate)
+
+    def close(self) -> None:
+        """Closes the connections, unless this client came from `bind` and only borrows them."""
+        if not self._borrowed:
+            self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(AgentFlows):
+    """`Client` for asyncio."""
+
+    def __init__(
+        self, url: str | None = None, key: str | None = None, *, agent: str, **scope: Unpack[Scope]
+    ) -> None:
+        super().__init__(url, key, agent, scope)
+        self._http = httpx.AsyncClient(trust_env=self._gateway.may_use_proxy)
+
+    tools = _awaitable(AgentFlows._tools)
+    call = _awaitable(AgentFlows._call)
+    get_call = _awaitable(AgentFlows._get_call)
+    run_tool_call = _awaitable(AgentFlows._run_tool_call)
+    run_tool_calls = _awaitable(AgentFlows._run_tool_calls)
+    context = _awaitable(AgentFlows._context)
+    clear_context = _awaitable(AgentFlows._clear_context)
+    invalidate = _awaitable(AgentFlows._invalidate)
+
+    async def aclose(self) -> None:
+        """Closes the connections, unless this client came from `bind` and only borrows them."""
+        if not self._borrowed:
+            await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

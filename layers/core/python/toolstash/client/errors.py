@@ -1,0 +1,36 @@
+from collections.abc import Sequence
+from typing import Any, Self
+
+import httpx
+
+
+class ToolstashError(Exception):
+    """The gateway refused a request, or couldn't be asked. A tool that ran and failed is a `Call` instead.
+
+    `status` is the HTTP status, or None where there was no reply. Each of `errors` has a `place`, a `path`
+    and a `message`. `idempotency_key` is the call's, if it had one: call again with it, and the tool still
+    runs only once.
+    """
+
+    def __init__(self, status: int | None, detail: str, errors: Sequence[dict[str, Any]] = ()) -> None:
+        super().__init__(status, detail, errors)
+        self.status = status
+        self.detail = detail
+        self.errors = list(errors)
+        self.idempotency_key: str | None = None
+
+    def __str__(self) -> str:
+        places = [f"{error.get('place')}: {error.get('message')}" for error in self.errors]
+        return "\n".join([self.detail, *(place for place in places if place not in self.detail)])
+
+    @classmethod
+    def from_response(cls, response: httpx.Response) -> Self:
+        try:
+            problem = response.json()
+            return cls(response.status_code, str(problem["detail"]), problem.get("errors") or ())
+        except (ValueError, LookupError, TypeError):
+            # API Gateway and proxies refuse in words of their own.
+            status = f"{response.status_code} {response.reason_phrase}".strip()
+            return cls(
+                response.status_code, f"{response.url} answered {status}. {response.text[:200]}".strip()
+            )

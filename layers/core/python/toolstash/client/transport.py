@@ -1,0 +1,159 @@
+"""Requests and retries, written once for blocking and async callers.
+
+A flow is a generator. It yields a request to have it sent, or a number of seconds to sleep.
+"""
+
+import asyncio
+import json
+import os
+import random
+import time
+from collections.abc import Generator
+from typing import Any, TypeAlias, TypeVar
+
+import httpx
+
+from toolstash.client.errors import ToolstashError
+
+T = TypeVar("T")
+Flow: TypeAlias = Generator[httpx.Request | float, Any, T]
+
+ATTEMPTS = 4
+FIRST_PAUSE = 0.25
+_PASSING_STATUSES = (None, 429, 500, 502, 503, 504)
+# API Gateway ends every request at 30 s.
+_TIMEOUT = httpx.Timeout(35, connect=5, pool=None)
+
+
+class Gateway:
+    """Where a gateway is, and the key to it."""
+
+    def __init__(self, url: str | None, key: str | None) -> None:
+        self.url = _setting(url, "TOOLSTASH_URL", "URL").rstrip("/")
+        self._key = _setting(key, "TOOLSTASH_KEY", "key")
+        try:
+            address = httpx.URL(self.url)
+        except httpx.InvalidURL as error:
+            raise ToolstashError(None, f"The gateway's URL is not valid: {error}") from None
+        if address.scheme not in ("http", "https") or not address.host:
+            raise ToolstashError(None, "The gateway's URL must start with https:// or http://, then a host.")
+        header_value("The key", self._key)
+        # A proxy can't reach this machine's loopback, and has no business seeing the key.
+        self.may_use_proxy = address.host not in ("127.0.0.1", "localhost", "::1")
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        params: Any = None,
+        headers: dict[str, str] | None = None,
+    ) -> httpx.Request:
+        own = {"Authorization": f"Bearer {self._key}", "User-Agent": "toolstash-python"}
+        if body is not None:
+            own["Content-Type"] = "application/json"
+        return httpx.Request(
+            method,
+            self.url + path,
+            content=None if body is None else _encode(body),
+            params={name: value for name, value in (params or {}).items() if value is not None} or None,
+            headers=own | (headers or {}),
+            extensions={"timeout": _TIMEOUT.as_dict()},
+        )
+
+
+def _setting(given: str | None, variable: str, noun: str) -> str:
+    # An empty argument is a mistake, and must not fall back on a key that may have more rights.
+    if value := (os.environ.get(variable, "") if given is None else given).strip():
+        return value
+    raise ToolstashError(None, f"No gateway {noun}: pass one, or set {variable}.")
+
+
+def header_value(subject: str, value: str) -> str:
+    fits = isinstance(value, str) and 1 <= len(value) <= 256 and value.isascii() and value.isprintable()
+    if not fits or value != value.strip():
+        raise ToolstashError(
+            None,
+            f"{subject} must be text of 1 to 256 printable ASCII characters, with no space at either end.",
+        )
+    return value
+
+
+def _encode(body: Any) -> bytes:
+    try:
+        return json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ToolstashError(422, f"This can't be sent as JSON: {error}") from None
+
+
+def send(request: httpx.Request) -> Flow[httpx.Response]:
+    try:
+        response: httpx.Response = yield request
+    except httpx.RequestError as error:
+        origin = f"{request.url.scheme}://{request.url.netloc.decode()}"
+        raise ToolstashError(None, f"No reply from {origin}: {str(error) or type(error).__name__}") from error
+    if not response.is_success:
+        raise ToolstashError.from_response(response)
+    return response
+
+
+def send_with_retries(request: httpx.Request) -> Flow[httpx.Response]:
+    """For requests that do no harm if they arrive twice."""
+    for attempt in range(ATTEMPTS - 1):
+        try:
+            return (yield from send(request))
+        except ToolstashError as error:
+            if not may_pass(error):
+                raise
+        yield pause(attempt)
+    return (yield from send(request))
+
+
+def may_pass(error: ToolstashError) -> bool:
+    return error.status in _PASSING_STATUSES
+
+
+def pause(attempt: int) -> float:
+    return FIRST_PAUSE * 2.0**attempt * random.uniform(0.75, 1.25)
+
+
+def json_of(response: httpx.Response) -> Any:
+    try:
+        return response.json()
+    except ValueError:
+        detail = f"{response.url} didn't answer with JSON. Is that a toolstash gateway?"
+        raise ToolstashError(response.status_code, detail) from None
+
+
+def run(flow: Flow[T], http: httpx.Client) -> T:
+    try:
+        step = next(flow)
+        while True:
+            if isinstance(step, httpx.Request):
+                try:
+                    step = flow.send(http.send(step))
+                except httpx.RequestError as error:
+                    step = flow.throw(error)
+            else:
+                time.sleep(step)
+                step = next(flow)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+
+
+async def run_async(flow: Flow[T], http: httpx.AsyncClient) -> T:
+    try:
+        step = next(flow)
+        while True:
+            if isinstance(step, httpx.Request):
+                try:
+                    step = flow.send(await http.send(step))
+                except httpx.RequestError as error:
+                    step = flow.throw(error)
+            else:
+                await asyncio.sleep(step)
+                step = next(flow)
+    except StopIteration as end:
+        result: T = end.value
+        return result
