@@ -31,7 +31,7 @@ def _awaitable(
 
 
 class Client(AgentFlows):
-    """Calls one agent's tools, from any thread. `url` and `key` default to TOOLSTASH_URL and TOOLSTASH_KEY."""
+    """Calls an agent's tools, from any thread. `url` and `key` default to TOOLSTASH_URL and TOOLSTASH_KEY."""
 
     def __init__(
         self, url: str | None = None, key: str | None = None, *, agent: str, **scope: Unpack[Scope]

@@ -1,4 +1,4 @@
-"""A stand-in for AWS on loopback, the settings that keep an SDK on it, and the resources that toolstash needs."""
+"""A stand-in for AWS on loopback, the settings that keep an SDK on it, and toolstash's resources there."""
 
 import os
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import botocore.session
 from botocore.config import Config
 
-from toolstash.local.children import start_child, stop_child
+from toolstash.local.child import Child
 from toolstash.local.loopback import listen, url_of
 from toolstash.store.layout import PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE
 
@@ -48,7 +48,7 @@ class EmbeddedAws:
     def __enter__(self) -> Self:
         with listen() as listener:
             self.url = url_of(listener)
-            self._process = start_child(
+            self._process = Child(
                 "toolstash.local.emulator",
                 str(listener.fileno()),
                 environment=isolated_environment(self.url) | {"MOTO_DISABLE_GLOBAL_CORS": "true"},
@@ -58,13 +58,13 @@ class EmbeddedAws:
         return self
 
     def __exit__(self, *_: object) -> None:
-        stop_child(self._process)
+        self._process.stop()
 
 
 def fake_aws_environment(endpoint: str) -> dict[str, str]:
     """Variables that send every AWS request to `endpoint` with fake keys, whatever else is set."""
     services = ("DYNAMODB", "S3", "KMS", "LAMBDA", "BEDROCK_RUNTIME", "STS")
-    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")  # noqa: SIM112
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
     if direct != "*":
         direct = f"{direct},127.0.0.1,localhost,::1".lstrip(",")
     return {
@@ -101,7 +101,7 @@ def create_resources(endpoint: str, name: str = "toolstash") -> dict[str, str]:
     config = Config(proxies={}, connect_timeout=3, retries={"total_max_attempts": 1})
 
     def client(service: str) -> Any:
-        return session.create_client(service, REGION, endpoint_url=endpoint, config=config)  # type: ignore[call-overload]
+        return session.create_client(service, REGION, endpoint_url=endpoint, config=config)
 
     dynamodb, s3, kms = client("dynamodb"), client("s3"), client("kms")
     _create_table(dynamodb, name)

@@ -1,5 +1,6 @@
 """The threaded HTTP server that every local listener is built on."""
 
+import json
 import socket
 import sys
 import threading
@@ -8,7 +9,6 @@ from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler
 from ipaddress import ip_address
-from json import dumps
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -36,7 +36,7 @@ class Response:
 def problem(status: int, detail: str) -> Response:
     title = BaseHTTPRequestHandler.responses[status][0]
     document = {"type": "about:blank", "title": title, "status": status, "detail": detail}
-    return Response(status, [("Content-Type", "application/problem+json")], dumps(document).encode())
+    return Response(status, [("Content-Type", "application/problem+json")], json.dumps(document).encode())
 
 
 def is_loopback(url: str) -> bool:
@@ -94,7 +94,11 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(self._answer())
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = serve
+    def __getattr__(self, name: str) -> Callable[[], None]:
+        """The base class looks for `do_GET` and the like. Every method gets the same treatment."""
+        if name.startswith("do_"):
+            return self.serve
+        raise AttributeError(name)
 
     def _answer(self) -> Response:
         try:
@@ -110,7 +114,7 @@ class _Handler(BaseHTTPRequestHandler):
         return self.server.answer(Request(self.command, self.path, self.headers, body))
 
     def _read_body(self) -> bytes:
-        """Keeps little more than the limit, but reads to the end so that the caller gets to see the refusal."""
+        """Keeps little more than the limit, but reads to the end, or the caller would miss the refusal."""
         chunked = self.headers.get("Transfer-Encoding", "").lower() == "chunked"
         body = bytearray()
         for block in self._chunks() if chunked else self._blocks(int(self.headers.get("Content-Length", 0))):

@@ -1,0 +1,112 @@
+"""What API Gateway does: a request becomes a payload 2.0 event, and the function's reply a response."""
+
+import base64
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+from uuid import uuid4
+
+from toolstash.local.loopback import ADDRESS, Request, Response, problem
+from toolstash.local.pool import InvocationFailed, Pool
+
+HEADER_BYTES = 10_240
+_HOP_BY_HOP = ("connection", "expect", "keep-alive", "transfer-encoding")
+
+
+def answer(pool: Pool, request: Request) -> Response:
+    if len(request.target) + sum(len(name + value) for name, value in request.headers.items()) > HEADER_BYTES:
+        return problem(431, f"The URL and headers are over API Gateway's limit of {HEADER_BYTES:,} bytes.")
+    event = to_event(request)
+    function = _route(event["rawPath"])
+    if function is None:
+        return problem(
+            404, "Nothing is here. The APIs are under /v1 and /admin/v1, and the console at /console/."
+        )
+    try:
+        return to_response(pool.invoke(function, event))
+    except InvocationFailed as failure:
+        return problem(failure.status, str(failure))
+
+
+def _route(path: str) -> str | None:
+    if path.startswith("/v1/"):
+        return "gateway"
+    return "admin" if path in ("/", "/console") or path.startswith(("/admin/", "/console/")) else None
+
+
+def to_event(request: Request) -> dict[str, Any]:
+    encoded_path, _, query = request.target.partition("?")
+    # API Gateway decodes the path, and cuts it at a `?` that was encoded.
+    path = unquote(encoded_path).partition("?")[0]
+    headers = _joined((name.lower(), value.strip()) for name, value in request.headers.items())
+    headers = {name: value for name, value in headers.items() if name not in (*_HOP_BY_HOP, "cookie")}
+    headers |= {
+        "content-length": str(len(request.body)),
+        "x-forwarded-for": ADDRESS,
+        "x-forwarded-proto": "http",
+    }
+    cookies = [each.strip() for line in request.headers.get_all("Cookie", ()) for each in line.split(";")]
+    optional = {
+        "cookies": cookies,
+        "queryStringParameters": _joined(parse_qsl(query, keep_blank_values=True)),
+    }
+    return {
+        "version": "2.0",
+        "routeKey": "$default",
+        "rawPath": path,
+        "rawQueryString": query,
+        "headers": headers,
+        "requestContext": _request_context(request.method, path, headers),
+        **{name: value for name, value in optional.items() if value},
+        **_body(request),
+    }
+
+
+def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    joined: dict[str, str] = {}
+    for name, value in pairs:
+        joined[name] = f"{joined[name]},{value}" if name in joined else value
+    return joined
+
+
+def _request_context(method: str, path: str, headers: dict[str, str]) -> dict[str, Any]:
+    now = time.time()
+    return {
+        "accountId": "123456789012",
+        "apiId": "local",
+        "domainName": headers["host"],
+        "domainPrefix": "local",
+        "http": {
+            "method": method,
+            "path": path,
+            "protocol": "HTTP/1.1",
+            "sourceIp": ADDRESS,
+            "userAgent": headers.get("user-agent", ""),
+        },
+        "requestId": str(uuid4()),
+        "routeKey": "$default",
+        "stage": "$default",
+        "time": time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime(now)),
+        "timeEpoch": int(now * 1000),
+    }
+
+
+def _body(request: Request) -> dict[str, Any]:
+    if not request.body:
+        return {"isBase64Encoded": False}
+    if request.headers.get("Content-Type", "").lower().startswith(("application/json", "text/")):
+        with suppress(UnicodeDecodeError):
+            return {"body": request.body.decode(), "isBase64Encoded": False}
+    return {"body": base64.b64encode(request.body).decode(), "isBase64Encoded": True}
+
+
+def to_response(reply: dict[str, Any]) -> Response:
+    headers = [(name, str(value)) for name, value in (reply.get("headers") or {}).items()]
+    headers += [("Set-Cookie", cookie) for cookie in reply.get("cookies") or ()]
+    if any("\r" in name + value or "\n" in name + value for name, value in headers):
+        return problem(502, "The function's reply has a line break in a header.")
+    text = reply.get("body") or ""
+    body = base64.b64decode(text) if reply.get("isBase64Encoded") else text.encode()
+    return Response(reply["statusCode"], headers, body)
