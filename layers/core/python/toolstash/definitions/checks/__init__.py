@@ -1,0 +1,43 @@
+"""Checks a whole definition, and says everything that is wrong with it at once."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.checks.advice import warnings
+from toolstash.definitions.checks.caches import check_caches, check_jwts
+from toolstash.definitions.checks.graph import check_graph
+from toolstash.definitions.checks.http import check_requests
+from toolstash.definitions.checks.references import check_references
+from toolstash.definitions.checks.shape import read_definition
+from toolstash.definitions.checks.tools import check_tools
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import Json
+
+__all__ = ["SyntaxCheck", "check", "warnings"]
+
+# Given the source of a code tool, says what is wrong with it, if anything.
+SyntaxCheck: TypeAlias = Callable[[str], str | None]
+
+
+def check(document: Json, syntax_error: SyntaxCheck | None = None) -> Agent:
+    """The agent that the document defines. Raises Invalid, and nothing else, whatever it holds."""
+    definition, misshapen = read_definition(document)
+    agent = Agent(definition)
+    findings = [
+        *misshapen,
+        *check_tools(agent),
+        *check_requests(agent),
+        *check_references(agent),
+        *check_caches(agent),
+        *check_jwts(agent),
+    ]
+    # A misshapen tool may be the filler that a cache seems to lack.
+    if not misshapen:
+        findings.extend(check_graph(agent))
+    for name, tool in agent.tools.items():
+        if tool.code and syntax_error and (message := syntax_error(tool.code.source)):
+            findings.append(Finding(("tools", name, "code", "source"), message))
+    if findings:
+        raise Invalid(list(dict.fromkeys(findings)))
+    return agent

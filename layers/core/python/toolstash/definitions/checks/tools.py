@@ -1,0 +1,128 @@
+"""Whether each tool's settings agree with one another, and name things that exist."""
+
+from collections.abc import Iterator
+
+from toolstash.definitions.agent import Agent, Place
+from toolstash.definitions.checks.languages import check_expression, check_pointer, check_schema
+from toolstash.definitions.checks.names import undeclared
+from toolstash.definitions.findings import Finding
+from toolstash.definitions.jsontext import strings
+from toolstash.definitions.models import Tool
+from toolstash.definitions.schemas import ArgumentSchema
+from toolstash.definitions.templates import cache_id_reference
+
+_KINDS = "`http`, `lambda`, `code` or `ai`"
+
+
+def check_tools(agent: Agent) -> Iterator[Finding]:
+    if "get_call_result" in agent.tools:
+        yield Finding(("tools", "get_call_result"), "is the name of a built-in tool; choose another")
+    for name, tool in agent.tools.items():
+        place = ("tools", name)
+        yield from _kind(tool, place)
+        yield from _effects(tool, place)
+        yield from _reuse(agent, tool, place)
+        yield from _nested_tools(agent, tool, place)
+        yield from _model(tool, (*place, "ai"))
+        yield from _accepted_caches(agent, tool, place)
+        yield from _credential_filler(agent, name)
+        yield from _tests(agent, tool, place)
+        yield from check_expression(tool.fails_when, (*place, "fails_when"))
+        yield from check_expression(tool.select, (*place, "select"))
+        if "_refresh" in tool.parameter_names:
+            message = "is reserved: callers pass it to ask for a fresh result"
+            yield Finding((*place, "parameters", "properties", "_refresh"), message)
+
+
+def _kind(tool: Tool, place: Place) -> Iterator[Finding]:
+    kinds = {"http": tool.http, "lambda": tool.lambda_, "code": tool.code, "ai": tool.ai}
+    given = [kind for kind, settings in kinds.items() if settings]
+    if not given:
+        yield Finding(place, f"needs one of {_KINDS}, to say how it runs")
+    for kind in given[1:]:
+        yield Finding((*place, kind), f"can't stand beside `{given[0]}`: a tool has just one of {_KINDS}")
+
+
+def _effects(tool: Tool, place: Place) -> Iterator[Finding]:
+    why = "only a tool that changes nothing can reuse results"
+    if tool.reuse and tool.writes is not None:
+        yield Finding((*place, "writes"), f"can't stand beside `reuse`: {why}")
+    if tool.reuse and tool.read_only is False:
+        yield Finding((*place, "read_only"), f"can't be false beside `reuse`: {why}")
+    if tool.read_only and tool.writes is not None:
+        yield Finding((*place, "read_only"), "can't be true beside `writes`, which makes the tool a write")
+    for inside, record in strings({"reads": tool.reads, "writes": tool.writes}):
+        if not record.strip():
+            yield Finding((*place, *inside), "can't be empty")
+
+
+def _reuse(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
+    if not (tool.reuse and tool.reuse.cache):
+        return
+    if tool.reuse.ttl:
+        yield Finding((*place, "reuse", "ttl"), "can't stand beside `cache`, which has a ttl of its own")
+    if tool.reuse.cache not in agent.caches:
+        yield Finding((*place, "reuse", "cache"), undeclared("cache", tool.reuse.cache, agent.caches))
+
+
+def _nested_tools(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
+    for index, name in enumerate(tool.nested_tools):
+        if name not in agent.tools:
+            yield Finding((*place, tool.kind, "tools", index), undeclared("tool", name, agent.tools))
+        elif name in tool.nested_tools[:index]:
+            yield Finding((*place, tool.kind, "tools", index), f"{name} is listed twice")
+
+
+def _model(tool: Tool, place: Place) -> Iterator[Finding]:
+    if not tool.ai:
+        return
+    if tool.ai.output is not None:
+        yield from check_schema(tool.ai.output, (*place, "output"))
+    for field in ("base_url", "api_key"):
+        if tool.ai.model.provider == "bedrock" and getattr(tool.ai.model, field) is not None:
+            message = "is only for the provider openai; Bedrock is reached with the stack's own role"
+            yield Finding((*place, "model", field), message)
+
+
+def _accepted_caches(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
+    for index, given in enumerate(tool.accepts_caches):
+        here, cache = (*place, "accepts_caches", index), agent.cache_name(given)
+        filler = agent.tools.get(agent.fillers.get(cache, ""))
+        if cache not in agent.caches:
+            yield Finding(here, undeclared("cache", given, agent.caches))
+        elif cache in agent.credentials and (tool.code or tool.ai):
+            yield Finding(here, f"{cache} is a credential, which {tool.kind} tools may not be handed")
+        elif tool.ai and filler and filler.hide_output:
+            yield Finding(here, f"{cache} holds hidden output, which a model may not see")
+
+
+def _credential_filler(agent: Agent, name: str) -> Iterator[Finding]:
+    tool, place = agent.tools[name], ("tools", name)
+    if tool.approval and agent.makes_credential(name):
+        yield Finding(
+            (*place, "approval"), "can't be true for a tool that fills a credential, which runs unattended"
+        )
+    if tool.saves and not agent.makes_credential(name):
+        yield Finding((*place, "saves"), "is only for a tool that fills a cache with `credential: true`")
+    for secret, pointer in tool.saves.items():
+        if secret not in agent.secrets:
+            yield Finding((*place, "saves", secret), undeclared("secret", secret, agent.secrets))
+        yield from check_pointer(pointer, (*place, "saves", secret))
+
+
+def _tests(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
+    if not tool.tests:
+        return
+    schema = ArgumentSchema(tool.schema_of_arguments)
+    for index, test in enumerate(tool.tests):
+        yield from check_expression(test.expect, (*place, "tests", index, "expect"))
+        arguments = {name: value for name, value in test.arguments.items() if name != "_refresh"}
+        # What a cache's ID stands for is known only when the test runs.
+        substituted = {
+            inside
+            for inside, text in strings(arguments, ("arguments",))
+            if tool.accepts_caches and cache_id_reference(text, agent.cache_ids)
+        }
+        for misfit in schema.findings(schema.with_defaults(arguments)):
+            if misfit.place not in substituted:
+                yield Finding((*place, "tests", index, *misfit.place), misfit.message)

@@ -1,0 +1,36 @@
+"""Pieces of the messages about a definition or arguments. Each stays short whatever it is given."""
+
+from collections.abc import Collection
+
+from toolstash.definitions.jsontext import Json, encode
+
+_LONGEST = 80
+_MOST_LISTED = 12
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
+
+
+def kind_of(value: Json) -> str:
+    kinds = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+    return kinds.get(type(value), "a number")
+
+
+def preview(value: Json) -> str:
+    """A single value as JSON, and an object or array by its kind."""
+    if isinstance(value, str):
+        return encode(shorten(value))
+    if isinstance(value, bool | int | float):
+        return shorten(encode(value))
+    return kind_of(value)
+
+
+def listed(names: Collection[str]) -> str:
+    shown = ", ".join(map(shorten, list(names)[:_MOST_LISTED]))
+    return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED} more"
+
+
+def either(choices: Collection[str]) -> str:
+    *others, last = choices
+    return f"{', '.join(others)} or {last}" if others else last
