@@ -1,0 +1,70 @@
+"""Recognises links that stop working after a while, so that no result holding one is reused."""
+
+import re
+
+# Each entry is query fields that, all in one link, mark it as signed.
+_SIGNED_BY = [
+    frozenset(fields.split())
+    for fields in (
+        "x-amz-signature",
+        "x-amz-credential x-amz-expires",
+        "awsaccesskeyid signature",
+        "key-pair-id signature",  # CloudFront
+        "x-goog-signature",
+        "x-goog-credential x-goog-expires",
+        "googleaccessid signature",
+        "sig sv",  # Azure
+        "sig se",
+        "ossaccesskeyid signature",  # Alibaba
+        "x-oss-signature",
+        "x-oss-signature-version",
+        "q-signature",  # Tencent
+        "q-sign-time",
+        "ex is hm",  # Discord
+        "expirationtimestamp",  # Notion
+    )
+]
+_EXPIRY_FIELDS = frozenset(("exp", "expire", "expires", "expires_at", "expiry", "expiration"))
+_PROOF_FIELDS = frozenset(("signature", "sig", "token", "hmac", "md5", "keyname"))
+
+# Forms that the names of the fields alone don't give away.
+_SIGNED_FORMS = [
+    re.compile(pattern)
+    for pattern in (
+        r"/storage/v1/(?:object|render/image)/(?:upload/)?sign/[^\s\"?]{1,2048}\?[^\s\"]{0,256}token=",
+        r"[?&](?:(?:jwt|token|access_token)=eyj|__token__=|hdnts=|hdnea=|oe=[0-9a-f]{8}\b|expire=\d{10}\b)",
+        r"~hmac=[0-9a-f]",  # Akamai, whatever the field is called
+        r"/(?:expire/\d{10}/|bcdn_token=)",  # googlevideo and Bunny, in the path
+        r"\.airtableusercontent\.com/",
+        r"dl\.dropboxusercontent\.com/(?:apitl|cd/0)/",
+        r"\"x-(?:amz|goog)-signature\":",  # the fields of a presigned upload form
+    )
+]
+
+_QUERY = re.compile(r"[?&][^\s\"<>]*")
+_FIELD = re.compile(r"[?&]([\w-]+)=")
+_PUNCTUATION = '&?=/~;#"'
+
+
+def has_expiring_link(text: str) -> bool:
+    """Whether a result's JSON text holds a signed or expiring link, however it is escaped."""
+    plain = _unescaped(text.lower())
+    if any(form.search(plain) for form in _SIGNED_FORMS):
+        return True
+    return any(_is_signed(set(_FIELD.findall(query))) for query in set(_QUERY.findall(plain)) if "=" in query)
+
+
+def _is_signed(fields: set[str]) -> bool:
+    return bool(fields & _EXPIRY_FIELDS and fields & _PROOF_FIELDS) or any(map(fields.issuperset, _SIGNED_BY))
+
+
+def _unescaped(text: str) -> str:
+    """Undo JSON, percent and HTML escapes of a URL's punctuation, nested ones included."""
+    text = re.sub(r"%(?:25)+", "%", text).replace("%5c", "\\").replace("\\u00", "%")
+    text = re.sub(r"\\[nrt]|%3[ce]", " ", text).replace("\\", "")
+    for mark in _PUNCTUATION:
+        text = text.replace(f"%{ord(mark):x}", mark)
+    text = re.sub(r"&(?:amp;|#0*38;|#x26;)+", "&", text)
+    for mark in _PUNCTUATION:
+        text = text.replace(f"&#{ord(mark)};", mark).replace(f"&#x{ord(mark):x};", mark)
+    return text
