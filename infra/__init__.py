@@ -1,0 +1,1 @@
+"""The CDK stack that runs toolstash in an AWS account."""

@@ -1,0 +1,92 @@
+"""Builds the layer's zip without Docker: locked wheels for Lambda's platform, our packages, and bytecode."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from uv import find_uv_bin
+
+from infra.settings import Architecture
+
+ROOT = Path(__file__).resolve().parent.parent
+PACKAGE = ROOT / "layers/core/python/toolstash"
+CACHE = ROOT / "build/layer"
+
+PYTHON = "3.13"
+PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34"}
+SERVER_PACKAGES = ("api", "services", "runners", "store", "rules", "definitions")
+# botocore describes over 400 services. These are the ones that the server makes clients for.
+AWS_SERVICES = ("bedrock-runtime", "dynamodb", "kms", "lambda", "s3")
+LITTER = shutil.ignore_patterns("__pycache__", ".*")
+
+
+def build_layer(archive: Path, architecture: Architecture, cache: Path = CACHE) -> None:
+    """The same sources and lock file give the same bytes, so an unchanged layer is not deployed again."""
+    shutil.copyfile(_dependencies(architecture, cache), archive)
+    with TemporaryDirectory() as scratch:
+        package = Path(scratch, "python/toolstash")
+        for name in SERVER_PACKAGES:
+            shutil.copytree(PACKAGE / name, package / name, ignore=LITTER)
+        shutil.copy(PACKAGE / "__init__.py", package)
+        _add_compiled(Path(scratch), archive)
+
+
+def _dependencies(architecture: Architecture, cache: Path) -> Path:
+    requirements = _uv("export", "--frozen", "--only-group", "layer", "--no-header", "--no-annotate")
+    recipe = hashlib.sha256(requirements.encode() + Path(__file__).read_bytes()).hexdigest()
+    archive = cache / f"{architecture}-{recipe[:16]}.zip"
+    if not archive.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        # Moved into place only when whole, so that an interrupted or concurrent synth can't spoil the cache.
+        with TemporaryDirectory(dir=cache) as scratch:
+            layer, unfinished = Path(scratch, "layer"), Path(scratch, "layer.zip")
+            _install(requirements, architecture, layer / "python")
+            _prune(layer / "python")
+            _add_compiled(layer, unfinished)
+            unfinished.replace(archive)
+    return archive
+
+
+def _install(requirements: str, architecture: Architecture, target: Path) -> None:
+    _uv(
+        *("pip", "install", "--requirements", "-", "--require-hashes", "--no-deps", "--only-binary", ":all:"),
+        *("--python-version", PYTHON, "--python-platform", PLATFORMS[architecture], "--target", str(target)),
+        stdin=requirements,
+    )
+
+
+def _prune(site: Path) -> None:
+    """Scripts and their records hold paths of the machine that builds, which would change the hash."""
+    shutil.rmtree(site / "bin")
+    for record in [*site.glob("*.dist-info/RECORD"), *site.glob(".lock")]:
+        record.unlink()
+    for model in (site / "botocore/data").iterdir():
+        if model.is_dir() and model.name not in AWS_SERVICES:
+            shutil.rmtree(model)
+
+
+def _add_compiled(layer: Path, archive: Path) -> None:
+    # Ordinary bytecode is checked against the source's date, which the zip doesn't keep.
+    _uv(
+        *("run", "--no-project", "--python", PYTHON, "python", "-m", "compileall", "-q"),
+        *("--invalidation-mode", "unchecked-hash", "-s", str(layer), "-p", "/opt", str(layer)),
+    )
+    with zipfile.ZipFile(archive, "a") as bundle:
+        for path in sorted(path for path in layer.rglob("*") if path.is_file()):
+            entry = zipfile.ZipInfo(path.relative_to(layer).as_posix())
+            entry.external_attr = 0o100644 << 16
+            bundle.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
+
+
+def _uv(*arguments: str, stdin: str = "") -> str:
+    # With a cache prefix set, bytecode would be written outside the layer.
+    environment = {**os.environ, "PYTHONHASHSEED": "0", "PYTHONPYCACHEPREFIX": "", "PYTHONOPTIMIZE": ""}
+    command = [find_uv_bin(), *arguments]
+    done = subprocess.run(command, cwd=ROOT, env=environment, input=stdin, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"Building the layer failed at `uv {arguments[0]}`:\n{done.stdout}{done.stderr}")
+    return done.stdout
