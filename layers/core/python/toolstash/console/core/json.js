@@ -1,0 +1,43 @@
+// JSON that comes back out as it went in.
+
+/** A number that JavaScript would spell differently, such as an integer beyond 2^53, or 1.0. */
+class ExactNumber extends Number {
+  #source;
+
+  constructor(source) {
+    super(source);
+    this.#source = source;
+  }
+
+  toJSON() {
+    return JSON.rawJSON(this.#source);
+  }
+
+  toString() {
+    return this.#source;
+  }
+}
+
+/** Objects come without a prototype, because `constructor` and `__proto__` are valid names. */
+export function parse(text) {
+  return JSON.parse(text, (_, value, { source }) => {
+    if (typeof value === "number" && String(value) !== source) return new ExactNumber(source);
+    return isObject(value) ? Object.setPrototypeOf(value, null) : value;
+  });
+}
+
+export const isNumber = (value) => typeof value === "number" || value instanceof ExactNumber;
+export const isObject = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value) && !isNumber(value);
+
+export const pretty = (value) => JSON.stringify(value, null, 2);
+export const clone = (value) => parse(JSON.stringify(value));
+export const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+export const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
+
+/** The object with one member set, in its old place, or removed if the value is undefined. */
+export function withMember(object, name, value) {
+  const changed = { __proto__: null, ...object, [name]: value };
+  if (value === undefined) delete changed[name];
+  return changed;
+}

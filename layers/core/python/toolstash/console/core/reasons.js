@@ -1,0 +1,38 @@
+// The gateway's codes, in plain words.
+
+const REASONS = {
+  cold: ["First call", "Nothing was stored yet for these arguments in this scope."],
+  expired: ["Expired", "The stored result had outlived its duration."],
+  cleared: ["Cleared", "The cache was cleared after the result was stored."],
+  edited: ["Tool edited", "The tool, or a secret that it uses, changed after the result was stored."],
+  invalidated: ["Invalidated", "A write may have changed what the stored result said."],
+  refresh: ["Refresh", "The caller asked for a fresh result."],
+  too_old: ["Too old", "The stored result was older than the caller would accept."],
+  reuse_off: ["Reuse off", "Reuse is off for this tool, so every call runs it."],
+  approval: ["Needs approval", "A call that needs approval is never reused."],
+};
+
+const NOT_STORED = {
+  failed: "the call failed",
+  looks_failed: "it looks like an error. If it isn't one, set the tool's own “Fails when” rule",
+  incomplete: "the upstream said that it was incomplete (HTTP 202 or 206)",
+  file: "it is a file",
+  expiring_link: "it holds a link that expires",
+  wrote: "the run changed something through a nested call",
+  write_in_flight: "a write was under way, and may have changed it",
+  superseded: "another run was in charge of storing it",
+  store_unavailable: "the store could not be reached",
+};
+
+export const OUTSIDE_WRITE = "/invalidate";
+
+export const reasonLabel = (reason) => REASONS[reason]?.[0] ?? reason;
+export const reasonSentence = (reason) => REASONS[reason]?.[1];
+export const notStoredSentence = (reason) =>
+  `The result was not stored, because ${NOT_STORED[reason] ?? reason}.`;
+
+export function whyItRan({ reason, invalidated_by: writer }) {
+  if (!writer) return reasonSentence(reason);
+  if (writer === OUTSIDE_WRITE) return "A change made elsewhere was reported through /invalidate.";
+  return `A write by ${writer} may have changed what the stored result said.`;
+}

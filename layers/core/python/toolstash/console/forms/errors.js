@@ -1,0 +1,68 @@
+// Puts each error beside the field that it is about.
+
+import { h, uniqueId } from "../core/dom.js";
+import { notice } from "../ui/layout.js";
+
+const INPUTS = "input, select, textarea";
+
+export function clearErrors(form) {
+  for (const message of form.querySelectorAll(".field-error, .form-error")) message.remove();
+  for (const input of form.querySelectorAll("[aria-invalid]")) {
+    input.removeAttribute("aria-invalid");
+    input.removeAttribute("aria-errormessage");
+  }
+}
+
+/** Shows what the browser can tell is wrong, and says whether there was anything. */
+export function showInvalidInputs(container) {
+  const invalid = [...container.querySelectorAll(INPUTS)].filter((input) => !input.validity.valid);
+  for (const input of invalid) mark(input.closest(".field"), input, complaint(input));
+  invalid[0]?.focus();
+  return invalid.length > 0;
+}
+
+export function showProblem(form, problem, root) {
+  const errors = problem.errors ?? [];
+  const elsewhere = errors.filter((error) => !showBesideField(form, error, root));
+  form.querySelector("[aria-invalid]")?.focus();
+  if (errors.length && !elsewhere.length) return;
+  const lines = elsewhere.map(({ place, message }) =>
+    h("p", place ? [h("code", place), ": "] : null, message),
+  );
+  const summary = h("div.form-error", notice("bad", lines.length ? lines : problem.message));
+  (form.querySelector(".dialog-body") ?? form).prepend(summary);
+  summary.scrollIntoView({ block: "center" });
+}
+
+function complaint(input) {
+  if (input.validity.valueMissing) return `${input.ariaLabel ?? input.labels[0].textContent} is required.`;
+  return input.validationMessage;
+}
+
+/** Picks the field whose path is the longest start of the error's. */
+function showBesideField(form, { path, message }, root) {
+  if (!root.every((step, index) => step === path[index])) return false;
+  const fields = [...form.querySelectorAll("[data-path]")];
+  for (let length = path.length; length > root.length; length--) {
+    const wanted = path.slice(root.length, length).join(".");
+    const field = fields.find((each) => each.dataset.path === wanted);
+    if (!field) continue;
+    const inside = path.slice(length);
+    const row = [...field.querySelectorAll("[data-step]")].find((each) =>
+      inside.map(String).includes(each.dataset.step),
+    );
+    const where = inside.map((step) => (typeof step === "number" ? `Row ${step + 1}` : step)).join(" › ");
+    mark(field, (row ?? field).querySelector(INPUTS), where ? `${where}: ${message}` : message);
+    return true;
+  }
+  return false;
+}
+
+function mark(field, input, message) {
+  const id = uniqueId();
+  const error = h("p.field-error", { id, role: "alert" }, message);
+  field.insertBefore(error, field.querySelector(":scope > .hint"));
+  field.closest("details")?.setAttribute("open", "");
+  input?.setAttribute("aria-invalid", "true");
+  input?.setAttribute("aria-errormessage", id);
+}

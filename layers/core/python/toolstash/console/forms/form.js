@@ -1,0 +1,68 @@
+// Forms, and the fields that tie a control to one path of a draft.
+
+import { h, uniqueId } from "../core/dom.js";
+import { whileBusy } from "../ui/buttons.js";
+import { clearErrors, showInvalidInputs, showProblem } from "./errors.js";
+
+/** Thrown by a form's `submit` to leave the form as it is, with nothing to report. */
+export class Abandoned extends Error {}
+
+/** `errorRoot()` is where the form's draft sits in the paths of the server's errors. */
+export function form({ submit, errorRoot = () => [] }, ...content) {
+  const attempt = async () => {
+    clearErrors(element);
+    if (showInvalidInputs(element)) return;
+    try {
+      await submit();
+    } catch (error) {
+      if (!(error instanceof Abandoned)) showProblem(element, error, errorRoot());
+    }
+  };
+  const onsubmit = (event) => {
+    event.preventDefault();
+    whileBusy(element, attempt);
+  };
+  const element = h("form", { novalidate: true, autocomplete: "off", onsubmit }, content);
+  return element;
+}
+
+export const submitButton = (label, look) =>
+  h(`button.button.${look || "primary"}`, { type: "submit" }, label);
+
+/** A control is a function `(value, change) => element`. `after` runs on each change. */
+export function field(draft, path, label, control, { hint, fallback, after } = {}) {
+  const input = control(draft.get(path) ?? fallback, (value) => {
+    draft.set(path, value, fallback);
+    after?.();
+  });
+  return labelled(label, input, { hint, path });
+}
+
+export function labelled(label, input, { hint, path } = {}) {
+  const [id, hintId] = [uniqueId(), uniqueId()];
+  if (hint) input.setAttribute("aria-describedby", hintId);
+  const isSingle = input.matches("input, select, textarea");
+  if (isSingle) input.id = id;
+  else Object.assign(input, { role: "group", ariaLabel: label });
+  const caption = isSingle ? h("label.label", { for: id }, label) : h("span.label", label);
+  return h("div.field", { "data-path": path }, caption, input, hint && h("p.hint", { id: hintId }, hint));
+}
+
+export function toggle(draft, path, label, { hint, fallback = false } = {}) {
+  const change = (checked) => draft.set(path, checked, fallback);
+  return checkbox(label, draft.get(path) ?? fallback, change, { hint, path });
+}
+
+export function checkbox(label, checked, change, { hint, path, role } = {}) {
+  const hintId = hint && uniqueId();
+  const onchange = () => change(input.checked);
+  const input = h("input", { type: "checkbox", role, checked, onchange, "aria-describedby": hintId });
+  return h(
+    "div.field.checkbox",
+    { "data-path": path },
+    h("label", input, h("span", label)),
+    hint && h("p.hint", { id: hintId }, hint),
+  );
+}
+
+export const sideBySide = (...fields) => h("div.side-by-side", fields);

@@ -1,0 +1,35 @@
+import { get, listCalls } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { scopeText } from "../core/format.js";
+import { iconButton } from "../ui/buttons.js";
+import { jsonView } from "../ui/json-view.js";
+import { card, emptyState, notice, padded, pageHeader, when } from "../ui/layout.js";
+import { decisionButtons } from "./decision.js";
+
+// Each call's arguments take a request of their own.
+const MOST_SHOWN = 25;
+
+export default async function approvals({ agent, reload }) {
+  const filter = { status: "awaiting_approval" };
+  const { items, cursor } = await listCalls(agent, filter, MOST_SHOWN);
+  const calls = await Promise.all(items.map(({ id }) => get(agent.url("calls", id))));
+  const waitingCard = (call) => {
+    const about = [
+      `${scopeText(call.scope)} · asked `,
+      h("a", { href: agent.link("history", call.id) }, when(call.started_at)),
+    ];
+    const actions = decisionButtons(agent, call, reload);
+    return card({ title: call.tool, about, actions }, padded(jsonView(call.arguments, "arguments")));
+  };
+  const advice =
+    "Turn on “Needs approval” in a tool's Behavior section, and its calls wait here for a person.";
+  const rest = h("a", { href: agent.link("history", null, filter) }, "See them all in the history.");
+  const about = "Calls that wait for a person. Each can be approved for 24 hours.";
+  return [
+    pageHeader({ title: "Approvals", about }, iconButton("refresh", "Refresh", reload)),
+    calls.length
+      ? calls.map(waitingCard)
+      : h("div.card", emptyState("approvals", "Nothing is waiting", advice)),
+    cursor && notice("info", `These are the newest ${MOST_SHOWN}. `, rest),
+  ];
+}

@@ -1,0 +1,78 @@
+import { list, remove } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { period } from "../core/format.js";
+import { prose } from "../forms/controls.js";
+import { field, toggle } from "../forms/form.js";
+import { createPart, editPart } from "../forms/part-dialog.js";
+import { ttl } from "../forms/ttl.js";
+import { copyable, createButton, rowButton } from "../ui/buttons.js";
+import { confirmDialog } from "../ui/dialog.js";
+import { badge, emptyState, pageHeader } from "../ui/layout.js";
+import { table } from "../ui/table.js";
+import { showValue } from "./cache-value.js";
+
+const CACHE = { part: "caches", noun: "cache", example: "order_status", fields };
+
+export default async function caches({ agent, thenReload }) {
+  const all = await list(agent.url("caches"));
+  const about = "Named places for a tool's results or a token, which other tools can use.";
+  const advice =
+    "Create one, then choose it in a tool's Behavior section. Other tools can then use its latest value.";
+  return [
+    pageHeader(
+      { title: "Caches", about },
+      createButton("Create cache", thenReload(createPart, agent, CACHE, all)),
+    ),
+    h(
+      "div.card",
+      all.length ? cacheTable(agent, all, thenReload) : emptyState("caches", "No caches yet", advice),
+    ),
+  ];
+}
+
+function cacheTable(agent, all, thenReload) {
+  const name = (cache) => [
+    h("div.inline", h("code.name", cache.name), cache.credential && badge("Credential", "info")),
+    filler(agent, cache),
+  ];
+  const actions = (cache) => [
+    rowButton("Value", `of ${cache.name}`, () => showValue(agent, cache)),
+    rowButton("Edit", cache.name, thenReload(editPart, agent, CACHE, cache.name)),
+    rowButton("Delete", cache.name, thenReload(deleteCache, agent, cache.name)),
+  ];
+  const columns = [
+    ["Name", name],
+    ["Description", (cache) => cache.description, "prose"],
+    ["Cache ID", (cache) => copyable(cache.id, `the ID of ${cache.name}`), "id"],
+    ["TTL", (cache) => period(cache.ttl), "number"],
+    ["Actions", actions, "actions"],
+  ];
+  return table(columns, all);
+}
+
+function filler(agent, { filler: source }) {
+  if (!source) return h("p.hint", "Nothing fills it yet");
+  const href = source.kind === "jwt" ? agent.link("jwts") : agent.link("tools", source.name);
+  return h("p.hint", `Filled by ${source.kind === "jwt" ? "the JWT " : ""}`, h("a", { href }, source.name));
+}
+
+function fields(draft) {
+  return [
+    field(draft, "description", "Description", prose({ required: true }), {
+      hint: "What it holds, for whoever uses it next.",
+    }),
+    field(draft, "ttl", "TTL (seconds)", ttl(), {
+      fallback: 60,
+      hint: "How long a value lasts: 7 days at most.",
+    }),
+    toggle(draft, "credential", "Holds a credential", {
+      hint: "A token is stored encrypted, and never shown to agents.",
+    }),
+  ];
+}
+
+const deleteCache = (agent, cache) =>
+  confirmDialog(
+    { title: `Delete ${cache}?`, verb: "Delete cache", submit: () => remove(agent.url("caches", cache)) },
+    h("p", "Its values and its ID go with it. This can't be undone."),
+  );

@@ -1,0 +1,34 @@
+// The two buttons that settle a call that awaits approval.
+
+import { post } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { scopeText } from "../core/format.js";
+import { button, toast } from "../ui/buttons.js";
+import { confirmDialog, formDialog } from "../ui/dialog.js";
+import { jsonView } from "../ui/json-view.js";
+
+export function decisionButtons(agent, call, reload) {
+  const submit = (decision) => () => post(agent.url("calls", call.id, decision));
+  const approve = async () => {
+    const ended = await formDialog(
+      { title: `Approve ${call.tool}?`, verb: "Approve and run", submit: submit("approve") },
+      h("p", `It runs at once, in ${scopeText(call.scope)}, with these arguments.`),
+      jsonView(call.arguments, "arguments"),
+    );
+    if (ended?.status === "failed") toast(`Approved, but ${call.tool} failed: ${ended.error.message}`, "bad");
+    else if (ended)
+      toast(`Approved. ${call.tool} ${ended.status === "running" ? "is running" : "succeeded"}.`);
+    await reload();
+  };
+  const deny = async () => {
+    const options = { title: `Deny ${call.tool}?`, verb: "Deny call", submit: submit("deny") };
+    if (await confirmDialog(options, h("p", "The tool will not run, and the caller is told so.")))
+      toast("Denied.");
+    await reload();
+  };
+  return h(
+    "div.inline",
+    button("Deny", deny, { look: "danger" }),
+    button("Approve", approve, { look: "primary" }),
+  );
+}

@@ -1,0 +1,98 @@
+import { list, listCalls } from "../core/api.js";
+import { h, live } from "../core/dom.js";
+import { dollars, elapsed, moment, scopeText } from "../core/format.js";
+import { replaceQuery } from "../core/routes.js";
+import { choice } from "../forms/controls.js";
+import { Draft } from "../forms/draft.js";
+import { field } from "../forms/form.js";
+import { scopePart } from "../forms/scope.js";
+import { button, iconButton } from "../ui/buttons.js";
+import { CACHE_STATUSES, cacheSummary, statusBadge, STATUSES } from "../ui/call.js";
+import { emptyState, loader, none, pageHeader } from "../ui/layout.js";
+import { table } from "../ui/table.js";
+
+const PAGE = 50;
+const ANY = [undefined, "Any"];
+
+export default async function history({ agent, query }) {
+  const [tools, keys] = await Promise.all([list(agent.url("tools")), list(agent.url("keys"))]);
+  const filters = new Draft(query);
+  const results = loader(() => callList(agent, { ...filters.value }));
+  const onchange = () => {
+    replaceQuery(filters.value);
+    results.reload();
+  };
+  const labels = (statuses) => Object.entries(statuses).map(([status, [label]]) => [status, label]);
+  const oneOf = (name, label, options) => field(filters, name, label, choice([ANY, ...options]));
+  return [
+    pageHeader(
+      { title: "History", about: "Every call, newest first." },
+      iconButton("refresh", "Refresh", results.reload),
+    ),
+    h(
+      "search.filters",
+      { onchange },
+      oneOf(
+        "tool",
+        "Tool",
+        tools.map(({ name }) => name),
+      ),
+      oneOf("cache", "Cache", labels(CACHE_STATUSES)),
+      oneOf("status", "Status", labels(STATUSES)),
+      oneOf("environment", "Environment", agent.environments),
+      field(filters, "account", "Account", scopePart({ placeholder: "Any" })),
+      field(filters, "person", "Person", scopePart({ placeholder: "Any" })),
+      oneOf(
+        "key",
+        "Key",
+        keys.map(({ id, name }) => [id, name || id]),
+      ),
+    ),
+    h("div.card", results),
+  ];
+}
+
+async function callList(agent, filters) {
+  let { items, cursor } = await listCalls(agent, filters, PAGE);
+  if (!items.length) return nothingFound(agent, filters);
+  const rows = live("div", () => callTable(agent, items));
+  const more = button("Show older calls", async () => {
+    const page = await listCalls(agent, { ...filters, cursor }, PAGE);
+    [items, cursor] = [[...items, ...page.items], page.cursor];
+    rows.redraw();
+    footer.hidden = !cursor;
+  });
+  const footer = h("div.table-foot", { hidden: !cursor }, more);
+  return h("div", rows, footer);
+}
+
+function nothingFound(agent, filters) {
+  if (!Object.keys(filters).length) {
+    return emptyState(
+      "history",
+      "No calls yet",
+      "A call appears here once it returns, from your agent or from Try It.",
+    );
+  }
+  const reset = h("a.button", { href: agent.link("history") }, "Clear filters");
+  return emptyState("history", "No call matches", "Accounts and people must match exactly.", reset);
+}
+
+function callTable(agent, calls) {
+  const tool = (call) => [
+    h("a.mono.name", { href: agent.link("history", call.id) }, call.tool),
+    call.source !== "live" && none(` ${call.source}`),
+  ];
+  return table(
+    [
+      ["Tool", tool],
+      ["Cache", cacheSummary],
+      ["Status", (call) => (call.status === "succeeded" ? none("Succeeded") : statusBadge(call))],
+      ["Scope", (call) => scopeText(call.scope)],
+      ["Started", (call) => h("time", { datetime: call.started_at }, moment(call.started_at)), "number"],
+      ["Time", (call) => elapsed(call.duration_ms), "number"],
+      ["Cost", (call) => (call.cost > 0 ? dollars(call.cost) : none()), "number"],
+    ],
+    calls,
+  );
+}

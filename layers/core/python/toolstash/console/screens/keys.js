@@ -1,0 +1,126 @@
+import { adminUrl, list, post, remove } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { choice, text } from "../forms/controls.js";
+import { Draft } from "../forms/draft.js";
+import { checkbox, field, labelled, sideBySide } from "../forms/form.js";
+import { scopePart } from "../forms/scope.js";
+import { button, rowButton } from "../ui/buttons.js";
+import { confirmDialog, formDialog, viewDialog } from "../ui/dialog.js";
+import { textView } from "../ui/json-view.js";
+import { badge, card, emptyState, none, notice, pageHeader, when } from "../ui/layout.js";
+import { table } from "../ui/table.js";
+
+const PERMISSIONS = {
+  call: "Call tools",
+  invalidate: "Report changes made elsewhere",
+  secrets: "Set secrets in its own scope",
+  approve: "Approve and deny calls in its own scope",
+};
+
+export default async function keys({ agent, thenReload }) {
+  const [own, admins] = await Promise.all([list(agent.url("keys")), list(adminUrl("keys"))]);
+  return [
+    pageHeader({ title: "Keys", about: "A key is shown once, when it is made, and stored only as a hash." }),
+    agentKeys(agent, own, thenReload),
+    adminKeys(admins, thenReload),
+  ];
+}
+
+function agentKeys(agent, all, thenReload) {
+  const columns = [
+    ["Key", identity],
+    ["Environment", (key) => key.environment],
+    ["Account", (key) => whom(key.account)],
+    ["Person", (key) => whom(key.person)],
+    [
+      "Can",
+      (key) =>
+        h(
+          "span.inline",
+          key.can.map((permission) => badge(permission)),
+        ),
+    ],
+    ["Created", (key) => when(key.created_at)],
+    ["Actions", (key) => rowButton("Revoke", titleOf(key), thenReload(revoke, key, agent.url)), "actions"],
+  ];
+  const actions = button("Create agent key", thenReload(newAgentKey, agent), { look: "primary" });
+  const empty = emptyState("keys", "No agent keys yet", "Your agent needs one to call its tools.");
+  const about = `For calling the tools of ${agent.name}.`;
+  return card({ title: "Agent keys", about, actions }, all.length ? table(columns, all) : empty);
+}
+
+function adminKeys(all, thenReload) {
+  const caution = "If you signed in with it, you are signed out.";
+  const columns = [
+    ["Key", identity, "wide"],
+    ["Created", (key) => when(key.created_at)],
+    [
+      "Actions",
+      (key) => rowButton("Revoke", titleOf(key), thenReload(revoke, key, adminUrl, caution)),
+      "actions",
+    ],
+  ];
+  const actions = button("Create admin key", thenReload(newAdminKey));
+  const about = "These manage every agent, and sign in here.";
+  return card({ title: "Admin keys", about, actions }, table(columns, all));
+}
+
+const titleOf = (key) => key.name || key.id;
+const identity = ({ id, name }) => [h("div.name", name || none("Unnamed")), h("code.hint", id)];
+const whom = (value) => (value === "*" ? none("Any, by header") : value);
+const nameField = (draft) =>
+  field(draft, "name", "Name", text(), { hint: "So that you can tell your keys apart." });
+
+async function newAgentKey(agent) {
+  const draft = new Draft({ environment: agent.environments[0], can: ["call"] });
+  const permission = ([name, label]) =>
+    checkbox(label, draft.value.can.includes(name), (checked) => {
+      const others = draft.value.can.filter((each) => each !== name);
+      draft.set("can", checked ? [...others, name] : others);
+    });
+  const made = await formDialog(
+    { title: "Create agent key", verb: "Create key", submit: () => post(agent.url("keys"), draft.value) },
+    nameField(draft),
+    field(draft, "environment", "Environment", choice(agent.environments)),
+    sideBySide(
+      field(draft, "account", "Account", scopePart({ placeholder: "default" })),
+      field(draft, "person", "Person", scopePart({ placeholder: "default" })),
+    ),
+    h(
+      "p.hint.follows",
+      "For an agent that serves many, enter *. Each call must then name the account or person in a header.",
+    ),
+    labelled("It can", h("div.stack.tight", Object.entries(PERMISSIONS).map(permission)), { path: "can" }),
+  );
+  const mcp = `${location.origin}/v1/agents/${agent.name}/mcp`;
+  return (
+    made &&
+    showOnce(
+      made,
+      labelled("MCP endpoint", textView(mcp, "MCP endpoint"), { hint: "Send the key as a bearer token." }),
+    )
+  );
+}
+
+async function newAdminKey() {
+  const draft = new Draft();
+  const submit = () => post(adminUrl("keys"), draft.value);
+  const made = await formDialog({ title: "Create admin key", verb: "Create key", submit }, nameField(draft));
+  return made && showOnce(made);
+}
+
+async function showOnce({ key }, usage) {
+  await viewDialog(
+    { title: "Your new key" },
+    notice("warn", "Copy it now. It is not shown again."),
+    textView(key, "key"),
+    usage,
+  );
+  return true;
+}
+
+const revoke = (key, urlOf, caution) =>
+  confirmDialog(
+    { title: `Revoke ${titleOf(key)}?`, verb: "Revoke key", submit: () => remove(urlOf("keys", key.id)) },
+    h("p", "Whatever uses it is refused at once. ", caution),
+  );

@@ -1,0 +1,129 @@
+import { list, remove, request } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { scopeText } from "../core/format.js";
+import { withMember } from "../core/json.js";
+import { choice, name as nameControl, prose, source } from "../forms/controls.js";
+import { Draft } from "../forms/draft.js";
+import { field, labelled, sideBySide, toggle } from "../forms/form.js";
+import { load, save } from "../forms/saving.js";
+import { LEVELS, scopePart } from "../forms/scope.js";
+import { button, createButton, rowButton, toast } from "../ui/buttons.js";
+import { confirmDialog, formDialog } from "../ui/dialog.js";
+import { badge, card, emptyState, none, padded, pageHeader, when } from "../ui/layout.js";
+import { table } from "../ui/table.js";
+
+export default async function secrets({ agent, thenReload }) {
+  const all = await list(agent.url("secrets"));
+  const about = "Write-only: a value is stored encrypted, and nobody can read it back.";
+  const advice = ["Declare one, set its value, then use it in a tool as ", h("code", "${secret:name}"), "."];
+  return [
+    pageHeader({ title: "Secrets", about }, createButton("Declare secret", thenReload(declare, agent))),
+    all.map((secret) => secretCard(agent, secret, thenReload)),
+    !all.length && h("div.card", emptyState("secrets", "No secrets yet", advice)),
+  ];
+}
+
+function secretCard(agent, secret, thenReload) {
+  const { name, per, description, redact } = secret;
+  const actions = h(
+    "div.inline",
+    button("Set value", thenReload(setValue, agent, secret), { name: `Set value of ${name}` }),
+    rowButton("Edit", name, thenReload(declare, agent, name)),
+    rowButton("Delete", name, thenReload(undeclare, agent, name)),
+  );
+  const about = [description && `${description} · `, `One value per ${per}`, !redact && ", not redacted"];
+  return card({ title: name, about, actions }, valueTable(agent, secret, thenReload));
+}
+
+function valueTable(agent, secret, thenReload) {
+  const scopes = scopesOf(agent, secret);
+  if (!scopes.length)
+    return padded(h("p.muted", `Not set for any ${secret.per} yet. Calls that need it fail.`));
+  const actions = (scope) => {
+    const subject = `${secret.name} in ${scopeText(scope)}`;
+    return [
+      rowButton(scope.updated_at ? "Replace" : "Set", subject, thenReload(setValue, agent, secret, scope)),
+      scope.updated_at && rowButton("Unset", subject, thenReload(unset, agent, secret.name, scope)),
+    ];
+  };
+  const columns = [
+    ["Scope", scopeText, "wide"],
+    ["Value", (scope) => (scope.updated_at ? badge("Set", "good") : badge("Not set", "warn")), "short"],
+    ["Updated", (scope) => (scope.updated_at ? when(scope.updated_at) : none()), "short"],
+    ["Actions", actions, "actions"],
+  ];
+  return table(columns, scopes);
+}
+
+/** Environments are known, so those without a value can be listed too. */
+function scopesOf(agent, { per, set }) {
+  if (per !== "environment") return set;
+  return agent.environments.map(
+    (environment) => set.find((each) => each.environment === environment) ?? { environment },
+  );
+}
+
+const withSecret = (definition, name, secret) =>
+  withMember(definition, "secrets", withMember(definition.secrets, name, secret));
+
+async function declare(agent, existing) {
+  const loaded = await load(agent.url());
+  const draft = new Draft(existing ? loaded.body.secrets[existing] : {});
+  const nameBox = nameControl({ taken: Object.keys(loaded.body.secrets ?? {}), placeholder: "api_key" })(
+    undefined,
+    () => {},
+  );
+  const name = () => existing ?? nameBox.value;
+  const submit = () => save(loaded, withSecret(loaded.body, name(), draft.value));
+  const [title, verb] = existing ? [`Edit ${existing}`, "Save"] : ["Declare secret", "Declare"];
+  const levelHint = existing
+    ? "Changing this means setting its values again."
+    : "A value is set at exactly this level, with no fallback.";
+  return formDialog(
+    { title, verb, submit, errorRoot: () => ["secrets", name()] },
+    !existing && labelled("Name", nameBox),
+    field(draft, "description", "Description", prose()),
+    field(draft, "per", "One value per", choice(LEVELS), { fallback: "environment", hint: levelHint }),
+    toggle(draft, "redact", "Redact it from results and errors", {
+      fallback: true,
+      hint: "Turn this off only for something like a host name.",
+    }),
+  );
+}
+
+function undeclare(agent, name) {
+  const submit = async () => {
+    const loaded = await load(agent.url());
+    await save(loaded, withSecret(loaded.body, name, undefined));
+  };
+  const warning = h("p", "All of its values go with it, in every scope. This can't be undone.");
+  return confirmDialog({ title: `Delete ${name}?`, verb: "Delete secret", submit }, warning);
+}
+
+function setValue(agent, { name, per }, scope = { environment: agent.environments[0] }) {
+  const levels = LEVELS.slice(0, LEVELS.indexOf(per) + 1);
+  const draft = new Draft(Object.fromEntries(levels.map((level) => [level, scope[level]])));
+  const submit = async () => {
+    await request("PUT", agent.url("secrets", name), { body: draft.value });
+    toast(`Set ${name}.`);
+  };
+  return formDialog(
+    { title: `Set ${name}`, verb: "Set value", submit },
+    sideBySide(
+      field(draft, "environment", "Environment", choice(agent.environments)),
+      levels.includes("account") && field(draft, "account", "Account", scopePart({ required: true })),
+      levels.includes("person") && field(draft, "person", "Person", scopePart({ required: true })),
+    ),
+    field(draft, "value", "Value", source({ required: true, class: "mono concealed" }), {
+      hint: "It replaces any value in this scope, and drops the results that were made with the old one.",
+    }),
+  );
+}
+
+function unset(agent, name, { environment, account, person }) {
+  const scope = { environment, account, person };
+  return confirmDialog(
+    { title: `Unset ${name}?`, verb: "Unset", submit: () => remove(agent.url("secrets", name), scope) },
+    h("p", `Calls in ${scopeText(scope)} that need it will fail until it is set again.`),
+  );
+}

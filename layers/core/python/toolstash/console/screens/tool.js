@@ -1,0 +1,39 @@
+import { get, remove } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { go } from "../core/routes.js";
+import { editor } from "../forms/editor.js";
+import { load } from "../forms/saving.js";
+import { button, toast } from "../ui/buttons.js";
+import { confirmDialog } from "../ui/dialog.js";
+import { pageHeader } from "../ui/layout.js";
+import { toolSections } from "./tool/sections.js";
+import { tryIt } from "./tool/try-it.js";
+
+export default async function tool({ agent, id: name }) {
+  const [loaded, definition] = await Promise.all([load(agent.url("tools", name)), get(agent.url())]);
+  const opened = new Set(["Basics", "Implementation"]);
+  const panel = tryIt(agent, name, loaded.body);
+  const settings = editor(loaded, {
+    errorRoot: () => ["tools", name],
+    fields: (draft) => toolSections({ agent, definition, draft, name, opened }),
+    onChange: (draft) => panel.showUnsaved(draft.isChanged),
+    onSave: (saved) => panel.useTool(saved),
+  });
+  const header = pageHeader(
+    { title: h("span.mono", name), parent: ["Tools", agent.link("tools")] },
+    h("a.button", { href: agent.link("history", null, { tool: name }) }, "View calls"),
+    h("a.button", { href: agent.link("new-tool", null, { copy: name }) }, "Duplicate"),
+    button("Delete", () => deleteTool(agent, name), { look: "danger" }),
+  );
+  return [header, h("div.workbench", settings, panel.element)];
+}
+
+async function deleteTool(agent, name) {
+  const deleted = await confirmDialog(
+    { title: `Delete ${name}?`, verb: "Delete tool", submit: () => remove(agent.url("tools", name)) },
+    h("p", "Agents can no longer call it, and its stored results go with it. This can't be undone."),
+  );
+  if (!deleted) return;
+  toast(`Deleted ${name}.`);
+  go(agent.link("tools"));
+}

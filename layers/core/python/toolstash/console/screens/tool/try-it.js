@@ -1,0 +1,111 @@
+// Calls the saved tool, or runs its tests, in a scope of the operator's choice.
+
+import { post, request } from "../../core/api.js";
+import { fill, h, live } from "../../core/dom.js";
+import { dollars, elapsed, plural } from "../../core/format.js";
+import { same } from "../../core/json.js";
+import { Draft } from "../../forms/draft.js";
+import { showInvalidInputs, clearErrors } from "../../forms/errors.js";
+import { field, form, submitButton, toggle } from "../../forms/form.js";
+import { scopePicker } from "../../forms/scope.js";
+import { button } from "../../ui/buttons.js";
+import { cacheExplanation, cacheSummary, callOutcome, statusBadge } from "../../ui/call.js";
+import { badge, card, notice, padded } from "../../ui/layout.js";
+import { argumentsEditor } from "./arguments.js";
+import { isWrite } from "./traits.js";
+
+const WAIT_SECONDS = 20;
+
+export function tryIt(agent, name, tool) {
+  const scope = scopePicker(agent);
+  const draft = new Draft({ source: "try" });
+  const output = h("div.try-output", { role: "status" });
+  const unsaved = h(
+    "div",
+    { hidden: true },
+    notice("info", "This runs the saved tool, without your unsaved changes."),
+  );
+  const submit = () => showCall(output, agent, name, draft.value, scope.value());
+  const test = () => {
+    clearErrors(scope.element);
+    return showInvalidInputs(scope.element) || showTests(output, agent, name, scope.value());
+  };
+  const inputs = live("div", () => field(draft, "arguments", "Arguments", argumentsEditor(tool.parameters)));
+  const controls = live("div.stack", () => [
+    isWrite(tool) && notice("warn", "This tool is a write, and trying it really runs it."),
+    toggle(draft, "refresh", "Refresh: run even if a result is stored"),
+    h("div.inline", submitButton("Run"), tool.tests?.length > 0 && button("Run tests", test)),
+  ]);
+  const about = "It shares one cache with your agent's calls.";
+  return {
+    element: card(
+      { title: "Try It", about },
+      padded(form({ submit }, h("div.stack", scope.element, inputs, unsaved, controls))),
+      output,
+    ),
+    showUnsaved(isUnsaved) {
+      unsaved.hidden = !isUnsaved;
+    },
+    useTool(saved) {
+      if (!same(saved.parameters, tool.parameters)) draft.set("arguments", undefined);
+      tool = saved;
+      inputs.redraw();
+      controls.redraw();
+    },
+  };
+}
+
+async function showCall(output, agent, name, body, { environment, account, person }) {
+  const headers = {
+    "Toolstash-Environment": environment,
+    "Toolstash-Account": account,
+    "Toolstash-Person": person,
+  };
+  const url = `/v1/agents/${agent.name}`;
+  fill(output);
+  let { body: call } = await request("POST", `${url}/tools/${name}/calls`, { body, headers });
+  fill(output, callReport(agent, call)).scrollIntoView({ block: "nearest" });
+  while (call.status === "running" && output.isConnected) {
+    ({ body: call } = await request("GET", `${url}/calls/${call.id}`, {
+      headers,
+      query: { wait: WAIT_SECONDS },
+    }));
+    fill(output, callReport(agent, call));
+  }
+}
+
+function callReport(agent, call) {
+  const isWaiting = call.status === "awaiting_approval";
+  const [label, href] = isWaiting
+    ? ["Open approvals", agent.link("approvals")]
+    : ["Open in history", agent.link("history", call.id)];
+  const measures = !isWaiting && h("span.muted", `${elapsed(call.duration_ms)} · ${dollars(call.cost)}`);
+  return padded(
+    h(
+      "div.inline.spread",
+      h("span.inline", call.status !== "succeeded" && statusBadge(call), cacheSummary(call)),
+      measures,
+    ),
+    h("p", cacheExplanation(call)),
+    callOutcome(call),
+    h("a", { href }, label),
+  );
+}
+
+async function showTests(output, agent, name, scope) {
+  fill(output);
+  const { items } = await post(agent.url("tools", name, "test"), {}, scope);
+  const report = ({ name: title, passed, call }) =>
+    h(
+      "div.stack.tight",
+      h(
+        "div.inline.spread",
+        h("span.inline", passed ? badge("Passed", "good") : badge("Failed", "bad"), title),
+        h("a", { href: agent.link("history", call.id) }, cacheSummary(call)),
+      ),
+      !passed && callOutcome(call),
+    );
+  const passed = items.filter((item) => item.passed).length;
+  fill(output, padded(h("h3", `${passed} of ${plural(items.length, "test")} passed`), items.map(report)));
+  output.scrollIntoView({ block: "nearest" });
+}

@@ -1,0 +1,83 @@
+import { get, list, post } from "../core/api.js";
+import { h, live } from "../core/dom.js";
+import { period, plural } from "../core/format.js";
+import { replaceQuery } from "../core/routes.js";
+import { text } from "../forms/controls.js";
+import { icon } from "../ui/icons.js";
+import { badge, emptyState, none, notice, pageHeader } from "../ui/layout.js";
+import { named, table } from "../ui/table.js";
+import { KINDS } from "./tool/traits.js";
+
+export default async function tools({ agent, query }) {
+  const [all, warnings] = await Promise.all([list(agent.url("tools")), warningsAbout(agent)]);
+  const create = (label) => h("a.button.primary", { href: agent.link("new-tool") }, icon("plus"), label);
+  const about = "What your agent can call, over REST or MCP.";
+  if (!all.length) {
+    const advice = "A tool is an HTTP request, a Lambda function, a script or a model with tools of its own.";
+    const empty = emptyState("tools", "No tools yet", advice, create("Create a tool"));
+    return [pageHeader({ title: "Tools", about }), h("div.card", empty)];
+  }
+  let search = query.search;
+  const found = live("div.card", () => toolTable(agent, matching(all, search)));
+  const searchBox = text({ type: "search", label: "Search tools", placeholder: "Search tools" })(
+    search,
+    (typed) => {
+      search = typed;
+      replaceQuery({ search });
+      found.redraw();
+    },
+  );
+  return [
+    pageHeader({ title: "Tools", about }, searchBox, create("New tool")),
+    warningList(agent, warnings),
+    found,
+  ];
+}
+
+async function warningsAbout(agent) {
+  return (await post(agent.url("check"), await get(agent.url()))).warnings;
+}
+
+const matching = (tools, search = "") =>
+  tools.filter(({ name, description }) =>
+    `${name} ${description ?? ""}`.toLowerCase().includes(search.toLowerCase()),
+  );
+
+function warningList(agent, warnings) {
+  const place = ({ path: [part, name], place }) =>
+    part === "tools" ? h("a.mono", { href: agent.link("tools", name) }, name) : h("code", place);
+  const items = warnings.map((warning) => h("li", place(warning), ": ", warning.message));
+  const summary = h("summary", `${plural(warnings.length, "warning")} about this agent`);
+  return (
+    items.length > 0 && notice("warn", h("details", { open: items.length <= 3 }, summary, h("ul", items)))
+  );
+}
+
+function toolTable(agent, tools) {
+  if (!tools.length) return emptyState("tools", "No tool matches", "Search looks at names and descriptions.");
+  const name = (tool) => h("a.mono", { href: agent.link("tools", tool.name) }, tool.name);
+  return table(
+    [
+      ["Name", (tool) => named(name(tool), tool.description), "wide"],
+      [
+        "Kind",
+        (tool) => [KINDS[tool.kind], tool.http && none(` ${(tool.http.method ?? "GET").toUpperCase()}`)],
+      ],
+      ["Reuse", reuseSummary],
+      ["Behavior", (tool) => h("span.inline", traits(tool))],
+    ],
+    tools,
+  );
+}
+
+function reuseSummary({ effective_ttl: ttl, reuse }) {
+  if (!ttl) return none("Off");
+  return h("span.inline", badge(period(ttl), "good"), reuse.cache && h("code.muted", reuse.cache));
+}
+
+const traits = (tool) => [
+  tool.is_write ? badge("Write", "warn") : badge("Read"),
+  tool.approval && badge("Needs approval", "info"),
+  tool.internal && badge("Internal"),
+  tool.hide_output && badge("Hidden output"),
+];

@@ -1,0 +1,29 @@
+// Every screen. Each is fetched when it is first opened.
+
+const SCREENS = {
+  overview: { title: "Overview", load: () => import("../screens/overview.js") },
+  history: { title: "History", load: () => import("../screens/history.js") },
+  "history/ID": { title: "Call", section: "history", load: () => import("../screens/call.js") },
+  approvals: { title: "Approvals", load: () => import("../screens/approvals.js") },
+  tools: { title: "Tools", load: () => import("../screens/tools.js") },
+  "tools/ID": { title: "Tool", section: "tools", load: () => import("../screens/tool.js") },
+  "new-tool": { title: "New tool", section: "tools", load: () => import("../screens/new-tool.js") },
+  caches: { title: "Caches", load: () => import("../screens/caches.js") },
+  jwts: { title: "JWTs", load: () => import("../screens/jwts.js") },
+  secrets: { title: "Secrets", load: () => import("../screens/secrets.js") },
+  keys: { title: "Keys", load: () => import("../screens/keys.js") },
+  settings: { title: "Settings", load: () => import("../screens/settings.js") },
+};
+
+export const MENU = [
+  ["Monitor", ["overview", "history", "approvals"]],
+  ["Build", ["tools", "caches", "jwts"]],
+  ["Manage", ["secrets", "keys", "settings"]],
+];
+
+export const titleOf = (section) => SCREENS[section].title;
+
+export function screenAt({ screen, id }) {
+  const name = id ? `${screen}/ID` : screen;
+  return Object.hasOwn(SCREENS, name) ? { section: name, ...SCREENS[name] } : undefined;
+}

@@ -1,0 +1,58 @@
+// Native modal dialogs, which keep the focus inside and close on Escape.
+
+import { h, uniqueId } from "../core/dom.js";
+import { form, submitButton } from "../forms/form.js";
+import { button } from "./buttons.js";
+
+/** `draw(close)` gives the content. Resolves, once closed, to what `close` was given. */
+export function openDialog({ title, about, wide }, draw) {
+  const { promise, resolve } = Promise.withResolvers();
+  const id = uniqueId();
+  const close = (answer) => {
+    resolve(answer);
+    dialog.close();
+  };
+  const onclose = () => {
+    resolve();
+    dialog.remove();
+  };
+  const header = h("header", h("h2", { id }, title), about && h("p.muted", about));
+  const dialog = h("dialog", { "aria-labelledby": id, class: wide && "wide", onclose }, header, draw(close));
+  document.body.append(dialog);
+  dialog.showModal();
+  return promise;
+}
+
+export const viewDialog = (options, ...content) =>
+  openDialog(options, (close) => [
+    h("div.dialog-body.stack", content),
+    h(
+      "footer",
+      button("Close", () => close()),
+    ),
+  ]);
+
+/** Stays open, showing the errors, until `submit` succeeds. Resolves to undefined if cancelled. */
+export function formDialog(
+  { submit, verb, danger, cancel = "Cancel", aside, errorRoot, ...rest },
+  ...fields
+) {
+  return openDialog(rest, (close) =>
+    form(
+      { errorRoot, submit: async () => close((await submit?.()) ?? true) },
+      h("div.dialog-body.stack", fields),
+      h(
+        "footer",
+        aside,
+        button(cancel, () => close()),
+        submitButton(verb, danger && "destructive"),
+      ),
+    ),
+  );
+}
+
+export const confirmDialog = (options, ...content) => formDialog({ danger: true, ...options }, content);
+
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
