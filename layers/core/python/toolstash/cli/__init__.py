@@ -1,0 +1,114 @@
+"""The `toolstash` command. Commands import what is heavy when they run, which keeps --help quick."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+from toolstash.cli import (
+    applying,
+    browser,
+    caches,
+    calling,
+    checking,
+    demo,
+    dev,
+    history,
+    keys,
+    login,
+    secrets,
+    starter,
+    stats,
+)
+from toolstash.cli.output import CliError, complain, note
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"toolstash {version('toolstash')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _toolstash(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A gateway that runs AI agents' tools, and reuses results where that is right.
+
+    \b
+    To begin:
+      toolstash demo              see it work on a sample
+      toolstash init              write agent.yaml
+      toolstash dev agent.yaml    serve it on this machine
+
+    Commands find the gateway through TOOLSTASH_URL and TOOLSTASH_KEY, or the saved login.
+    """
+
+
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "init": starter.init,
+    "check": checking.check,
+    "dev": dev.dev,
+    "login": login.login,
+    "diff": applying.diff,
+    "apply": applying.apply,
+    "export": applying.export,
+    "call": calling.call,
+    "test": calling.run_tests,
+    "clear": caches.clear,
+    "calls": history.calls,
+    "stats": stats.stats,
+    "approve": calling.approve,
+    "deny": calling.deny,
+    "console": browser.console,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)
+for _group in (caches.app, secrets.app, keys.app):
+    app.add_typer(_group)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # A terminal that can't show a character gets its escape, and no crash.
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(args=arguments, prog_name="toolstash")
+    except Exception as error:
+        if os.environ.get("TOOLSTASH_DEBUG"):
+            raise
+        _report(error)
+        sys.exit(1)
+
+
+def _report(error: Exception) -> None:
+    from toolstash.client import ToolstashError
+    from toolstash.definitions.files import AgentFileError
+
+    if isinstance(error, AgentFileError):
+        note(str(error))
+    elif isinstance(error, ToolstashError):
+        complain(str(error))
+        if error.status == 401:
+            note("Check TOOLSTASH_KEY, or run `toolstash login` again.")
+    elif isinstance(error, OSError) and error.filename:
+        complain(f"{error.filename}: {error.strerror}")
+    elif isinstance(error, CliError | OSError):
+        complain(str(error))
+    else:
+        complain(f"Unexpected {type(error).__name__}: {error}")
+        note("Set TOOLSTASH_DEBUG=1 to see where.")

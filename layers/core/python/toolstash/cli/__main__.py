@@ -1,0 +1,3 @@
+from toolstash.cli import main
+
+main()

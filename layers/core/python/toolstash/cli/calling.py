@@ -1,0 +1,188 @@
+"""toolstash call, test, approve and deny."""
+
+from functools import cache
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from toolstash.cli import phrases
+from toolstash.cli.arguments import read_arguments
+from toolstash.cli.connection import RemoteAgent, find_agent
+from toolstash.cli.options import FAILED, PENDING, Account, AgentName, AsJson, Environment, Person
+from toolstash.cli.output import CliError, Styled, complain, json_text, note, print_json, progress, say
+
+if TYPE_CHECKING:
+    from toolstash.client import Client
+
+CallId = Annotated[
+    str, typer.Argument(metavar="ID", help="From `toolstash calls --status awaiting_approval`.")
+]
+
+
+def call(
+    tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ARGUMENT]...", help="NAME=VALUE, NAME:=JSON, a JSON object, @FILE or -."),
+    ] = None,
+    refresh: Annotated[bool, typer.Option("--refresh", help="Run it, even if a result is stored.")] = False,
+    max_age: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0, help="Refuse an older result.")
+    ] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="If it needs approval, wait for that.")] = False,
+    agent_name: AgentName = None,
+    environment: Environment = None,
+    account: Account = None,
+    person: Person = None,
+    conversation: Annotated[str | None, typer.Option(metavar="ID", help="The conversation.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Call a tool.
+
+    The result goes to stdout, and a line about the cache to stderr. NAME=VALUE takes the type that the
+    tool's schema gives NAME. Exits with 1 if the call fails, and 3 if it awaits approval.
+
+    \b
+    Examples:
+      toolstash call get_order order_id=1042
+      toolstash call search 'tags:=["new", "sale"]' --person user-1
+      toolstash call get_order '{"order_id": "1042"}' --refresh --json
+    """
+    from toolstash.client import Client
+
+    agent = find_agent(agent_name)
+    client = Client(agent.connection.url, agent.connection.key, agent=agent.name)
+    client = client.bind(environment=environment, account=account, person=person, conversation=conversation)
+    arguments = read_arguments(words or [], cache(lambda: _parameters(agent, client, tool)))
+    with progress(f"Calling {tool}"):
+        reply = client.call(tool, arguments, refresh=refresh, max_age=max_age, wait=0).raw
+    while reply["status"] == "running" or (wait and reply["status"] == "awaiting_approval"):
+        with progress(f"Call {reply['id']} is {phrases.status(reply).text}"):
+            reply = client.get_call(reply["id"], wait=25).raw
+    _finish(reply, as_json)
+
+
+def run_tests(
+    tools: Annotated[
+        list[str] | None, typer.Argument(metavar="[TOOL]...", help="By default, every tool that has tests.")
+    ] = None,
+    agent_name: AgentName = None,
+    environment: Environment = None,
+    account: Account = None,
+    person: Person = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the tests of the applied tools.
+
+    They are real calls, so a write's tests do write. Exits with 1 if any fails.
+
+    \b
+    Examples:
+      toolstash test
+      toolstash test get_order --environment staging
+    """
+    agent = find_agent(agent_name)
+    results: list[dict[str, Any]] = []
+    for tool in tools or [tool["name"] for tool in agent.items("tools") if tool.get("tests")]:
+        with progress(f"Testing {tool}"):
+            reply = agent.ask(
+                "POST", "tools", tool, "test", environment=environment, account=account, person=person
+            )
+        results.extend({"tool": tool, **item} for item in reply["items"])
+        for item in () if as_json else reply["items"]:
+            _print_test(tool, item)
+    if not results:
+        raise CliError("There are no tests to run. Add `tests` to a tool, and apply the file.")
+    failures = sum(not result["passed"] for result in results)
+    if as_json:
+        print_json({"items": results})
+    else:
+        say(f"{len(results) - failures} passed, {failures} failed")
+    if failures:
+        raise typer.Exit(FAILED)
+
+
+def approve(call_id: CallId, agent_name: AgentName = None, as_json: AsJson = False) -> None:
+    """Approve a waiting call, and show its result.
+
+    \b
+    Example:
+      toolstash calls ID      read its arguments first
+      toolstash approve ID
+    """
+    agent = find_agent(agent_name)
+    with progress("Running the call"):
+        reply = agent.ask("POST", "calls", call_id, "approve")
+    _finish(reply, as_json)
+
+
+def deny(call_id: CallId, agent_name: AgentName = None, as_json: AsJson = False) -> None:
+    """Deny a waiting call, so that it never runs.
+
+    \b
+    Example:
+      toolstash deny ID
+    """
+    reply = find_agent(agent_name).ask("POST", "calls", call_id, "deny")
+    if as_json:
+        print_json(reply)
+    else:
+        say(f"Denied the call of {reply['tool']}.")
+
+
+def _parameters(agent: RemoteAgent, client: "Client", tool: str) -> dict[str, Any]:
+    schema = next((item["inputSchema"] for item in client.tools() if item["name"] == tool), None)
+    return dict((schema or _unlisted_schema(agent, tool)).get("properties", {}))
+
+
+def _unlisted_schema(agent: RemoteAgent, tool: str) -> dict[str, Any]:
+    """An internal tool's, which only an admin can read. Of any other, the call will say what is wrong."""
+    from toolstash.client import ToolstashError
+
+    try:
+        return agent.ask("GET", "tools", tool).get("parameters") or {}
+    except ToolstashError as error:
+        if error.status in (403, 404):
+            return {}
+        raise
+
+
+def _finish(reply: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(reply)
+    else:
+        _print_call(reply)
+    if reply["status"] != "succeeded":
+        raise typer.Exit(FAILED if reply["status"] in ("failed", "denied") else PENDING)
+
+
+def _print_call(reply: dict[str, Any]) -> None:
+    if reply["status"] == "succeeded" and not reply.get("hidden"):
+        print_json(reply["result"])
+    note(*phrases.summary(reply))
+    if reply.get("error"):
+        complain(phrases.failure(reply["error"]))
+    elif reply["status"] == "awaiting_approval":
+        note(f"To run it: toolstash approve {reply['id']}")
+    elif reply["status"] == "running":
+        note(f"To follow it: toolstash calls {reply['id']}")
+    elif reply.get("hidden"):
+        note("Its output is hidden.")
+    elif reply.get("truncated"):
+        note("The result was too large, and is cut.")
+
+
+def _print_test(tool: str, item: dict[str, Any]) -> None:
+    reply = item["call"]
+    verdict = Styled("pass", "green") if item["passed"] else Styled("FAIL", "bold red")
+    say(verdict, f"  {tool}: {item['name']}  ", Styled(phrases.cache_outcome(reply).text, "dim"))
+    if item["passed"]:
+        return
+    if reply.get("error"):
+        why = phrases.failure(reply["error"])
+    elif reply["status"] != "succeeded":
+        why = f"The call is {phrases.status(reply).text}: {reply['id']}"
+    else:
+        why = f"`expect` is not true of {json_text(reply['result'], None)[:400]}"
+    say(indent(why, " " * 6))

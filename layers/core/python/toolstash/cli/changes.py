@@ -1,0 +1,101 @@
+"""How two definitions of an agent differ, and how to show it."""
+
+from collections.abc import Iterator
+from difflib import unified_diff
+from typing import Any, Literal, NamedTuple
+
+from toolstash.cli.output import Styled, json_text
+from toolstash.definitions.jsontext import Json, JsonObject, as_text, digest
+
+_MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
+_SECTIONS = ("secrets", "caches", "jwts", "tools")
+_SHORT = 60
+
+
+class Change(NamedTuple):
+    path: tuple[str, ...]
+    kind: Literal["added", "removed", "changed"]
+    before: Any = None
+    after: Any = None
+
+    def touches(self, other: "Change") -> bool:
+        shared = min(len(self.path), len(other.path))
+        return self.path[:shared] == other.path[:shared]
+
+    def as_object(self) -> JsonObject:
+        return {"place": ".".join(self.path), "kind": self.kind, "before": self.before, "after": self.after}
+
+
+def changes(before: JsonObject, after: JsonObject) -> list[Change]:
+    """What applying `after` would do. A cache that is given no ID keeps the one it has."""
+    sections: JsonObject = {section: {} for section in _SECTIONS}
+    old, new = sections | before, sections | after
+    new["caches"] = {
+        name: {**cache, "id": old["caches"][name].get("id")}
+        if name in old["caches"] and not cache.get("id")
+        else cache
+        for name, cache in new["caches"].items()
+    }
+    return [*_new_default_environment(old, new), *_compare(old, new, ())]
+
+
+def undone(applied: JsonObject, current: JsonObject, planned: list[Change]) -> list[Change]:
+    """The planned changes that fall on what has been edited since `applied`."""
+    edits = changes(applied, current)
+    return [change for change in planned if any(map(change.touches, edits))]
+
+
+def _new_default_environment(old: JsonObject, new: JsonObject) -> Iterator[Change]:
+    """The one place where the order of keys matters: the first environment is the default."""
+    before, after = list(old.get("environments", ())), list(new.get("environments", ()))
+    if before[:1] != after[:1] and before and after and before[0] in after and after[0] in before:
+        yield Change(("environments",), "changed", before, after)
+
+
+def _compare(before: Json, after: Json, path: tuple[str, ...]) -> Iterator[Change]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name in before | after:
+            if name not in after:
+                yield Change((*path, name), "removed", before=before[name])
+            elif name not in before:
+                yield Change((*path, name), "added", after=after[name])
+            else:
+                yield from _compare(before[name], after[name], (*path, name))
+    elif digest(before) != digest(after):
+        yield Change(path, "changed", before, after)
+
+
+def headline(change: Change) -> Styled:
+    mark, style = _MARKS[change.kind]
+    values = (
+        f": {' → '.join(json_text(value, None) for value in _values(change))}" if _is_short(change) else ""
+    )
+    return Styled(f"{mark} {'.'.join(change.path)}{values}", style)
+
+
+def details(change: Change) -> Iterator[Styled]:
+    """The lines of values that are too long for the headline."""
+    if _is_short(change):
+        return
+    before = [] if change.kind == "added" else _lines(change.before)
+    after = [] if change.kind == "removed" else _lines(change.after)
+    for line in list(unified_diff(before, after, lineterm="", n=2))[3:]:
+        style = {"+": "green", "-": "red"}.get(line[0], "dim")
+        yield Styled("      …" if line[0] == "@" else f"    {line[0]} {line[1:]}", style)
+
+
+def _values(change: Change) -> list[Json]:
+    return {"added": [change.after], "removed": [change.before]}.get(
+        change.kind, [change.before, change.after]
+    )
+
+
+def _is_short(change: Change) -> bool:
+    is_whole_part = len(change.path) == 2 and change.path[0] in _SECTIONS
+    return not is_whole_part and all(len(json_text(value, None)) <= _SHORT for value in _values(change))
+
+
+def _lines(value: Json) -> list[str]:
+    from toolstash.definitions.yamltext import dump_yaml
+
+    return (dump_yaml(value) if isinstance(value, dict | list) else as_text(value)).splitlines()

@@ -1,0 +1,130 @@
+"""toolstash calls."""
+
+from textwrap import indent
+from typing import Annotated, Any, Literal
+
+import typer
+
+from toolstash.cli import phrases
+from toolstash.cli.connection import RemoteAgent, find_agent
+from toolstash.cli.options import Account, AgentName, AsJson, Environment, Person
+from toolstash.cli.output import (
+    Column,
+    Styled,
+    json_text,
+    note,
+    print_fields,
+    print_json,
+    print_table,
+    progress,
+    say,
+)
+
+_LARGEST_PAGE = 200
+_Status = Literal["succeeded", "failed", "denied", "running", "awaiting_approval"]
+
+
+def calls(
+    call_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this call in full.")] = None,
+    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only calls of this tool.")] = None,
+    status: Annotated[_Status | None, typer.Option(help="Only calls in this state.")] = None,
+    cache: Annotated[Literal["hit", "miss", "bypass"] | None, typer.Option(help="Only these.")] = None,
+    key: Annotated[str | None, typer.Option(metavar="ID", help="Only calls made with this key.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many.")] = 20,
+    agent_name: AgentName = None,
+    environment: Environment = None,
+    account: Account = None,
+    person: Person = None,
+    as_json: AsJson = False,
+) -> None:
+    """List recent calls, or show one with its nested calls.
+
+    \b
+    Examples:
+      toolstash calls --tool get_order --cache miss
+      toolstash calls --status awaiting_approval
+      toolstash calls ID
+    """
+    agent = find_agent(agent_name)
+    if call_id is not None:
+        (print_json if as_json else _print_call)(agent.ask("GET", "calls", call_id))
+        return
+    filters = {"tool": tool, "status": status, "cache": cache, "key": key}
+    filters |= {"environment": environment, "account": account, "person": person}
+    items = _newest(agent, limit, filters)
+    if as_json:
+        print_json({"items": items})
+    elif items:
+        _print_calls(items)
+    else:
+        note("No calls match." if any(filters.values()) else f"{agent.name} has had no calls yet.")
+
+
+def _newest(agent: RemoteAgent, limit: int, filters: dict[str, str | None]) -> list[dict[str, Any]]:
+    items: list[dict[str, Any]] = []
+    cursor = None
+    with progress("Reading the history"):
+        while len(items) < limit:
+            size = min(limit - len(items), _LARGEST_PAGE)
+            page = agent.ask("GET", "calls", limit=size, cursor=cursor, **filters)
+            items.extend(page["items"])
+            if not (cursor := page["cursor"]):
+                break
+    return items
+
+
+def _print_calls(items: list[dict[str, Any]]) -> None:
+    columns: list[Column | str] = ["ID", "When", "Tool", "Status", Column("Cache", wraps=True)]
+    columns.append(Column("Took", is_number=True))
+    rows: list[list[str | Styled]] = [
+        [
+            Styled(item["id"], "dim"),
+            phrases.relative(item["started_at"]),
+            item["tool"],
+            phrases.status(item),
+            phrases.cache_outcome(item),
+            phrases.span(item["duration_ms"] / 1000),
+        ]
+        for item in items
+    ]
+    print_table(columns, rows)
+
+
+def _print_call(call: dict[str, Any]) -> None:
+    say(*phrases.summary(call))
+    fields = {
+        "ID": call["id"],
+        "Started": phrases.moment(call["started_at"]),
+        "Scope": phrases.scope(call["scope"]),
+        "Conversation": call.get("conversation"),
+        "Source": f"{call['source']}, with the key {call['key_id']}",
+        "Reused run": call.get("reused"),
+    }
+    print_fields((label, value) for label, value in fields.items() if value)
+    _print_section("Arguments", json_text(call["arguments"]))
+    if call.get("error"):
+        _print_section("Error", phrases.failure(call["error"]))
+    elif call["status"] == "succeeded":
+        _print_section("Result", _result(call))
+    if call["logs"]:
+        _print_section("Logs", "\n".join(call["logs"]))
+    if call["children"]:
+        say(Styled("\nNested calls", "bold"))
+        _print_tree(call["children"], "  ")
+
+
+def _result(call: dict[str, Any]) -> str:
+    if call.get("hidden"):
+        return "(hidden)"
+    return f"{call['result']}… (cut)" if call.get("truncated") else json_text(call["result"])
+
+
+def _print_section(title: str, text: str) -> None:
+    say(Styled(f"\n{title}\n", "bold"), indent(text, "  "))
+
+
+def _print_tree(children: list[dict[str, Any]], margin: str) -> None:
+    for child in children:
+        branch, below = ("└─ ", "   ") if child is children[-1] else ("├─ ", "│  ")
+        say(margin + branch, *phrases.summary(child), Styled(f"  {child['id']}", "dim"))
+        _print_tree(child["children"], margin + below)

@@ -1,0 +1,118 @@
+"""toolstash keys."""
+
+from typing import Annotated, Any
+
+import typer
+
+from toolstash.cli import phrases
+from toolstash.cli.connection import Connection, connect, find_agent, path_of
+from toolstash.cli.options import AgentName, AsJson, Environment, group
+from toolstash.cli.output import CliError, Column, Styled, note, print_json, print_table, say
+
+app = group(
+    "keys",
+    """List, create and revoke keys.
+
+    \b
+    Examples:
+      toolstash keys
+      toolstash keys create --name backend --person '*'
+    """,
+)
+
+Admin = Annotated[bool, typer.Option("--admin", help="Admin keys, which manage every agent.")]
+
+
+@app.command("list")
+def list_keys(admin: Admin = False, agent_name: AgentName = None, as_json: AsJson = False) -> None:
+    """List an agent's keys, or the admin keys.
+
+    \b
+    Example:
+      toolstash keys list --admin
+    """
+    connection, path = _collection(admin, agent_name)
+    items = connection.ask("GET", path)["items"]
+    if as_json:
+        print_json({"items": items})
+    elif items:
+        rights = [] if admin else [Column("Scope", wraps=True), Column("Can", wraps=True)]
+        print_table(
+            ["ID", Column("Name", wraps=True), *rights, "Created"], (_row(key, admin) for key in items)
+        )
+    else:
+        note("There are no keys yet. Make one with `toolstash keys create`.")
+
+
+@app.command()
+def create(
+    name: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
+    account: Annotated[
+        str | None, typer.Option(metavar="ID", help="Its account, or '*' for each request to name one.")
+    ] = None,
+    person: Annotated[
+        str | None, typer.Option(metavar="ID", help="Its person, or '*' for each request to name one.")
+    ] = None,
+    can: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RIGHTS", help="Of call, invalidate, secrets and approve.  [default: call]"),
+    ] = None,
+    admin: Admin = False,
+    agent_name: AgentName = None,
+    environment: Environment = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create a key, which is shown only this once.
+
+    \b
+    Examples:
+      toolstash keys create --name backend --account '*' --person '*'
+      toolstash keys create --name webhook --can invalidate,secrets
+      toolstash keys create --name deploys --admin
+    """
+    rights = [right.strip() for each in can for right in each.split(",")] if can else None
+    limits = {"environment": environment, "account": account, "person": person, "can": rights}
+    if admin and any(limit is not None for limit in limits.values()):
+        raise CliError("An admin key can't be limited: drop --admin, or the scope and --can.")
+    connection, path = _collection(admin, agent_name)
+    body = {field: value for field, value in {"name": name, **limits}.items() if value is not None}
+    made = connection.ask("POST", path, body)
+    if as_json:
+        print_json(made)
+    else:
+        say(made["key"])
+        kind = "admin key" if admin else f"key for {phrases.scope(made)}"
+        note(f"This {kind} has the ID {made['id']}. Keep it now: it can't be shown again.")
+
+
+@app.command()
+def revoke(
+    key_id: Annotated[str, typer.Argument(metavar="ID", help="From `toolstash keys`.")],
+    admin: Admin = False,
+    agent_name: AgentName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Revoke a key, at once.
+
+    \b
+    Example:
+      toolstash keys revoke ID
+    """
+    connection, path = _collection(admin, agent_name)
+    connection.ask("DELETE", path + path_of(key_id))
+    if as_json:
+        print_json({"revoked": key_id})
+    else:
+        say(f"Revoked the key {key_id}.")
+
+
+def _collection(admin: bool, agent_name: str | None) -> tuple[Connection, str]:
+    if admin:
+        return connect(), "/keys"
+    agent = find_agent(agent_name)
+    return agent.connection, agent.path("keys")
+
+
+def _row(key: dict[str, Any], admin: bool) -> list[str | Styled]:
+    rights = [] if admin else [phrases.scope(key), ", ".join(key["can"])]
+    return [Styled(key["id"], "dim"), key["name"] or "", *rights, phrases.relative(key["created_at"])]

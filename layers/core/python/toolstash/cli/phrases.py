@@ -1,0 +1,81 @@
+"""Figures and states, as people read them."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from toolstash.cli.output import Styled
+
+_STATUS_STYLES = {"succeeded": "green", "failed": "red", "denied": "red"}
+_CACHE_STYLES = {"hit": "green", "miss": "yellow", "bypass": "dim"}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{round(seconds / size, 1):,g} {unit}"
+    return f"{seconds * 1000:.0f} ms"
+
+
+def dollars(amount: float) -> str:
+    if amount == 0 or amount >= 1:
+        return f"${amount:,.2f}"
+    whole, fraction = f"{amount:.6f}".split(".")
+    return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"
+
+
+def moment(iso: str) -> str:
+    """In this machine's time zone."""
+    return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def relative(iso: str) -> str:
+    seconds = (datetime.fromisoformat(iso) - datetime.now(UTC)).total_seconds()
+    number, unit = span(max(abs(seconds), 1)).split()
+    rough = f"{number.partition('.')[0]} {unit}"
+    return f"in {rough}" if seconds > 1 else f"{rough} ago"
+
+
+def scope(parts: Mapping[str, Any]) -> str:
+    return "/".join(parts[level] for level in ("environment", "account", "person") if parts.get(level))
+
+
+def status(call: Mapping[str, Any]) -> Styled:
+    return Styled(call["status"].replace("_", " "), _STATUS_STYLES.get(call["status"], "yellow"))
+
+
+def cache_outcome(call: Mapping[str, Any]) -> Styled:
+    """Such as `miss (invalidated by cancel_order)`."""
+    cache = call["cache"]
+    why = (cache.get("reason") or "").replace("_", " ")
+    if cache.get("invalidated_by"):
+        why += f" by {cache['invalidated_by']}"
+    return Styled(cache["status"] + (f" ({why})" if why else ""), _CACHE_STYLES.get(cache["status"], ""))
+
+
+def summary(call: Mapping[str, Any]) -> list[str | Styled]:
+    """One line about a call: its tool, its end, the cache's part, its time and its cost."""
+    cache = call["cache"]
+    pieces: list[str | Styled] = [Styled(call["tool"], "bold"), " ", status(call), ", ", cache_outcome(call)]
+    if cache["status"] == "hit" and cache.get("age") is not None:
+        pieces.append(f", {span(cache['age'])} old")
+    if cache.get("not_stored") and call["status"] == "succeeded":
+        pieces.append(f", not stored ({cache['not_stored'].replace('_', ' ')})")
+    if call["status"] in ("succeeded", "failed"):
+        pieces.append(f", took {span(call['duration_ms'] / 1000)}")
+    if call["cost"]:
+        pieces.append(f", cost {dollars(call['cost'])}")
+    return pieces
+
+
+def failure(error: Mapping[str, Any]) -> str:
+    lines = [f"{error['message']} ({error['code']})"]
+    if error.get("retry_after") is not None:
+        lines.append(f"The upstream asks to retry after {error['retry_after']} s.")
+    if error.get("body"):
+        lines.append(str(error["body"]))
+    return "\n".join(lines)
