@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
+from urllib.parse import quote
 
 import httpx
 
@@ -62,16 +63,23 @@ class AdminClient:
     ) -> Key:
         """Makes an agent key. Its `account` and `person` are each a fixed value, or `*` for any."""
         rights = None if can is None else list(can)
-        given = {
-            "name": name,
-            "environment": environment,
-            "account": account,
-            "person": person,
-            "can": rights,
-        }
-        body = {member: value for member, value in given.items() if value is not None}
+        body = _given(name=name, environment=environment, account=account, person=person, can=rights)
         made = json_of(self.request("POST", f"{agent_path(agent)}/keys", json=body))
         return Key(made["id"], made["key"])
+
+    def set_secret(
+        self,
+        agent: str,
+        name: str,
+        value: str,
+        *,
+        environment: str,
+        account: str | None = None,
+        person: str | None = None,
+    ) -> None:
+        """Name the scope down to the secret's `per`, and no further."""
+        body = _given(value=value, environment=environment, account=account, person=person)
+        self.request("PUT", f"{agent_path(agent)}/secrets/{quote(name, safe='')}", json=body)
 
     def close(self) -> None:
         self._http.close()
@@ -81,3 +89,7 @@ class AdminClient:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _given(**members: object) -> dict[str, object]:
+    return {name: value for name, value in members.items() if value is not None}

@@ -55,6 +55,7 @@ def agent_path(agent: str) -> str:
 class AgentFlows:
     def __init__(self, url: str | None, key: str | None, agent: str, scope: Scope) -> None:
         self._gateway = Gateway(url, key)
+        self.agent = agent
         self._path = f"/v1{agent_path(agent)}"
         self._headers = _scope_headers({}, scope)
         self._read_only = _ReadOnlyTools()

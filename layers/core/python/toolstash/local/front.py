@@ -19,21 +19,11 @@ def answer(pool: Pool, request: Request) -> Response:
     if len(request.target) + sum(len(name + value) for name, value in request.headers.items()) > HEADER_BYTES:
         return problem(431, f"The URL and headers are over API Gateway's limit of {HEADER_BYTES:,} bytes.")
     event = to_event(request)
-    function = _route(event["rawPath"])
-    if function is None:
-        return problem(
-            404, "Nothing is here. The APIs are under /v1 and /admin/v1, and the console at /console/."
-        )
+    function = "gateway" if event["rawPath"].startswith("/v1/") else "admin"
     try:
         return to_response(pool.invoke(function, event))
     except InvocationFailed as failure:
         return problem(failure.status, str(failure))
-
-
-def _route(path: str) -> str | None:
-    if path.startswith("/v1/"):
-        return "gateway"
-    return "admin" if path in ("/", "/console") or path.startswith(("/admin/", "/console/")) else None
 
 
 def to_event(request: Request) -> dict[str, Any]:

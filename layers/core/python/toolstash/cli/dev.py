@@ -1,0 +1,93 @@
+"""`toolstash dev`."""
+
+import os
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolstash.cli import output
+
+if TYPE_CHECKING:
+    from toolstash.client import AdminClient
+
+DEFAULT_PORT = 8787
+_WATCH_SECONDS = 0.15
+
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port; 0 picks a free one.")]
+
+
+def dev(
+    file: Annotated[
+        Path | None, typer.Argument(help="An agent file to apply, now and on each change.")
+    ] = None,
+    port: Port = DEFAULT_PORT,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one line, with url and admin_key, when ready.")
+    ] = False,
+    rotate_every: Annotated[float, typer.Option(metavar="SECONDS", help="How often JWTs are renewed.")] = 60,
+    aws_endpoint: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Keep the data in an AWS emulator that is already running."),
+    ] = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show the handlers' whole logs, on stderr.")
+    ] = False,
+) -> None:
+    """Run the gateway on this machine, with no AWS account.
+
+    A secret named api_key gets its value from TOOLSTASH_SECRET_API_KEY.
+
+    Example: toolstash dev agent.yaml
+    """
+    from toolstash.cli import serving
+    from toolstash.client import AdminClient
+    from toolstash.definitions.files import load_checked
+    from toolstash.local.server import LocalServer
+    from toolstash.local.timer import every
+    from toolstash.local.watching import FileWatcher
+
+    if not rotate_every > 0:
+        raise typer.BadParameter("must be more than 0.", param_hint="--rotate-every")
+    if file:
+        load_checked(file)  # A mistake shows at once, not after the server has started.
+    on_log = serving.pass_log_on if as_json or verbose else serving.summarise_log
+    server = LocalServer(port=port, aws_endpoint=aws_endpoint, rotate_every=rotate_every, on_log=on_log)
+    with suppress(KeyboardInterrupt), serving.running(server), ExitStack() as stack:
+        if file:
+            admin = stack.enter_context(AdminClient(server.url, server.admin_key))
+            watcher = FileWatcher(file, lambda: _apply_again(admin, file))
+            _apply(admin, file, first=True)
+            stack.enter_context(every(_WATCH_SECONDS, watcher.poll))
+        serving.announce(server, as_json)
+        serving.wait_for_interrupt()
+
+
+def _apply(admin: "AdminClient", file: Path, *, first: bool) -> None:
+    from toolstash.local.applying import apply_file
+    from toolstash.local.secrets import secret_variable, supply_secrets
+
+    stored, warnings = apply_file(admin, file)
+    unset = supply_secrets(admin, stored, lambda name: os.environ.get(secret_variable(name)), replace=first)
+    for warning in warnings:
+        output.warn(str(warning))
+    for name in unset:
+        output.warn(
+            f"The secret {name} has no value. Start with {secret_variable(name)} set, or use the console."
+        )
+    count = len(stored.get("tools", ()))
+    output.note(f"Applied {file}: the agent {stored['agent']} has {count} tool{'' if count == 1 else 's'}.")
+
+
+def _apply_again(admin: "AdminClient", file: Path) -> None:
+    from toolstash.client import ToolstashError
+    from toolstash.definitions.files import AgentFileError
+    from toolstash.local.errors import LocalError
+
+    try:
+        _apply(admin, file, first=False)
+    except AgentFileError as error:
+        output.complain(f"{error}\nThe last good definition stays in force.")
+    except (ToolstashError, LocalError) as error:
+        output.complain(str(error))

@@ -1,0 +1,79 @@
+"""What `dev` and `demo` share: starting the local server, showing its log, and waiting for Ctrl-C."""
+
+import json
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from toolstash.cli import output
+from toolstash.cli.output import CliError, Styled
+from toolstash.local.errors import LocalError
+from toolstash.local.server import LocalServer
+
+_COLOURS = {"hit": "green", "miss": "yellow", "bypass": "dim"}
+
+
+@contextmanager
+def running(server: LocalServer) -> Iterator[None]:
+    # Being told to stop is as orderly as Ctrl-C, which a shell's background jobs start out ignoring.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        with ExitStack() as stack:
+            with output.progress("Starting the local gateway"):
+                stack.enter_context(server)
+            yield
+    except LocalError as error:
+        raise CliError(str(error)) from None
+
+
+def announce(server: LocalServer, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"url": server.url, "admin_key": server.admin_key}), flush=True)
+        return
+    output.say(Styled("toolstash is running.", "bold green"), " Ctrl-C stops it.\n")
+    output.print_fields([("API", server.url), ("Console", server.console_url)])
+    output.say("\nFor the CLI and the Python client, in another terminal:")
+    output.say(Styled(f"  export TOOLSTASH_URL={server.url} TOOLSTASH_KEY={server.admin_key}\n", "cyan"))
+
+
+def wait_for_interrupt() -> None:
+    while True:
+        signal.pause()
+
+
+def pass_log_on(line: str) -> None:
+    print(output.printable(line), file=sys.stderr, flush=True)
+
+
+def summarise_log(line: str) -> None:
+    """Shows calls and trouble, and leaves out metrics and the rest."""
+    match _parse(line):
+        case {"message": "call"} as call:
+            output.say(*_call_line(call))
+        case {"level": "WARNING" | "ERROR" | "CRITICAL"} as record:
+            output.warn("\n".join(str(record[part]) for part in ("message", "exception") if record.get(part)))
+        case None:
+            output.note(line)
+
+
+def _parse(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except ValueError:
+        return None
+
+
+def _call_line(call: dict[str, Any]) -> list[str | Styled]:
+    cache, status = str(call.get("cache")), str(call.get("status"))
+    why = f" ({call['reason']})" if cache == "miss" and call.get("reason") else ""
+    return [
+        Styled(time.strftime("%H:%M:%S  "), "dim"),
+        f"{call.get('tool')!s:<20} ",
+        Styled(f"{cache + why:<19}", _COLOURS.get(cache, "")),
+        f"{round(call.get('duration_ms') or 0):>6} ms",
+        Styled("" if status == "succeeded" else f"  {status}", "red" if status == "failed" else "cyan"),
+    ]

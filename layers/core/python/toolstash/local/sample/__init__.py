@@ -1,0 +1,1 @@
+"""The shop and the agent behind `toolstash demo`."""

@@ -1,0 +1,73 @@
+"""A real gateway for your own tests, with no AWS account."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias, Unpack
+
+from toolstash.client import AdminClient, AsyncClient, Client
+from toolstash.client.flows import Scope
+from toolstash.local.applying import apply_file
+from toolstash.local.secrets import supply_secrets
+from toolstash.local.server import LocalServer
+
+Definition: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
+
+
+class LocalGateway:
+    def __init__(self, server: LocalServer, closing: ExitStack) -> None:
+        self.url = server.url
+        self.admin_key = server.admin_key
+        self.admin = closing.enter_context(AdminClient(self.url, self.admin_key))
+        self._closing = closing
+        self._agent: str | None = None
+
+    def apply(self, definition_or_path: Definition, secrets: Mapping[str, str] | None = None) -> None:
+        """Creates or edits an agent. Secrets go to every environment, for the default account and person."""
+        if isinstance(definition_or_path, Mapping):
+            stored = self.admin.apply(definition_or_path)
+        else:
+            stored, _ = apply_file(self.admin, Path(definition_or_path))
+        self._agent = stored["agent"]
+        secrets = secrets or {}
+        if undeclared := sorted(secrets.keys() - stored.get("secrets", {}).keys()):
+            raise ValueError(f"The agent {self._agent} declares no secret named {', '.join(undeclared)}.")
+        supply_secrets(self.admin, stored, secrets.get, replace=True)
+
+    def client(self, agent: str | None = None, **scope: Unpack[Scope]) -> Client:
+        """A client of `agent`, or of the one applied last. It holds an agent key, as your agent would."""
+        agent, key, scope = self._credentials(agent, scope)
+        return self._closing.enter_context(Client(self.url, key, agent=agent, **scope))
+
+    def async_client(self, agent: str | None = None, **scope: Unpack[Scope]) -> AsyncClient:
+        """As `client`. Use it in `async with`, since only your event loop can close it."""
+        agent, key, scope = self._credentials(agent, scope)
+        return AsyncClient(self.url, key, agent=agent, **scope)
+
+    def _credentials(self, agent: str | None, scope: Scope) -> tuple[str, str, Scope]:
+        if not (agent := agent or self._agent):
+            raise ValueError("No agent has been applied. Give local_gateway a definition, or name an agent.")
+        made = self.admin.create_key(
+            agent, environment=scope.get("environment"), account="*", person="*", can=["call", "invalidate"]
+        )
+        return agent, made.key, {"account": "default", "person": "default", **scope}
+
+
+@contextmanager
+def local_gateway(
+    definition_or_path: Definition | None = None, secrets: Mapping[str, str] | None = None
+) -> Iterator[LocalGateway]:
+    """Runs the real handlers on loopback, with an empty store. Their logs go to stderr."""
+    if secrets and definition_or_path is None:
+        raise ValueError("Secrets need a definition that declares them.")
+    with LocalServer(on_log=_log) as server, ExitStack() as closing:
+        gateway = LocalGateway(server, closing)
+        if definition_or_path is not None:
+            gateway.apply(definition_or_path, secrets)
+        yield gateway
+
+
+def _log(line: str) -> None:
+    sys.stderr.write(f"{line}\n")
