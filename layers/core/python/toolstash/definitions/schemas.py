@@ -1,7 +1,6 @@
 """A tool's JSON Schema at work: filling in defaults, and saying why arguments don't fit."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from urllib.parse import unquote
 
@@ -12,38 +11,25 @@ from toolstash.definitions import limits
 from toolstash.definitions.agent import Place
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonObject, encode, parse_strictly
-from toolstash.definitions.wording import either, kind_of, listed, preview, shorten
+from toolstash.definitions.misfits import explain
+from toolstash.definitions.wording import shorten
 
 MOST_FINDINGS = 10
-# The validator gathers all errors before it gives one, so past this size we ask only for the first.
-_CHARACTERS_SEARCHED_WHOLE = 20_000
-_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
-_TYPES = {"null": "null", "integer": "an integer", "object": "an object", "array": "an array"}
-_DEMANDS = {
-    "minimum": "must be at least {}",
-    "maximum": "must be at most {}",
-    "exclusiveMinimum": "must be more than {}",
-    "exclusiveMaximum": "must be less than {}",
-    "multipleOf": "must be a multiple of {}",
-    "minLength": "must have a length of at least {}",
-    "maxLength": "must have a length of at most {}",
-    "minItems": "must have a length of at least {}",
-    "maxItems": "must have a length of at most {}",
-    "minProperties": "must have {} or more members",
-    "maxProperties": "must have {} or fewer members",
-    "const": "must be {}",
-    "pattern": "must match the pattern {}",
-    "format": "must be in the format {}",
-    "uniqueItems": "must not repeat an item",
-    "falseSchema": "is not allowed",
-}
+_LARGE_ARGUMENTS = 10_000
+# Each backtrack of a pattern may read the whole text again, so large arguments are allowed fewer.
+_BACKTRACKS, _BACKTRACKS_IF_LARGE = 50_000, 500
 
 
 class ArgumentSchema:
     def __init__(self, schema: JsonObject) -> None:
         """Raises jsonschema_rs.ValidationError for a schema that `checks` would refuse."""
         self._root = schema
-        self._validator = jsonschema_rs.validator_for(schema, offline=True, pattern_options=_PATTERNS)
+        try:
+            self._usual = self._for_large = _compile(schema, jsonschema_rs.RegexOptions())
+        except jsonschema_rs.ValidationError:
+            # Lookarounds and backreferences are beyond the engine that runs in linear time.
+            self._usual = _compile(schema, jsonschema_rs.FancyRegexOptions(_BACKTRACKS))
+            self._for_large = _compile(schema, jsonschema_rs.FancyRegexOptions(_BACKTRACKS_IF_LARGE))
         self._has_defaults = '"default":' in encode(schema)
         self._applying: dict[int, list[JsonObject]] = {}
 
@@ -54,7 +40,7 @@ class ArgumentSchema:
         return filled
 
     def findings(self, arguments: Json, quote_values: bool = True) -> list[Finding]:
-        if self._validator.is_valid(arguments):
+        if self._usual is self._for_large and self._usual.is_valid(arguments):
             return []
         found = (
             Finding(("arguments", *_shortened(finding.place)), finding.message)
@@ -64,11 +50,12 @@ class ArgumentSchema:
         return list(dict.fromkeys(islice(found, MOST_FINDINGS)))
 
     def _errors(self, arguments: Json) -> Iterator[jsonschema_rs.ValidationError]:
-        if len(encode(arguments)) <= _CHARACTERS_SEARCHED_WHOLE:
-            yield from self._validator.iter_errors(arguments)
+        if len(encode(arguments)) <= _LARGE_ARGUMENTS:
+            yield from self._usual.iter_errors(arguments)
             return
+        # `iter_errors` gathers all errors before it gives one, and there may be a million.
         try:
-            self._validator.validate(arguments)
+            self._for_large.validate(arguments)
         except jsonschema_rs.ValidationError as first:
             yield first
 
@@ -128,76 +115,8 @@ class ArgumentSchema:
         return None
 
 
-def explain(
-    error: jsonschema_rs.ValidationError, schema: Json, value: Json, quote: bool
-) -> Iterator[Finding]:
-    """One of the validator's errors in plain words, placed inside `value`."""
-    place, member = _follow(value, error.instance_path)
-    keyword, details = error.kind.name, error.kind.as_dict()
-    if keyword == "required":
-        yield Finding((*place, details["property"]), "is required")
-    elif keyword in ("additionalProperties", "unevaluatedProperties") or _forbids_members(error, member):
-        known = _follow(schema, [*error.schema_path[:-1], "properties"])[1]
-        hint = f"; the names here are {listed(known)}" if isinstance(known, dict) and known else ""
-        for name in details.get("unexpected") or member:
-            yield Finding((*place, name), f"is not expected{hint}")
-    elif len(branches := _branches_of_this_type(error)) == 1:
-        for inner in branches[0]:
-            yield from explain(inner, schema, value, quote)
-    else:
-        given = preview(member) if quote else kind_of(member)
-        says_what_came = keyword in ("type", "anyOf", "oneOf") or (quote and given != kind_of(member))
-        yield Finding(place, f"{_demand(error)} (got {given})" if says_what_came else _demand(error))
-
-
-def _demand(error: jsonschema_rs.ValidationError) -> str:
-    keyword, details = error.kind.name, error.kind.as_dict()
-    branches = details.get("context", ())
-    if keyword == "type":
-        return f"must be {_types(details['types'])}"
-    if keyword == "enum":
-        return f"must be one of {listed([preview(option) for option in details['options']])}"
-    if branches and not _branches_of_this_type(error):
-        types = (name for branch in branches for name in _types_wanted(error, branch))
-        return f"must be {_types(list(dict.fromkeys(types)))}"
-    if branches:
-        return "fits none of the allowed forms" if all(branches) else "must fit only one of the allowed forms"
-    if keyword in _DEMANDS:
-        return _DEMANDS[keyword].format(*map(preview, details.values()))
-    return f"does not fit the schema's {shorten(str(error.schema_path[-1]))}"
-
-
-def _types(names: list[str]) -> str:
-    return either([_TYPES.get(name, f"a {name}") for name in sorted(names, key=lambda name: name == "null")])
-
-
-def _types_wanted(
-    union: jsonschema_rs.ValidationError, branch: list[jsonschema_rs.ValidationError]
-) -> list[str]:
-    own = (error for error in branch if error.instance_path == union.instance_path)
-    return [name for error in own for name in error.kind.as_dict().get("types", ())]
-
-
-def _branches_of_this_type(error: jsonschema_rs.ValidationError) -> list[list[jsonschema_rs.ValidationError]]:
-    """The errors of each alternative of an anyOf or oneOf that the caller may have meant."""
-    return [branch for branch in error.kind.as_dict().get("context", ()) if not _types_wanted(error, branch)]
-
-
-def _forbids_members(error: jsonschema_rs.ValidationError, value: Json) -> bool:
-    """`additionalProperties: false` with no `properties` beside it is reported as a false schema."""
-    is_false = error.kind.name == "falseSchema" and error.schema_path[-1:] == ["additionalProperties"]
-    return is_false and isinstance(value, dict) and bool(value)
-
-
-def _follow(value: Json, path: list[str | int]) -> tuple[Place, Json]:
-    """As far along the path as the value goes. The validator gives a key such as "7" as a number."""
-    place: Place = ()
-    with suppress(LookupError, TypeError):
-        for step in path:
-            key = str(step) if isinstance(value, dict) else step
-            value = value[key]
-            place = (*place, key)
-    return place, value
+def _compile(schema: JsonObject, patterns: "jsonschema_rs.PatternOptionsType") -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(schema, offline=True, pattern_options=patterns)
 
 
 def _shortened(place: Place) -> Place:

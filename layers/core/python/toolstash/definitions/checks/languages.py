@@ -12,7 +12,8 @@ from toolstash.definitions.agent import Place
 from toolstash.definitions.checks.names import hint
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonObject, strings
-from toolstash.definitions.schemas import ArgumentSchema, explain
+from toolstash.definitions.misfits import explain
+from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.wording import preview, shorten
 
 _TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
