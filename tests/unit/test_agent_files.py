@@ -139,6 +139,15 @@ def test_an_unquoted_template_gets_advice(saved):
     assert refusal(saved("http: {url: ${var:shop}/a}\n")).endswith("put a value that holds { in quotes")
 
 
+def test_a_no_break_space_is_named_as_the_cause(saved):
+    assert "no-break space" in refusal(saved("agent:\N{NO-BREAK SPACE}a\ntools: {}\n"))
+
+
+def test_a_comment_in_a_json_file_is_not_taken_for_text(saved):
+    path = saved('{"reads": [\n// first\n"a"]}', "agent.json")
+    assert refusal(path).startswith("agent.json:2: is not valid JSON at column 1")
+
+
 def test_a_missing_file_is_named(saved):
     assert refusal("absent.yaml") == "absent.yaml: can't be read: No such file or directory"
 

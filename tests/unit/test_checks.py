@@ -295,6 +295,7 @@ GOOD_EDITS = [
     {},
     {"tools": {}, "jwts": {}},
     chain(8),
+    {"tools.ask.ai.output": {"type": "array", "items": {"type": "string"}}},
     {
         URL: "https://${secret:key}.shop.example:${var:port}/{+order_id}{?order_id}",
         "environments": {"a": {"shop": "https://a.example", "port": 1}},

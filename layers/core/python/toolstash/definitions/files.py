@@ -69,6 +69,10 @@ def read_agent_file(path: Path | str) -> AgentFile:
         line, message = None, f"can't be read: {error.strerror}"
     except UnicodeDecodeError as error:
         line, message = error.object.count(b"\n", 0, error.start) + 1, "is not valid UTF-8; save it as UTF-8"
+    except json.JSONDecodeError as error:
+        line, message = error.lineno, f"is not valid JSON at column {error.colno}: {error.msg}"
+    except RecursionError:
+        line, message = None, "is nested too deeply"
     except YamlError as error:
         line, message = error.line, error.message
     raise AgentFileError([Located(path, line, Finding((), message))])
@@ -89,6 +93,8 @@ def load_checked(
 def _read_text(path: Path) -> str:
     data = path.read_bytes()
     text = data.decode(json.detect_encoding(data))
-    if path.suffix.lower() == ".json":
-        return _PLAIN_ONLY_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-    return text
+    if path.suffix.lower() != ".json":
+        return text
+    # YAML would take a stray comment or an unquoted word for text.
+    json.loads(text, parse_int=str)
+    return _PLAIN_ONLY_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -152,7 +152,7 @@ def _compose(text: str) -> Node:
         with warnings.catch_warnings(action="ignore", category=ReusedAnchorWarning):
             documents: list[Node] = [node for node in yaml.compose_all(text) if node.value != ""]
     except MarkedYAMLError as error:
-        raise _syntax_error(error) from None
+        raise _syntax_error(error, text) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise YamlError(line, f"holds the control character U+{error.character:04X}") from None
@@ -165,12 +165,14 @@ def _compose(text: str) -> Node:
     return documents[0]
 
 
-def _syntax_error(error: MarkedYAMLError) -> YamlError:
+def _syntax_error(error: MarkedYAMLError, text: str) -> YamlError:
     problem = str(error.problem or error.context)
     line = (error.problem_mark or error.context_mark).line + 1
     opened = error.context_mark.line + 1 if error.context_mark else line
     context = f" ({error.context} from line {opened})" if opened != line else ""
     advice = next((f"; {advice}" for sign, advice in _ADVICE.items() if sign in problem), "")
+    if any("\N{NO-BREAK SPACE}" in near for near in text.splitlines()[max(line - 2, 0) : line]):
+        advice = "; replace the no-break space on this line or the one above"
     return YamlError(line, f"syntax error: {problem}{context}{advice}")
 
 

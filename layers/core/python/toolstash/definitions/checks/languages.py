@@ -20,20 +20,25 @@ _TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 _POINTER = re.compile(r"(/([^~/]|~[01])*)*")
 
 
-def check_schema(schema: JsonObject, place: Place) -> Iterator[Finding]:
+def check_parameters(schema: JsonObject, place: Place) -> list[Finding]:
     if schema.get("type") != "object":
-        yield Finding((*place, "type"), 'must be "object", with the members listed under `properties`')
-        return
+        return [Finding((*place, "type"), 'must be "object", with the parameters under `properties`')]
+    return list(check_schema(schema, place)) or list(_misfit_defaults(ArgumentSchema(schema), place))
+
+
+def check_schema(schema: JsonObject, place: Place) -> Iterator[Finding]:
     try:
-        compiled = ArgumentSchema(schema)
+        ArgumentSchema(schema)
     except jsonschema_rs.ValidationError as error:
         yield from (Finding((*place, *found.place), found.message) for found in _schema_faults(schema, error))
-        return
     except ValueError as error:
         yield Finding(place, f"is not a valid JSON Schema: {shorten(str(error))}")
-        return
-    defaults = compiled.with_defaults({})
-    for misfit in compiled.findings(defaults):
+
+
+def _misfit_defaults(schema: ArgumentSchema, place: Place) -> Iterator[Finding]:
+    """Such a default would fail every call that leaves its argument out."""
+    defaults = schema.with_defaults({})
+    for misfit in schema.findings(defaults):
         if len(misfit.place) > 1 and misfit.place[1] in defaults:
             inside = Finding(misfit.place[2:], misfit.message)
             yield Finding((*place, "properties", misfit.place[1], "default"), str(inside))

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from toolstash.definitions import limits
 from toolstash.definitions.agent import Place
-from toolstash.definitions.checks.languages import check_schema
+from toolstash.definitions.checks.languages import check_parameters
 from toolstash.definitions.checks.names import closest, hint
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, depth
@@ -64,7 +64,7 @@ def _broken_parameters(document: Json) -> Iterator[Finding]:
     tools = document.get("tools")
     for name, tool in tools.items() if isinstance(tools, dict) else ():
         if isinstance(tool, dict) and isinstance(schema := tool.get("parameters"), dict) and schema:
-            yield from check_schema(schema, ("tools", name, "parameters"))
+            yield from check_parameters(schema, ("tools", name, "parameters"))
 
 
 def _against_models(document: Json) -> list[Finding]:
