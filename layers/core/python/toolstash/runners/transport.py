@@ -3,6 +3,7 @@
 Messages here never quote a URL or a header, since either may hold a secret.
 """
 
+import atexit
 import http.client
 import socket
 import ssl
@@ -186,6 +187,10 @@ class _IdleSockets:
             found = [index for index, (kept_for, _, _) in enumerate(self._kept) if kept_for == route]
             return self._kept.pop(found[-1])[2] if found else None
 
+    def close(self) -> None:
+        while self._kept:
+            self._kept.pop()[2].close()
+
     def _close_old(self) -> None:
         oldest = time.time() - _IDLE_SECONDS
         while self._kept and (len(self._kept) > _IDLE_SOCKETS or self._kept[0][1] < oldest):
@@ -193,3 +198,4 @@ class _IdleSockets:
 
 
 _idle = _IdleSockets()
+atexit.register(_idle.close)

@@ -1,0 +1,41 @@
+"""AWS clients for tools. They send each request once."""
+
+import threading
+from functools import lru_cache
+from typing import Any
+
+import boto3
+from botocore.config import Config
+
+_CONNECT_SECONDS = 3
+_creating = threading.Lock()
+
+
+def client_for(service: str, resource: str, timeout: float) -> Any:
+    """A client in the resource's region if it is given by ARN, and otherwise in ours."""
+    fields = resource.split(":")
+    region = fields[3] if fields[0] == "arn" and len(fields) > 3 else None
+    with _creating:  # A session is not safe across threads; its clients are.
+        return _client(service, region or None, timeout)
+
+
+@lru_cache(maxsize=16)
+def _client(service: Any, region: str | None, timeout: float) -> Any:
+    config = Config(
+        connect_timeout=min(_CONNECT_SECONDS, timeout / 2),
+        read_timeout=timeout,
+        retries={"total_max_attempts": 1},
+    )
+    client = _session().client(service, region_name=region, config=config)
+    client.meta.events.register("before-send", _close_afterwards)
+    return client
+
+
+@lru_cache(maxsize=1)
+def _session() -> boto3.Session:
+    return boto3.Session()
+
+
+def _close_afterwards(request: Any, **_: object) -> None:
+    # A kept connection can die unnoticed while Lambda is frozen, and no retry would save the next call.
+    request.headers["Connection"] = "close"

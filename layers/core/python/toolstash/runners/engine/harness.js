@@ -1,0 +1,78 @@
+// Runs inside the engine, around a tool's source. Its value is the function that takes each line from the parent.
+//   In:  {source, args, tools} to start; {id, result} or {id, error} for a nested call; {idle} when no job is left.
+//   Out: `log TEXT`, `call ID NAME ARGUMENTS`, `done RESULT`, `fail TEXT`, with TEXT and the values as JSON.
+(() => {
+  "use strict";
+  const { sendLine } = globalThis;
+  delete globalThis.sendLine;
+  // `join` makes a flat string. `+` can make a rope, which the Python binding can't read.
+  const send = (...fields) => sendLine(fields.join(" "));
+  const { parse, stringify, rawJSON } = JSON;
+
+  // Stack traces name no file, so the source is set below this many lines to tell its frames from ours.
+  const OFFSET = 1000;
+  const LOG_LINES = 200;
+  const LINE_CHARACTERS = 1000;
+  const waiting = new Map();
+  let calls = 0;
+  let logged = 0;
+
+  const keepDigits = (_, value, { source }) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+  const read = (text) => parse(text, /\d{16}/.test(text) ? keepDigits : undefined);
+  const write = (value) =>
+    stringify(value, (_, member) => (typeof member === "bigint" ? rawJSON(`${member}`) : member)) ?? "null";
+  const say = (kind, text) =>
+    send(kind, stringify(text.length > LINE_CHARACTERS ? `${text.slice(0, LINE_CHARACTERS)}…` : text));
+
+  function show(value) {
+    try {
+      return typeof value === "object" && !(value instanceof Error) ? write(value) : String(value);
+    } catch {
+      return "[an object that is not JSON]";
+    }
+  }
+
+  function log(...values) {
+    logged += 1;
+    if (logged <= LOG_LINES) say("log", values.map(show).join(" "));
+    else if (logged === LOG_LINES + 1) say("log", "[later lines were dropped]");
+  }
+
+  function fail(error) {
+    const lines = [...String(error?.stack).matchAll(/<input>:(\d+)/g)].map((match) => match[1] - OFFSET);
+    const line = lines.find((number) => number > 0);
+    say("fail", show(error) + (line ? ` (line ${line})` : ""));
+  }
+
+  function call(name, args = {}) {
+    const error = new Error(); // Made now, while the caller's line is on the stack.
+    return new Promise((resolve, reject) => {
+      const text = write(args);
+      waiting.set(++calls, { name, error, resolve, reject });
+      send("call", calls, name, text);
+    });
+  }
+
+  function settle(reply) {
+    const { name, error, resolve, reject } = waiting.get(reply.id);
+    waiting.delete(reply.id);
+    if (!reply.error) return resolve(reply.result);
+    reject(Object.assign(error, reply.error, { message: `${name} failed: ${reply.error.message}` }));
+  }
+
+  async function start({ source, args, tools: names }) {
+    globalThis.console = { log, info: log, warn: log, error: log, debug: log };
+    const tools = Object.fromEntries(names.map((name) => [name, (given) => call(name, given)]));
+    const run = (0, eval)(`${"\n".repeat(OFFSET)}(async function (args, tools) {${source}\n})`);
+    send("done", write(await run(args, tools)));
+  }
+
+  return (line) => {
+    const message = read(line);
+    if (message.id) settle(message);
+    else if (!message.idle) start(message).catch(fail);
+    // The parent stops reading at `done` or `fail`, so it sees this only from a run that is stuck.
+    else if (!waiting.size) say("fail", "The code waits for a promise that can never settle.");
+  };
+})();

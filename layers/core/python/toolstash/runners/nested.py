@@ -1,0 +1,34 @@
+"""What `code` and `ai` tools share in calling other tools."""
+
+import time
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonError, JsonObject, parse_strictly
+from toolstash.rules.outcome import CallFailed, Failure
+from toolstash.runners.job import Job, NestedReply
+
+CALLS_AT_ONCE = 16
+
+
+def call_nested(job: Job, name: str, arguments_text: str) -> NestedReply:
+    """A call that can't be made is answered like one that failed, so that its maker can correct it."""
+    if name not in job.nested_tools:
+        known = ", ".join(job.nested_tools) or "none"
+        return _refused("unknown_tool", f"There is no tool {name[:80]!r}. The tools are: {known}.")
+    try:
+        arguments = parse_strictly(arguments_text, limits.ARGUMENT_DEPTH)
+    except JsonError as error:
+        return _refused("invalid_arguments", f"The arguments are not valid JSON: {error}.")
+    if not isinstance(arguments, dict):
+        return _refused("invalid_arguments", "The arguments must be a JSON object.")
+    if time.time() >= job.stop:
+        raise CallFailed("timeout", "The tool's timeout passed before its nested calls were made.")
+    return job.call_tool(name, arguments)
+
+
+def described(failure: Failure) -> JsonObject:
+    return {field: value for field, value in vars(failure).items() if value is not None}
+
+
+def _refused(code: str, message: str) -> NestedReply:
+    return NestedReply(error=Failure(code, message))

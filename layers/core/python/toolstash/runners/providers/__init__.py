@@ -1,0 +1,1 @@
+"""One module per model API, each with a `Chat` that fits `chat.Chat`."""
