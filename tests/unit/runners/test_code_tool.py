@@ -1,5 +1,7 @@
+import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -109,6 +111,7 @@ def test_logs_are_readable_and_bounded():
         ("let a = []; for (let i = 0; i < 300; i++) a = [a]; return a", "levels deep"),
         ("await new Promise(() => {})", "never settle"),
         ("const f = () => f() + 1; f()", "stack"),
+        ("const a = []; for (;;) a.push({})", "out of memory"),
         ("await import('os')", "could not load"),
     ],
 )
@@ -116,6 +119,12 @@ def test_an_error_says_what_went_wrong(source, message):
     error = run_code(source).error
     assert error.code == "code_error"
     assert message in error.message
+
+
+def test_the_engine_starts_where_it_is_not_in_site_packages(monkeypatch):
+    """As in a Lambda layer, which is on the parent's path alone."""
+    monkeypatch.setattr(sys, "executable", str(Path(sys.executable).resolve()))
+    assert run_code("return 1").result == 1
 
 
 def test_the_code_has_no_way_out():

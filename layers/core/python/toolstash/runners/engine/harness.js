@@ -40,6 +40,8 @@
   }
 
   function fail(error) {
+    // With no memory left to make an Error, the engine throws null.
+    if (error === null) return say("fail", "The code ran out of memory, or threw null.");
     const lines = [...String(error?.stack).matchAll(/<input>:(\d+)/g)].map((match) => match[1] - OFFSET);
     const line = lines.find((number) => number > 0);
     say("fail", show(error) + (line ? ` (line ${line})` : ""));
