@@ -48,10 +48,9 @@ def test_a_function_error_is_a_failure(invoke):
 
 
 def test_a_function_that_is_not_allowed_names_the_setting(invoke):
-    assert (
-        "lambdaFunctions"
-        in invoke(Reply({}, 403, {"x-amzn-ErrorType": "AccessDeniedException"})).error.message
-    )
+    error = invoke(Reply({"message": "Not you."}, 403, {"x-amzn-ErrorType": "AccessDeniedException"})).error
+    assert "lambdaFunctions" in error.message
+    assert error.body == "Not you."
 
 
 @pytest.mark.parametrize(

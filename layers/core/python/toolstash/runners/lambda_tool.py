@@ -19,7 +19,7 @@ from toolstash.rules.outcome import Failure, Outcome
 from toolstash.runners.aws import client_for
 from toolstash.runners.deadline import finish_by, seconds_left
 from toolstash.runners.job import Job
-from toolstash.runners.results import parse_result
+from toolstash.runners.results import parse_result, well_formed
 from toolstash.runners.transport import ERROR_BODY_BYTES
 
 _NOT_SENT = (EndpointConnectionError, ConnectTimeoutError, NoCredentialsError, ParamValidationError)
@@ -83,14 +83,15 @@ def _complaint(text: str) -> str:
 
 def _refused(error: ClientError) -> Outcome:
     status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-    code = error.response.get("Error", {}).get("Code", "")
+    details = error.response.get("Error", {})
+    code, body = details.get("Code", ""), well_formed(details.get("Message") or "") or None
     if code.startswith("AccessDenied"):
         message = "toolstash may not invoke this function. Add it to the stack's `lambdaFunctions` setting."
     elif code == "ResourceNotFoundException":
         message = "The function does not exist."
     else:
         message = f"Lambda answered {status} {code}."
-    return Outcome(error=Failure("invoke_failed", message, status), unsettled=status >= 500)
+    return Outcome(error=Failure("invoke_failed", message, status, body=body), unsettled=status >= 500)
 
 
 def _unreached(error: BotoCoreError) -> Failure:

@@ -90,9 +90,9 @@ class Chat:
 
 def _refusal(error: ClientError) -> Failure:
     status, details = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response.get("Error", {})
-    code = details.get("Code", "")
+    code, body = details.get("Code", ""), well_formed(details.get("Message") or "") or None
     if code.startswith("AccessDenied"):
         message = "toolstash may not use this model. Add it to the stack's `bedrockModels` setting."
-        return Failure("model_error", message, status)
-    body = well_formed(details.get("Message", "")) or None
-    return Failure("model_error", f"Bedrock answered {status} {code}.", status, body=body)
+    else:
+        message = f"Bedrock answered {status} {code}."
+    return Failure("model_error", message, status, body=body)
