@@ -8,12 +8,13 @@ import { form, submitButton } from "./form.js";
 import { keepResultsOption, save } from "./saving.js";
 
 /** `fields(draft)` draws the form, which starts afresh after each save. */
-export function editor(loaded, { fields, errorRoot, onChange, onSave }) {
+export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onSave }) {
   const restart = () => element.redraw().querySelector("[type=submit]").focus({ preventScroll: true });
   const element = live("div", () => {
     const draft = new Draft(loaded.body);
     const bar = saveBar(restart);
     const submit = async () => {
+      await beforeSave?.(draft);
       loaded = await save(loaded, draft.value, bar.keepsResults());
       toast("Saved.");
       restart();

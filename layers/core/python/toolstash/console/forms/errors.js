@@ -5,9 +5,9 @@ import { notice } from "../ui/layout.js";
 
 const INPUTS = "input, select, textarea";
 
-export function clearErrors(form) {
-  for (const message of form.querySelectorAll(".field-error, .form-error")) message.remove();
-  for (const input of form.querySelectorAll("[aria-invalid]")) {
+export function clearErrors(container) {
+  for (const message of container.querySelectorAll(".field-error, .form-error")) message.remove();
+  for (const input of container.querySelectorAll("[aria-invalid]")) {
     input.removeAttribute("aria-invalid");
     input.removeAttribute("aria-errormessage");
   }

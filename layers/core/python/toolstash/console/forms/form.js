@@ -22,7 +22,8 @@ export function form({ submit, errorRoot = () => [] }, ...content) {
     event.preventDefault();
     whileBusy(element, attempt);
   };
-  const element = h("form", { novalidate: true, autocomplete: "off", onsubmit }, content);
+  const oninput = ({ target }) => clearErrors(target.closest(".field") ?? target);
+  const element = h("form", { novalidate: true, autocomplete: "off", onsubmit, oninput }, content);
   return element;
 }
 

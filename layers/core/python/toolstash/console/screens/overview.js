@@ -12,7 +12,7 @@ import { costlyWrites, missReasons } from "./overview/misses.js";
 
 const SCALES = {
   share: { format: percent, least: 1 },
-  time: { format: elapsed, least: 100, unit: (peak) => [3_600_000, 60_000].find((unit) => peak >= 2 * unit) },
+  time: { format: elapsed, least: 100, unit: (peak) => [3_600_000, 60_000].find((unit) => peak >= unit) },
   money: { format: dollars, least: 0.002 },
   calls: { format: count, tick: compact, least: 4 },
 };

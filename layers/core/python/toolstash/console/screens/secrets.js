@@ -31,7 +31,7 @@ function secretCard(agent, secret, thenReload) {
     rowButton("Edit", name, thenReload(declare, agent, name)),
     rowButton("Delete", name, thenReload(undeclare, agent, name)),
   );
-  const about = [description && `${description} · `, `One value per ${per}`, !redact && ", not redacted"];
+  const about = [`One value per ${per}`, !redact && ", not redacted", ". ", description];
   return card({ title: name, about, actions }, valueTable(agent, secret, thenReload));
 }
 
@@ -100,6 +100,9 @@ function undeclare(agent, name) {
   return confirmDialog({ title: `Delete ${name}?`, verb: "Delete secret", submit }, warning);
 }
 
+// A value copied from a file or a terminal brings along a line break, which no header can hold.
+const withoutLastNewline = (pasted) => pasted.replace(/\n+$/, "");
+
 function setValue(agent, { name, per }, scope = { environment: agent.environments[0] }) {
   const levels = LEVELS.slice(0, LEVELS.indexOf(per) + 1);
   const draft = new Draft(Object.fromEntries(levels.map((level) => [level, scope[level]])));
@@ -114,9 +117,13 @@ function setValue(agent, { name, per }, scope = { environment: agent.environment
       levels.includes("account") && field(draft, "account", "Account", scopePart({ required: true })),
       levels.includes("person") && field(draft, "person", "Person", scopePart({ required: true })),
     ),
-    field(draft, "value", "Value", source({ required: true, class: "mono concealed" }), {
-      hint: "It replaces any value in this scope, and drops the results that were made with the old one.",
-    }),
+    field(
+      draft,
+      "value",
+      "Value",
+      source({ required: true, class: "mono concealed", read: withoutLastNewline }),
+      { hint: "It replaces any value in this scope, and drops the results that were made with the old one." },
+    ),
   );
 }
 

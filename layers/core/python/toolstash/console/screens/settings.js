@@ -3,12 +3,14 @@ import { h } from "../core/dom.js";
 import { go } from "../core/routes.js";
 import { code, insist, prose } from "../forms/controls.js";
 import { editor } from "../forms/editor.js";
-import { field, labelled } from "../forms/form.js";
+import { Abandoned, field, labelled } from "../forms/form.js";
 import { members, rows } from "../forms/rows.js";
 import { load } from "../forms/saving.js";
 import { button, copyable, toast } from "../ui/buttons.js";
 import { confirmDialog } from "../ui/dialog.js";
 import { card, facts, padded, pageHeader } from "../ui/layout.js";
+
+const DEFAULT_ENVIRONMENTS = { production: {} };
 
 export default async function settings({ agent, reload }) {
   const loaded = await load(agent.url());
@@ -21,7 +23,7 @@ export default async function settings({ agent, reload }) {
   return h(
     "div.stack.reading-width",
     pageHeader({ title: "Settings", about: `The description, environments and variables of ${agent.name}.` }),
-    editor(loaded, { fields, onSave: reload }),
+    editor(loaded, { fields, beforeSave: confirmRemovals, onSave: reload }),
     card(
       { title: "Endpoints", about: "Call these with an agent key as the bearer token." },
       padded(endpoints),
@@ -36,7 +38,7 @@ export default async function settings({ agent, reload }) {
 
 function fields(draft) {
   const hint = [
-    "Each has its own keys, secrets and results, which stop working if you rename or remove it. Tools use a variable as ",
+    "Each has its own keys, secrets and results. Tools use a variable as ",
     h("code", "${var:name}"),
     ", so every environment needs it. The first environment is the default.",
   ];
@@ -44,7 +46,7 @@ function fields(draft) {
     "div.card",
     padded(
       field(draft, "description", "Description", prose()),
-      field(draft, "environments", "Environments", environments, { fallback: { production: {} }, hint }),
+      field(draft, "environments", "Environments", environments, { fallback: DEFAULT_ENVIRONMENTS, hint }),
     ),
   );
 }
@@ -69,6 +71,18 @@ function environments(value, change) {
   ];
   const list = rows({ noun: "environment", look: "boxed", blank, cells, nameOf: ([title]) => title });
   return list(Object.entries(value), (all) => change((value = Object.fromEntries(all))));
+}
+
+async function confirmRemovals({ original, value }) {
+  const names = (definition) => Object.keys(definition.environments ?? DEFAULT_ENVIRONMENTS);
+  const removed = names(original).filter((name) => !names(value).includes(name));
+  if (!removed.length) return;
+  const question = { title: `Remove ${removed.join(", ")}?`, verb: "Remove and save" };
+  const warning = h(
+    "p",
+    "An environment's keys, secrets and results go with it. Renaming one removes it too.",
+  );
+  if (!(await confirmDialog(question, warning))) throw new Abandoned();
 }
 
 async function deleteAgent(agent) {

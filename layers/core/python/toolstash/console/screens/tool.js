@@ -11,7 +11,7 @@ import { tryIt } from "./tool/try-it.js";
 
 export default async function tool({ agent, id: name }) {
   const [loaded, definition] = await Promise.all([load(agent.url("tools", name)), get(agent.url())]);
-  const opened = new Set(["Basics", "Implementation"]);
+  const opened = new Set(["Basics"]);
   const panel = tryIt(agent, name, loaded.body);
   const settings = editor(loaded, {
     errorRoot: () => ["tools", name],

@@ -1,5 +1,5 @@
 import { get, list, post } from "../core/api.js";
-import { h, live } from "../core/dom.js";
+import { fill, h, live } from "../core/dom.js";
 import { period, plural } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
 import { text } from "../forms/controls.js";
@@ -9,7 +9,7 @@ import { named, table } from "../ui/table.js";
 import { KINDS } from "./tool/traits.js";
 
 export default async function tools({ agent, query }) {
-  const [all, warnings] = await Promise.all([list(agent.url("tools")), warningsAbout(agent)]);
+  const all = await list(agent.url("tools"));
   const create = (label) => h("a.button.primary", { href: agent.link("new-tool") }, icon("plus"), label);
   const about = "What your agent can call, over REST or MCP.";
   if (!all.length) {
@@ -27,15 +27,20 @@ export default async function tools({ agent, query }) {
       found.redraw();
     },
   );
-  return [
-    pageHeader({ title: "Tools", about }, searchBox, create("New tool")),
-    warningList(agent, warnings),
-    found,
-  ];
+  return [pageHeader({ title: "Tools", about }, searchBox, create("New tool")), warningsAbout(agent), found];
 }
 
-async function warningsAbout(agent) {
-  return (await post(agent.url("check"), await get(agent.url()))).warnings;
+/** Checking a large agent takes a while, so the list doesn't wait for it. */
+function warningsAbout(agent) {
+  const element = h("div");
+  get(agent.url())
+    .then((definition) => post(agent.url("check"), definition))
+    .then(
+      ({ warnings }) => warningList(agent, warnings),
+      (error) => notice("bad", error.message),
+    )
+    .then((content) => fill(element, content));
+  return element;
 }
 
 const matching = (tools, search = "") =>

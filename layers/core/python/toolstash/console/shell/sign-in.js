@@ -18,7 +18,7 @@ export function signIn(reason, enter) {
     session.begin(draft.value.key);
     await enter();
   };
-  const keyBox = code({ type: "password", required: true, read: readKey });
+  const keyBox = code({ type: "password", autocomplete: "current-password", required: true, read: readKey });
   const fields = h(
     "div.stack",
     field(draft, "key", "Admin key", keyBox, { hint: "It is kept in this tab only, until you close it." }),

@@ -4,9 +4,10 @@ import { fill, h, svg } from "../../core/dom.js";
 import { clock, day } from "../../core/format.js";
 
 const MARGIN = { top: 8, right: 4, bottom: 24, left: 50 };
-const LABEL_WIDTH = 76;
+const LABEL_WIDTH = 58;
 const WIDEST_BAR = 28;
 const DAY_MS = 86_400_000;
+const TIME_LABEL_MINUTES = [5, 10, 15, 30, ...[1, 2, 3, 6, 12, 24, 48, 168, 336].map((hours) => hours * 60)];
 
 /**
  * `points` have `start` and `end`; `series` are `{ key, label, tone }`. `scale` has `format`, and may have
@@ -73,10 +74,9 @@ function valueAxis({ width, y }, ticks, format) {
 function timeAxis({ width, height, slot, x }, points) {
   const step = points[0].end - points[0].start;
   const showsDays = step * points.length > 2 * DAY_MS;
-  const strides = showsDays
-    ? [1, 2, 3, 7, 14].map((days) => (days * DAY_MS) / step)
-    : [1, 2, 3, 4, 6, 10, 15, 30];
-  const stride = strides.find((each) => each * slot >= LABEL_WIDTH) ?? strides.at(-1);
+  const strides = TIME_LABEL_MINUTES.map((minutes) => (minutes * 60_000) / step).filter((each) => each >= 1);
+  const fits = (stride) => stride * slot >= LABEL_WIDTH && (!showsDays || stride * step >= DAY_MS);
+  const stride = strides.find(fits) ?? strides.at(-1);
   const midnight = new Date().setHours(0, 0, 0, 0);
   return points.map(({ start, end }, index) => {
     const isRound = Math.floor((start - midnight) / step) % stride === 0;

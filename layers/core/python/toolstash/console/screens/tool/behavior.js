@@ -47,7 +47,7 @@ export function behavior(context) {
     checkbox("Reuse results", Boolean(draft.value.reuse), switchReuse, {
       role: "switch",
       path: "reuse",
-      hint: "Only for tools that change nothing: a repeated call gets the stored result, and the tool does not run.",
+      hint: "Only for tools that change nothing: a repeated call gets the stored result.",
     }),
     settings,
     toggle(draft, "approval", "Needs approval", { hint: "Each call waits until a person approves it." }),
@@ -69,10 +69,9 @@ function reuseSettings(context) {
     draft.set(`reuse.${source}`, setAside[source]);
     input.redraw();
   };
-  const canClear = context.name && draft.original.reuse;
   return [
     segments(SOURCES, "Where results are kept")(source, switchSource),
-    h("div.with-button", input, canClear && button("Clear cache", () => clearResults(context))),
+    h("div.with-button", input, context.name && button("Clear cache", () => clearResults(context))),
     sideBySide(
       field(draft, "reuse.share", "Share results with", choice(SHARES), {
         fallback: "person",
