@@ -54,15 +54,3 @@ export const get = async (url, query) => (await request("GET", url, { query })).
 export const list = async (url, query) => (await get(url, query)).items;
 export const post = async (url, body = {}, query) => (await request("POST", url, { body, query })).body;
 export const remove = (url, query) => request("DELETE", url, { query });
-
-/** Up to about `wanted` calls. A filtered page can be short or empty and still have more after it. */
-export async function listCalls(agent, query, wanted) {
-  const items = [];
-  let { cursor } = query;
-  do {
-    const page = await get(agent.url("calls"), { ...query, cursor, limit: wanted - items.length });
-    items.push(...page.items);
-    cursor = page.cursor;
-  } while (cursor && items.length < wanted);
-  return { items, cursor };
-}

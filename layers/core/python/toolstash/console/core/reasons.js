@@ -20,7 +20,7 @@ const NOT_STORED = {
   expiring_link: "it holds a link that expires",
   wrote: "the run changed something through a nested call",
   write_in_flight: "a write was under way, and may have changed it",
-  superseded: "another run was in charge of storing it",
+  superseded: "it was overtaken by another run, or by a change while it ran",
   store_unavailable: "the store could not be reached",
 };
 

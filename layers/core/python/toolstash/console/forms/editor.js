@@ -35,18 +35,14 @@ export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onSave
 
 function saveBar(discard) {
   const keep = keepResultsOption();
-  const pending = h(
-    "div.inline.pending",
-    h("span.muted", "Unsaved changes"),
-    keep,
-    button("Discard", discard),
-  );
-  const element = h("div.save-bar", pending, submitButton("Save changes"));
+  const pending = h("div.inline.pending", h("span.muted", "Unsaved changes"), keep);
+  const undo = button("Discard", discard);
+  const element = h("div.save-bar", pending, h("div.inline", undo, submitButton("Save changes")));
   return {
     element,
     keepsResults: () => keep.checked,
     showUnsaved(isUnsaved) {
-      pending.hidden = !isUnsaved;
+      pending.hidden = undo.hidden = !isUnsaved;
       element.classList.toggle("at-rest", !isUnsaved);
     },
   };

@@ -1,4 +1,4 @@
-import { get, listCalls } from "../core/api.js";
+import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { scopeText } from "../core/format.js";
 import { iconButton } from "../ui/buttons.js";
@@ -11,7 +11,7 @@ const MOST_SHOWN = 25;
 
 export default async function approvals({ agent, reload }) {
   const filter = { status: "awaiting_approval" };
-  const { items, cursor } = await listCalls(agent, filter, MOST_SHOWN);
+  const { items, cursor } = await get(agent.url("calls"), { ...filter, limit: MOST_SHOWN });
   const calls = await Promise.all(items.map(({ id }) => get(agent.url("calls", id))));
   const waitingCard = (call) => {
     const about = [
@@ -23,13 +23,13 @@ export default async function approvals({ agent, reload }) {
   };
   const advice =
     "Turn on “Needs approval” in a tool's Behavior section, and its calls wait here for a person.";
-  const rest = h("a", { href: agent.link("history", null, filter) }, "See them all in the history.");
+  const rest = h("a", { href: agent.link("history", null, filter) }, "Look in the history.");
   const about = "Calls that wait for a person. Each can be approved for 24 hours.";
   return [
     pageHeader({ title: "Approvals", about }, iconButton("refresh", "Refresh", reload)),
     calls.length
       ? calls.map(waitingCard)
       : h("div.card", emptyState("approvals", "Nothing is waiting", advice)),
-    cursor && notice("info", `These are the newest ${MOST_SHOWN}. `, rest),
+    cursor && notice("info", "Older calls may be waiting too. ", rest),
   ];
 }

@@ -4,7 +4,7 @@ import { dollars, elapsed, moment } from "../core/format.js";
 import { copyable, iconButton } from "../ui/buttons.js";
 import { cacheBadge, cacheExplanation, cacheSummary, callOutcome, statusBadge } from "../ui/call.js";
 import { jsonView, textView } from "../ui/json-view.js";
-import { card, facts, meter, padded, pageHeader } from "../ui/layout.js";
+import { card, facts, meter, none, padded, pageHeader } from "../ui/layout.js";
 import { decisionButtons } from "./decision.js";
 
 export default async function callScreen({ agent, id, reload }) {
@@ -30,7 +30,12 @@ export default async function callScreen({ agent, id, reload }) {
       card({ title: "Nested calls" }, padded(h("ul.tree", branch(agent, call, call)))),
     h(
       "div.columns",
-      card({ title: "Arguments" }, padded(jsonView(call.arguments, "arguments"))),
+      card(
+        { title: "Arguments" },
+        padded(
+          call.arguments ? jsonView(call.arguments, "arguments") : none("Hidden with its parent's output."),
+        ),
+      ),
       card({ title: call.error ? "Error" : "Result" }, padded(callOutcome(call))),
     ),
     call.logs.length > 0 && card({ title: "Logs" }, padded(textView(call.logs.join("\n"), "logs"))),

@@ -1,4 +1,4 @@
-import { list, listCalls } from "../core/api.js";
+import { get, list } from "../core/api.js";
 import { h, live } from "../core/dom.js";
 import { dollars, elapsed, moment, scopeText } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
@@ -11,7 +11,6 @@ import { CACHE_STATUSES, cacheSummary, statusBadge, STATUSES } from "../ui/call.
 import { emptyState, loader, none, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 
-const PAGE = 50;
 const ANY = [undefined, "Any"];
 
 export default async function history({ agent, query }) {
@@ -52,12 +51,17 @@ export default async function history({ agent, query }) {
   ];
 }
 
+/** The gateway searches only so far at a time, so an empty page can still have older matches after it. */
 async function callList(agent, filters) {
-  let { items, cursor } = await listCalls(agent, filters, PAGE);
-  if (!items.length) return nothingFound(agent, filters);
-  const rows = live("div", () => callTable(agent, items));
+  let { items, cursor } = await get(agent.url("calls"), filters);
+  const rows = live("div", () => {
+    if (items.length) return callTable(agent, items);
+    return cursor
+      ? emptyState("history", "No recent call matches", "An older one may.")
+      : nothingFound(agent, filters);
+  });
   const more = button("Show older calls", async () => {
-    const page = await listCalls(agent, { ...filters, cursor }, PAGE);
+    const page = await get(agent.url("calls"), { ...filters, cursor });
     [items, cursor] = [[...items, ...page.items], page.cursor];
     rows.redraw();
     footer.hidden = !cursor;

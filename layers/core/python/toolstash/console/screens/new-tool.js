@@ -30,7 +30,7 @@ export default async function newTool({ agent, query }) {
     form(
       { submit, errorRoot: () => ["tools", nameBox.value] },
       toolSections({ agent, definition, draft, nameField, opened: new Set(["Basics", "Implementation"]) }),
-      h("div.save-bar", cancel, submitButton("Create tool")),
+      h("div.save-bar", h("div.inline", cancel, submitButton("Create tool"))),
     ),
   );
 }

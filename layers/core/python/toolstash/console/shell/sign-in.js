@@ -22,6 +22,8 @@ export function signIn(reason, enter) {
   const fields = h(
     "div.stack",
     field(draft, "key", "Admin key", keyBox, { hint: "It is kept in this tab only, until you close it." }),
+    // Password managers file a password under a user name.
+    h("input", { hidden: true, autocomplete: "username", value: "admin" }),
     submitButton("Sign in"),
   );
   return h(

@@ -43,7 +43,6 @@ export function callOutcome(call) {
   if (call.error) return failure(call.error);
   if (call.status === "running") return h("p.muted", "The tool is still running.");
   if (call.status === "awaiting_approval") return h("p.muted", "It will run once a person approves it.");
-  if (call.status === "denied") return h("p.muted", "The call was denied, so the tool did not run.");
   if (call.hidden) return h("p.muted", "This tool's output is hidden from callers and from the history.");
   if (!call.truncated) return jsonView(call.result, "result");
   return [textView(asText(call.result), "result"), h("p.hint", "This is only the start of a long result.")];

@@ -1,6 +1,6 @@
 // The overview's numbers, from rows shaped like those of /stats.
 
-import { list, listCalls } from "../../core/api.js";
+import { get, list } from "../../core/api.js";
 
 const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
@@ -21,11 +21,10 @@ export async function loadRows(agent, { span, step }) {
   const calls = [];
   let page = {};
   do {
-    page = await listCalls(agent, { cursor: page.cursor }, PAGE);
+    page = await get(agent.url("calls"), { cursor: page.cursor, limit: PAGE });
     calls.push(...page.items);
   } while (page.cursor && isInRange(calls.at(-1)) && calls.length < MOST_RECENT_CALLS);
-  const hasReturned = ({ status }) => !["running", "awaiting_approval"].includes(status);
-  const rows = calls.filter(isInRange).filter(hasReturned).map(rowOf);
+  const rows = calls.filter(isInRange).map(rowOf);
   return { rows, cutAt: page.cursor && isInRange(calls.at(-1)) ? calls.length : null };
 }
 
