@@ -1,0 +1,22 @@
+"""The API that operators call, and the console that is built on it."""
+
+from typing import Any
+
+from aws_lambda_powertools.event_handler import Response
+
+from toolstash.api.admin import activity, console, credentials, definitions
+from toolstash.api.http import Request, reply
+from toolstash.api.routing import Api, Routes
+
+routes = Routes("/admin/v1")
+routes += [*definitions.routes, *credentials.routes, *activity.routes, *console.routes]
+
+
+@routes.add("GET", "/openapi.json")
+def describe(_: Request) -> Response[Any]:
+    from toolstash.api.openapi import document
+
+    return reply(document("toolstash admin", routes))
+
+
+api = Api(routes)

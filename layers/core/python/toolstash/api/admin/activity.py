@@ -1,0 +1,71 @@
+"""Routes for what an agent has done and stored: results, tests, history, approvals and statistics."""
+
+from typing import Any
+
+from aws_lambda_powertools.event_handler import Response
+
+from toolstash.api import forms
+from toolstash.api.admin.sessions import admin_session, session_that_can
+from toolstash.api.http import Request, call_reply, page, reply
+from toolstash.api.routing import Routes
+from toolstash.services import approvals, caches, history, statistics, tool_tests
+
+routes = Routes("/admin/v1/agents/<agent>")
+
+
+@routes.add("POST", "/tools/<name>/clear", "Clear a tool's results")
+def clear_tool(request: Request, agent: str, name: str) -> Response[Any]:
+    caches.clear_tool(admin_session(request, agent), name)
+    return reply({"cleared": True})
+
+
+@routes.add("POST", "/caches/<name>/clear", "Clear a cache")
+def clear_cache(request: Request, agent: str, name: str) -> Response[Any]:
+    caches.clear_cache(admin_session(request, agent), name)
+    return reply({"cleared": True})
+
+
+@routes.add(
+    "GET", "/caches/<name>/value", "View a cache's value", query=forms.ScopeQuery, replies={200: "CacheValue"}
+)
+def view_value(request: Request, agent: str, name: str) -> Response[Any]:
+    session = admin_session(request, agent)
+    return reply(caches.view_value(session, name, session.scope(request.query(forms.ScopeQuery).claims)))
+
+
+@routes.add(
+    "POST", "/tools/<name>/test", "Run a tool's tests", query=forms.ScopeQuery, replies={200: "TestPage"}
+)
+def test_tool(request: Request, agent: str, name: str) -> Response[Any]:
+    return page(
+        tool_tests.run_tests(admin_session(request, agent), request.query(forms.ScopeQuery).claims, name)
+    )
+
+
+@routes.add("GET", "/calls", "List calls, newest first", query=forms.HistoryQuery, replies={200: "CallPage"})
+def list_calls(request: Request, agent: str) -> Response[Any]:
+    session, query = admin_session(request, agent), request.query(forms.HistoryQuery)
+    wanted = history.CallFilter(**query.model_dump(exclude={"limit", "cursor"}))
+    return reply(history.list_calls(session, wanted, query.limit, query.cursor))
+
+
+@routes.add("GET", "/calls/<call>", "Get a call, with its nested calls", replies={200: "CallDetail"})
+def get_call(request: Request, agent: str, call: str) -> Response[Any]:
+    return reply(history.describe_call(admin_session(request, agent), call))
+
+
+@routes.add("POST", "/calls/<call>/approve", "Approve a waiting call", replies={200: "Call", 202: "Call"})
+def approve(request: Request, agent: str, call: str) -> Response[Any]:
+    return call_reply(approvals.approve(session_that_can(request, agent, "approve"), request.claims, call))
+
+
+@routes.add("POST", "/calls/<call>/deny", "Deny a waiting call", replies={200: "Call"})
+def deny(request: Request, agent: str, call: str) -> Response[Any]:
+    return call_reply(approvals.deny(session_that_can(request, agent, "approve"), request.claims, call))
+
+
+@routes.add(
+    "GET", "/stats", "Count calls by tool and hour", query=forms.StatsQuery, replies={200: "StatsPage"}
+)
+def get_statistics(request: Request, agent: str) -> Response[Any]:
+    return page(statistics.statistics(admin_session(request, agent), request.query(forms.StatsQuery).hours))

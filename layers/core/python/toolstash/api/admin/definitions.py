@@ -1,0 +1,89 @@
+"""Routes for agents and their tools, caches and JWTs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from aws_lambda_powertools.event_handler import Response
+
+from toolstash.api import forms
+from toolstash.api.admin.sessions import admin_session, admin_store
+from toolstash.api.http import Request, empty, page, reply
+from toolstash.api.problems import finding_fields
+from toolstash.api.routing import Routes
+from toolstash.definitions import models
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.services import catalogue, editing
+from toolstash.services.access import Session
+
+routes = Routes("/admin/v1/agents")
+_EDIT: dict[str, Any] = {"query": forms.EditQuery, "headers": ("If-Match", "If-None-Match")}
+_DELETE: dict[str, Any] = {**_EDIT, "replies": {204: None}}
+
+
+@routes.add("GET", "", "List agents", replies={200: "Page"})
+def list_agents(request: Request) -> Response[Any]:
+    return page(catalogue.list_agents(admin_store(request)))
+
+
+@routes.add("GET", "/<agent>", "Get an agent's definition")
+def get_agent(request: Request, agent: str) -> Response[Any]:
+    return _definition(admin_session(request, agent).snapshot.document)
+
+
+@routes.add("PUT", "/<agent>", "Create or replace an agent", body=models.AgentDefinition, **_EDIT)
+def put_agent(request: Request, agent: str) -> Response[Any]:
+    return _definition(editing.put_agent(admin_store(request), agent, request.required_json, _terms(request)))
+
+
+@routes.add("DELETE", "/<agent>", "Delete an agent, with its keys and secrets", **_DELETE)
+def delete_agent(request: Request, agent: str) -> Response[Any]:
+    editing.delete_agent(admin_store(request), agent, _terms(request))
+    return empty()
+
+
+@routes.add(
+    "POST", "/<agent>/check", "Check a definition", body=models.AgentDefinition, replies={200: "Preview"}
+)
+def check_agent(request: Request, agent: str) -> Response[Any]:
+    warnings, edited = editing.preview(admin_store(request), agent, request.required_json)
+    return reply({"warnings": [finding_fields(each) for each in warnings], "edited": edited})
+
+
+def _add_section(
+    section: str, noun: str, model: type[models.Model], items: Callable[[Session], list[JsonObject]]
+) -> None:
+    @routes.add("GET", f"/<agent>/{section}", f"List {noun}s", replies={200: "Page"})
+    def list_parts(request: Request, agent: str) -> Response[Any]:
+        return page(items(admin_session(request, agent)))
+
+    @routes.add("GET", f"/<agent>/{section}/<name>", f"Get a {noun}")
+    def get_part(request: Request, agent: str, name: str) -> Response[Any]:
+        return _definition(editing.part_of(admin_session(request, agent).snapshot, section, name))
+
+    @routes.add("PUT", f"/<agent>/{section}/<name>", f"Create or replace a {noun}", body=model, **_EDIT)
+    def put_part(request: Request, agent: str, name: str) -> Response[Any]:
+        store = admin_store(request)
+        return _definition(
+            editing.put_part(store, agent, section, name, request.required_json, _terms(request))
+        )
+
+    @routes.add("DELETE", f"/<agent>/{section}/<name>", f"Delete a {noun}", **_DELETE)
+    def delete_part(request: Request, agent: str, name: str) -> Response[Any]:
+        editing.delete_part(admin_store(request), agent, section, name, _terms(request))
+        return empty()
+
+
+def _terms(request: Request) -> editing.Terms:
+    keep_results = request.query(forms.EditQuery).keep_results
+    return editing.Terms(request.header("if-match"), request.header("if-none-match"), keep_results)
+
+
+def _definition(document: JsonObject) -> Response[Any]:
+    return reply(document, headers={"ETag": editing.etag(document)})
+
+
+_add_section("tools", "tool", models.Tool, lambda session: catalogue.list_tools(session.snapshot))
+_add_section("caches", "cache", models.Cache, lambda session: catalogue.list_caches(session.snapshot))
+_add_section(
+    "jwts", "JWT", models.Jwt, lambda session: catalogue.list_jwts(session.runtime.store, session.snapshot)
+)

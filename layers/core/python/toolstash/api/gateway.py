@@ -1,0 +1,118 @@
+"""The API that agents call."""
+
+from typing import Any
+
+from aws_lambda_powertools.event_handler import Response
+
+from toolstash.api import forms
+from toolstash.api.http import Request, call_reply, page, reply
+from toolstash.api.routing import Api, Routes
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.scope import Scope
+from toolstash.services import context, history, tool_lists, writes
+from toolstash.services.access import Session, open_session, with_session
+from toolstash.services.calls import CallRequest, place_call
+from toolstash.services.errors import Malformed
+
+routes = Routes("/v1")
+_CALL = {200: "Call", 202: "Call"}
+
+
+@routes.add(
+    "POST",
+    "/agents/<agent>/tools/<tool>/calls",
+    "Call a tool",
+    body=forms.CallBody,
+    headers=(*forms.CONVERSATION_HEADERS, "Idempotency-Key"),
+    replies=_CALL,
+)
+def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
+    def place(session: Session) -> JsonObject:
+        body = request.body(forms.CallBody)
+        key = request.header("idempotency-key")
+        wanted = CallRequest(tool, body.arguments or {}, body.refresh, body.max_age, body.source, key)
+        return place_call(session, request.claims, wanted)
+
+    return call_reply(with_session(request.runtime, request.token, agent, place))
+
+
+@routes.add(
+    "GET", "/agents/<agent>/tools", "List tools for a model", query=forms.ToolListQuery, replies={200: "Page"}
+)
+def list_tools(request: Request, agent: str) -> Response[Any]:
+    session = open_session(request.runtime, request.token, agent)
+    session.check_claims(request.claims)
+    return page(tool_lists.tool_list(session, request.query(forms.ToolListQuery).format))
+
+
+@routes.add(
+    "GET",
+    "/agents/<agent>/calls/<call>",
+    "Get a call, or wait for its end",
+    query=forms.WaitQuery,
+    headers=forms.SCOPE_HEADERS,
+    replies=_CALL,
+)
+def get_call(request: Request, agent: str, call: str) -> Response[Any]:
+    session, scope = _scoped(request, agent, "call")
+    return call_reply(
+        history.own_call(session, scope, call, min(request.query(forms.WaitQuery).wait, limits.WAIT_SECONDS))
+    )
+
+
+@routes.add(
+    "POST",
+    "/agents/<agent>/invalidate",
+    "Report a change made elsewhere",
+    body=forms.InvalidateBody,
+    headers=forms.SCOPE_HEADERS,
+)
+def invalidate(request: Request, agent: str) -> Response[Any]:
+    session, scope = _scoped(request, agent, "invalidate")
+    writes.invalidate(session, scope, request.body(forms.InvalidateBody).records)
+    return reply({"invalidated": True})
+
+
+@routes.add(
+    "GET",
+    "/agents/<agent>/context",
+    "Get a conversation's results as text for a prompt",
+    query=forms.ContextQuery,
+    headers=forms.CONVERSATION_HEADERS,
+    replies={200: "Context"},
+)
+def get_context(request: Request, agent: str) -> Response[Any]:
+    session, scope = _scoped(request, agent, "call")
+    return reply(
+        context.read_context(session, scope, _conversation(request), request.query(forms.ContextQuery).tokens)
+    )
+
+
+@routes.add("DELETE", "/agents/<agent>/context", "Forget a conversation", headers=forms.CONVERSATION_HEADERS)
+def delete_context(request: Request, agent: str) -> Response[Any]:
+    session, scope = _scoped(request, agent, "call")
+    context.delete_context(session, scope, _conversation(request))
+    return reply({"deleted": True})
+
+
+@routes.add("GET", "/openapi.json")
+def describe(_: Request) -> Response[Any]:
+    from toolstash.api.openapi import document
+
+    return reply(document("toolstash", routes))
+
+
+def _scoped(request: Request, agent: str, ability: str) -> tuple[Session, Scope]:
+    session = open_session(request.runtime, request.token, agent)
+    session.require(ability)
+    return session, session.scope(request.claims)
+
+
+def _conversation(request: Request) -> str:
+    if conversation := request.claims.conversation:
+        return conversation
+    raise Malformed("Name the conversation in the Toolstash-Conversation header.")
+
+
+api = Api(routes)

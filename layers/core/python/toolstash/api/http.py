@@ -1,0 +1,123 @@
+"""Requests and replies, as routes see them."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from aws_lambda_powertools.event_handler import Response
+from pydantic import BaseModel, ValidationError
+
+from toolstash.definitions import limits
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
+from toolstash.services.access import Claims
+from toolstash.services.errors import Malformed, TooLarge
+from toolstash.services.runtime import Runtime
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+# Room for an envelope around the deepest arguments, which are judged by themselves.
+_BODY_DEPTH = limits.ARGUMENT_DEPTH + 16
+# Lambda's 6 MB count after escaping, which can multiply text. Base64 adds a third, whatever the text.
+_LARGEST_AS_TEXT = 900_000
+LARGEST_REPLY = 4_600_000
+_ALWAYS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+@dataclass
+class Request:
+    runtime: Runtime
+    event: Mapping[str, Any]
+
+    def header(self, name: str) -> str | None:
+        value: str | None = (self.event.get("headers") or {}).get(name)
+        return value
+
+    @property
+    def token(self) -> str:
+        scheme, _, token = (self.header("authorization") or "").partition(" ")
+        return token.strip() if scheme.lower() == "bearer" else ""
+
+    @property
+    def claims(self) -> Claims:
+        return Claims(*(self.header(f"toolstash-{name}") for name in Claims._fields))
+
+    @cached_property
+    def json(self) -> Json:
+        """The body; an empty one counts as `{}`."""
+        body = self.event.get("body") or ""
+        data = base64.b64decode(body) if self.event.get("isBase64Encoded") else body.removeprefix("\ufeff")
+        try:
+            return parse_strictly(data or "{}", _BODY_DEPTH)
+        except JsonError as error:
+            raise Malformed(f"The body is not valid JSON: {error}.") from None
+
+    @property
+    def required_json(self) -> Json:
+        """For a definition: a body that was left out by mistake must not empty it."""
+        if not self.event.get("body"):
+            raise Malformed("The body is empty. Send the definition as JSON.")
+        return self.json
+
+    def body(self, model: type[ModelT]) -> ModelT:
+        return validated(model, self.json)
+
+    def query(self, model: type[ModelT]) -> ModelT:
+        try:
+            return validated(model, self.event.get("queryStringParameters") or {})
+        except Invalid as error:
+            raise Malformed(f"The query is not valid: {error}.") from None
+
+
+def validated(model: type[ModelT], value: Json) -> ModelT:
+    """No finding quotes the value, which may be a secret."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as invalid:
+        errors = invalid.errors(include_url=False, include_input=False)[:10]
+        raise Invalid(
+            [Finding(_shortened(error["loc"]), _plainly(error["type"], error["msg"])) for error in errors]
+        ) from None
+
+
+def reply(
+    body: Json,
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+    media_type: str = "application/json",
+) -> Response[Any]:
+    text = encode(body)
+    data = text.encode()
+    if len(data) > LARGEST_REPLY:
+        raise TooLarge("The reply would be larger than 4.6 MB. Ask for less.")
+    return Response(
+        status, media_type, text if len(data) <= _LARGEST_AS_TEXT else data, {**_ALWAYS, **(headers or {})}
+    )
+
+
+def empty(status: int = 204, headers: Mapping[str, str] | None = None) -> Response[Any]:
+    return Response(status, body="", headers={**_ALWAYS, **(headers or {})})
+
+
+def page(items: list[Any]) -> Response[Any]:
+    return reply({"items": items, "cursor": None})
+
+
+def call_reply(call: Mapping[str, Any]) -> Response[Any]:
+    """A call that failed is still 200, so that no proxy retries a write."""
+    return reply(call, 202 if call["status"] in ("running", "awaiting_approval") else 200)
+
+
+def _shortened(place: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    return tuple(step[:80] if isinstance(step, str) else step for step in place)
+
+
+def _plainly(kind: str, message: str) -> str:
+    plain = {
+        "extra_forbidden": "is not a known field",
+        "missing": "is required",
+        "model_type": "must be a JSON object",
+    }
+    return plain.get(kind) or message.removeprefix("Input ").removeprefix("String ").replace("should", "must")

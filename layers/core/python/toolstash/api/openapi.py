@@ -1,0 +1,72 @@
+"""An OpenAPI document from declared routes."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from toolstash.api import replies
+from toolstash.api.routing import Route
+from toolstash.definitions.jsontext import JsonObject
+
+_SCHEMAS = "#/components/schemas/"
+
+
+def document(title: str, routes: Iterable[Route]) -> JsonObject:
+    described = [route for route in routes if route.summary]
+    models: list[type[BaseModel]] = [replies.Problem, *(route.body for route in described if route.body)]
+    models += [getattr(replies, name) for route in described for name in route.replies.values() if name]
+    references, schemas = models_json_schema(
+        [(model, "validation") for model in dict.fromkeys(models)], ref_template=_SCHEMAS + "{model}"
+    )
+    schema_of = {model: reference for (model, _), reference in references.items()}
+    paths: JsonObject = {}
+    for route in described:
+        path = re.sub(r"<(\w+)>", r"{\1}", route.path)
+        paths.setdefault(path, {})[route.method.lower()] = _operation(route, schema_of)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": title, "version": "1"},
+        "security": [{"key": []}],
+        "paths": paths,
+        "components": {
+            "schemas": schemas["$defs"],
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _operation(route: Route, schema_of: dict[type[BaseModel], JsonObject]) -> JsonObject:
+    def content(model: type[BaseModel], media_type: str = "application/json") -> JsonObject:
+        return {"content": {media_type: {"schema": schema_of[model]}}}
+
+    responses = {
+        str(status): {
+            "description": name or "No content",
+            **(content(getattr(replies, name)) if name else {}),
+        }
+        for status, name in route.replies.items()
+    }
+    refusal = content(replies.Problem, "application/problem+json")
+    return {
+        "summary": route.summary,
+        "parameters": list(_parameters(route)),
+        **({"requestBody": content(route.body)} if route.body else {}),
+        "responses": {
+            **responses,
+            "4XX": {"description": "Refused; nothing has changed", **refusal},
+            "503": {"description": "The store is unavailable; no tool was run", **refusal},
+        },
+    }
+
+
+def _parameters(route: Route) -> Iterator[JsonObject]:
+    for name in re.findall(r"<(\w+)>", route.path):
+        yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+    for name, schema in (route.query.model_json_schema()["properties"] if route.query else {}).items():
+        # A query leaves a field out where JSON would say null.
+        schema = schema.get("anyOf", [schema])[0] | {"description": schema.get("description", "")}
+        yield {"name": name, "in": "query", "schema": schema}
+    for name in route.headers:
+        yield {"name": name, "in": "header", "schema": {"type": "string"}}

@@ -1,0 +1,54 @@
+"""The one place that turns errors into HTTP: RFC 9457 problem documents."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from aws_lambda_powertools.event_handler import Response
+
+from toolstash.api.http import reply
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.services import errors, telemetry
+from toolstash.store.errors import StoreUnavailable
+
+_STATUSES: dict[type[Exception], int] = {
+    errors.Malformed: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Outdated: 412,
+    errors.TooLarge: 413,
+}
+_MOST_FINDINGS = 200
+
+
+def problem_for(error: Exception) -> Response[Any]:
+    if isinstance(error, Invalid):
+        findings = error.findings[:_MOST_FINDINGS]
+        return problem(422, str(Invalid(findings[:10])), errors=[finding_fields(each) for each in findings])
+    if isinstance(error, StoreUnavailable):
+        telemetry.report_store_trouble(error, "answering a request")
+        return problem(
+            503, f"The store is unavailable ({error}). No tool was run; try again.", {"Retry-After": "1"}
+        )
+    if status := _STATUSES.get(type(error)):
+        return problem(status, str(error), {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+    telemetry.report_fault(error)
+    return problem(500, "toolstash failed. Its log says where.")
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> Response[Any]:
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+        **more,
+    }
+    return reply(document, status, headers, "application/problem+json")
+
+
+def finding_fields(finding: Finding) -> JsonObject:
+    return {"place": finding.dotted_place, "path": finding.place, "message": finding.message}

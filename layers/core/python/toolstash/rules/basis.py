@@ -1,0 +1,46 @@
+"""What a result rests on.
+
+A *basis* maps each thing that a result depends on to the state it had before the run began. No state
+ever comes back once it has changed, so the result is good exactly while every one still holds.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+Basis: TypeAlias = dict[str, str | int | None]
+
+REVISION = "revision:"
+CLEAR = "clear:"
+SECRET = "secret:"
+STAMP = "stamp:"
+VALUE = "value:"
+
+# In the order in which they explain a miss. Another substituted value is another input, hence `cold`.
+_REASONS = {REVISION: "edited", CLEAR: "cleared", SECRET: "edited", STAMP: "invalidated", VALUE: "cold"}
+
+
+def only(basis: Basis, *kinds: str) -> Basis:
+    return {name: state for name, state in basis.items() if name.startswith(kinds)}
+
+
+def without(basis: Basis, *kinds: str) -> Basis:
+    return {name: state for name, state in basis.items() if not name.startswith(kinds)}
+
+
+def changes(then: Basis, now: Mapping[str, str | int | None]) -> list[str]:
+    """The dependencies that have moved.
+
+    `now` may name more than `then`, after an edit that kept results. Such a stamp or clear must never
+    have happened, while a secret that the run didn't use can't have shaped it.
+    """
+    return [
+        name
+        for name, state in now.items()
+        if then.get(name) != state and (name in then or not name.startswith(SECRET))
+    ]
+
+
+def explain(changed: Iterable[str]) -> tuple[str, str]:
+    """The miss reason for some changes, and the dependency that is to blame."""
+    names = list(changed)
+    return next((why, name) for kind, why in _REASONS.items() for name in names if name.startswith(kind))

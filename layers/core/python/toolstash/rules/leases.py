@@ -1,0 +1,50 @@
+"""Who runs when several callers miss together. docs/architecture.md has the protocol whole."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from toolstash.rules.freshness import Demand
+
+
+class Lease(NamedTuple):
+    owner: str
+    turn: int
+    done: int
+    # A digest of the basis on which the owner runs.
+    basis: str
+    since: float
+    until: float
+
+
+class Move(Enum):
+    CLAIM = auto()
+    WAIT = auto()
+    READ_AGAIN = auto()
+    RUN_UNSTORED = auto()
+
+
+@dataclass
+class Seeker:
+    """What a caller remembers between its looks at an entry."""
+
+    demand: Demand
+    give_up_at: float
+    first_turn_awaited: int | None = None
+    last_owner: str | None = None
+
+    def next_move(self, lease: Lease | None, basis: str, now: float) -> Move:
+        last_owner, self.last_owner = self.last_owner, lease.owner if lease else None
+        if now >= self.give_up_at:
+            return Move.RUN_UNSTORED
+        if lease is None:
+            return Move.CLAIM
+        if lease.basis != basis:
+            # A batch is no snapshot: the entry may be newer than the stamps that came with it.
+            return Move.CLAIM if lease.owner == last_owner else Move.READ_AGAIN
+        is_live = lease.done < lease.turn and lease.until > now
+        if not is_live or self.demand.refresh or not self.demand.accepts_age(now - lease.since):
+            return Move.CLAIM
+        self.first_turn_awaited = self.first_turn_awaited or lease.turn
+        # The run that we waited for stored nothing. Queueing behind the next would make runs serial.
+        return Move.RUN_UNSTORED if lease.done >= self.first_turn_awaited else Move.WAIT

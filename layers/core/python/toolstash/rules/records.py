@@ -1,0 +1,50 @@
+"""Which stamps a read depends on, and which a write moves. A write reaches a read where they meet."""
+
+from collections.abc import Iterable
+from itertools import product
+from math import prod
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import as_text, digest
+from toolstash.definitions.templates import ABSENT, Expander
+from toolstash.rules.basis import STAMP
+
+ANY_WRITE = f"{STAMP}any"
+UNDECLARED_WRITE = f"{STAMP}undeclared"
+
+
+def stamps_read(records: list[str] | None) -> list[str]:
+    if records is None:
+        return [ANY_WRITE]
+    return [UNDECLARED_WRITE, *_stamps_of(records)] if records else []
+
+
+def stamps_written(records: list[str] | None) -> list[str]:
+    if records is None or len(set(records)) > limits.RECORDS:
+        return [ANY_WRITE, UNDECLARED_WRITE]
+    return [ANY_WRITE, *_stamps_of(records)] if records else []
+
+
+def name_records(templates: list[str] | None, expander: Expander) -> list[str] | None:
+    """The records of one call; None where it can't name them all, which makes it undeclared."""
+    if templates is None:
+        return None
+    records: set[str] = set()
+    for template in templates:
+        choices = [_choices(expander.part(part)) for part in expander.templates.parse(template)]
+        if not 0 < prod(map(len, choices)) <= limits.RECORDS:
+            return None
+        records.update("".join(pieces) for pieces in product(*choices))
+    return sorted(records) if len(records) <= limits.RECORDS else None
+
+
+def _choices(value: object) -> set[str]:
+    # To many APIs a null or an empty list of IDs means "all", so neither names a record.
+    elements = value if isinstance(value, list) else [value]
+    if any(element is None or element is ABSENT for element in elements):
+        return set()
+    return {as_text(element).casefold() for element in elements}
+
+
+def _stamps_of(records: Iterable[str]) -> list[str]:
+    return sorted({STAMP + digest(record.casefold())[:20] for record in records})

@@ -1,0 +1,46 @@
+"""What operators do to stored results: view them and clear them."""
+
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.scope import Scope
+from toolstash.rules.redaction import Redactor
+from toolstash.rules.times import iso
+from toolstash.services import discretion
+from toolstash.services.access import Session
+from toolstash.services.editing import part_of
+from toolstash.services.facts import Facts
+
+
+def clear_tool(session: Session, name: str) -> None:
+    session.tool(name)
+    session.runtime.store.agents.clear(session.snapshot, name)
+
+
+def clear_cache(session: Session, name: str) -> None:
+    part_of(session.snapshot, "caches", name)
+    if filler := session.snapshot.fillers.get(name):
+        session.runtime.store.agents.clear(session.snapshot, filler)
+
+
+def view_value(session: Session, name: str, scope: Scope) -> JsonObject:
+    snapshot = session.snapshot
+    part_of(snapshot, "caches", name)
+    facts = Facts(session.runtime.store, snapshot, scope, None, session.reading)
+    value, is_credential = facts.current(name), name in snapshot.credentials
+    if value is None:
+        return {
+            "empty": True,
+            "value": None,
+            "stored_at": None,
+            "expires_at": None,
+            "credential": is_credential,
+        }
+    # A token's reply may hold the next refresh token, and secrets are write-only.
+    content = Redactor(discretion.secrets_of(facts)).value(value.content) if is_credential else value.content
+    jwt = snapshot.jwt(snapshot.fillers[name])
+    return {
+        "empty": False,
+        "value": value.content if jwt else content,
+        "stored_at": iso(value.made.began + (jwt.backdate if jwt else 0)),
+        "expires_at": iso(value.made.window_end(snapshot.caches[name].ttl)),
+        "credential": is_credential,
+    }

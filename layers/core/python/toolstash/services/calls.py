@@ -1,0 +1,80 @@
+"""A top-level call: answered on the spot, handed to a worker, or held for approval."""
+
+import time
+from dataclasses import dataclass, field
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.rules.freshness import Demand
+from toolstash.services import deferral, idempotency, pipeline, recording
+from toolstash.services.access import Claims, Session
+from toolstash.services.arguments import accept_arguments
+from toolstash.services.call import Answer, CacheReport, Call, Tree
+from toolstash.services.facts import Facts
+from toolstash.services.history import await_reply
+from toolstash.services.reports import Origin, reply_for
+from toolstash.store.history import new_call_id
+
+
+@dataclass(frozen=True)
+class CallRequest:
+    tool: str
+    arguments: Json = field(default_factory=dict)
+    refresh: bool = False
+    max_age: float | None = None
+    source: str = "live"
+    idempotency_key: str | None = None
+
+
+def place_call(session: Session, claims: Claims, request: CallRequest) -> JsonObject:
+    """The reply to a call. Reads before it changes anything, so it may run under `with_session`."""
+    session.require("call")
+    call = _new_call(session, claims, request)
+    origin = Origin(session.key.id, request.source)
+    if request.idempotency_key is None:
+        return _first_reply(session, call, origin, keep_result=False)
+    return idempotency.once(
+        session, call, request.idempotency_key, lambda: _first_reply(session, call, origin, keep_result=True)
+    )
+
+
+def place_call_and_peek(session: Session, claims: Claims, request: CallRequest) -> tuple[JsonObject, Json]:
+    """The reply and the result, which a test's `expect` may see even where it is hidden."""
+    call = _new_call(session, claims, request)
+    origin = Origin(session.key.id, request.source)
+    answer = pipeline.answer(call, may_run=not deferral.is_deferred(call.id))
+    reply = _reply(session, answer, origin, keep_result=False)
+    return reply, answer.result if reply.get("hidden") else reply["result"]
+
+
+def _new_call(session: Session, claims: Claims, request: CallRequest) -> Call:
+    scope = session.scope(claims)
+    tool = session.tool(request.tool)
+    arguments, refresh = accept_arguments(session.snapshot, request.tool, request.arguments)
+    now = time.time()
+    call_id = new_call_id(now, deferred=tool.approval or tool.seconds_allowed > limits.WAIT_SECONDS)
+    tree = Tree(session.runtime, call_id, session.deadline, pipeline.answer_nested)
+    facts = Facts(session.runtime.store, session.snapshot, scope, claims.conversation, session.reading)
+    demand = Demand(request.refresh or refresh, request.max_age)
+    return Call(tree, call_id, request.tool, arguments, facts, tree.deadline, demand, started=now)
+
+
+def _first_reply(session: Session, call: Call, origin: Origin, keep_result: bool) -> JsonObject:
+    deferred = deferral.is_deferred(call.id)
+    if keep_result and not deferred:
+        # Repeats wait on this record, and its absence tells them that nothing ran.
+        report = CacheReport("miss", "cold") if call.ttl else CacheReport("bypass", "reuse_off")
+        deferral.open_record(Answer(call, report, "running"), origin, "running", call.deadline + 5)
+    return _reply(session, pipeline.answer(call, may_run=not deferred), origin, keep_result)
+
+
+def _reply(session: Session, answer: Answer, origin: Origin, keep_result: bool) -> JsonObject:
+    call = answer.call
+    if answer.status != "running":
+        recording.record(answer, origin, keep_result)
+        return reply_for(answer)
+    if call.tool.approval:
+        deferral.ask_approval(answer, origin)
+        return reply_for(answer)
+    deferral.hand_over(answer, origin)
+    return await_reply(session, call.id, limits.WAIT_SECONDS) or reply_for(answer)

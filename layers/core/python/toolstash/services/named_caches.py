@@ -1,0 +1,92 @@
+"""Keeping a named cache's current value in step with its filler's latest call."""
+
+from toolstash.rules.basis import STAMP, VALUE, without
+from toolstash.services.call import Answer, Call
+from toolstash.services.facts import Value
+from toolstash.services.telemetry import report_store_trouble
+from toolstash.store.errors import StoreUnavailable
+from toolstash.store.items import Address
+from toolstash.store.values import CurrentValue, empty_value, filled_value, order_after, value_address
+
+
+def addresses(call: Call) -> list[Address]:
+    """What `before_run` and `after_call` need of the opening read."""
+    return _slots(call) if _is_substituted(call) else []
+
+
+def before_run(call: Call, entry: Address | None) -> None:
+    """Empty a value that is for another input. Were the new one then lost, tools would go on using the old."""
+    for address in addresses(call)[:1]:
+        seen = call.facts.reading.get(address, CurrentValue)
+        if _is_for_other_input(seen, entry):
+            call.store.values.set(empty_value(address, order_after(call.started, seen) - 1))
+
+
+def after_call(answer: Answer, entry: Address | None) -> None:
+    call = answer.call
+    cache = call.snapshot.cache_filled_by(call.name)
+    if cache is None:
+        return
+    is_credential = cache in call.snapshot.credentials
+    # Writes don't empty a value. A credential also ends when a value that it was made from changes.
+    basis = (
+        without(answer.basis, STAMP) | call.substituted
+        if is_credential
+        else without(answer.basis, STAMP, VALUE)
+    )
+    usable = not answer.flaw
+    value = call.filled[cache] = Value(answer.result, answer.made, basis) if answer.made and usable else None
+    for address in _slots(call):
+        seen = call.facts.reading.get(address, CurrentValue) if _is_substituted(call) else None
+        try:
+            _publish(answer, _item(answer, value, address, seen, entry))
+        except StoreUnavailable as error:
+            # A hit has had no `before_run`. Nothing ran, so it can still be refused.
+            if (
+                answer.is_hit
+                and address == call.facts.value_address(cache)
+                and _is_for_other_input(seen, entry)
+            ):
+                raise
+            report_store_trouble(error, "storing a cache's value")
+
+
+def _item(
+    answer: Answer, value: Value | None, address: Address, seen: CurrentValue | None, entry: Address | None
+) -> CurrentValue:
+    call = answer.call
+    order = order_after(call.started, seen)
+    if value is None:
+        return empty_value(address, order)
+    if call.snapshot.makes_credential(call.name):
+        payload = call.store.payloads.dump(value.content, seal_to=address)
+    else:
+        payload = answer.payload = answer.payload or call.store.payloads.dump(value.content)
+    return filled_value(address, order, entry.pk if entry else call.id, payload, value.made, value.basis)
+
+
+def _publish(answer: Answer, item: CurrentValue) -> None:
+    """A value that tools use is written at once and in order. One that is only viewed can wait."""
+    if _is_substituted(answer.call):
+        answer.call.store.values.set(item)
+    else:
+        answer.call.tree.closing_writes[item.address] = item
+
+
+def _slots(call: Call) -> list[Address]:
+    """The caller's own slot first; in a conversation, the scope's too."""
+    cache, facts = call.snapshot.cache_filled_by(call.name), call.facts
+    if cache is None:
+        return []
+    return list(
+        dict.fromkeys([facts.value_address(cache), value_address(call.snapshot, cache, facts.scope, None)])
+    )
+
+
+def _is_substituted(call: Call) -> bool:
+    cache = call.snapshot.cache_filled_by(call.name)
+    return cache is not None and cache in call.snapshot.substituted_caches
+
+
+def _is_for_other_input(seen: CurrentValue | None, entry: Address | None) -> bool:
+    return bool(seen and seen.value and (entry is None or seen.input != entry.pk))

@@ -1,0 +1,114 @@
+"""Running a tool: with its secrets and credentials, under its marks, and once more after a 401."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+from toolstash import runners
+from toolstash.definitions.jsontext import Json, as_text
+from toolstash.definitions.templates import Expander, Reference
+from toolstash.rules.outcome import CallFailed, Failure, Outcome
+from toolstash.rules.redaction import Redactor, sensitive_parts
+from toolstash.runners.job import Job
+from toolstash.services import discretion, saves, telemetry
+from toolstash.services.call import Call
+from toolstash.services.inputs import Inputs, Resolved
+from toolstash.services.nesting import call_nested
+from toolstash.services.writes import run_marked
+
+
+@dataclass(frozen=True)
+class Run:
+    outcome: Outcome
+    redactor: Redactor
+    began: float
+    # False where it failed before the tool was started.
+    started: bool
+
+
+def run(call: Call, inputs: Inputs) -> Run:
+    began = time.time()
+    attempts = _Attempts(call, inputs)
+    try:
+        with saves.one_at_a_time(call):
+            outcome = attempts.make()
+            if _deserves_new_credentials(call, outcome) and inputs.references.reject_credentials():
+                outcome = attempts.make()
+            rotated = saves.rotated_values(call, outcome.result)
+            attempts.sensitive.extend(rotated.values())
+            saves.save(call, rotated)
+    except CallFailed as failed:
+        outcome = Outcome(error=failed.failure)
+    if call.fatal:
+        outcome = replace(outcome, result=None, error=call.fatal)
+    return Run(outcome, Redactor(attempts.sensitive), began, attempts.started)
+
+
+def _deserves_new_credentials(call: Call, outcome: Outcome) -> bool:
+    """Only a single request is safe to send again, and not one that spends a rotating token."""
+    refused = outcome.error is not None and outcome.error.status == 401
+    return refused and call.tool.kind == "http" and not call.tool.saves
+
+
+class _Attempts:
+    def __init__(self, call: Call, inputs: Inputs) -> None:
+        self._call, self._inputs = call, inputs
+        self.sensitive = discretion.known_sensitive(call.facts)
+        self.started = False
+
+    def make(self) -> Outcome:
+        call, inputs = self._call, self._inputs
+        values = inputs.resolved | self._confidential_values()
+        arguments = inputs.arguments(call, values)
+        stop = min(time.time() + call.tool.seconds_allowed, call.deadline)
+        if stop <= time.time():
+            raise CallFailed("timeout", f"No time was left to run `{call.name}`.")
+        job = Job(
+            tool=call.tool,
+            arguments=arguments,
+            scope=call.facts.scope,
+            call_id=call.id,
+            expander=Expander(call.snapshot.templates(call.name), arguments, values),
+            stop=stop,
+            allowed_networks=call.tree.runtime.allowed_networks,
+            nested_tools={name: call.snapshot.tools[name] for name in call.tool.nested_tools},
+            call_tool=partial(call_nested, call, stop),
+        )
+        return run_marked(call, inputs.stamps_written, stop, partial(self._start, job))
+
+    def _start(self, job: Job) -> Outcome:
+        self.started = True
+        try:
+            return runners.run(job)
+        except CallFailed:
+            raise
+        except Exception as error:
+            telemetry.report_fault(error)
+            return Outcome(
+                error=Failure("internal_error", "toolstash failed while running the tool."), unsettled=True
+            )
+
+    def _confidential_values(self) -> Resolved:
+        call, inputs = self._call, self._inputs
+        wanted = [*call.snapshot.uses(call.name).references, *inputs.standing_for.values()]
+        # Secrets first: one that is missing should spare a credential's filler its run.
+        values = inputs.references.resolve(each for each in wanted if each.kind == "secret")
+        values |= inputs.references.resolve(filter(inputs.references.is_credential, wanted))
+        self.sensitive.extend(
+            text for reference, value in values.items() for text in self._to_redact(reference, value)
+        )
+        for cache, credential in inputs.references.values.items():
+            if cache in call.snapshot.credentials:
+                self.sensitive.extend(sensitive_parts(credential.content))
+        return values
+
+    def _to_redact(self, reference: Reference, value: Json) -> list[str]:
+        if reference.kind == "secret":
+            return [value] if self._call.snapshot.secrets[reference.name].redact else []
+        # What authorizes a request is a token, whatever its member is called.
+        templates = self._call.snapshot.parsed_templates(self._call.name)
+        authorizes = any(
+            reference in parts and str(place[-1]).lower() in ("authorization", "password", "api_key")
+            for place, parts in templates
+        )
+        return [as_text(value)] if authorizes else []

@@ -1,0 +1,26 @@
+"""What one Lambda instance keeps between events."""
+
+import os
+from collections.abc import Mapping
+from functools import cache
+from ipaddress import ip_network
+
+from toolstash.definitions import limits
+from toolstash.store.store import Store
+
+
+class Runtime:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.store = Store(
+            environment["TOOLSTASH_TABLE"], environment["TOOLSTASH_BUCKET"], environment["TOOLSTASH_KMS_KEY"]
+        )
+        self.worker = environment.get("TOOLSTASH_WORKER", "")
+        self.console_folder = environment.get("TOOLSTASH_CONSOLE_DIR", "")
+        self.history_seconds = int(environment.get("TOOLSTASH_HISTORY_DAYS", 30)) * limits.DAY
+        networks = environment.get("TOOLSTASH_ALLOWED_NETWORKS", "").split(",")
+        self.allowed_networks = [ip_network(network.strip()) for network in networks if network.strip()]
+
+
+@cache
+def current_runtime() -> Runtime:
+    return Runtime(os.environ)

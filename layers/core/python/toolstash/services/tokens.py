@@ -1,0 +1,80 @@
+"""Issuing JWTs, for the rotator and for a call that finds none."""
+
+import secrets
+import time
+from collections.abc import Mapping
+
+from toolstash.definitions.jsontext import Json
+from toolstash.definitions.templates import Expander, Reference
+from toolstash.rules.basis import VALUE
+from toolstash.rules.freshness import Made
+from toolstash.rules.lifetimes import jwt_end
+from toolstash.rules.outcome import CallFailed
+from toolstash.rules.signing import BadKey, sign
+from toolstash.services.facts import Facts, Value
+from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.values import filled_value, order_after
+
+
+def fixed_value(facts: Facts, reference: Reference) -> Json:
+    """The value of a variable, a part of the scope or a secret."""
+    if reference.kind == "var":
+        return facts.snapshot.environments[facts.scope.environment][reference.name]
+    if reference.kind == "scope":
+        return getattr(facts.scope, reference.name)
+    secret = facts.stored_secret(reference.name)
+    if secret is None:
+        per = facts.snapshot.secrets[reference.name].per
+        raise CallFailed("secret_missing", f"The secret `{reference.name}` is not set for this {per}.")
+    return facts.store.secrets.reveal(secret)
+
+
+def current_token(facts: Facts, producer: str) -> Value | None:
+    """The stored token, if it can be read and was issued for the ttl that its cache has now."""
+    cache = _cache(facts, producer)
+    with tolerating_store_trouble("reading a token"):
+        token = facts.current(cache)
+        if token and token.made.ends == jwt_end(token.made.began, facts.snapshot.caches[cache].ttl):
+            return token
+    return None
+
+
+def issue(facts: Facts, producer: str, references: Mapping[Reference, Json]) -> Value:
+    snapshot = facts.snapshot
+    jwt = snapshot.jwt(producer)
+    assert jwt is not None
+    plain_caches = [VALUE + cache for cache in snapshot.uses(producer).caches - snapshot.credentials]
+    basis = facts.observe([*snapshot.standing_dependencies(producer), *plain_caches])
+    key = fixed_value(facts, Reference("secret", jwt.key))
+    expander = Expander(snapshot.templates(producer), {}, references)
+    ttl, issued_at, token_id = (
+        snapshot.caches[jwt.cache].ttl,
+        int(time.time()) - jwt.backdate,
+        secrets.token_hex(16),
+    )
+    claims = {**expander.value(jwt.claims), "iat": issued_at, "exp": issued_at + ttl, "jti": token_id}
+    try:
+        token = sign(jwt, key, claims, expander.value(jwt.headers))
+    except BadKey as error:
+        raise CallFailed("bad_key", f"The secret `{jwt.key}` can't sign {jwt.algorithm}: {error}") from None
+    return Value(token, Made(token_id, issued_at, jwt_end(issued_at, ttl)), basis)
+
+
+def keep(facts: Facts, producer: str, token: Value) -> None:
+    cache = _cache(facts, producer)
+    address = facts.value_address(cache)
+    order = order_after(time.time(), facts.stored_value(cache))
+    payload = facts.store.payloads.dump(token.content, seal_to=address)
+    facts.store.values.set(filled_value(address, order, producer, payload, token.made, token.basis))
+
+
+def issue_for_call(facts: Facts, producer: str, references: Mapping[Reference, Json]) -> Value:
+    token = issue(facts, producer, references)
+    with tolerating_store_trouble("storing a token"):
+        keep(facts, producer, token)
+    # A slow store may have used up a short life.
+    return token if time.time() < token.made.ends else issue(facts, producer, references)
+
+
+def _cache(facts: Facts, producer: str) -> str:
+    return str(facts.snapshot.cache_filled_by(producer))

@@ -1,0 +1,84 @@
+"""Turning a run into an answer, and storing it where it may be stored."""
+
+import time
+from dataclasses import replace
+
+from toolstash.rules.basis import STAMP, without
+from toolstash.rules.freshness import Made
+from toolstash.rules.lifetimes import credential_end
+from toolstash.rules.storability import judge
+from toolstash.services import telemetry
+from toolstash.services.call import Answer, Call
+from toolstash.services.lookup import Turn
+from toolstash.services.running import Run
+from toolstash.store.errors import StoreUnavailable
+from toolstash.store.items import Address
+
+_LOG_CHARACTERS = 2_000
+
+
+def judge_run(call: Call, turn: Turn, run: Run) -> Answer:
+    is_credential = call.snapshot.makes_credential(call.name)
+    wrote = (call.tool.is_write and run.started) or any(nested.wrote for nested in call.nested)
+    verdict = judge(call.tool, run.outcome, run.redactor, wrote, is_credential)
+    cost = (
+        (call.tool.cost if run.started else 0) + run.outcome.cost + sum(child.cost for child in call.children)
+    )
+    began = min([run.began, *(nested.made.began for nested in call.nested if nested.made)])
+    ttl = call.snapshot.ttl(call.name) or 0
+    ends = credential_end([run.outcome.result, verdict.result], began, ttl) if is_credential else began + ttl
+    inherited = without(call.inherited, STAMP) if is_credential else call.inherited
+    answer = Answer(
+        call,
+        replace(turn.cache, age=None if verdict.error else round(max(time.time() - began, 0), 3)),
+        status="failed" if verdict.error else "succeeded",
+        result=verdict.result,
+        error=verdict.error,
+        truncated=verdict.truncated,
+        flaw=verdict.flaw or next((nested.flaw for nested in call.nested if nested.flaw), None),
+        made=Made(call.id, began, ends, call.elapsed_ms, round(cost, 9)),
+        # The run's own reading came first, and the earlier state is the safe one.
+        basis=inherited | turn.basis,
+        doubt=None if is_credential else _doubt(call, turn),
+        wrote=wrote,
+        logs=[run.redactor.text(line)[:_LOG_CHARACTERS] for line in run.outcome.logs],
+        cost=round(cost, 9),
+    )
+    if answer.error and call.snapshot.is_hidden(call.name) and (answer.error.status or 0) < 400:
+        # The body of a reply that HTTP calls good is the output itself.
+        answer.error = replace(answer.error, body=None)
+    return answer
+
+
+def store_result(answer: Answer, address: Address, turn: Turn) -> None:
+    """End the turn whatever the result, so that nobody waits for it any longer."""
+    report, store = answer.cache, answer.call.store
+    not_leader = None if turn.number else report.not_stored or "superseded"
+    report.not_stored = answer.flaw or answer.doubt or not_leader
+    if turn.number is None:
+        return
+    try:
+        if not report.not_stored:
+            is_credential = answer.call.snapshot.makes_credential(answer.call.name)
+            answer.payload = store.payloads.dump(answer.result, seal_to=address if is_credential else None)
+    except StoreUnavailable as error:
+        _could_not_store(answer, error)
+    result = (answer.payload, answer.made, answer.basis) if answer.payload and answer.made else None
+    try:
+        report.stored = store.entries.finish(address, turn.number, result) and result is not None
+    except StoreUnavailable as error:
+        _could_not_store(answer, error)
+    if not report.stored:
+        report.not_stored = report.not_stored or "superseded"
+
+
+def _could_not_store(answer: Answer, error: StoreUnavailable) -> None:
+    telemetry.report_store_trouble(error, "storing a result")
+    answer.cache.not_stored = answer.cache.not_stored or "store_unavailable"
+
+
+def _doubt(call: Call, turn: Turn) -> str | None:
+    if turn.write_in_flight:
+        return "write_in_flight"
+    nested_doubt = next((nested.doubt for nested in call.nested if nested.doubt), None)
+    return nested_doubt or ("superseded" if call.conflicted else None)

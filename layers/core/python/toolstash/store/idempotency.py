@@ -1,0 +1,35 @@
+"""Idempotency keys: each points at the first call that was made with it."""
+
+import time
+
+from pynamodb.attributes import UnicodeAttribute
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import digest
+from toolstash.definitions.scope import Scope
+from toolstash.store import layout
+from toolstash.store.items import Address, Item
+from toolstash.store.table import Table
+
+
+class FirstCall(Item, discriminator="once/1"):
+    call_id = UnicodeAttribute()
+    # A digest of the tool and its arguments.
+    request = UnicodeAttribute()
+
+
+def idempotency_address(agent_uid: str, scope: Scope, key: str) -> Address:
+    return Address(layout.IDEMPOTENCY + digest(agent_uid, scope, key))
+
+
+class Idempotency:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def claim(self, address: Address, seen: FirstCall | None, call_id: str, request: str) -> bool:
+        first = FirstCall(*address, call_id=call_id, request=request, ttl=int(time.time()) + limits.DAY + 1)
+        holders = [call_id, seen.call_id] if seen else [call_id]
+        return self._table.put(first, FirstCall.pk.does_not_exist() | FirstCall.call_id.is_in(*holders))
+
+    def release(self, address: Address, call_id: str) -> None:
+        self._table.delete(address, FirstCall.call_id == call_id)

@@ -1,0 +1,84 @@
+"""API keys. A key is `ts_OWNER_ID_SECRET`, so it says where its item is; the item holds only a hash."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from collections import OrderedDict
+
+from pynamodb.attributes import UnicodeAttribute
+
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.store import layout
+from toolstash.store.items import Address, Item, PackedAttribute
+from toolstash.store.reading import Reading
+from toolstash.store.table import Table
+
+# The owner of admin keys. An agent key's owner is its agent's uid.
+ADMIN = "admin"
+_TOKEN = re.compile(r"ts_(admin|[0-9a-f]{16})_([0-9a-f]{12})_[0-9a-f]{48}")
+_MOST_REMEMBERED = 20_000
+
+
+class Key(Item, discriminator="key/1"):
+    hash = UnicodeAttribute()
+    # What the key may do. It never changes.
+    grant = PackedAttribute()
+
+    @property
+    def id(self) -> str:
+        return self.sk
+
+    @property
+    def owner(self) -> str:
+        return self.pk.removeprefix(layout.KEYS)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.owner == ADMIN
+
+
+class Keys:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._remembered: OrderedDict[str, Key] = OrderedDict()
+
+    @staticmethod
+    def address_of(token: str) -> Address | None:
+        match = _TOKEN.fullmatch(token)
+        return Address(layout.KEYS + match[1], match[2]) if match else None
+
+    def remembered(self, token: str) -> Key | None:
+        """A key that was good when last seen: enough to plan a read, never to answer."""
+        return self._remembered.get(_hash(token))
+
+    def verify(self, token: str, reading: Reading) -> Key | None:
+        address = self.address_of(token)
+        key = reading.get(address, Key) if address else None
+        if key is None or not hmac.compare_digest(key.hash, _hash(token)):
+            self._remembered.pop(_hash(token), None)
+            return None
+        self._remembered[key.hash] = key
+        if len(self._remembered) > _MOST_REMEMBERED:
+            self._remembered.popitem(last=False)
+        return key
+
+    def create(self, owner: str, grant: JsonObject) -> tuple[Key, str]:
+        key_id = secrets.token_hex(6)
+        token = f"ts_{owner}_{key_id}_{secrets.token_hex(24)}"
+        key = Key(layout.KEYS + owner, key_id, hash=_hash(token), grant=grant)
+        self._table.put(key)
+        return key, token
+
+    def of(self, owner: str) -> list[Key]:
+        return list(self._table.query(layout.KEYS + owner, Key))
+
+    def find(self, owner: str, key_id: str) -> Key | None:
+        return self._table.get(Address(layout.KEYS + owner, key_id), Key)
+
+    def revoke(self, keys: list[Key]) -> None:
+        self._table.write_many(deletes=[key.address for key in keys])
+
+
+def _hash(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

@@ -1,0 +1,34 @@
+"""Locks that lapse, so that a dead holder blocks nobody for long."""
+
+import time
+
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import digest
+from toolstash.store import layout
+from toolstash.store.items import Address, Item
+from toolstash.store.table import Table
+
+
+class Lock(Item, discriminator="lock/1"):
+    owner = UnicodeAttribute()
+    until = NumberAttribute()
+
+
+class Locks:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def acquire(self, guarded: Address, owner: str, until: float) -> bool:
+        lock = Lock(*_address(guarded), owner=owner, until=until, ttl=int(until) + limits.HOUR)
+        return self._table.put(
+            lock, Lock.pk.does_not_exist() | (Lock.until < time.time()) | (Lock.owner == owner)
+        )
+
+    def release(self, guarded: Address, owner: str) -> None:
+        self._table.delete(_address(guarded), Lock.owner == owner)
+
+
+def _address(guarded: Address) -> Address:
+    return Address(layout.LOCKS + digest(guarded))

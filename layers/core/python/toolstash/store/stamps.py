@@ -1,0 +1,72 @@
+"""Stamps: a counter that every write moves, and a mark for each write still in flight."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute, UnicodeSetAttribute
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import digest
+from toolstash.definitions.scope import Scope
+from toolstash.store import layout
+from toolstash.store.items import Address, Item
+from toolstash.store.table import Table
+
+T = TypeVar("T")
+# Longer than any result lasts, so that none outlives the stamp that would make it miss.
+_STAMP_SECONDS = limits.TTL_SECONDS + limits.DAY
+
+
+class Stamp(Item, discriminator="stamp/1"):
+    n = NumberAttribute()
+    # The tool that wrote last.
+    by = UnicodeAttribute()
+    marks = UnicodeSetAttribute(default=set)
+
+    def expired_marks(self, now: float) -> set[str]:
+        return {mark for mark in self.marks if float(mark.partition("#")[0]) <= now}
+
+    def is_marked(self, now: float) -> bool:
+        return self.marks != self.expired_marks(now)
+
+
+def stamp_address(agent_uid: str, scope: Scope, name: str) -> Address:
+    return Address(layout.STAMPS + digest(agent_uid, scope.at("account"), name)[:40])
+
+
+def new_mark(until: float) -> str:
+    return f"{until:.1f}#{secrets.token_hex(6)}"
+
+
+class Stamps:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def bump(self, addresses: Iterable[Address], by: str, mark: str | None = None) -> set[str]:
+        """Returns the expired marks that it saw."""
+        now = time.time()
+        actions = [
+            # A random start keeps a stamp that was swept and made again from repeating a count.
+            Stamp.n.set((Stamp.n | secrets.randbits(60)) + 1),
+            Stamp.by.set(by),
+            Stamp.ttl.set(int(now) + _STAMP_SECONDS),
+            *([Stamp.marks.add({mark})] if mark else []),
+        ]
+        stamps = _side_by_side(lambda address: self._table.update_and_get(address, Stamp, actions), addresses)
+        return {expired for stamp in stamps for expired in stamp.expired_marks(now)}
+
+    def unmark(self, addresses: Iterable[Address], marks: set[str]) -> None:
+        removal = [Stamp.marks.delete(marks)]
+        _side_by_side(
+            lambda address: self._table.update(address, Stamp, removal, Stamp.n.exists()), addresses
+        )
+
+
+def _side_by_side(work: Callable[[Address], T], addresses: Iterable[Address]) -> list[T]:
+    """Every request is sent and has ended, even where one raises."""
+    with ThreadPoolExecutor(max_workers=limits.RECORDS + 1) as pool:
+        futures = [pool.submit(work, address) for address in addresses]
+    return [future.result() for future in futures]

@@ -1,0 +1,39 @@
+"""The store's parts, wired together."""
+
+from toolstash.store.agents import Agents
+from toolstash.store.clients import Clients
+from toolstash.store.conversations import Conversations
+from toolstash.store.entries import Entries
+from toolstash.store.history import History
+from toolstash.store.idempotency import Idempotency
+from toolstash.store.keys import Keys
+from toolstash.store.locks import Locks
+from toolstash.store.payloads import Payloads
+from toolstash.store.reading import Reading
+from toolstash.store.rollups import Rollups
+from toolstash.store.secrets import Secrets
+from toolstash.store.stamps import Stamps
+from toolstash.store.table import Table
+from toolstash.store.values import Values
+from toolstash.store.vault import Vault
+
+
+class Store:
+    def __init__(self, table: str, bucket: str, kms_key: str) -> None:
+        self.table = Table(table)
+        self.clients = Clients(self.table.connection.session)
+        self.payloads = Payloads(self.clients, bucket, Vault(self.clients, kms_key))
+        self.agents = Agents(self.table, self.payloads)
+        self.secrets = Secrets(self.table, self.payloads)
+        self.keys = Keys(self.table)
+        self.entries = Entries(self.table)
+        self.stamps = Stamps(self.table)
+        self.values = Values(self.table)
+        self.locks = Locks(self.table)
+        self.history = History(self.table)
+        self.idempotency = Idempotency(self.table)
+        self.conversations = Conversations(self.table)
+        self.rollups = Rollups(self.table)
+
+    def new_reading(self) -> Reading:
+        return Reading(self.table)

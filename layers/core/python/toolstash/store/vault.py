@@ -1,0 +1,59 @@
+"""Envelope encryption under the stack's KMS key."""
+
+import os
+from functools import lru_cache
+
+from toolstash.store.clients import Clients
+from toolstash.store.errors import StoreUnavailable, reaching
+from toolstash.store.items import Address
+
+_NONCE_BYTES = 12
+
+
+class Vault:
+    """Sealed data is: the wrapped key's length (2 bytes), that key, a nonce, and AES-GCM ciphertext.
+
+    It is bound to the address of its item, which stands for its agent and scope: a copy won't open.
+    """
+
+    def __init__(self, clients: Clients, kms_key: str) -> None:
+        self._clients = clients
+        self._kms_key = kms_key
+        # Keeping keys can't serve an old value: each value has its own, and comes from the table.
+        self._data_key = lru_cache(maxsize=2048)(self._unwrap)
+
+    def seal(self, data: bytes, address: Address) -> bytes:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        with reaching("KMS"):
+            key = self._clients["kms"].generate_data_key(
+                KeyId=self._kms_key, KeySpec="AES_256", EncryptionContext=address._asdict()
+            )
+        wrapped: bytes = key["CiphertextBlob"]
+        nonce = os.urandom(_NONCE_BYTES)
+        ciphertext = AESGCM(key["Plaintext"]).encrypt(nonce, data, _binding(address))
+        return len(wrapped).to_bytes(2) + wrapped + nonce + ciphertext
+
+    def open(self, sealed: bytes, address: Address) -> bytes:
+        from cryptography.exceptions import InvalidTag
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        nonce_at = 2 + int.from_bytes(sealed[:2])
+        nonce, ciphertext = sealed[nonce_at : nonce_at + _NONCE_BYTES], sealed[nonce_at + _NONCE_BYTES :]
+        try:
+            return AESGCM(self._data_key(sealed[2:nonce_at], address)).decrypt(
+                nonce, ciphertext, _binding(address)
+            )
+        except InvalidTag:
+            raise StoreUnavailable("a sealed value is damaged") from None
+
+    def _unwrap(self, wrapped: bytes, address: Address) -> bytes:
+        with reaching("KMS"):
+            reply = self._clients["kms"].decrypt(
+                KeyId=self._kms_key, CiphertextBlob=wrapped, EncryptionContext=address._asdict()
+            )
+        return bytes(reply["Plaintext"])
+
+
+def _binding(address: Address) -> bytes:
+    return "\n".join(address).encode()
