@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,9 @@ class Terminal:
         try:
             main(shlex.split(command))
         except SystemExit as end:
-            ran = Ran(end.code or 0, *self._capsys.readouterr())
+            out, err = self._capsys.readouterr()
+            # A local gateway writes its log to the same stderr, as lines of JSON.
+            ran = Ran(end.code or 0, out, re.sub(r'(?m)^\{".*\n', "", err))
         assert ran.code == code, ran
         assert "error: Unexpected" not in ran.err
         return ran
