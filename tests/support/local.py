@@ -22,7 +22,7 @@ def eventually(condition, seconds=30):
 
 @contextmanager
 def serving(folder, *arguments, **variables):
-    """Runs a command until the block ends. With --json it waits for the ready line, and has `url` and `key`."""
+    """Runs a command until the block ends. With --json it waits until ready, and has `url` and `key`."""
     stdout, stderr = folder / "stdout.txt", folder / "stderr.txt"
     with stdout.open("w") as out, stderr.open("w") as err:
         command = [*TOOLSTASH, *map(str, arguments), "--port", "0"]

@@ -31,7 +31,10 @@ def demo(
 ) -> None:
     """Show the cache at work on a sample shop, all on this machine.
 
-    Example: toolstash demo --serve
+    \b
+    Examples:
+      toolstash demo
+      toolstash demo --serve
     """
     if serve:
         with suppress(KeyboardInterrupt):

@@ -39,7 +39,10 @@ def dev(
 
     A secret named api_key gets its value from TOOLSTASH_SECRET_API_KEY.
 
-    Example: toolstash dev agent.yaml
+    \b
+    Examples:
+      toolstash dev agent.yaml
+      toolstash dev agent.yaml --port 0 --json
     """
     from toolstash.cli import serving
     from toolstash.client import AdminClient

@@ -14,6 +14,7 @@ from toolstash.local.errors import LocalError
 from toolstash.local.server import LocalServer
 
 _COLOURS = {"hit": "green", "miss": "yellow", "bypass": "dim"}
+_IN_EVERY_RECORD = ("level", "location", "message", "service", "timestamp")
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def summarise_log(line: str) -> None:
         case {"message": "call"} as call:
             output.say(*_call_line(call))
         case {"level": "WARNING" | "ERROR" | "CRITICAL"} as record:
-            output.warn("\n".join(str(record[part]) for part in ("message", "exception") if record.get(part)))
+            output.warn(_trouble_text(record))
         case None:
             output.note(line)
 
@@ -67,6 +68,11 @@ def _parse(line: str) -> Any:
         return None
 
 
+def _trouble_text(record: dict[str, Any]) -> str:
+    details = (f"{name}={value}" for name, value in record.items() if name not in _IN_EVERY_RECORD)
+    return " ".join([str(record.get("message")), *details])
+
+
 def _call_line(call: dict[str, Any]) -> list[str | Styled]:
     cache, status = str(call.get("cache")), str(call.get("status"))
     why = f" ({call['reason']})" if cache == "miss" and call.get("reason") else ""
@@ -75,5 +81,8 @@ def _call_line(call: dict[str, Any]) -> list[str | Styled]:
         f"{call.get('tool')!s:<20} ",
         Styled(f"{cache + why:<19}", _COLOURS.get(cache, "")),
         f"{round(call.get('duration_ms') or 0):>6} ms",
-        Styled("" if status == "succeeded" else f"  {status}", "red" if status == "failed" else "cyan"),
+        Styled(
+            "" if status == "succeeded" else f"  {call.get('error') or status}",
+            "red" if status == "failed" else "cyan",
+        ),
     ]

@@ -18,9 +18,20 @@ from multiprocessing.connection import Connection
 
 import botocore.loaders
 import botocore.session
+from pydantic import BaseModel
 
+from toolstash.api import forms
+from toolstash.definitions.models import AgentDefinition
 from toolstash.local.functions import TIMEOUTS, handler_path
 from toolstash.local.runtime import Handler, serve_events
+
+_IMPORTED_ON_FIRST_USE = (
+    "cryptography.hazmat.primitives.ciphers.aead",
+    "encodings.idna",
+    "jwt",
+    "toolstash.runners.code_tool",
+    "toolstash.runners.http_tool",
+)
 
 
 def main() -> None:
@@ -29,6 +40,7 @@ def main() -> None:
     sys.stdout.reconfigure(line_buffering=True, write_through=False, encoding="utf-8")
     _load_aws_models()
     handlers = {function: _load_handler(function) for function in TIMEOUTS}
+    _do_what_handlers_put_off()
     gc.freeze()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -46,6 +58,15 @@ def _load_aws_models() -> None:
     session = botocore.session.get_session()
     for service in ("dynamodb", "s3", "kms", "lambda"):
         session.create_client(service)
+
+
+def _do_what_handlers_put_off() -> None:
+    """They leave imports and validators to first use, which here would mean once in every worker."""
+    for module in _IMPORTED_ON_FIRST_USE:
+        importlib.import_module(module)
+    for model in (AgentDefinition, *vars(forms).values()):
+        if isinstance(model, type) and issubclass(model, BaseModel) and model is not BaseModel:
+            model.model_rebuild()
 
 
 def _load_handler(function: str) -> Handler:

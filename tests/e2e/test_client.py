@@ -1,0 +1,138 @@
+"""The client against a real local gateway."""
+
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
+
+import httpx
+import pytest
+
+from tests.support.local import eventually
+from tests.support.upstream import HANG_UP, Reply, Upstream
+from toolstash.client import Client, ToolstashError
+from toolstash.testing import local_gateway
+
+BY_ID = {"type": "object", "properties": {"id": {"type": "string"}, "extra": {}}, "required": ["id"]}
+
+
+@pytest.fixture(scope="module")
+def gateway():
+    with local_gateway() as gateway:
+        yield gateway
+
+
+@pytest.fixture
+def client(gateway, upstream):
+    write = {"parameters": BY_ID, "http": {"method": "POST", "url": f"{upstream.url}/write"}}
+    read = {"parameters": BY_ID, "http": {"url": f"{upstream.url}/read"}}
+    tools = {
+        "read": read | {"reuse": {}, "reads": ["order:{id}"]},
+        "write": write | {"writes": ["order:{id}"]},
+        "refund": write | {"approval": True},
+        "script": {"code": {"source": "return tools.write({id: '1'})", "tools": ["write"]}},
+    }
+    gateway.apply({"agent": f"a{uuid4().hex}", "tools": tools})
+    return gateway.client(person="user-1")
+
+
+def chat(name, arguments):
+    return {"id": "t1", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+
+
+def test_scope_freshness_and_invalidation_reach_the_gateway(client):
+    def outcome(caller=client, **options):
+        cache = caller.call("read", {"id": "1"}, **options).cache
+        return cache.reason or cache.status
+
+    assert [outcome(), outcome(), outcome(client.bind(person="user-2"))] == ["cold", "hit", "cold"]
+    assert [outcome(refresh=True), outcome(max_age=0)] == ["refresh", "too_old"]
+    client.invalidate(["order:2"])
+    assert outcome() == "hit"
+    client.invalidate("order:1")
+    assert outcome() == "invalidated"
+
+
+def test_a_later_turn_reads_the_result_from_the_context(client, upstream):
+    upstream.on("/read", {"state": "shipped"})
+    talk = client.bind(conversation="talk-1")
+    talk.call("read", {"id": "1"})
+
+    context = talk.context(1000_000)
+    talk.clear_context()
+
+    assert "shipped" in context.text
+    assert context.budget == 600_000
+    assert [(entry.tool, entry.arguments) for entry in context.entries] == [("read", {"id": "1"})]
+    assert talk.context().entries == []
+
+
+def test_a_model_can_correct_itself_from_the_messages(client, upstream):
+    upstream.on("/write", Reply({"reason": "already shipped"}, 409))
+
+    def told(name, arguments):
+        return client.run_tool_call(chat(name, arguments))["content"]
+
+    assert "read, " in told("reed", {})
+    assert "arguments.id" in told("read", {"id": 1})
+    assert told("read", {"id": "1", "extra": json.loads("[" * 70 + "]" * 70)}).startswith("Error:")
+    assert told("read", {"id": "x" * 2_000_000}).startswith("Error:")
+    assert "already shipped" in told("write", {"id": "1"})
+    assert "Reused" not in told("read", {"id": "1"})
+    assert "Reused" in told("read", {"id": "1"})
+    assert "Reused" not in told("read", {"id": "1", "_refresh": True})
+
+
+def test_a_forgotten_person_raises_instead_of_reaching_the_model(client):
+    with pytest.raises(ToolstashError, match="Toolstash-Person"):
+        client.bind(person=None).run_tool_call(chat("read", {"id": "1"}))
+
+
+@pytest.mark.parametrize(("tool", "arguments"), [("write", {"id": "1"}), ("script", {})])
+def test_a_write_whose_reply_is_lost_happens_once(gateway, client, upstream, tool, arguments):
+    def lose_the_first_reply(request):
+        headers = {name: value for name, value in request.headers.items() if name != "Host"}
+        reply = httpx.request(
+            request.method,
+            gateway.url + request.target,
+            headers=headers,
+            content=request.body,
+            trust_env=False,
+        )
+        return (
+            HANG_UP
+            if len(proxy.seen(request.path)) == 1 and request.body
+            else Reply(reply.content, reply.status_code)
+        )
+
+    with Upstream() as proxy, Client(proxy.url, gateway.admin_key, agent=client.agent) as unlucky:
+        proxy.on("/", lose_the_first_reply)
+        call = unlucky.call(tool, arguments)
+
+    assert sum(request.method == "POST" for request in proxy.requests) == 2
+    assert (call.result, len(upstream.requests)) == ({"run": 1}, 1)
+
+
+@pytest.mark.parametrize(("verdict", "status", "runs"), [("approve", "succeeded", 1), ("deny", "denied", 0)])
+def test_a_call_waits_for_its_approval(gateway, client, upstream, verdict, status, runs):
+    calls = f"/agents/{client.agent}/calls"
+
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(client.call, "refund", {"id": "1"}, wait=60)
+        [asked] = eventually(lambda: gateway.admin.request("GET", calls).json()["items"])
+        gateway.admin.request("POST", f"{calls}/{asked['id']}/{verdict}")
+
+    assert (waiting.result().status, len(upstream.requests)) == (status, runs)
+
+
+def test_the_async_client_runs_calls_side_by_side(gateway, client, upstream):
+    async def converse():
+        async with gateway.async_client(conversation="talk-1") as agent:
+            calls = await asyncio.gather(*(agent.call("read", {"id": "1"}) for _ in range(5)))
+            return calls, await agent.context(), await agent.tools("anthropic")
+
+    calls, context, tools = asyncio.run(converse())
+
+    assert [call.result for call in calls] == [{"run": 1}] * 5
+    assert len(context.entries) == 1
+    assert "input_schema" in tools[0]
