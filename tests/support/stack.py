@@ -121,7 +121,7 @@ class Stack:
         return self.request(method, f"/admin/v1/agents/{self.agent}{path}", json_body, **options)
 
     def gateway(self, method, path, json_body=None, *, key=None, headers=None, body=None, **scope):
-        """A request under /v1/agents/AGENT. `environment`, `account`, `person` and `conversation` go as headers."""
+        """A request under /v1/agents/AGENT. The scope and `conversation` go as headers."""
         headers = {**{f"Toolstash-{name}": value for name, value in scope.items()}, **(headers or {})}
         return self.request(
             method, f"/v1/agents/{self.agent}{path}", json_body, key=key, headers=headers, body=body
@@ -174,7 +174,7 @@ class Stack:
 
     @contextmanager
     def intercepting(self, interceptor):
-        """`interceptor(request, send)` stands in for each AWS request: it may hold, repeat, drop or fail it."""
+        """`interceptor(request, send)` stands in for each AWS request, to hold, repeat or fail it."""
         self._interceptors.append(interceptor)
         try:
             yield

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
@@ -37,7 +38,7 @@ def document(title: str, routes: Iterable[Route]) -> JsonObject:
     }
 
 
-def _operation(route: Route, schema_of: dict[type[BaseModel], JsonObject]) -> JsonObject:
+def _operation(route: Route, schema_of: dict[Any, JsonObject]) -> JsonObject:
     def content(model: type[BaseModel], media_type: str = "application/json") -> JsonObject:
         return {"content": {media_type: {"schema": schema_of[model]}}}
 

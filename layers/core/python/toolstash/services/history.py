@@ -77,7 +77,7 @@ def closed(record: CallRecord, status: str, error: Failure) -> CallRecord:
 def await_reply(
     session: Session, call_id: str, seconds: float, approvals_too: bool = True
 ) -> JsonObject | None:
-    """The call as it stands at its end, or when the request has lasted `seconds`. None if it can't be read."""
+    """The call at its end, or as it stands when the request has lasted `seconds`. None if unreadable."""
     waiting = ("running", "awaiting_approval") if approvals_too else ("running",)
     reply = None
     for _ in until(session.began + seconds):

@@ -14,7 +14,7 @@ from toolstash.services.history import await_reply
 from toolstash.services.patience import until
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.history import record_address, started_at
+from toolstash.store.history import State, record_address, started_at
 from toolstash.store.idempotency import FirstCall, idempotency_address
 from toolstash.store.items import Address
 
@@ -63,9 +63,9 @@ def _run(call: Call, address: Address, first_reply: Callable[[], JsonObject]) ->
 
 def _release(call: Call, address: Address) -> None:
     """Free the key of a request that was refused, so that trying again can work."""
-    unstarted = (
-        ("awaiting_approval" if call.tool.approval else "queued") if is_deferred(call.id) else "running"
-    )
+    unstarted: State = "queued" if is_deferred(call.id) else "running"
+    if call.tool.approval:
+        unstarted = "awaiting_approval"
     with tolerating_store_trouble("releasing an idempotency key"):
         if call.store.history.withdraw(record_address(call.snapshot.uid, call.id), unstarted):
             call.store.idempotency.release(address, call.id)

@@ -15,7 +15,7 @@ def addresses(call: Call) -> list[Address]:
 
 
 def before_run(call: Call, entry: Address | None) -> None:
-    """Empty a value that is for another input. Were the new one then lost, tools would go on using the old."""
+    """Empty a value that is for another input: were the new one lost, tools would go on using it."""
     for address in addresses(call)[:1]:
         seen = call.facts.reading.get(address, CurrentValue)
         if _is_for_other_input(seen, entry):

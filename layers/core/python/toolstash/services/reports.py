@@ -76,7 +76,7 @@ def _described(answer: Answer) -> JsonObject:
 
 
 def _detail(answer: Answer, concealed: bool) -> JsonObject:
-    """A hit points at its run instead. Below a hidden tool all is concealed: it would give the output away."""
+    """A hit points at its run instead. All below a hidden tool is concealed, as it may hold the output."""
     if answer.is_hit:
         return {}
     concealed = concealed or answer.call.snapshot.is_hidden(answer.call.name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from pynamodb.attributes import MapAttribute, UnicodeAttribute
 
@@ -21,7 +22,7 @@ class Head(Item, discriminator="head/1"):
     uid = UnicodeAttribute()
     version = UnicodeAttribute()
     # How often each producer was cleared. Here, it costs a hit no read of its own.
-    clears: "MapAttribute[str, int]" = MapAttribute()
+    clears: "MapAttribute[str, Any]" = MapAttribute()  # type: ignore[no-untyped-call]
 
     def times_cleared(self, producer: str) -> int | None:
         count: int | None = self.clears.attribute_values.get(_clear_slot(producer))

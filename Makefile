@@ -1,0 +1,24 @@
+# Each target sets up all that it needs. A uv on PATH is used; otherwise one is installed in .tools/.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+RUN := $(UV) run --locked
+
+.PHONY: demo test lint setup
+
+demo: $(UV)
+	$(RUN) --no-default-groups toolstash demo
+
+test: $(UV)
+	$(RUN) pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: $(UV)
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+setup: $(UV)
+	$(UV) sync --locked
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
