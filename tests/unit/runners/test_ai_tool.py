@@ -94,11 +94,9 @@ def test_a_bad_server_is_a_failure_and_is_asked_once(model, reply):
     assert len(model.requests) == 1
 
 
-def test_a_401_asks_for_a_renewal_only_before_any_tool_was_called(model):
-    model.script(Reply({}, 401))
-    assert ask(model).error.status == 401
+def test_a_refusal_keeps_the_servers_status(model):
     model.script(calls(("echo", {})), Reply({}, 401))
-    assert ask(model).error.status is None
+    assert ask(model).error.status == 401
 
 
 def test_a_silent_model_times_out(model):

@@ -2,7 +2,6 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from importlib import import_module
 
 from toolstash.definitions.findings import Finding
@@ -31,11 +30,7 @@ def run(job: Job) -> Outcome:
     try:
         return Outcome(loop.result(), cost=loop.cost)
     except CallFailed as failed:
-        failure = failed.failure
-        if failure.status == 401 and loop.has_called_tools:
-            # A 401 gets the whole tool run again with a new credential, which would repeat its writes.
-            failure = replace(failure, status=None)
-        return Outcome(error=failure, cost=loop.cost)
+        return Outcome(error=failed.failure, cost=loop.cost)
 
 
 class _Loop:
@@ -43,7 +38,6 @@ class _Loop:
         self._job = job
         self._ai = ai
         self.cost = 0.0
-        self.has_called_tools = False
 
     def result(self) -> Json:
         chat = self._open_chat()
@@ -80,7 +74,6 @@ class _Loop:
         return turn
 
     def _call_tools(self, calls: list[ToolCall]) -> list[ToolAnswer]:
-        self.has_called_tools = True
         with ThreadPoolExecutor(CALLS_AT_ONCE) as threads:
             return list(threads.map(self._call_tool, calls))
 

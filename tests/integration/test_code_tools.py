@@ -1,0 +1,196 @@
+"""Code tools and nested calls, through the real handlers in the local server."""
+
+import subprocess
+import sys
+import time
+from uuid import uuid4
+
+import pytest
+
+from tests.support.upstream import Gate, Reply
+from toolstash.client import ToolstashError
+from toolstash.testing import local_gateway
+
+BY_ID = {"type": "object", "properties": {"id": {"type": "integer"}}}
+REUSED = {"reuse": {"ttl": 300}}
+
+
+def code(source, *tools, **settings):
+    return {"parameters": BY_ID, "code": {"source": source, "tools": list(tools)}, **settings}
+
+
+@pytest.fixture(scope="module")
+def gateway():
+    with local_gateway() as running:
+        yield running
+
+
+@pytest.fixture
+def name():
+    return f"agent-{uuid4()}"
+
+
+@pytest.fixture
+def define(gateway, name, upstream):
+    def define(**tools):
+        read = {
+            "http": {"url": upstream.url + "/orders/{id}"},
+            "reads": ["order:{id}"],
+            "cost": 0.5,
+            **REUSED,
+        }
+        write = {"http": {"method": "POST", "url": upstream.url + "/cancel/{id}"}, "writes": ["order:{id}"]}
+        shop = {"get_order": {"parameters": BY_ID, **read}, "cancel": {"parameters": BY_ID, **write}}
+        gateway.apply({"agent": name, "tools": shop | tools})
+        return gateway.client()
+
+    return define
+
+
+@pytest.fixture
+def record(gateway, name):
+    return lambda call: gateway.admin.request("GET", f"agents/{name}/calls/{call.id}").json()
+
+
+def test_a_hit_runs_nothing_has_no_children_and_costs_nothing(define, record, upstream):
+    source = "console.log('ran'); return [Math.random(), await tools.get_order(args)]"
+    client = define(parent=code(source, "get_order", cost=0.25, **REUSED))
+    miss, hit = client.call("parent", {"id": 1}), client.call("parent", {"id": 1})
+    assert (miss.cost, record(miss)["logs"], len(record(miss)["children"])) == (0.75, ["ran"], 1)
+    assert (hit.hit, hit.result, hit.cost, record(hit)["children"]) == (True, miss.result, 0, [])
+    assert len(upstream.requests) == 1
+
+
+def test_history_holds_the_tree_of_calls(define, record):
+    client = define(
+        outer=code("await tools.get_order(args); return tools.inner(args)", "get_order", "inner"),
+        inner=code("return tools.get_order(args)", "get_order"),
+    )
+    first, inner = record(client.call("outer", {"id": 1}))["children"]
+    (second,) = inner["children"]
+    assert [(call["tool"], call["cache"]["status"]) for call in (first, inner, second)] == [
+        ("get_order", "miss"),
+        ("inner", "bypass"),
+        ("get_order", "hit"),
+    ]
+
+
+@pytest.mark.parametrize("nested_read_is_a_hit", [False, True])
+def test_a_write_to_a_record_that_a_nested_read_used_makes_the_parent_miss(define, nested_read_is_a_hit):
+    client = define(
+        outer=code("return tools.inner(args)", "inner", **REUSED),
+        inner=code("return tools.get_order(args)", "get_order", **REUSED),
+    )
+    if nested_read_is_a_hit:
+        client.call("inner", {"id": 1})
+    before = client.call("outer", {"id": 1})
+    client.call("cancel", {"id": 2})
+    assert client.call("outer", {"id": 1}).hit
+    client.call("cancel", {"id": 1})
+    after = client.call("outer", {"id": 1})
+    assert (after.cache.reason, after.cache.invalidated_by) == ("invalidated", "cancel")
+    assert after.result != before.result
+
+
+@pytest.mark.parametrize("source", ["return tools.cancel(args)", "tools.cancel(args); return 1"])
+def test_a_run_that_wrote_is_never_reused(define, upstream, source):
+    client = define(parent=code(source, "cancel", **REUSED))
+    assert [client.call("parent", {"id": 1}).cache.not_stored for _ in range(2)] == ["wrote", "wrote"]
+    assert len(upstream.seen("/cancel")) == 2
+
+
+def test_a_run_that_caught_a_failure_is_not_reused(define, upstream):
+    upstream.on("/orders", Reply({}, 503))
+    client = define(parent=code("return tools.get_order(args).catch(e => e.status)", "get_order", **REUSED))
+    call = client.call("parent", {"id": 1})
+    assert (call.result, call.cache.stored) == (503, False)
+
+
+def test_a_parent_is_as_old_as_the_nested_result_that_it_used(define, upstream):
+    client = define(parent=code("return tools.get_order(args)", "get_order", **REUSED))
+    client.call("get_order", {"id": 1})
+    time.sleep(1.1)  # The handlers run in other processes, on the real clock.
+    client.call("parent", {"id": 1})
+    assert client.call("parent", {"id": 1}).cache.age >= 1
+    assert client.call("parent", {"id": 1}, max_age=1).result == {"run": 2}
+    assert client.call("parent", {"id": 1}, refresh=True).result == {"run": 3}
+
+
+def test_promise_all_has_its_requests_in_flight_together(define, upstream):
+    gate = Gate()
+
+    def answer(request):
+        if len(upstream.requests) == 3:
+            gate.open()
+        gate.hold()
+        return request.path
+
+    upstream.on("/orders", answer)
+    client = define(
+        parent=code("return Promise.all([1, 2, 3].map(id => tools.get_order({id})))", "get_order")
+    )
+    assert client.call("parent").result == ["/orders/1", "/orders/2", "/orders/3"]
+
+
+def test_a_nested_call_that_needs_approval_fails_its_parent(define, upstream):
+    client = define(
+        refund={"http": {"method": "POST", "url": upstream.url}, "approval": True},
+        parent=code("try { await tools.refund() } catch {} return 1", "refund"),
+    )
+    call = client.call("parent")
+    assert (call.status, upstream.requests) == ("failed", [])
+    assert "approval" in call.error.message
+
+
+@pytest.mark.parametrize(("count", "status"), [(200, "succeeded"), (201, "failed")])
+def test_a_call_may_make_200_nested_calls_at_all_levels_together(define, upstream, count, status):
+    client = define(
+        leaf={"http": {"url": upstream.url}},
+        inner=code("for (let n = 1; n < args.id; n++) await tools.leaf()", "leaf", timeout=25),
+        outer=code("await tools.inner(args)", "inner", timeout=25),
+    )
+    assert client.call("outer", {"id": count}).status == status
+    assert len(upstream.requests) == 199
+
+
+def chain(depth):
+    links = {f"level{n}": code(f"return tools.level{n + 1}()", f"level{n + 1}") for n in range(depth)}
+    return links | {f"level{depth}": code("return 'bottom'")}
+
+
+def test_calls_nest_8_deep_and_no_deeper(define):
+    assert define(**chain(8)).call("level0").result == "bottom"
+    with pytest.raises(ToolstashError, match="deep"):
+        define(**chain(9))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "for (;;) {}",
+        "for (;;) await null",
+        "for (;;) { new Promise(() => { for (;;) {} }) }",
+        "Array.prototype.reverse.call({length: 2 ** 53 - 1})",
+        "const a = []; for (;;) a.push(new Array(1e6).fill(1))",
+        "await new Promise(() => {})",
+    ],
+)
+def test_runaway_code_fails_in_time_and_the_next_call_works(define, source):
+    client = define(runaway=code(source, timeout=1), plain=code("return 1"))
+    call = client.call("runaway")
+    assert call.status == "failed"
+    assert call.duration_ms < 3000
+    assert client.call("plain").result == 1
+
+
+def test_a_syntax_error_is_caught_when_the_tool_is_defined(define):
+    with pytest.raises(ToolstashError, match="line 2") as refusal:
+        define(broken=code("let a;\nlet b = ;"))
+    assert refusal.value.errors[0]["place"] == "tools.broken.code.source"
+
+
+def test_the_gateway_starts_without_the_engine_or_a_model_client():
+    script = "import sys, functions.gateway.handler; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    costly = ("_quickjs", "toolstash.runners.engine", "toolstash.runners.providers", "toolstash.runners.aws")
+    assert [module for module in loaded.split() if module.startswith(costly)] == []
