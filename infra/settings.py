@@ -126,5 +126,5 @@ def _misspellings(context: Mapping[str, Any]) -> Iterator[str]:
 def _describe(error: ValidationError) -> Iterator[str]:
     for problem in error.errors():
         is_ours = problem["type"] == "value_error"
-        message = problem["ctx"]["error"] if is_ours else f"{problem['msg']}, not {problem['input']!r}"
+        message = problem["ctx"]["error"] if is_ours else f"{problem['msg']} (got {problem['input']!r})"
         yield f"{problem['loc'][0]}: {message}" if problem["loc"] else str(message)

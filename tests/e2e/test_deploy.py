@@ -1,0 +1,369 @@
+"""One real `cdk deploy` into MiniStack with IAM enforced, then each function's main paths through it."""
+
+import base64
+import io
+import json
+import random
+import subprocess
+import sys
+import zipfile
+
+import jwt
+import pytest
+
+from tests.infra.deployment import Deployment, Shop
+from tests.support.ministack import ACCOUNT, ENVIRONMENT, MiniStack, eventually
+
+pytestmark = [
+    pytest.mark.timeout(420),
+    pytest.mark.skipif(sys.platform != "linux", reason="MiniStack runs the Linux layer on the host's Python"),
+]
+in_each_function = pytest.mark.parametrize("runner", ["gateway", "worker", "admin"])
+
+SIGNING_KEY = "a-signing-key-that-is-long-enough-for-hs256"
+SIGNING = {
+    "secrets": {"signing_key": {}},
+    "caches": {"token": {"description": "A signed token", "ttl": 60}},
+    "jwts": {"shop": {"cache": "token", "algorithm": "HS256", "key": "signing_key"}},
+}
+# Too big for an item, even compressed.
+LARGE = base64.b64encode(random.Random(1).randbytes(300_000)).decode()
+NOTE = {"type": "object", "properties": {"note": {"type": "string"}}}
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with MiniStack(tmp_path_factory.mktemp("ministack")) as aws:
+        deployment = Deployment(aws)
+        with deployment.http:
+            yield deployment
+
+
+@pytest.fixture(scope="module", autouse=True)
+def idle(stack):
+    """An agent that is never called, made first so that the schedule's minutes pass during other tests.
+
+    Its definition is in S3, so the scheduled functions have to read it there.
+    """
+    agent = stack.agent("idle", description=LARGE, **SIGNING)
+    agent.set_secret("signing_key", SIGNING_KEY)
+    stack.invoke("toolstash-rotator")
+    return agent, agent.admin("GET", "/caches/token/value")["value"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def early(stack):
+    """An agent with one call, made first because the roll-up leaves recent calls alone."""
+    agent = stack.agent("early", tools={"one": {"code": {"source": "return 1"}}})
+    agent.call("one")
+    return agent
+
+
+@pytest.fixture
+def shop():
+    with Shop() as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def no_grant_is_missing(stack):
+    """A call survives a failure to store, so its reply alone wouldn't show a missing grant."""
+    yield
+    assert stack.take_refusals() == []
+
+
+def get(shop, path="/order", **more):
+    return {"http": {"url": shop.url + path, **more}, "reuse": {"ttl": 600}}
+
+
+def statuses(*calls):
+    return [call["cache"]["status"] for call in calls]
+
+
+def create_function(stack, name):
+    code = io.BytesIO()
+    with zipfile.ZipFile(code, "w") as archive:
+        archive.writestr("echo.py", "def handler(event, context): return {'echo': event}")
+    trust = {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": "lambda.amazonaws.com"}}
+    stack.aws.client("iam").create_role(RoleName=name, AssumeRolePolicyDocument=policy(trust))
+    stack.aws.client("lambda").create_function(
+        FunctionName=name,
+        Runtime="python3.13",
+        Role=f"arn:aws:iam::{ACCOUNT}:role/{name}",
+        Handler="echo.handler",
+        Code={"ZipFile": code.getvalue()},
+    )
+
+
+def policy(statement):
+    return json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+
+
+def test_login_apply_then_a_miss_and_a_hit(stack, shop, tmp_path):
+    file = tmp_path / "agent.yaml"
+    file.write_text(f"agent: first\ntools:\n  get_order:\n    http: {{url: '{shop.url}'}}\n    reuse: {{}}\n")
+    stack.toolstash("login", "--stack", "toolstash")
+    stack.toolstash("apply", str(file))
+
+    key = stack.json("POST", "/admin/v1/agents/first/keys", {})["key"]
+    miss, hit = (stack.json("POST", "/v1/agents/first/tools/get_order/calls", {}, key=key) for _ in range(2))
+
+    assert statuses(miss, hit) == ["miss", "hit"]
+    assert miss["result"] == hit["result"] == {"run": 1}
+    assert len(shop.requests) == 1
+
+
+@pytest.mark.parametrize("module", ["toolstash", "aws_lambda_powertools", "pydantic", "pynamodb", "quickjs"])
+def test_handlers_can_import_only_from_the_layer(stack, module):
+    bare = subprocess.run([ENVIRONMENT / "bin/python", "-I", "-c", f"import {module}"], capture_output=True)
+    assert b"ModuleNotFoundError" in bare.stderr
+
+
+def test_a_grant_that_is_taken_away_is_missed(stack, shop):
+    agent = stack.agent("revoked", tools={"read": get(shop)})
+    role = stack.aws.client("lambda").get_function_configuration(FunctionName="toolstash-gateway")["Role"]
+    iam, names = stack.aws.client("iam"), {"RoleName": role.rpartition("/")[2], "PolicyName": "revoked"}
+    denial = {"Effect": "Deny", "Action": "dynamodb:BatchWriteItem", "Resource": "*"}
+    iam.put_role_policy(**names, PolicyDocument=policy(denial))
+    try:
+        agent.call("read")
+    finally:
+        iam.delete_role_policy(**names)
+
+    assert {refusal[:2] for refusal in stack.take_refusals()} == {("gateway", "dynamodb")}
+
+
+@in_each_function
+def test_tools_cannot_invoke_the_admin_function_or_an_unlisted_one(stack, runner):
+    create_function(stack, f"unlisted-{runner}")
+    action = {"type": "object", "properties": {"action": {"type": "string"}}}
+    tools = {
+        "own": {"lambda": {"function": "toolstash-admin"}, "parameters": action},
+        "unlisted": {"lambda": {"function": f"unlisted-{runner}"}},
+    }
+    agent = stack.agent(f"refused_{runner}", runner, tools=tools)
+
+    calls = [agent.attempt("own", action="create_admin_key"), agent.attempt("unlisted")]
+
+    assert [call["status"] for call in calls] == ["failed", "failed"]
+    assert [refusal[:2] for refusal in stack.take_refusals()] == [(runner, "lambda")] * 2
+
+
+@in_each_function
+def test_a_write_makes_a_stored_result_miss(stack, shop, runner):
+    write = {"http": {"method": "POST", "url": shop.url}}
+    agent = stack.agent(f"write_{runner}", runner, tools={"read": get(shop), "write": write})
+
+    calls = [agent.call(tool) for tool in ("read", "read", "write", "read")]
+
+    assert statuses(*calls) == ["miss", "hit", "bypass", "miss"]
+    assert calls[-1]["result"] == {"run": 3}
+
+
+@in_each_function
+def test_large_values_go_through_s3(stack, shop, runner):
+    shop.on("/order", LARGE)
+    read = get(shop, method="POST") | {"parameters": NOTE}
+    outer = {"code": {"source": "return tools.read(args)", "tools": ["read"]}, "parameters": NOTE}
+    agent = stack.agent(f"large_{runner}", runner, description=LARGE, tools={"read": read, "outer": outer})
+
+    miss, hit = agent.call("read", note=LARGE), agent.call("outer", note=LARGE)
+
+    assert miss["result"] == hit["result"] == LARGE
+    assert len(shop.requests) == 1
+    assert agent.admin("GET", f"/calls/{miss['id']}")["arguments"] == {"note": LARGE}
+    objects = {(request.method, request.target.split("/")[2]) for request in stack.requests(runner, "s3")}
+    assert {("PUT", "results"), ("GET", "results"), ("PUT", "history")} <= objects
+
+
+@in_each_function
+def test_a_secret_and_a_jwt_reach_the_upstream(stack, shop, runner):
+    headers = {"Authorization": "Bearer ${cache:token}", "X-Key": "${secret:signing_key}"}
+    agent = stack.agent(f"signed_{runner}", runner, tools={"read": get(shop, headers=headers)}, **SIGNING)
+    agent.set_secret("signing_key", SIGNING_KEY)
+
+    agent.call("read")
+
+    (request,) = shop.requests
+    assert request.headers["X-Key"] == SIGNING_KEY
+    assert "exp" in jwt.decode(
+        request.headers["Authorization"].removeprefix("Bearer "), SIGNING_KEY, ["HS256"]
+    )
+
+
+@in_each_function
+def test_a_credential_saves_its_rotated_refresh_token(stack, shop, runner):
+    shop.on("/token", lambda seen: {"access_token": "access-1", "refresh_token": seen.form["token"] + "+"})
+    exchange = {
+        "http": {"method": "POST", "url": f"{shop.url}/token", "form": {"token": "${secret:refresh}"}},
+        "reuse": {"cache": "oauth"},
+        "saves": {"refresh": "/refresh_token"},
+    }
+    read = {"http": {"url": shop.url, "headers": {"Authorization": "Bearer ${cache:oauth/access_token}"}}}
+    agent = stack.agent(
+        f"oauth_{runner}",
+        runner,
+        secrets={"refresh": {}},
+        caches={"oauth": {"description": "The token reply", "ttl": 600, "credential": True}},
+        tools={"exchange": exchange, "read": read},
+    )
+    agent.set_secret("refresh", "refresh-token")
+
+    agent.call("read")
+    agent.admin("POST", "/caches/oauth/clear")
+    agent.call("read")
+
+    assert [seen.form["token"] for seen in shop.seen("/token")] == ["refresh-token", "refresh-token+"]
+    assert shop.requests[-1].headers["Authorization"] == "Bearer access-1"
+
+
+@in_each_function
+def test_a_code_tool_calls_a_lambda_tool(stack, runner):
+    create_function(stack, f"toolstash-echo-{runner}")
+    tools = {
+        "echo": {"lambda": {"function": f"toolstash-echo-{runner}"}, "parameters": NOTE},
+        "script": {
+            "code": {"source": "return (await tools.echo({note: `${6 * 7}`})).echo", "tools": ["echo"]}
+        },
+    }
+    agent = stack.agent(f"kinds_{runner}", runner, tools=tools)
+
+    assert agent.call("script")["result"] == {"note": "42"}
+
+
+@pytest.mark.parametrize("runner", ["gateway", "worker"])
+def test_conversations_and_idempotency_keys_are_kept(stack, shop, runner):
+    agent = stack.agent(
+        f"talk_{runner}", runner, tools={"write": {"http": {"method": "POST", "url": shop.url}}}
+    )
+    headers = {"Toolstash-Conversation": "conversation-1", "Idempotency-Key": "once"}
+
+    first, repeat = agent.call("write", headers), agent.call("write", headers)
+
+    assert (repeat["id"], repeat["result"], len(shop.requests)) == (first["id"], {"run": 1}, 1)
+    assert [entry["tool"] for entry in agent.gateway("GET", "/context", headers=headers)["entries"]] == [
+        "write"
+    ]
+    agent.gateway("DELETE", "/context", headers=headers)
+    assert agent.gateway("GET", "/context", headers=headers)["entries"] == []
+
+
+def test_an_approved_call_runs_in_the_worker(stack, shop):
+    agent = stack.agent(
+        "approval", tools={"write": {"http": {"method": "POST", "url": shop.url}, "approval": True}}
+    )
+    approved, denied = agent.attempt("write"), agent.attempt("write")
+    assert (approved["status"], shop.requests) == ("awaiting_approval", [])
+
+    agent.admin("POST", f"/calls/{approved['id']}/approve")
+    agent.admin("POST", f"/calls/{denied['id']}/deny")
+
+    assert agent.gateway("GET", f"/calls/{approved['id']}?wait=25")["result"] == {"run": 1}
+    assert agent.gateway("GET", f"/calls/{denied['id']}")["status"] == "denied"
+    assert stack.requests("worker", "dynamodb")
+
+
+def test_an_operator_clears_reads_the_history_and_revokes_a_key(stack, shop):
+    agent = stack.agent("operated", tools={"read": get(shop)})
+    agent.call("read")
+    agent.admin("POST", "/tools/read/clear")
+    cleared = agent.call("read")
+    agent.gateway("POST", "/invalidate", {})
+    invalidated = agent.call("read")
+
+    assert [call["cache"]["reason"] for call in (cleared, invalidated)] == ["cleared", "invalidated"]
+    assert len(agent.admin("GET", "/calls")["items"]) == 3
+    (key,) = agent.admin("GET", "/keys")["items"]
+    agent.admin("DELETE", f"/keys/{key['id']}")
+    assert stack.request("GET", "/v1/agents/operated/tools", key=agent.key).status_code == 401
+
+
+def test_a_deleted_agent_leaves_no_definition_in_the_bucket(stack, shop):
+    def definitions():
+        listing = stack.aws.client("s3").list_objects_v2(
+            Bucket=stack.variables["TOOLSTASH_BUCKET"], Prefix="definitions/"
+        )
+        return listing["KeyCount"]
+
+    before = definitions()
+    agent = stack.agent("doomed", description=LARGE, tools={"read": get(shop)}, **SIGNING)
+    agent.set_secret("signing_key", SIGNING_KEY)
+    agent.call("read")
+    assert definitions() == before + 1
+
+    agent.admin("DELETE", "")
+
+    assert definitions() == before
+    assert "doomed" not in [item["name"] for item in stack.json("GET", "/admin/v1/agents")["items"]]
+
+
+def test_the_console_and_both_openapi_documents_are_served(stack):
+    assert stack.http.get("/").next_request.url.path == "/console/"
+    # MiniStack drops the last slash of `/console/`.
+    page = stack.http.get("/console/index.html")
+    assert page.status_code == 200
+    assert "Content-Security-Policy" in page.headers
+    assert "<svg" in stack.http.get("/console/icon.svg").text
+    assert all(stack.http.get(f"{api}/openapi.json").json()["paths"] for api in ("/v1", "/admin/v1"))
+
+
+def test_the_rotator_records_a_token_that_it_cannot_sign(stack):
+    agent = stack.agent("keyless", **SIGNING)
+    stack.invoke("toolstash-rotator")
+    (token,) = agent.admin("GET", "/jwts")["items"]
+    assert "signing_key" in token["renewals"][0]["error"]
+
+
+def test_a_redeploy_keeps_the_data(stack, shop):
+    headers = {"X-Key": "${secret:shop_key}"}
+    agent = stack.agent("kept", secrets={"shop_key": {}}, tools={"read": get(shop, headers=headers)})
+    agent.set_secret("shop_key", "a-secret-value")
+    before = agent.call("read")
+
+    stack.deploy(historyDays=7)
+
+    assert stack.variables["TOOLSTASH_HISTORY_DAYS"] == "7"
+    assert statuses(agent.call("read")) == ["hit"]
+    assert agent.admin("GET", f"/calls/{before['id']}")["result"] == before["result"]
+    agent.gateway("POST", "/tools/read/calls", {"refresh": True})
+    assert [seen.headers["X-Key"] for seen in shop.requests] == ["a-secret-value"] * 2
+
+
+def test_the_rule_renews_a_token_with_no_call_made(idle):
+    agent, first = idle
+
+    def a_new_token():
+        value = agent.admin("GET", "/caches/token/value")["value"]
+        return value != first and value
+
+    issued = [claims(token)["iat"] for token in (first, eventually(a_new_token, seconds=150))]
+
+    assert issued[1] >= issued[0] + 30
+    assert agent.admin("GET", "/calls")["items"] == []
+
+
+def claims(token):
+    return jwt.decode(token, SIGNING_KEY, ["HS256"], {"verify_exp": False})
+
+
+def test_the_rollup_stores_totals_that_statistics_then_use(stack, early):
+    def totals_are_stored():
+        stack.invoke("toolstash-rollup")
+        return any(request.operation == "PutItem" for request in stack.requests("rollup", "dynamodb"))
+
+    eventually(totals_are_stored, seconds=120)
+
+    assert sum(item["calls"] for item in early.admin("GET", "/stats")["items"]) == 1
+
+
+def test_destroying_the_stack_keeps_the_table_bucket_and_key(stack):
+    kept, client = stack.variables, stack.aws.client
+
+    stack.aws.cdk("destroy", "--force", "--app", str(stack.aws.folder / "cdk.out"))
+
+    assert "toolstash-gateway" not in [
+        item["FunctionName"] for item in client("lambda").list_functions()["Functions"]
+    ]
+    assert client("dynamodb").scan(TableName=kept["TOOLSTASH_TABLE"])["Count"] > 0
+    assert client("s3").list_objects_v2(Bucket=kept["TOOLSTASH_BUCKET"])["KeyCount"] > 0
+    assert client("kms").describe_key(KeyId=kept["TOOLSTASH_KMS_KEY"])["KeyMetadata"]["KeyState"] == "Enabled"

@@ -1,0 +1,125 @@
+"""The stack deployed into MiniStack, as its operator and its agents see it."""
+
+import json
+import platform
+import sys
+
+import httpx
+
+from tests.infra.template import Template
+from tests.support.ministack import run
+from tests.support.upstream import Upstream
+
+SETTINGS = {
+    "architecture": "arm64" if platform.machine() == "aarch64" else "x86_64",
+    "allowedNetworks": "127.0.0.2/32",
+    "lambdaFunctions": "toolstash-*",
+}
+
+
+class Shop(Upstream):
+    """On 127.0.0.2, because the stack never lets tools reach 127.0.0.1."""
+
+    def __init__(self):
+        super().__init__()
+        self.url = f"http://127.0.0.2:{self.server_port}"
+
+    def server_bind(self):
+        self.socket.bind(("127.0.0.2", 0))
+        self.server_port = self.socket.getsockname()[1]
+
+
+class Deployment:
+    def __init__(self, aws):
+        self.aws = aws
+        aws.cdk("bootstrap", **SETTINGS)
+        self.deploy()
+        (stack,) = aws.client("cloudformation").describe_stacks(StackName="toolstash")["Stacks"]
+        outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
+        self.http = httpx.Client(base_url=outputs["Url"], proxy=aws.url, timeout=60)
+        self.admin_key = self.invoke(outputs["AdminFunction"], action="create_admin_key", name="tests")["key"]
+
+    def deploy(self, **settings):
+        self.aws.cdk("deploy", "--require-approval=never", **SETTINGS, **settings)
+        self.template = Template(self.aws.folder / "cdk.out/toolstash.template.json")
+
+    @property
+    def variables(self):
+        gateway = self.aws.client("lambda").get_function_configuration(FunctionName="toolstash-gateway")
+        return gateway["Environment"]["Variables"]
+
+    def requests(self, job, service):
+        """Those made since refusals were last taken."""
+        return [request for request in self.aws.requests if (request.job, request.service) == (job, service)]
+
+    def take_refusals(self):
+        """What MiniStack refused, and what AWS would have: MiniStack ignores conditions on partition keys."""
+        requests, self.aws.requests = self.aws.requests, []
+        reasons = [(request, request.refusal or self._forbidden_keys(request)) for request in requests]
+        return [(request.job, request.service, reason) for request, reason in reasons if reason]
+
+    def _forbidden_keys(self, request):
+        if request.service != "dynamodb":
+            return None
+        keys = request.partition_keys
+        is_allowed = keys and self.template.allows_items(request.job, request.operation, *keys)
+        return None if is_allowed else f"{request.operation} on {keys}"
+
+    def toolstash(self, *arguments):
+        home = str(self.aws.folder)
+        environment = self.aws.environment | {
+            "HOME": home,
+            "XDG_CONFIG_HOME": home,
+            "http_proxy": self.aws.url,
+        }
+        return run(sys.executable, "-m", "toolstash.cli", *arguments, cwd=home, env=environment)
+
+    def invoke(self, function, **event):
+        reply = self.aws.client("lambda").invoke(FunctionName=function, Payload=json.dumps(event))
+        payload = json.load(reply["Payload"])
+        assert "FunctionError" not in reply, payload
+        return payload
+
+    def request(self, method, path, body=None, key=None, headers=()):
+        authorization = {"Authorization": f"Bearer {key or self.admin_key}"}
+        return self.http.request(method, path, json=body, headers=authorization | dict(headers))
+
+    def json(self, *request, **options):
+        response = self.request(*request, **options)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def agent(self, name, runs_in="gateway", **definition):
+        return Agent(self, name, runs_in, definition)
+
+
+class Agent:
+    """An agent whose tools run under the role of one function: the gateway, the worker or admin."""
+
+    def __init__(self, stack, name, runs_in, definition):
+        self._stack, self._name, self._runs_in = stack, name, runs_in
+        if runs_in == "worker":
+            definition["tools"] = {tool: body | {"timeout": 60} for tool, body in definition["tools"].items()}
+        self.admin("PUT", "", definition)
+        self.key = self.admin("POST", "/keys", {"can": ["call", "invalidate"]})["key"]
+
+    def admin(self, method, path, body=None):
+        return self._stack.json(method, f"/admin/v1/agents/{self._name}{path}", body)
+
+    def gateway(self, method, path, body=None, headers=()):
+        return self._stack.json(method, f"/v1/agents/{self._name}{path}", body, key=self.key, headers=headers)
+
+    def set_secret(self, name, value):
+        self.admin("PUT", f"/secrets/{name}", {"value": value, "environment": "production"})
+
+    def attempt(self, tool, headers=(), **arguments):
+        if self._runs_in != "admin":
+            return self.gateway("POST", f"/tools/{tool}/calls", {"arguments": arguments}, headers)
+        tests = [{"name": "only", "arguments": arguments}]
+        self.admin("PUT", f"/tools/{tool}", self.admin("GET", f"/tools/{tool}") | {"tests": tests})
+        return self.admin("POST", f"/tools/{tool}/test")["items"][0]["call"]
+
+    def call(self, tool, headers=(), **arguments):
+        call = self.attempt(tool, headers, **arguments)
+        assert call["status"] == "succeeded", call
+        return call

@@ -1,0 +1,100 @@
+"""Reads a synthesized template, and answers for its roles as IAM would."""
+
+import json
+from fnmatch import fnmatchcase
+
+PSEUDO_PARAMETERS = {"AWS::Partition": "aws", "AWS::Region": "eu-west-1", "AWS::AccountId": "123456789012"}
+FUNCTIONS = "arn:aws:lambda:eu-west-1:123456789012:function"
+
+
+class Template:
+    """References read as the logical ID of what they point to, and a function's ARN as a real one."""
+
+    def __init__(self, path):
+        self.path = path
+        self._raw = json.loads(path.read_text())
+        self.resources = self._resolve(self._raw["Resources"])
+        self.outputs = {name: self._resolve(output["Value"]) for name, output in self._raw["Outputs"].items()}
+
+    def ids(self, kind):
+        return [name for name, resource in self.resources.items() if resource["Type"] == f"AWS::{kind}"]
+
+    def all(self, kind):
+        return [self.resources[name]["Properties"] for name in self.ids(kind)]
+
+    def id(self, kind):
+        (name,) = self.ids(kind)
+        return name
+
+    def one(self, kind):
+        return self.resources[self.id(kind)]["Properties"]
+
+    def function(self, job):
+        (found,) = [item for item in self.all("Lambda::Function") if item["FunctionName"].endswith(f"-{job}")]
+        return found
+
+    def statements(self, job):
+        role = self.function(job)["Role"]
+        assert self.resources[role]["Properties"].keys() == {"AssumeRolePolicyDocument"}
+        policies = [policy for policy in self.all("IAM::Policy") if role in policy["Roles"]]
+        return [statement for policy in policies for statement in policy["PolicyDocument"]["Statement"]]
+
+    def allows(self, job, action, resource, context=None):
+        statements = self.statements(job)
+        effects = {item["Effect"] for item in statements if _applies(item, action, resource, context or {})}
+        return effects == {"Allow"}
+
+    def allows_items(self, job, operation, *partition_keys):
+        context = {"dynamodb:LeadingKeys": partition_keys}
+        return self.allows(job, f"dynamodb:{operation}", self.id("DynamoDB::Table"), context)
+
+    def _resolve(self, value):
+        match value:
+            case {"Ref": name} | {"Fn::GetAtt": [name, _]}:
+                return PSEUDO_PARAMETERS.get(name) or self._name(name, is_arn="Ref" not in value)
+            case {"Fn::Join": [separator, parts]}:
+                return separator.join(self._resolve(parts))
+            case dict():
+                return {key: self._resolve(part) for key, part in value.items()}
+            case list():
+                return [self._resolve(part) for part in value]
+        return value
+
+    def _name(self, logical_id, is_arn):
+        resource = self._raw["Resources"][logical_id]
+        if resource["Type"] != "AWS::Lambda::Function":
+            return logical_id
+        name = resource["Properties"]["FunctionName"]
+        return f"{FUNCTIONS}:{name}" if is_arn else name
+
+
+def listed(value):
+    return [value] if isinstance(value, str) else value
+
+
+def _applies(statement, action, resource, context):
+    assert statement.keys() <= {"Effect", "Action", "Resource", "Condition"}
+    return (
+        _matches(action, statement["Action"])
+        and _matches(resource, statement["Resource"])
+        and all(
+            _holds(operator, context.get(key), expected)
+            for operator, tests in statement.get("Condition", {}).items()
+            for key, expected in tests.items()
+        )
+    )
+
+
+def _holds(operator, actual, expected):
+    match operator:
+        case "ForAllValues:StringLike":
+            return all(_matches(value, expected) for value in actual or ())
+        case "ArnLike":
+            return actual is not None and _matches(actual, expected)
+        case "StringEquals":
+            return actual in listed(expected)
+    raise AssertionError(f"{operator} is not modelled here")
+
+
+def _matches(text, patterns):
+    return any(fnmatchcase(text, pattern) for pattern in listed(patterns))

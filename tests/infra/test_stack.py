@@ -1,0 +1,191 @@
+import json
+
+import cfnlint.api
+import pytest
+
+from tests.infra.template import FUNCTIONS
+from toolstash.local.aws import TABLE_DEFINITION
+
+JOBS = ("gateway", "admin", "worker", "rotator", "rollup")
+
+
+def beside(template, name):
+    return json.loads((template.path.parent / name).read_text())
+
+
+def test_cdk_nag_finds_nothing(template):
+    assert beside(template, "validation-report.json")["pluginReports"] == []
+
+
+def test_cfn_lint_finds_nothing(template):
+    # W3005: CDK adds a DependsOn that a reference already implies.
+    findings = cfnlint.api.lint(template.path.read_text(), config={"ignore_checks": ["W3005"]})
+    assert findings == []
+
+
+def test_synth_looks_nothing_up_in_an_account(template):
+    assert "missing" not in beside(template, "manifest.json")
+
+
+def test_the_table_is_the_one_that_the_local_server_makes(default):
+    table = default.one("DynamoDB::Table")
+    backups = {"PointInTimeRecoverySpecification": {"PointInTimeRecoveryEnabled": True}}
+    assert table == TABLE_DEFINITION | backups
+
+
+@pytest.mark.parametrize("kind", ["DynamoDB::Table", "S3::Bucket", "KMS::Key"])
+def test_data_outlives_the_stack(default, kind):
+    resource = default.resources[default.id(kind)]
+    assert (resource["DeletionPolicy"], resource["UpdateReplacePolicy"]) == ("RetainExceptOnCreate", "Retain")
+
+
+def test_data_keeps_its_logical_ids_whatever_the_settings(template):
+    """Under a new ID, an upgrade would give the stack an empty table, bucket or key."""
+    ids = [template.id(kind) for kind in ("DynamoDB::Table", "S3::Bucket", "KMS::Key")]
+    assert ids == ["StorageTableB43FDCE7", "StorageBucket5CB7C8EA", "StorageKeyBAA9457B"]
+
+
+def test_the_key_rotates(default):
+    assert default.one("KMS::Key")["EnableKeyRotation"] is True
+
+
+def test_the_bucket_is_private_and_refuses_plain_http(default):
+    assert list(default.one("S3::Bucket")["PublicAccessBlockConfiguration"].values()) == [True] * 4
+    (statement,) = default.one("S3::BucketPolicy")["PolicyDocument"]["Statement"]
+    assert statement["Effect"] == "Deny"
+    assert statement["Condition"] == {"Bool": {"aws:SecureTransport": "false"}}
+
+
+def test_objects_outlast_their_items_and_definitions_never_expire(default, configured):
+    def days(template):
+        rules = template.one("S3::Bucket")["LifecycleConfiguration"]["Rules"]
+        return {rule["Prefix"]: rule["ExpirationInDays"] for rule in rules}
+
+    assert days(default) == {"results/": 8, "history/": 31}
+    assert days(configured) == {"results/": 8, "history/": 8}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_functions_run_on_arm64_with_the_layer(default, job):
+    function = default.function(job)
+    assert (function["Runtime"], function["Architectures"]) == ("python3.13", ["arm64"])
+    assert function["Layers"] == [default.id("Lambda::LayerVersion")]
+
+
+def test_functions_outlast_the_longest_call_and_scheduled_ones_do_not_overlap(default):
+    timeouts = {job: default.function(job)["Timeout"] for job in JOBS}
+    assert (timeouts["gateway"], timeouts["admin"], timeouts["worker"]) == (30, 30, 900)
+    assert timeouts["rotator"] < 60
+    assert timeouts["rollup"] < 300
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_settings_reach_every_function(configured, job):
+    expected = {
+        "TOOLSTASH_TABLE": configured.id("DynamoDB::Table"),
+        "TOOLSTASH_BUCKET": configured.id("S3::Bucket"),
+        "TOOLSTASH_KMS_KEY": configured.id("KMS::Key"),
+        "TOOLSTASH_WORKER": configured.function("worker")["FunctionName"],
+        "TOOLSTASH_HISTORY_DAYS": "7",
+        "TOOLSTASH_ALLOWED_NETWORKS": "10.1.0.0/16,fd00::/8",
+        "POWERTOOLS_SERVICE_NAME": "acme",
+    }
+    assert expected.items() <= configured.function(job)["Environment"]["Variables"].items()
+
+
+def test_only_functions_that_run_tools_join_the_vpc(default, configured):
+    assert [job for job in JOBS if "VpcConfig" in configured.function(job)] == ["gateway", "admin", "worker"]
+    assert [job for job in JOBS if "VpcConfig" in default.function(job)] == []
+
+
+def test_only_the_admin_function_carries_the_console(default):
+    def files(job):
+        asset = default.function(job)["Code"]["S3Key"].removesuffix(".zip")
+        folder = default.path.parent / f"asset.{asset}"
+        return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+    console = default.function("admin")["Environment"]["Variables"]["TOOLSTASH_CONSOLE_DIR"]
+    assert {"handler.py", f"{console}/index.html"} <= files("admin")
+    assert [files(job) for job in JOBS if job != "admin"] == [{"handler.py"}] * 4
+
+
+def test_lambda_delivers_no_event_that_is_too_old_to_matter(default):
+    delivery = {
+        config["FunctionName"]: (config["MaximumEventAgeInSeconds"], config["MaximumRetryAttempts"])
+        for config in default.all("Lambda::EventInvokeConfig")
+    }
+    assert delivery == {
+        "toolstash-worker": (90, 1),
+        "toolstash-rotator": (60, 0),
+        "toolstash-rollup": (300, 0),
+    }
+
+
+def test_rules_run_the_rotator_and_the_rollup(default):
+    assert {
+        rule["ScheduleExpression"]: rule["Targets"][0]["Arn"] for rule in default.all("Events::Rule")
+    } == {
+        "rate(1 minute)": f"{FUNCTIONS}:toolstash-rotator",
+        "rate(5 minutes)": f"{FUNCTIONS}:toolstash-rollup",
+    }
+
+
+def test_agents_routes_go_to_the_gateway_and_the_rest_to_admin(default):
+    def target(route):
+        integration = default.resources[route["Target"].removeprefix("integrations/")]["Properties"]
+        assert integration["PayloadFormatVersion"] == "2.0"
+        return integration["IntegrationUri"]
+
+    assert {route["RouteKey"]: target(route) for route in default.all("ApiGatewayV2::Route")} == {
+        "ANY /v1/{proxy+}": f"{FUNCTIONS}:toolstash-gateway",
+        "$default": f"{FUNCTIONS}:toolstash-admin",
+    }
+
+
+def test_the_stage_is_throttled_and_logged(configured):
+    stage = configured.one("ApiGatewayV2::Stage")
+    assert stage["StageName"] == "$default"
+    assert stage["DefaultRouteSettings"] == {"ThrottlingRateLimit": 20, "ThrottlingBurstLimit": 40}
+    assert stage["AccessLogSettings"]["DestinationArn"] in configured.ids("Logs::LogGroup")
+    assert json.loads(stage["AccessLogSettings"]["Format"])["request_id"] == "$context.requestId"
+
+
+def test_every_log_expires(default):
+    assert [group["RetentionInDays"] for group in default.all("Logs::LogGroup")] == [30] * 6
+    assert len({default.function(job)["LoggingConfig"]["LogGroup"] for job in JOBS}) == 5
+
+
+def test_every_kind_of_fault_notifies_the_topic(configured):
+    alarms = configured.all("CloudWatch::Alarm")
+    watched = {(alarm["MetricName"], alarm["Dimensions"][0]["Value"]) for alarm in alarms}
+    ours = ("StoreErrors", "InternalErrors", "RotationFailures", "SecretSaveFailures")
+    assert watched == {
+        ("5xx", configured.id("ApiGatewayV2::Api")),
+        ("Invocations", "acme-rotator"),
+        *((metric, f"acme-{job}") for metric in ("Errors", "Throttles") for job in JOBS),
+        *((metric, "acme") for metric in ours),
+    }
+    assert all(alarm["AlarmActions"] == [configured.id("SNS::Topic")] for alarm in alarms)
+
+
+def test_silence_raises_only_the_rotators_alarm(default):
+    (alarm,) = [
+        alarm for alarm in default.all("CloudWatch::Alarm") if alarm["TreatMissingData"] == "breaching"
+    ]
+    assert (alarm["MetricName"], alarm["ComparisonOperator"]) == ("Invocations", "LessThanThreshold")
+
+
+def test_the_topic_lets_alarms_publish(default):
+    statements = default.one("SNS::TopicPolicy")["PolicyDocument"]["Statement"]
+    allowed = [(item["Principal"], item["Action"]) for item in statements if item["Effect"] == "Allow"]
+    assert allowed == [({"Service": "cloudwatch.amazonaws.com"}, "sns:Publish")]
+
+
+def test_the_alarm_address_is_optional(default, configured):
+    assert default.all("SNS::Subscription") == []
+    assert configured.one("SNS::Subscription")["Endpoint"] == "alarms@example.com"
+
+
+def test_the_outputs_are_what_login_reads(configured):
+    assert configured.outputs["AdminFunction"] == "acme-admin"
+    assert configured.outputs["Url"] == configured.id("ApiGatewayV2::Api")
