@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint bench soak setup
 
 demo: $(UV)
 	$(RUN) --no-default-groups toolstash demo
@@ -15,6 +15,12 @@ lint: $(UV)
 	$(RUN) ruff format --check
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+bench: $(UV)
+	$(RUN) python -m tests.benchmarks $(ARGS)
+
+soak: $(UV)
+	$(RUN) python -m tests.soak $(ARGS)
 
 setup: $(UV)
 	$(UV) sync --locked

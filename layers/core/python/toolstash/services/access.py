@@ -112,7 +112,7 @@ def with_session(runtime: Runtime, token: str, agent: str, action: Callable[[Ses
     """
     store = runtime.store
     key, snapshot = store.keys.remembered(token), store.agents.remembered.get(agent)
-    if not (key and snapshot and (key.is_admin or key.owner == snapshot.uid)):
+    if not (key and snapshot and _opens(key, snapshot)):
         return action(open_session(runtime, token, agent))
     session = Session(runtime, key, snapshot, store.new_reading())
 
@@ -150,10 +150,13 @@ def _verified(runtime: Runtime, token: str, agent: str, reading: Reading, began:
     if not key.is_admin and key.grant["agent"] != agent:
         raise Forbidden("This key belongs to another agent.")
     snapshot = store.agents.current(agent, reading) if is_name else None
-    if not key.is_admin and not (
-        snapshot and snapshot.uid == key.owner and key.grant["environment"] in snapshot.environments
-    ):
+    if not key.is_admin and not (snapshot and _opens(key, snapshot)):
         raise Unauthenticated(_BAD_KEY)
     if snapshot is None:
         raise NotFound(f"There is no agent {agent[:80]!r}.")
     return Session(runtime, key, snapshot, reading, began)
+
+
+def _opens(key: Key, snapshot: Snapshot) -> bool:
+    """An agent key ends with its agent or its environment, even before its item is deleted."""
+    return key.is_admin or (key.owner == snapshot.uid and key.grant["environment"] in snapshot.environments)

@@ -11,7 +11,7 @@ from toolstash.services.access import Claims, Session
 from toolstash.services.arguments import accept_arguments
 from toolstash.services.call import Answer, CacheReport, Call, Tree
 from toolstash.services.facts import Facts
-from toolstash.services.history import await_reply
+from toolstash.services.history import await_reply, kept_result
 from toolstash.services.reports import Origin, reply_for
 from toolstash.store.history import new_call_id
 
@@ -44,7 +44,9 @@ def place_call_and_peek(session: Session, claims: Claims, request: CallRequest) 
     origin = Origin(session.key.id, request.source)
     answer = pipeline.answer(call, may_run=not deferral.is_deferred(call.id))
     reply = _reply(session, answer, origin, keep_result=False)
-    return reply, answer.result if reply.get("hidden") else reply["result"]
+    if answer.status == "running":
+        return reply, kept_result(session, call.id).get("result")
+    return reply, answer.result
 
 
 def _new_call(session: Session, claims: Claims, request: CallRequest) -> Call:

@@ -127,13 +127,21 @@ def describe_call(session: Session, call_id: str) -> JsonObject:
     return call | _reused_result(session, call)
 
 
+def kept_result(session: Session, call_id: str) -> JsonObject:
+    """`{"result": ...}`, or `{}` if the call's whole result isn't kept."""
+    store = session.runtime.store
+    kept = store.table.get(reply_address(session.snapshot.uid, call_id), KeptReply)
+    return (
+        {"result": store.payloads.load(kept.result, kept.address)} if kept and kept.ttl > time.time() else {}
+    )
+
+
 def _reply(session: Session, record: CallRecord) -> JsonObject:
-    store, summary = session.runtime.store, summary_of(record)
+    summary = summary_of(record)
     if summary["status"] != "succeeded" or summary.get("hidden"):
         return with_result(summary, None)
-    kept = store.table.get(reply_address(session.snapshot.uid, record.id), KeptReply)
-    if kept and kept.ttl > time.time():
-        return with_result(summary, store.payloads.load(kept.result, kept.address))
+    if kept := kept_result(session, record.id):
+        return with_result(summary, kept["result"])
     call = _expanded(session, record)
     call |= _reused_result(session, call)
     return with_result(call, call["result"])

@@ -41,7 +41,7 @@ def record(answer: Answer, origin: Origin, keep_result: bool) -> None:
     if keep_result:
         # Whoever sees the call ended must find its result and its conversation entry there already.
         with telemetry.tolerating_store_trouble("keeping a result"):
-            insist(deadline, lambda: call.store.table.write_many([*puts, *_kept(answer)], deletes))
+            insist(deadline, lambda: call.store.table.write_many([*puts, *_kept(answer, origin)], deletes))
         puts, deletes = [], []
     with telemetry.tolerating_store_trouble("writing history"):
         closed = _closed_record(answer, origin)
@@ -57,9 +57,11 @@ def _closed_record(answer: Answer, origin: Origin) -> CallRecord:
         return new_record(answer, origin, whole=False)
 
 
-def _kept(answer: Answer) -> list[Item]:
+def _kept(answer: Answer, origin: Origin) -> list[Item]:
     call = answer.call
-    if call.snapshot.is_hidden(call.name):
+    # Nobody comes back for hidden output, except a test to check it.
+    is_wanted = origin.source == "test" or not call.snapshot.is_hidden(call.name)
+    if not is_wanted or call.snapshot.makes_credential(call.name):
         return []
     result = answer.payload or call.store.payloads.dump(answer.result)
     return [
