@@ -109,6 +109,7 @@ def test_arguments_take_the_types_of_the_schema(run, shop, internal):
         ("call nothing id=1", "nothing"),
         ("call me", "secret_missing"),
         ("clear nothing", "nothing"),
+        ("clear orders", "clear --cache orders"),
         ("test", "no tests"),
     ],
 )
@@ -300,6 +301,15 @@ def test_history_and_stats_count_what_happened(run):
     shown = run("stats").out
     assert re.search(r"get +4 +2 +50%", shown)
     assert "Invalidated by: cancel 1" in shown
+
+
+def test_the_history_fits_a_terminal_and_keeps_its_ids_whole(run, monkeypatch):
+    ids = [run(f"call {tool} id=1 --json").json["id"] for tool in ("get", "cancel", "get")]
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = re.sub(r"\x1b\[[\d;]*m", "", run("calls").out).splitlines()
+    assert [line.split()[0] for line in lines if line[0] != " "] == ["ID", *reversed(ids)]
+    assert max(map(len, lines)) <= 80
 
 
 def test_control_codes_and_markup_reach_the_terminal_as_text(run, shop, upstream):

@@ -7,7 +7,7 @@ import typer
 from toolstash.cli import phrases
 from toolstash.cli.connection import find_agent
 from toolstash.cli.options import FAILED, Account, AgentName, AsJson, Environment, Person, group
-from toolstash.cli.output import Column, Styled, note, print_json, print_table, say
+from toolstash.cli.output import CliError, Column, Styled, note, print_json, print_table, say
 
 app = group(
     "caches",
@@ -100,8 +100,15 @@ def clear(
       toolstash clear get_order
       toolstash clear --cache shop_jwt
     """
-    kind = "cache" if is_cache else "tool"
-    find_agent(agent_name).ask("POST", f"{kind}s", name, "clear")
+    from toolstash.client import ToolstashError
+
+    agent, kind = find_agent(agent_name), "cache" if is_cache else "tool"
+    try:
+        agent.ask("POST", f"{kind}s", name, "clear")
+    except ToolstashError as error:
+        if error.status == 404 and name in (cache["name"] for cache in agent.items("caches")):
+            raise CliError(f"{name} is a cache, not a tool. Run `toolstash clear --cache {name}`.") from None
+        raise
     if as_json:
         print_json({"cleared": name, "kind": kind})
     else:

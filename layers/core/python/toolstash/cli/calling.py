@@ -24,7 +24,7 @@ def call(
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ARGUMENT]...", help="NAME=VALUE, NAME:=JSON, a JSON object, @FILE or -."),
+        typer.Argument(metavar="ARGUMENT", help="NAME=VALUE, NAME:=JSON, a JSON object, @FILE or -."),
     ] = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Run it, even if a result is stored.")] = False,
     max_age: Annotated[
@@ -65,7 +65,7 @@ def call(
 
 def run_tests(
     tools: Annotated[
-        list[str] | None, typer.Argument(metavar="[TOOL]...", help="By default, every tool that has tests.")
+        list[str] | None, typer.Argument(metavar="TOOL", help="By default, every tool that has tests.")
     ] = None,
     agent_name: AgentName = None,
     environment: Environment = None,

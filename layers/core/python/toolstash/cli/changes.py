@@ -92,7 +92,9 @@ def _values(change: Change) -> list[Json]:
 
 def _is_short(change: Change) -> bool:
     is_whole_part = len(change.path) == 2 and change.path[0] in _SECTIONS
-    return not is_whole_part and all(len(json_text(value, None)) <= _SHORT for value in _values(change))
+    has_lines = any(isinstance(value, str) and "\n" in value.strip() for value in _values(change))
+    length = sum(len(json_text(value, None)) for value in _values(change))
+    return not is_whole_part and not has_lines and length <= _SHORT
 
 
 def _lines(value: Json) -> list[str]:

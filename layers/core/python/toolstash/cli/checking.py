@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def check(
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Agent files.  [default: agent.yaml]")
+        list[Path] | None, typer.Argument(metavar="FILE", help="Agent files.  [default: agent.yaml]")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     as_json: AsJson = False,

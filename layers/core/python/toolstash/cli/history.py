@@ -25,7 +25,7 @@ _Status = Literal["succeeded", "failed", "denied", "running", "awaiting_approval
 
 
 def calls(
-    call_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this call in full.")] = None,
+    call_id: Annotated[str | None, typer.Argument(metavar="ID", help="Show this call in full.")] = None,
     tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only calls of this tool.")] = None,
     status: Annotated[_Status | None, typer.Option(help="Only calls in this state.")] = None,
     cache: Annotated[Literal["hit", "miss", "bypass"] | None, typer.Option(help="Only these.")] = None,
@@ -74,20 +74,18 @@ def _newest(agent: RemoteAgent, limit: int, filters: dict[str, str | None]) -> l
 
 
 def _print_calls(items: list[dict[str, Any]]) -> None:
-    columns: list[Column | str] = ["ID", "When", "Tool", "Status", Column("Cache", wraps=True)]
-    columns.append(Column("Took", is_number=True))
+    columns: list[Column | str] = ["ID", "When", Column("Tool", wraps=True), Column("Outcome", wraps=True)]
     rows: list[list[str | Styled]] = [
         [
             Styled(item["id"], "dim"),
             phrases.relative(item["started_at"]),
             item["tool"],
-            phrases.status(item),
-            phrases.cache_outcome(item),
+            phrases.cache_outcome(item) if item["status"] == "succeeded" else phrases.status(item),
             phrases.span(item["duration_ms"] / 1000),
         ]
         for item in items
     ]
-    print_table(columns, rows)
+    print_table([*columns, Column("Took", is_number=True)], rows)
 
 
 def _print_call(call: dict[str, Any]) -> None:

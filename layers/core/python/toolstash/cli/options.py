@@ -11,7 +11,7 @@ FAILED = 1
 # A call that hasn't ended, or a file that hasn't been applied.
 PENDING = 3
 
-File = Annotated[Path, typer.Argument(metavar="[FILE]", help="The agent file, in YAML or JSON.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The agent file, in YAML or JSON.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 AgentName = Annotated[
     str | None,
