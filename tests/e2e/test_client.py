@@ -75,9 +75,9 @@ def test_a_model_can_correct_itself_from_the_messages(client, upstream):
 
     assert "read, " in told("reed", {})
     assert "arguments.id" in told("read", {"id": 1})
-    assert told("read", {"id": "1", "extra": json.loads("[" * 70 + "]" * 70)}).startswith("Error:")
+    assert "64 levels" in told("read", {"id": "1", "extra": json.loads("[" * 64 + "]" * 64)})
+    assert "already shipped" in told("write", {"id": "1", "extra": json.loads("[" * 63 + "]" * 63)})
     assert told("read", {"id": "x" * 2_000_000}).startswith("Error:")
-    assert "already shipped" in told("write", {"id": "1"})
     assert "Reused" not in told("read", {"id": "1"})
     assert "Reused" in told("read", {"id": "1"})
     assert "Reused" not in told("read", {"id": "1", "_refresh": True})

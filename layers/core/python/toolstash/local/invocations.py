@@ -21,7 +21,7 @@ def answer(start_worker: Callable[[object], None], other_functions: str | None, 
     invoked = _INVOKE.match(request.target)
     if invoked is None:
         advice = "Set AWS_ENDPOINT_URL_BEDROCK_RUNTIME to a server on loopback, or use an `openai` model."
-        return _refusal(403, "AccessDeniedException", f"The local server doesn't call Bedrock. {advice}")
+        return _refusal(400, "ValidationException", f"The local server doesn't call Bedrock. {advice}")
     name = unquote(invoked[1])
     if name == deployed_name("worker"):
         start_worker(json.loads(request.body))
