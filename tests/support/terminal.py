@@ -52,7 +52,7 @@ class Terminal:
         except SystemExit as end:
             out, err = self._capsys.readouterr()
             # A local gateway writes its log to the same stderr, as lines of JSON.
-            ran = Ran(end.code or 0, out, re.sub(r'(?m)^\{".*\n', "", err))
+            ran = Ran(end.code or 0, out, re.sub(r'(?m)^\{.*"service":.*\n', "", err))
         assert ran.code == code, ran
         assert "error: Unexpected" not in ran.err
         return ran
