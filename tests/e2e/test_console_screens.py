@@ -1,0 +1,153 @@
+"""What holds on every screen: text stays text, narrow windows work, and so does the keyboard."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import order_tools
+from tests.support.upstream import Reply
+
+pytest_plugins = ["tests.support.browser"]
+
+MARKUP = "<b class='planted'>bold</b><img src=planted>"
+UNBROKEN = "w" * 64
+OVERFLOW = """() => [document.documentElement, ...document.querySelectorAll('dialog, .dialog-body, .table')]
+    .map((element) => element.scrollWidth - element.clientWidth).reduce((a, b) => Math.max(a, b))"""
+
+
+def plant(console, upstream, text):
+    """Puts the text wherever people's text goes, and gives each screen that should then show it."""
+    upstream.on("/", {text: text})
+    upstream.on("/broken", Reply(text, status=500))
+    parameters = {"type": "object", "properties": {"note": {"type": "string", "description": text}}}
+    echo = {"description": text, "parameters": parameters, "http": {"url": upstream.url}}
+    code = {"source": "console.log(args.note); return await tools.echo(args);", "tools": ["echo"]}
+    console.apply(
+        description=text,
+        secrets={"signing": {"description": text}},
+        caches={"notes": {"description": text}, "bearer": {"description": text}},
+        jwts={"shop": {"cache": "bearer", "algorithm": "HS256", "key": "signing", "claims": {text: text}}},
+        tools={
+            "echo": {**echo, "reuse": {"cache": "notes"}, "tests": [{"name": text}]},
+            UNBROKEN: {"parameters": parameters, "code": code},
+            "guarded": {**echo, "approval": True},
+            "broken": {"http": {"url": f"{upstream.url}/broken"}},
+        },
+    )
+    console.admin.create_key(console.agent, name=text, person=text)
+    console.call("echo", note=text)
+    console.call("guarded", text, note=text)
+    calls = [console.call(UNBROKEN, text, note=text), console.call("broken", text)]
+    return ["tools", "tools/echo", "caches", "secrets", "keys", "history", "approvals"] + [
+        f"history/{call['id']}" for call in calls
+    ]
+
+
+def visit_everything(console, upstream, text):
+    """Yields on each screen and dialog, once it shows."""
+    for screen in plant(console, upstream, text):
+        console.open(screen)
+        expect(console.front).to_contain_text(text)
+        yield screen
+    for screen in ["overview", "jwts", "settings", "new-tool?copy=echo"]:
+        console.open(screen)
+        yield screen
+    for screen, button, shown in [
+        ("tools/echo", "Run", f'"{text}": "{text}"'),
+        ("tools/echo", "Run tests", f"Passed{text}"),
+        ("caches", "Value of notes", f'"{text}": "{text}"'),
+        ("caches", "Edit notes", "Edit notes"),
+        ("jwts", "Edit shop", "Edit shop"),
+        ("keys", f"Revoke {text}", f"Revoke {text}?"),
+        ("approvals", "Approve", f"{text}, with these arguments"),
+    ]:
+        console.open(screen)
+        console.press(button)
+        expect(console.front).to_contain_text(shown)
+        yield button
+
+
+def test_markup_stays_text_everywhere(console, upstream):
+    for place in visit_everything(console, upstream, MARKUP):
+        assert console.page.locator(".planted, [src=planted]").count() == 0, place
+
+
+@pytest.mark.parametrize("width", [360, 900])
+def test_nothing_scrolls_sideways_in_a_narrow_window(console, upstream, width):
+    console.page.set_viewport_size({"width": width, "height": 740})
+    overflows = {
+        place: console.page.evaluate(OVERFLOW) for place in visit_everything(console, upstream, UNBROKEN)
+    }
+    assert {place: pixels for place, pixels in overflows.items() if pixels} == {}
+
+
+def test_the_page_is_served_under_a_policy_that_forbids_inline_code_and_html_strings(console):
+    policy = console.page.goto(f"{console.server.url}/console/").headers["content-security-policy"]
+    assert "default-src 'none'" in policy
+    assert "require-trusted-types-for 'script'" in policy
+    assert "unsafe" not in policy
+
+
+def test_the_menu_opens_from_a_button_in_a_narrow_window(console):
+    console.apply()
+    console.page.set_viewport_size({"width": 360, "height": 740})
+    console.open("overview")
+    expect(console.page.get_by_role("navigation")).to_be_hidden()
+    console.page.get_by_role("button", name="Menu").click()
+    console.go("Caches")
+    expect(console.page.get_by_role("navigation")).to_be_hidden()
+
+
+def test_a_cache_is_created_with_the_keyboard_alone(console):
+    console.apply()
+    console.open("caches")
+    keyboard = console.page.keyboard
+    opener = console.page.get_by_role("button", name="Create cache")
+    keyboard.press("Tab")
+    expect(opener).to_be_focused()
+    expect(opener).to_have_css("outline-style", "solid")
+    keyboard.press("Enter")
+    expect(console.box("Name")).to_be_focused()
+    keyboard.press("Escape")
+    expect(opener).to_be_focused()
+    keyboard.press("Enter")
+    expect(console.box("Name")).to_be_focused()
+    keyboard.type("orders")
+    keyboard.press("Tab")
+    keyboard.type("Latest orders")
+    keyboard.press("Tab")
+    keyboard.press("Enter")
+    expect(console.page.locator("tbody tr")).to_contain_text("Latest orders")
+    expect(console.page.get_by_role("heading", level=1)).to_be_focused()
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(console):
+    console.apply()
+    console.open("overview")
+    body = console.page.locator("body")
+    light = body.evaluate("(body) => getComputedStyle(body).backgroundColor")
+    console.page.emulate_media(color_scheme="dark")
+    expect(body).not_to_have_css("background-color", light)
+    console.page.get_by_role("button", name="Switch theme").click()
+    console.page.reload()
+    expect(body).to_have_css("background-color", light)
+
+
+@pytest.mark.parametrize(
+    ("screen", "advice"), [("nowhere", "No such page"), ("tools/gone%", "could not be loaded")]
+)
+def test_a_stale_link_says_so(console, screen, advice):
+    console.apply()
+    console.expect_refusal(404)
+    console.open(screen)
+    expect(console.front).to_contain_text(advice)
+
+
+def test_a_screen_that_failed_to_load_can_be_tried_again(console, upstream):
+    console.apply(tools=order_tools(upstream))
+    console.open("overview")
+    console.expect_refusal(503)
+    console.page.route("**/caches", lambda route: route.fulfill(status=503, body="busy"), times=1)
+    console.page.get_by_role("link", name="Caches").click()
+    expect(console.front).to_contain_text("HTTP 503")
+    console.press("Try again")
+    expect(console.front).to_contain_text("No caches yet")

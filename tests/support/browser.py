@@ -1,0 +1,171 @@
+"""The console in real Chromium, against a local gateway. Load with `pytest_plugins`.
+
+Tests import it before pytest does, hence PYTEST_DONT_REWRITE.
+"""
+
+import itertools
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.prerequisites import require
+from toolstash.client import AdminClient
+from toolstash.local.server import LocalServer
+
+QUIET_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+PATIENCE_MS = 20_000
+ONE_ORDER = {"type": "object", "properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}
+
+_agent_numbers = itertools.count(1)
+
+
+# Not for the whole session: Playwright keeps an event loop running, which async tests can't share.
+@pytest.fixture(scope="module")
+def chromium():
+    program = require("chromium", "chromium-browser", "google-chrome")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET_FLAGS)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="module")
+def console_server():
+    with LocalServer() as server:
+        yield server
+
+
+@pytest.fixture
+def console(chromium, console_server):
+    """Fails the test if the browser reports anything that the test didn't expect."""
+    with (
+        chromium.new_context(viewport={"width": 1360, "height": 900}) as context,
+        AdminClient(console_server.url, console_server.admin_key) as admin,
+    ):
+        context.set_default_timeout(PATIENCE_MS)
+        context.grant_permissions(["clipboard-read", "clipboard-write"])
+        console = Console(context.new_page(), console_server, admin)
+        yield console
+        assert not console.complaints(), console.complaints()
+
+
+class Console:
+    """One tab, and an agent of its own."""
+
+    def __init__(self, page, server, admin):
+        self.page = page
+        self.server = server
+        self.admin = admin
+        self.agent = f"agent-{next(_agent_numbers)}"
+        self._reports = []
+        self._refusals = []
+        page.on("pageerror", lambda error: self._reports.append(str(error)))
+        page.on("console", lambda message: self._reports.append(message.text))
+        page.on("request", self._note_if_foreign)
+
+    def expect_refusal(self, status):
+        """The browser logs each 4xx reply, even one that the console then explains."""
+        self._refusals.append(f"the server responded with a status of {status}")
+
+    def complaints(self):
+        return [report for report in self._reports if not any(each in report for each in self._refusals)]
+
+    def _note_if_foreign(self, request):
+        if not request.url.startswith(f"{self.server.url}/"):
+            self._reports.append(f"a request left for {request.url}")
+
+    def apply(self, **definition):
+        return self.admin.apply({"agent": self.agent, **definition})
+
+    def api(self, method, path="", **options):
+        reply = self.admin.request(method, f"agents/{self.agent}{path}", **options)
+        return reply.json() if reply.content else None
+
+    def stored(self, path=""):
+        return self.api("GET", path)
+
+    def call(self, tool, person="default", **arguments):
+        reply = self.page.request.post(
+            f"{self.server.url}/v1/agents/{self.agent}/tools/{tool}/calls",
+            headers={"Authorization": f"Bearer {self.server.admin_key}", "Toolstash-Person": person},
+            data={"arguments": arguments},
+        )
+        assert reply.ok, reply.text()
+        return reply.json()
+
+    def open(self, screen):
+        if self.page.url == "about:blank":
+            self.page.goto(self.server.console_url)
+            self.settle()
+        self.page.goto(f"{self.server.url}/console/#/{self.agent}/{screen}")
+        self.page.reload()
+        self.settle()
+
+    def settle(self):
+        expect(self.page.locator("main h1, main .empty").first).to_be_visible()
+        expect(self.page.locator("[aria-busy].loader")).to_have_count(0)
+
+    def go(self, menu_item):
+        self.page.get_by_role("navigation").get_by_role("link", name=menu_item).click()
+        expect(self.page.get_by_role("heading", level=1)).to_have_text(menu_item)
+
+    @property
+    def dialog(self):
+        return self.page.locator("dialog[open]").last
+
+    @property
+    def front(self):
+        """What a person can reach: the topmost dialog, or else the screen."""
+        return self.page.locator("main, dialog[open]").last
+
+    def box(self, label):
+        return self.front.get_by_label(label, exact=True).and_(self.page.locator("input, select, textarea"))
+
+    def press(self, name):
+        self.front.get_by_role("button", name=name, exact=True).click()
+
+    def follow(self, name):
+        self.front.get_by_role("link", name=name, exact=True).first.click()
+
+    def confirm(self, name):
+        """Presses a dialog's button, and waits for all dialogs to close."""
+        self.dialog.get_by_role("button", name=name, exact=True).click()
+        expect(self.page.locator("dialog")).to_have_count(0)
+
+    def region(self, name):
+        return self.page.get_by_role("region", name=name, exact=True)
+
+    def section(self, title):
+        """The header of one of the tool form's sections."""
+        return self.page.locator("summary").filter(has=self.page.get_by_role("heading", name=title))
+
+    def save(self):
+        self.press("Save changes")
+        expect(self.page.get_by_text("Unsaved changes", exact=True)).to_be_hidden()
+
+    def error_beside(self, path):
+        return self.front.locator(f'[data-path="{path}"] > .field-error')
+
+
+def order_tools(upstream):
+    """A reusing read, a write, a write that needs approval, and code that calls the read."""
+    url = f"{upstream.url}/orders/{{order_id}}"
+    source = "console.log(args.order_id); return await tools.get_order(args);"
+    return {
+        "get_order": {"parameters": ONE_ORDER, "http": {"url": url}, "reuse": {"ttl": 300}, "cost": 0.25},
+        "cancel_order": {"parameters": ONE_ORDER, "http": {"method": "POST", "url": f"{url}/cancel"}},
+        "refund": {
+            "parameters": ONE_ORDER,
+            "http": {"method": "POST", "url": f"{url}/refund"},
+            "approval": True,
+        },
+        "summarize": {"parameters": ONE_ORDER, "code": {"source": source, "tools": ["get_order"]}},
+    }
