@@ -6,6 +6,8 @@ from aws_lambda_powertools.event_handler import Response
 
 from toolstash.api import forms
 from toolstash.api.http import Request, call_reply, page, reply
+from toolstash.api.mcp import dispatcher
+from toolstash.api.mcp.agent import AgentServer
 from toolstash.api.routing import Api, Routes
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
@@ -94,6 +96,11 @@ def delete_context(request: Request, agent: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "call")
     context.delete_context(session, scope, _conversation(request))
     return reply({"deleted": True})
+
+
+@routes.add("POST", "/agents/<agent>/mcp")
+def serve_mcp(request: Request, agent: str) -> Response[Any]:
+    return dispatcher.serve(request, AgentServer(request, agent))
 
 
 @routes.add("GET", "/openapi.json")

@@ -1,0 +1,98 @@
+"""An agent's tools, served over MCP through the same pipeline and cache as REST."""
+
+from toolstash.api.http import Request
+from toolstash.api.mcp import results
+from toolstash.api.mcp.dispatcher import unknown_tool
+from toolstash.api.mcp.results import ToolResult
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.services import history, tool_lists
+from toolstash.services.access import Claims, Session, open_session, with_session
+from toolstash.services.arguments import REFRESH
+from toolstash.services.calls import CallRequest, place_call
+from toolstash.services.errors import NotFound
+
+_GET_CALL_RESULT: JsonObject = {
+    "name": "get_call_result",
+    "description": "Get the result of an earlier call that was still running or awaiting approval.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {"id": {"type": "string", "description": "The ID that the call returned."}},
+        "required": ["id"],
+    },
+    "annotations": {"readOnlyHint": True},
+}
+_PENDING = {"running": "is still running", "awaiting_approval": "awaits a person's approval"}
+
+
+class AgentServer:
+    instructions = (
+        "Some tools may answer with a recent result, and then say how old it is. For fresh data, call them "
+        'with "_refresh": true. Where a call returns an ID in place of a result, use get_call_result.'
+    )
+
+    def __init__(self, request: Request, agent: str) -> None:
+        self._request, self._agent = request, agent
+
+    def admit(self, claims: Claims) -> Session:
+        session = open_session(self._request.runtime, self._request.token, self._agent)
+        session.require("call")
+        session.check_claims(claims)
+        return session
+
+    def list_tools(self, claims: Claims) -> list[JsonObject]:
+        return [*tool_lists.tool_list(self.admit(claims), "mcp"), _GET_CALL_RESULT]
+
+    def call_tool(self, claims: Claims, name: str, arguments: JsonObject) -> ToolResult:
+        if name == _GET_CALL_RESULT["name"]:
+            return self._collect(claims, arguments)
+        wanted = CallRequest(name, arguments, idempotency_key=self._request.header("idempotency-key"))
+
+        def place(session: Session) -> JsonObject:
+            session.require("call")
+            try:
+                session.tool(name)
+            except NotFound:
+                raise unknown_tool(name) from None
+            return place_call(session, claims, wanted)
+
+        return _present(with_session(self._request.runtime, self._request.token, self._agent, place))
+
+    def _collect(self, claims: Claims, arguments: JsonObject) -> ToolResult:
+        session, call_id = self.admit(claims), arguments.get("id")
+        scope = session.scope(claims)
+        if not isinstance(call_id, str):
+            return results.failure("`id` is required: the ID that the call returned, as a string.")
+        try:
+            call = history.own_call(session, scope, call_id, wait=0)
+        except NotFound as error:
+            return results.failure(f"{error} Pass the ID exactly as the call returned it.")
+        # A person takes longer than a request can wait, so the model hears of that at once.
+        if call["status"] == "running":
+            call = history.await_reply(session, call_id, limits.WAIT_SECONDS, approvals_too=False) or call
+        return _present(call)
+
+
+def _present(call: JsonObject) -> ToolResult:
+    result = _outcome(call)
+    if call.get("truncated"):
+        result.add_note("[The call succeeded, but this is only the start of its result.]")
+    if call["cache"]["status"] == "hit":
+        result.add_note(
+            f"[Reused result, fetched {round(call['cache']['age'])} s ago. "
+            f'For fresh data, call again with "{REFRESH}": true.]'
+        )
+    about = {name: call[name] for name in ("id", "status", "hidden", "truncated", "cost") if name in call}
+    result.meta = {"toolstash/cache": call["cache"], "toolstash/call": about}
+    return result
+
+
+def _outcome(call: JsonObject) -> ToolResult:
+    if state := _PENDING.get(call["status"]):
+        advice = f"The call {state}. Don't make it again: pass this id to get_call_result."
+        return results.data({"id": call["id"], "status": call["status"], "message": advice})
+    if call["error"]:
+        return results.failure(encode(call["error"]))
+    if call.get("hidden"):
+        return results.notice("The call succeeded. Its output is hidden.")
+    return results.file_or_data(call["result"], call["id"])

@@ -1,0 +1,239 @@
+"""The builder's tools. A class's fields are the tool's arguments, and its docstring is what a model reads."""
+
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, SkipValidation
+
+from toolstash.api.forms import Body, Label
+from toolstash.api.http import Request
+from toolstash.api.mcp import edits
+from toolstash.definitions import models
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.scope import LEVELS, Level
+from toolstash.rules.context import without_file_contents
+from toolstash.services import caches, catalogue, history, tool_tests
+from toolstash.services.access import Claims, Session, open_session
+from toolstash.services.calls import CallRequest, place_call
+
+
+class BuilderTool(Body):
+    read_only: ClassVar[bool] = False
+
+    @abstractmethod
+    def run(self, request: Request, claims: Claims) -> JsonObject: ...
+
+
+class ListAgents(BuilderTool):
+    """List the agents. Each has its own tools, caches and history."""
+
+    read_only = True
+
+    def run(self, request: Request, claims: Claims) -> JsonObject:
+        return {"agents": catalogue.list_agents(request.runtime.store)}
+
+
+class _OnAgent(BuilderTool):
+    agent: str
+
+    def run(self, request: Request, claims: Claims) -> JsonObject:
+        return self.run_in(open_session(request.runtime, request.token, self.agent), claims)
+
+    @abstractmethod
+    def run_in(self, session: Session, claims: Claims) -> JsonObject: ...
+
+
+class _InScope(_OnAgent):
+    tool: str
+    environment: Label | None = Field(None, description="The agent's first, if left out.")
+    account: Label | None = None
+    person: Label | None = None
+
+    def scope(self, claims: Claims) -> Claims:
+        return claims._replace(**self.model_dump(include=set[str](LEVELS), exclude_none=True))
+
+
+class _Edit(_OnAgent):
+    changes: JsonObject = Field(
+        description="Only what is to change. Objects are merged, lists are replaced, null removes a field."
+    )
+    etag: str | None = Field(None, description="As last read. The edit is refused if that is out of date.")
+
+
+class DescribeAgent(_OnAgent):
+    """List an agent's tools (effective_ttl is null where reuse is off) and caches, its environments with
+    their variables, and the names of the secrets that tools may refer to."""
+
+    read_only = True
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        snapshot, brief = session.snapshot, ("name", "description", "kind", "is_write", "effective_ttl")
+        return {
+            "description": snapshot.definition.description,
+            "environments": snapshot.environments,
+            "secret_names": list(snapshot.secrets),
+            "tools": [{name: tool.get(name) for name in brief} for tool in catalogue.list_tools(snapshot)],
+            "caches": [
+                cache | {"etag": edits.read(snapshot, "caches", cache["name"])["etag"]}
+                for cache in catalogue.list_caches(snapshot)
+            ],
+        }
+
+
+class GetTool(_OnAgent):
+    """Read a tool's whole definition, with its etag."""
+
+    read_only = True
+    tool: str
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        return edits.read(session.snapshot, "tools", self.tool)
+
+
+class CreateTool(_OnAgent):
+    """Add a tool, with exactly one of http, lambda, code and ai. Agents can call it at once. Example:
+    {"description": "Look up an order.", "parameters": {"type": "object", "properties": {"id": {"type":
+    "string"}}, "required": ["id"]}, "http": {"url": "https://api.shop.example/orders/{id}"}}"""
+
+    tool: str = Field(description="The new tool's name.")
+    # The check of the whole agent judges it, with better messages.
+    definition: SkipValidation[models.Tool]
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        return edits.create(session, "tools", self.tool, self.definition)
+
+
+class EditTool(_Edit):
+    """Change some fields of a tool (see create_tool) and keep the rest. A change to what the tool does
+    drops its stored results."""
+
+    tool: str
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        return edits.change(session, "tools", self.tool, self.changes, self.etag)
+
+
+class SetReuse(_OnAgent):
+    """Turn the reuse of a tool's results on or off. While it is on, a repeated call does not run the tool,
+    so never turn it on for a tool that changes anything. Settings that are left out stay as they are."""
+
+    tool: str
+    enabled: bool
+    ttl: models.Ttl | None = Field(None, description="Seconds for which a result is reused; 60 at first.")
+    cache: str | None = Field(None, description="A named cache to fill, in place of ttl.")
+    share: Level | None = Field(None, description="Who may share a result; one person at first.")
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        reuse = self.model_dump(include={"ttl", "cache", "share"}, exclude_none=True)
+        # Either of these takes the other's place.
+        replaced = {"ttl": None, "cache": None} if reuse.keys() & {"ttl", "cache"} else {}
+        return edits.change(
+            session, "tools", self.tool, {"reuse": replaced | reuse if self.enabled else None}
+        )
+
+
+class CreateCache(_OnAgent):
+    """Add a named cache. One tool fills it (see set_reuse), and others can use its value as ${cache:NAME}.
+    Plain reuse needs none."""
+
+    cache: str = Field(description="The new cache's name.")
+    definition: SkipValidation[models.Cache]
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        return edits.create(session, "caches", self.cache, self.definition)
+
+
+class EditCache(_Edit):
+    """Change some fields of a named cache, such as description or ttl, and keep the rest."""
+
+    cache: str
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        return edits.change(session, "caches", self.cache, self.changes, self.etag)
+
+
+class Clear(_OnAgent):
+    """Drop the stored results of one tool, or of one named cache, for everyone. Settings stay."""
+
+    tool: str | None = None
+    cache: str | None = None
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        if self.tool and not self.cache:
+            caches.clear_tool(session, self.tool)
+        elif self.cache and not self.tool:
+            caches.clear_cache(session, self.cache)
+        else:
+            raise Invalid([Finding((), "Name either a `tool` or a `cache`.")])
+        return {"cleared": True}
+
+
+class TryTool(_InScope):
+    """Call a tool for real: one that changes something does change it. `status` says how the call ended,
+    and `cache` whether it was a hit, or why not. Follow a call that has not ended with get_call."""
+
+    arguments: JsonObject = Field({})
+    refresh: bool = Field(False, description="Run the tool even if a result is stored.")
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        wanted = CallRequest(self.tool, self.arguments, self.refresh, source="try")
+        call = place_call(session, self.scope(claims), wanted)
+        return call | {"result": without_file_contents(call["result"])}
+
+
+class RunTests(_InScope):
+    """Run the `tests` in a tool's definition, as real calls. get_call shows what each call returned."""
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        tests = tool_tests.run_tests(session, self.scope(claims), self.tool)
+        for test in tests:
+            del test["call"]["result"]
+        return {"tests": tests}
+
+
+class ListCalls(_OnAgent):
+    """Read an agent's history, newest first: each call's status, and why it was a hit or a miss."""
+
+    read_only = True
+    tool: str | None = None
+    status: Literal["succeeded", "failed", "denied", "running", "awaiting_approval"] | None = None
+    cache: Literal["hit", "miss", "bypass"] | None = None
+    environment: Label | None = None
+    account: Label | None = None
+    person: Label | None = None
+    limit: int = Field(20, ge=1, le=200)
+    cursor: Annotated[str, Field(pattern="^[0-9a-f]{28}$")] | None = Field(
+        None, description="From the page before."
+    )
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        wanted = history.CallFilter(**self.model_dump(exclude={"agent", "limit", "cursor"}))
+        return history.list_calls(session, wanted, self.limit, self.cursor)
+
+
+class GetCall(_OnAgent):
+    """Read one call: its arguments, the start of its result, its logs and its nested calls."""
+
+    read_only = True
+    id: str
+
+    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+        return history.describe_call(session, self.id)
+
+
+TOOLS: dict[str, type[BuilderTool]] = {
+    "list_agents": ListAgents,
+    "describe_agent": DescribeAgent,
+    "get_tool": GetTool,
+    "create_tool": CreateTool,
+    "edit_tool": EditTool,
+    "set_reuse": SetReuse,
+    "create_cache": CreateCache,
+    "edit_cache": EditCache,
+    "clear": Clear,
+    "try_tool": TryTool,
+    "run_tests": RunTests,
+    "list_calls": ListCalls,
+    "get_call": GetCall,
+}

@@ -1,0 +1,67 @@
+"""Edits as an assistant makes them: it names what is to change, and all else stays."""
+
+from contextlib import suppress
+
+from toolstash.definitions import limits
+from toolstash.definitions.checks import warnings
+from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.rules.snapshots import Snapshot
+from toolstash.services import editing
+from toolstash.services.access import Session
+from toolstash.services.errors import Conflict, Outdated
+from toolstash.services.patience import until
+from toolstash.services.telemetry import tolerating_store_trouble
+
+
+def read(snapshot: Snapshot, section: str, name: str) -> JsonObject:
+    return _tagged(editing.part_of(snapshot, section, name))
+
+
+def create(session: Session, section: str, name: str, definition: Json) -> JsonObject:
+    try:
+        return _put(session, section, name, definition, editing.Terms(if_none_match="*"))
+    except Outdated:
+        raise Conflict(f"`{name}` exists already. Edit it, or choose another name.") from None
+
+
+def change(
+    session: Session, section: str, name: str, changes: JsonObject, etag: str | None = None
+) -> JsonObject:
+    """Where another edit gets in first, the changes are made again on top of it."""
+    snapshot = session.snapshot
+    for _ in until(session.began + limits.WAIT_SECONDS):
+        part = editing.part_of(snapshot, section, name)
+        editing.Terms(if_match=etag).require(part)
+        with suppress(Outdated):
+            return _put(session, section, name, _merged(part, changes), editing.Terms(editing.etag(part)))
+        snapshot = _latest(session)
+    raise Conflict("Other edits kept getting in first. Try again.")
+
+
+def _put(session: Session, section: str, name: str, part: Json, terms: editing.Terms) -> JsonObject:
+    stored = editing.put_part(session.runtime.store, session.snapshot.name, section, name, part, terms)
+    advice = []
+    with tolerating_store_trouble("reading an edit's warnings"):
+        advice = [str(each) for each in warnings(_latest(session)) if each.place[:2] == (section, name)]
+    return _tagged(stored) | {"warnings": advice}
+
+
+def _latest(session: Session) -> Snapshot:
+    return session.runtime.store.agents.current(session.snapshot.name) or session.snapshot
+
+
+def _tagged(definition: JsonObject) -> JsonObject:
+    return {"definition": definition, "etag": editing.etag(definition).strip('"')}
+
+
+def _merged(target: Json, patch: Json) -> Json:
+    """JSON Merge Patch, RFC 7396."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for name, member in patch.items():
+        if member is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = _merged(merged.get(name), member)
+    return merged
