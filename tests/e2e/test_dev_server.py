@@ -175,7 +175,7 @@ def test_without_a_stand_in_bedrock_fails_and_says_what_to_set(server):
     tool = {"ai": {"instruction": "Greet.", "model": {"provider": "bedrock", "id": "model"}}}
 
     with client_for(server, t=tool) as client:
-        assert "AWS_ENDPOINT_URL_BEDROCK_RUNTIME" in client.call("t").error.message
+        assert "AWS_ENDPOINT_URL_BEDROCK_RUNTIME" in client.call("t").error.body
 
 
 def test_the_console_is_served(server):
