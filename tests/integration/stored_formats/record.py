@@ -1,0 +1,103 @@
+"""Writes a fixture of what this release stores: `pytest tests/integration/stored_formats/record.py`.
+
+Run it once for each new format, with FORMAT raised. A fixture that has been released is never changed.
+"""
+
+import base64
+import json
+import time
+from pathlib import Path
+
+from toolstash.store import payloads
+
+FORMAT = 1
+SIGNING_KEY = "a signing key that is only in this fixture"
+ORDER = {"type": "object", "properties": {"id": {"type": "string"}}}
+DEFINITION = {
+    "secrets": {"signing_key": {}, "unused_key": {}},
+    "caches": {
+        "order": {"description": "Latest order", "ttl": 3600},
+        "jwt": {"description": "Signed token", "ttl": 3600},
+        "unsigned": {"description": "Has no key", "ttl": 3600},
+        "login": {"description": "Login token", "ttl": 3600, "credential": True},
+    },
+    "jwts": {
+        "shop": {"cache": "jwt", "algorithm": "HS256", "key": "signing_key"},
+        "keyless": {"cache": "unsigned", "algorithm": "HS256", "key": "unused_key"},
+    },
+    "tools": {
+        "get": {
+            "parameters": ORDER,
+            "code": {"source": "return {z: args.id, a: 12345678901234567890n, é: null}"},
+            "reuse": {"cache": "order"},
+            "reads": ["order:{id}"],
+        },
+        "parent": {
+            "code": {"source": "return tools.get({id: '1'})", "tools": ["get"]},
+            "reuse": {"ttl": 3600},
+        },
+        "cleared": {"code": {"source": "return 1"}, "reuse": {"ttl": 3600}},
+        "large": {
+            "code": {"source": "return Array.from({length: 900}, (_, n) => n * n)"},
+            "reuse": {"ttl": 3600},
+        },
+        "log_in": {"code": {"source": "return {token: 'fixture-token'}"}, "reuse": {"cache": "login"}},
+        "put": {"parameters": ORDER, "code": {"source": "return 'put'"}, "writes": ["order:{id}"]},
+        "held": {"code": {"source": "return 'approved'"}, "approval": True},
+    },
+}
+
+
+def as_base64(data):
+    return base64.b64encode(data).decode()
+
+
+def test_record(stack, monkeypatch):
+    # Lowered, so that the fixture has objects in S3 and stays small.
+    monkeypatch.setattr(payloads, "LARGEST_INLINE", 1500)
+    stack.agent, data_keys, objects = "fixture", [], {}
+
+    def watch(request, send):
+        if request.operation == "PutObject":
+            objects[request.parameters["Key"]] = request.parameters["Body"]
+        reply = send()
+        if request.operation == "GenerateDataKey":
+            context = request.parameters["EncryptionContext"]
+            data_keys.append(
+                {"wrapped": reply["CiphertextBlob"], "key": reply["Plaintext"], "context": context}
+            )
+        return reply
+
+    with stack.intercepting(watch):
+        definition = stack.apply(**DEFINITION)
+        key = stack.new_key(account="acme", person="user-1")
+        stack.set_secret("signing_key", SIGNING_KEY)
+        stack.rotate()
+        for tool, arguments in [("get", {"id": "2"}), ("get", {"id": "1"}), ("parent", {})]:
+            stack.call(tool, arguments, key=key, conversation="c")
+        for tool in ["cleared", "large", "log_in"]:
+            stack.call(tool, key=key)
+        stack.admin("POST", "/tools/cleared/clear")
+        write = stack.call("put", {"id": "2"}, key=key, headers={"Idempotency-Key": "once"})
+        waiting = stack.call("held", key=key)
+        stack.advance(200)
+        stack.roll_up()
+
+    fixture = {
+        "now": time.time(),
+        "admin_key": stack.admin_key,
+        "agent_key": key,
+        "signing_key": SIGNING_KEY,
+        "definition": definition,
+        "write": write,
+        "waiting": waiting,
+        "history": stack.admin("GET", "/calls").json["items"],
+        "statistics": stack.admin("GET", "/stats").json["items"],
+        "data_keys": data_keys,
+        "objects": objects,
+        "items": stack.raw_items(),
+    }
+    assert objects
+    lines = (f"{json.dumps(name)}: {json.dumps(value, default=as_base64)}" for name, value in fixture.items())
+    with Path(__file__).with_name(f"{FORMAT}.json").open("x") as file:
+        file.write("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,0 +1,104 @@
+"""What earlier releases stored must still open, whole."""
+
+import base64
+import json
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from joserfc import jwt
+from joserfc.jwk import OctKey
+
+from toolstash.services.runtime import current_runtime
+from toolstash.store.items import Item
+
+FIXTURES = sorted(Path(__file__).with_name("stored_formats").glob("*.json"), key=lambda path: int(path.stem))
+ORDER_1 = {"z": "1", "a": 12345678901234567890, "é": None}
+
+
+@pytest.fixture(params=FIXTURES, ids=lambda path: f"format {path.stem}")
+def stored(request, stack, handler_environment):
+    fixture = SimpleNamespace(**json.loads(request.param.read_text()))
+    stack.restart()
+    stack.sweep("")
+    store = current_runtime().store
+    for item in fixture.items:
+        raw = {
+            name: {"B": base64.b64decode(value["B"])} if "B" in value else value
+            for name, value in item.items()
+        }
+        store.table.client.put_item(TableName=store.table.name, Item=raw)
+    for key, body in fixture.objects.items():
+        store.clients["s3"].put_object(
+            Bucket=handler_environment["TOOLSTASH_BUCKET"], Key=key, Body=base64.b64decode(body)
+        )
+    stack.agent, stack.admin_key = "fixture", fixture.admin_key
+    stack.advance(fixture.now - time.time())
+
+    def unwrap_recorded_keys(request, send):
+        """The KMS key that wrapped them lived in another emulator."""
+        for known in fixture.data_keys if request.operation == "Decrypt" else ():
+            if base64.b64decode(known["wrapped"]) == request.parameters["CiphertextBlob"]:
+                assert request.parameters["EncryptionContext"] == known["context"]
+                return {"Plaintext": base64.b64decode(known["key"])}
+        return send()
+
+    with stack.intercepting(unwrap_recorded_keys):
+        yield fixture
+
+
+def test_the_newest_fixture_holds_every_kind_of_item_that_outlives_a_request():
+    held = {item["format"]["S"] for item in json.loads(FIXTURES[-1].read_text())["items"]}
+    kinds = {Item.format.get_discriminator(kind) for kind in Item.format.get_registered_subclasses(Item)}
+    assert kinds - held == {"lock/1"}
+
+
+def test_the_definition_history_and_statistics_open(stack, stored):
+    assert stack.admin("GET", "").json == stored.definition
+    for name, path in [("history", "/calls"), ("statistics", "/stats")]:
+        items = stack.admin("GET", path).json["items"]
+        assert all(
+            now.items() >= then.items() for now, then in zip(items, getattr(stored, name), strict=True)
+        )
+    parent = next(call for call in stored.history if call["tool"] == "parent")
+    assert stack.admin("GET", f"/calls/{parent['id']}").json["children"][0]["arguments"] == {"id": "1"}
+
+
+def test_results_are_hits_unless_they_were_overtaken(stack, stored):
+    stack.apply(**stored.definition)
+
+    def call(tool, arguments=None):
+        reply = stack.call(tool, arguments, key=stored.agent_key)
+        return reply["cache"]["reason"] or reply["result"]
+
+    assert list(call("get", {"id": "1"}).items()) == list(ORDER_1.items())
+    assert call("parent") == ORDER_1
+    assert call("large") == [n * n for n in range(900)]
+    assert (call("get", {"id": "2"}), call("cleared")) == ("invalidated", "cleared")
+
+
+def test_values_credentials_and_secrets_open(stack, stored):
+    def value(cache):
+        return stack.admin("GET", f"/caches/{cache}/value?account=acme&person=user-1").json["value"]
+
+    assert (value("order"), value("login")) == (ORDER_1, {"token": "fixture-token"})
+    old = value("jwt")
+    stack.advance(2000)
+    stack.rotate()
+    claims = [
+        jwt.decode(token, OctKey.import_key(stored.signing_key)).claims for token in (old, value("jwt"))
+    ]
+    assert claims[0]["iat"] < claims[1]["iat"]
+
+
+def test_conversations_idempotency_keys_and_waiting_calls_carry_on(stack, stored):
+    entries = stack.gateway("GET", "/context", key=stored.agent_key, conversation="c").json["entries"]
+    assert [(entry["tool"], entry["outdated"]) for entry in entries] == [
+        ("get", True),
+        ("get", False),
+        ("parent", False),
+    ]
+    repeat = stack.call("put", {"id": "2"}, key=stored.agent_key, headers={"Idempotency-Key": "once"})
+    assert repeat.items() >= stored.write.items()
+    assert stack.admin("POST", f"/calls/{stored.waiting['id']}/approve").json["result"] == "approved"
