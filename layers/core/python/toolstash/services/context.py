@@ -3,35 +3,42 @@
 import json
 import time
 from collections.abc import Iterator
-from itertools import islice
 
-from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject, encode
 from toolstash.definitions.scope import Scope
 from toolstash.rules.basis import changes
-from toolstash.rules.context import Entry, Shown, budget_for, compose
+from toolstash.rules.context import CUT, Entry, Shown, budget_for, compose, cut
 from toolstash.rules.times import iso
 from toolstash.services.access import Session
+from toolstash.services.conversation_log import is_for_model
 from toolstash.services.facts import Facts
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.conversations import SavedCall, conversation_key
 from toolstash.store.items import Address
 
-# Counting further would take work in proportion to the conversation.
+# Counting further, or passing over more, would take work in proportion to the conversation.
 MOST_DROPPED_COUNTED = 1_000
+_MOST_WITHHELD = 1_000
+_USUAL_ENTRY_CHARACTERS = 500
 
 
 def read_context(session: Session, scope: Scope, conversation: str, tokens: int) -> JsonObject:
     store, budget = session.runtime.store, budget_for(tokens)
     key = conversation_key(session.snapshot.uid, scope, conversation)
-    reader = _Reader(Facts(store, session.snapshot, scope, conversation, session.reading), key)
-    text, shown = compose(reader.newest_first(page_size=min(max(budget // 500, 4), 100)), budget, time.time())
+    reader = _Reader(Facts(store, session.snapshot, scope, conversation, session.reading), key, budget)
+    text, shown = compose(reader.newest_first(), budget, time.time())
     dropped = 0
-    if reader.offered > len(shown):
+    if not reader.reached_end:
         passed = len(shown) + reader.withheld
         dropped = max(store.conversations.count(key, passed + MOST_DROPPED_COUNTED) - passed, 1)
     with tolerating_store_trouble("tidying a conversation"):
         store.conversations.forget(reader.leftovers)
-    return {"text": text, "budget": budget, "dropped": dropped, "entries": [_listed(each) for each in shown]}
+    context = {"text": text, "budget": budget, "dropped": dropped, "entries": list(map(_listed, shown))}
+    if len(encode(context).encode()) > limits.RESULT_BYTES:
+        # The arguments are in the text too, and there is no room for them twice.
+        context["entries"] = [_listed(each, len(each.text) // 20) for each in shown]
+    return context
 
 
 def delete_context(session: Session, scope: Scope, conversation: str) -> None:
@@ -39,66 +46,77 @@ def delete_context(session: Session, scope: Scope, conversation: str) -> None:
 
 
 class _Reader:
-    def __init__(self, facts: Facts, key: str) -> None:
-        self._facts, self._key = facts, key
-        self.offered = self.withheld = 0
+    def __init__(self, facts: Facts, key: str, budget: int) -> None:
+        self._facts, self._key, self._budget = facts, key, budget
+        self.withheld = 0
+        self.reached_end = False
         # Repeats that ran side by side can't replace each other when they are saved.
         self.leftovers: list[Address] = []
 
-    def newest_first(self, page_size: int) -> Iterator[Entry]:
+    def newest_first(self) -> Iterator[Entry]:
         facts, seen = self._facts, set()
-        stored = facts.store.conversations.newest_first(self._key, page_size)
-        while page := list(islice(stored, page_size)):
-            facts.reading.fetch(facts.addresses(name for saved in page for name in saved.about["basis"]))
-            for saved in page:
+        for batch in self._batches():
+            names = (name for saved in batch for name in (*saved.about["basis"], *saved.about["values"]))
+            facts.reading.fetch(facts.addresses(names))
+            for saved in batch:
                 if saved.slot in seen:
                     self.leftovers.append(saved.address)
                 elif self._is_withheld(saved.about["tool"]):
                     self.withheld += 1
                 else:
-                    self.offered += 1
                     yield self._entry(saved)
                 seen.add(saved.slot)
+            if self.withheld > _MOST_WITHHELD:
+                return
+        self.reached_end = True
+
+    def _batches(self) -> Iterator[list[SavedCall]]:
+        """Each shares one read of what its entries rest on, and holds no more than might be shown."""
+        most = min(max(self._budget // _USUAL_ENTRY_CHARACTERS, 4), 100)
+        batch: list[SavedCall] = []
+        for saved in self._facts.store.conversations.newest_first(self._key, most):
+            batch.append(saved)
+            if len(batch) == most or sum(len(each.content) for each in batch) > self._budget:
+                yield batch
+                batch = []
+        yield batch
 
     def _is_withheld(self, name: str) -> bool:
         """An edit may have taken the tool's results away from the model since they were saved."""
-        snapshot = self._facts.snapshot
-        return name in snapshot.tools and (snapshot.is_hidden(name) or snapshot.tools[name].context == "skip")
+        return name in self._facts.snapshot.tools and not is_for_model(self._facts.snapshot, name)
 
     def _entry(self, saved: SavedCall) -> Entry:
         about, tool = saved.about, self._facts.snapshot.tools.get(saved.about["tool"])
-        if about["wrote"]:
-            guidance = "done"
-        elif not tool or about["overtaken"] or changes(about["basis"], self._facts.observe(about["basis"])):
+        if about["guidance"] in ("done", "attempted"):
+            guidance = about["guidance"]
+        elif not tool or self._is_overtaken(about):
             guidance = "outdated"
         else:
-            guidance = tool.context
+            guidance = about["guidance"] or tool.context
         content = self._facts.store.payloads.load(saved.content, saved.address)
-        note = tool.context_note if tool else None
         return Entry(
             about["tool"],
             content["arguments"],
             content["result"],
             about["fetched_at"],
             guidance,
-            note,
+            tool.context_note if tool else None,
             content["cut"],
         )
 
+    def _is_overtaken(self, about: JsonObject) -> bool:
+        """A substituted value that has only run out says nothing. Another one makes it another question."""
+        values = {name: state for name, state in self._facts.observe(about["values"]).items() if state}
+        return bool(changes(about["basis"] | about["values"], self._facts.observe(about["basis"]) | values))
 
-def _listed(shown: Shown) -> JsonObject:
+
+def _listed(shown: Shown, longest_arguments: int | None = None) -> JsonObject:
     entry = shown.entry
+    arguments = entry.arguments if longest_arguments is None else cut(entry.arguments, longest_arguments)
     return {
         "tool": entry.tool,
-        "arguments": _whole_or_start(entry.arguments, len(shown.text)),
+        "arguments": arguments if arguments.endswith(CUT) else json.loads(arguments),
         "fetched_at": iso(entry.fetched_at),
         "truncated": shown.truncated,
         "outdated": entry.guidance == "outdated",
     }
-
-
-def _whole_or_start(arguments: str, most: int) -> Json:
-    try:
-        return json.loads(arguments[:most])
-    except ValueError:
-        return arguments[:most]

@@ -3,8 +3,11 @@
 import time
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import digest, encode
-from toolstash.rules.basis import VALUE, without
+from toolstash.definitions.jsontext import Json, JsonObject, digest, encode
+from toolstash.rules.basis import VALUE, only, without
+from toolstash.rules.context import CUT, cut, without_file_contents
+from toolstash.rules.snapshots import Snapshot
+from toolstash.rules.storability import looks_failed
 from toolstash.services.call import Answer, Call
 from toolstash.store.conversations import SAVED, SLOT, SavedCall, Slot, conversation_key
 from toolstash.store.history import id_floor
@@ -17,7 +20,8 @@ _ARGUMENT_CHARACTERS = 20_000
 
 def addresses(call: Call) -> list[Address]:
     """The slot of the entry that this call would replace, for the opening read."""
-    return [_slot_address(call, [call.name, call.arguments])] if _is_saved(call) else []
+    may_replace = _is_saved(call) and not call.tool.is_write
+    return [_slot_address(call, [call.name, call.arguments])] if may_replace else []
 
 
 def changes_for(answer: Answer) -> tuple[list[Item], list[Address]]:
@@ -27,34 +31,49 @@ def changes_for(answer: Answer) -> tuple[list[Item], list[Address]]:
         return [], []
     slot = _slot_address(call, call.id if answer.wrote else [call.name, call.arguments])
     replaced = None if answer.wrote else call.facts.reading.get(slot, Slot)
-    arguments, result = encode(call.arguments), encode(answer.result)
-    content = {
-        "arguments": arguments[:_ARGUMENT_CHARACTERS],
-        "result": result[:_RESULT_CHARACTERS],
-        "cut": answer.truncated or len(arguments) > _ARGUMENT_CHARACTERS or len(result) > _RESULT_CHARACTERS,
-    }
-    about = {
-        "tool": call.name,
-        "fetched_at": answer.made.began,
-        "wrote": answer.wrote,
-        "overtaken": answer.doubt is not None,
-        "basis": {} if answer.wrote else without(answer.basis, VALUE),
-    }
-    now = time.time()
+    about = _about(answer) | {"fetched_at": call.started if answer.wrote else answer.made.began}
+    content, now = call.store.payloads.dump(_content(answer)), time.time()
     sort_key, ttl = f"{SAVED}{id_floor(now)}#{call.id[13:]}", int(now) + limits.DAY
-    saved = SavedCall(
-        slot.pk, sort_key, slot=slot.sk, about=about, content=call.store.payloads.dump(content), ttl=ttl
-    )
-    return [saved, Slot(*slot, latest=sort_key, ttl=ttl)], [
-        Address(slot.pk, replaced.latest)
-    ] if replaced else []
+    saved = SavedCall(slot.pk, sort_key, slot=slot.sk, about=about, content=content, ttl=ttl)
+    deletes = [Address(slot.pk, replaced.latest)] if replaced else []
+    return [saved, Slot(*slot, latest=sort_key, ttl=ttl)], deletes
+
+
+def is_for_model(snapshot: Snapshot, name: str) -> bool:
+    tool = snapshot.tools[name]
+    return not (tool.context == "skip" or tool.internal or snapshot.is_hidden(name))
+
+
+def _about(answer: Answer) -> JsonObject:
+    tool = answer.call.tool
+    guidance: str | None
+    if answer.wrote:
+        seems_failed = not tool.fails_when and looks_failed(answer.result)
+        guidance, basis, values = "attempted" if seems_failed else "done", {}, {}
+    else:
+        # What may never be reused must not be recommended either.
+        guidance = "outdated" if answer.doubt else "passing" if answer.flaw else None
+        basis, values = without(answer.basis, VALUE), only(answer.basis, VALUE) | answer.call.substituted
+    return {"tool": answer.call.name, "guidance": guidance, "basis": basis, "values": values}
+
+
+def _content(answer: Answer) -> JsonObject:
+    whole = {"arguments": _text(answer.call.arguments), "result": _text(answer.result)}
+    kept = {
+        "arguments": cut(whole["arguments"], _ARGUMENT_CHARACTERS),
+        "result": cut(whole["result"] + (CUT if answer.truncated else ""), _RESULT_CHARACTERS),
+    }
+    return kept | {"cut": kept != whole}
+
+
+def _text(value: Json) -> str:
+    text = encode(value)
+    return encode(without_file_contents(value)) if '"base64":' in text else text
 
 
 def _is_saved(call: Call) -> bool:
-    is_for_model = not (
-        call.tool.context == "skip" or call.tool.internal or call.snapshot.is_hidden(call.name)
-    )
-    return call.facts.conversation is not None and call.id == call.tree.id and is_for_model
+    is_top_level = call.id == call.tree.id
+    return call.facts.conversation is not None and is_top_level and is_for_model(call.snapshot, call.name)
 
 
 def _slot_address(call: Call, identity: object) -> Address:

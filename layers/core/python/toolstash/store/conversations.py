@@ -17,7 +17,7 @@ SLOT = "slot#"
 
 class SavedCall(Item, discriminator="saved/1"):
     slot = UnicodeAttribute()
-    # `{"tool", "fetched_at", "wrote", "overtaken", "basis"}`
+    # `{"tool", "fetched_at", "guidance", "basis", "values"}`; the guidance is null where the tool's applies.
     about = PackedAttribute()
     # `{"arguments", "result", "cut"}`
     content = PayloadAttribute()
