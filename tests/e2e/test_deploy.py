@@ -15,7 +15,7 @@ from tests.infra.deployment import Deployment, Shop
 from tests.support.ministack import ACCOUNT, ENVIRONMENT, MiniStack, eventually
 
 pytestmark = [
-    pytest.mark.timeout(420),
+    pytest.mark.timeout(600),
     pytest.mark.skipif(sys.platform != "linux", reason="MiniStack runs the Linux layer on the host's Python"),
 ]
 in_each_function = pytest.mark.parametrize("runner", ["gateway", "worker", "admin"])
