@@ -179,7 +179,7 @@ def test_environments_and_variables_are_edited_in_settings(console, upstream):
 
 
 def test_removing_an_environment_asks_first(console):
-    console.apply(environments={"production": {}, "staging": {}})
+    console.apply(environments={"live": {}, "staging": {}})
     console.open("settings")
     console.page.get_by_role("button", name="Remove environment").last.click()
     console.press("Save changes")
@@ -187,7 +187,7 @@ def test_removing_an_environment_asks_first(console):
     assert "staging" in console.stored()["environments"]
     console.confirm("Remove and save")
     expect(console.page.get_by_text("Saved.")).to_be_visible()
-    assert console.stored()["environments"] == {"production": {}}
+    assert console.stored()["environments"] == {"live": {}}
 
 
 def test_the_switcher_keeps_the_screen_and_a_deleted_agent_leaves_it(console):

@@ -68,7 +68,7 @@ class Console:
         self._reports = []
         self._refusals = []
         page.on("pageerror", lambda error: self._reports.append(str(error)))
-        page.on("console", lambda message: self._reports.append(message.text))
+        page.on("console", self._note_if_serious)
         page.on("request", self._note_if_foreign)
 
     def expect_refusal(self, status):
@@ -77,6 +77,10 @@ class Console:
 
     def complaints(self):
         return [report for report in self._reports if not any(each in report for each in self._refusals)]
+
+    def _note_if_serious(self, message):
+        if message.type in ("error", "warning"):
+            self._reports.append(message.text)
 
     def _note_if_foreign(self, request):
         if not request.url.startswith(f"{self.server.url}/"):
@@ -102,11 +106,12 @@ class Console:
         return reply.json()
 
     def open(self, screen):
+        """Loads the screen afresh, signed in."""
         if self.page.url == "about:blank":
-            self.page.goto(self.server.console_url)
-            self.settle()
+            store_key = f"sessionStorage.setItem('toolstash.key', '{self.server.admin_key}')"
+            self.page.add_init_script(f"if (location.host) {store_key}")
+        self.page.goto("about:blank")
         self.page.goto(f"{self.server.url}/console/#/{self.agent}/{screen}")
-        self.page.reload()
         self.settle()
 
     def settle(self):

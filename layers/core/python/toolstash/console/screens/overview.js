@@ -1,13 +1,13 @@
 import { list } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { h, live } from "../core/dom.js";
 import { compact, count, dollars, elapsed, percent, plural } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
 import { segments } from "../forms/controls.js";
 import { iconButton } from "../ui/buttons.js";
-import { card, emptyState, loader, meter, none, notice, padded, pageHeader } from "../ui/layout.js";
+import { card, emptyState, loader, meter, none, padded, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 import { chart, legend } from "./overview/chart.js";
-import { loadRows, RANGES, totals, totalsByTool, totalsOverTime } from "./overview/figures.js";
+import { isAllRecent, loadRows, RANGES, totals, totalsByTool, totalsOverTime } from "./overview/figures.js";
 import { costlyWrites, missReasons } from "./overview/misses.js";
 
 const SCALES = {
@@ -24,13 +24,25 @@ const OUTCOMES = [
 ];
 
 export default async function overview({ agent, query }) {
-  let range = Object.hasOwn(RANGES, query.range) ? query.range : "24h";
-  const body = loader(() => report(agent, RANGES[range]));
+  let range = Object.hasOwn(RANGES, query.range) ? query.range : null;
   const options = Object.entries(RANGES).map(([key, { label }]) => [key, label]);
-  const ranges = segments(options, "Period")(range, (chosen) => {
+  const choose = (chosen) => {
     range = chosen;
     replaceQuery({ range });
     body.reload();
+  };
+  const ranges = live("div", () => segments(options, "Period")(range ?? "24h", choose));
+  const body = loader(async () => {
+    let [counted, tools] = await Promise.all([
+      loadRows(agent, RANGES[range ?? "24h"]),
+      list(agent.url("tools")),
+    ]);
+    if (!range && isAllRecent(counted.rows)) {
+      range = "1h";
+      ranges.redraw();
+      counted = await loadRows(agent, RANGES[range]);
+    }
+    return report(agent, RANGES[range ?? "24h"], counted, tools);
   });
   const about = "What the cache saves, and why calls miss.";
   return [
@@ -39,17 +51,17 @@ export default async function overview({ agent, query }) {
   ];
 }
 
-async function report(agent, range) {
-  const [{ rows, cutAt }, tools] = await Promise.all([loadRows(agent, range), list(agent.url("tools"))]);
+function report(agent, range, { rows, cutAt }, tools) {
   if (!rows.length) return h("div.card", nothingYet(agent, tools));
   const points = totalsOverTime(rows, range);
   const all = totals(rows);
+  const about = cutAt
+    ? `The latest ${count(cutAt)}. The longer periods count every call.`
+    : `${count(all.calls)} in all`;
   const calls = chart({ title: "Calls", points, series: OUTCOMES, scale: SCALES.calls, tall: true });
   return [
-    cutAt &&
-      notice("info", `These are the latest ${count(cutAt)} calls. The longer periods count every call.`),
     h("div.columns.three", headlines(all, points)),
-    card({ title: "Calls", about: `${count(all.calls)} in all`, actions: legend(OUTCOMES) }, padded(calls)),
+    card({ title: "Calls", about, actions: legend(OUTCOMES) }, padded(calls)),
     h("div.columns", missReasons(rows), costlyWrites(agent, rows, tools)),
     card({ title: "By tool" }, toolTable(agent, rows, tools)),
   ];

@@ -7,7 +7,15 @@ const MARGIN = { top: 8, right: 4, bottom: 24, left: 50 };
 const LABEL_WIDTH = 58;
 const WIDEST_BAR = 28;
 const DAY_MS = 86_400_000;
-const TIME_LABEL_MINUTES = [5, 10, 15, 30, ...[1, 2, 3, 6, 12, 24, 48, 168, 336].map((hours) => hours * 60)];
+const TIME_LABEL_MINUTES = [
+  1,
+  2,
+  5,
+  10,
+  15,
+  30,
+  ...[1, 2, 3, 6, 12, 24, 48, 168, 336].map((hours) => hours * 60),
+];
 
 /**
  * `points` have `start` and `end`; `series` are `{ key, label, tone }`. `scale` has `format`, and may have

@@ -6,9 +6,10 @@ const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
 const MOST_RECENT_CALLS = 1000;
 const PAGE = 200;
+const FEWEST_MINUTES = 10;
 
 export const RANGES = {
-  "1h": { label: "Last hour", span: HOUR, step: MINUTE },
+  "1h": { label: "Recent", span: HOUR, step: MINUTE },
   "24h": { label: "24 hours", span: 24 * HOUR, step: HOUR },
   "7d": { label: "7 days", span: 7 * 24 * HOUR, step: 6 * HOUR },
   "30d": { label: "30 days", span: 30 * 24 * HOUR, step: 24 * HOUR },
@@ -27,6 +28,12 @@ export async function loadRows(agent, { span, step }) {
   const rows = calls.filter(isInRange).map(rowOf);
   return { rows, cutAt: page.cursor && isInRange(calls.at(-1)) ? calls.length : null };
 }
+
+/** A new agent's calls would make a single hourly bar. */
+export const isAllRecent = (rows) =>
+  rows.length > 0 &&
+  rows.every((row) => new Date(row.hour) > Date.now() - HOUR) &&
+  totals(rows).calls <= MOST_RECENT_CALLS;
 
 function rowOf({ cache, ...call }) {
   return {
@@ -78,8 +85,11 @@ export function totalsOverTime(rows, { span, step }) {
   const stepAt = (time) => Math.floor((time - origin) / step);
   const [first, last] = [stepAt(Date.now() - span + Math.min(step, HOUR)), stepAt(Date.now())];
   const byStep = Map.groupBy(rows, (row) => Math.min(last, Math.max(first, stepAt(new Date(row.hour)))));
-  return Array.from({ length: last - first + 1 }, (_, index) => {
+  const points = Array.from({ length: last - first + 1 }, (_, index) => {
     const start = origin + (first + index) * step;
     return { start, end: start + step, ...totals(byStep.get(first + index) ?? []) };
   });
+  // The minutes before the oldest call that was counted need not have been quiet.
+  const oldest = points.findIndex(({ calls }) => calls > 0);
+  return step < HOUR ? points.slice(Math.min(oldest, points.length - FEWEST_MINUTES)) : points;
 }
