@@ -12,7 +12,7 @@ class ExpressionError(ValueError):
 def evaluate(expression: str, result: Json) -> Json:
     try:
         value = jmespath.search(expression, result)
-        encode(value)
+        encode(value).encode()
     except (ValueError, TypeError, ArithmeticError) as error:
         raise ExpressionError(f"`{expression}` doesn't fit this result ({type(error).__name__})") from None
     return value

@@ -6,7 +6,7 @@ from math import prod
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import as_text, digest
-from toolstash.definitions.templates import ABSENT, Expander
+from toolstash.definitions.templates import Expander
 from toolstash.rules.basis import STAMP
 
 ANY_WRITE = f"{STAMP}any"
@@ -39,11 +39,16 @@ def name_records(templates: list[str] | None, expander: Expander) -> list[str] |
 
 
 def _choices(value: object) -> set[str]:
-    # To many APIs a null or an empty list of IDs means "all", so neither names a record.
+    # To many APIs a null or an empty list of IDs means "all", and an object may hold any number of IDs.
     elements = value if isinstance(value, list) else [value]
-    if any(element is None or element is ABSENT for element in elements):
+    if not all(isinstance(element, str | int | float) for element in elements):
         return set()
-    return {as_text(element).casefold() for element in elements}
+    return {as_text(_whole(element)).casefold() for element in elements}
+
+
+def _whole(value: str | float) -> str | float:
+    """Unlike an argument, a cache's value may spell 42 as 42.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _stamps_of(records: Iterable[str]) -> list[str]:

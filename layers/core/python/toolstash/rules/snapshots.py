@@ -10,6 +10,8 @@ from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.rules.basis import CLEAR, REVISION, SECRET
 
 _BEHAVIOUR = {"http", "lambda_", "code", "ai", "select", "fails_when", "reads", "accepts_caches", "saves"}
+_HOLD_SCHEMAS = {"items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf", "then", "else"}
+_HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 
 
 class Edition(TypedDict):
@@ -131,11 +133,16 @@ def _behaviour(agent: Agent, producer: str, environment: str, identities: dict[s
     return digest(behaviour, _undescribed(tool.parameters), variables, secrets, fillers)
 
 
-def _undescribed(parameters: JsonObject | None) -> Json:
-    """The parameters less their descriptions, which are for the model and change no result."""
-    if not isinstance(parameters, dict):
-        return parameters
-    kept = {keyword: value for keyword, value in parameters.items() if keyword != "description"}
-    if "properties" in kept:
-        kept["properties"] = {name: _undescribed(schema) for name, schema in kept["properties"].items()}
+def _undescribed(schema: Json) -> Json:
+    """A schema less its descriptions, which are for the model and change no result."""
+    if isinstance(schema, list):
+        return [_undescribed(member) for member in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {keyword: value for keyword, value in schema.items() if keyword != "description"}
+    for keyword, value in kept.items():
+        if keyword in _HOLD_SCHEMAS:
+            kept[keyword] = _undescribed(value)
+        elif keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            kept[keyword] = {name: _undescribed(member) for name, member in value.items()}
     return kept

@@ -14,6 +14,8 @@ from toolstash.store.stamps import new_mark, stamp_address
 
 # A write of unknown outcome may land 30 s after its timeout; the rest allows for clocks that differ.
 IN_FLIGHT_SECONDS = 32
+# A 503 is due within 3 s, and a mark that is left behind only costs hits.
+_REFUSAL_SECONDS = 2.4
 # Stands where a writing tool's name would, and can't be one.
 REPORTED_CHANGE = "/invalidate"
 
@@ -25,16 +27,17 @@ def run_marked(call: Call, stamps: list[str], stop: float, run: Callable[[], Out
     addresses = [call.facts.stamp_address(name) for name in stamps]
     mark = new_mark(stop + IN_FLIGHT_SECONDS)
 
-    def unmark(marks: set[str]) -> None:
+    def unmark(marks: set[str], seconds: float | None = None) -> None:
         with tolerating_store_trouble("ending a write"):
-            call.store.stamps.unmark(addresses, marks)
+            call.store.stamps.unmark(addresses, marks, seconds)
 
+    refuse_by = time.monotonic() + _REFUSAL_SECONDS
     try:
         expired = call.store.stamps.bump(addresses, call.name, mark)
         if time.time() >= stop:
             raise StoreUnavailable("recording the write took all of its time")
     except StoreUnavailable:
-        unmark({mark})
+        unmark({mark}, max(refuse_by - time.monotonic(), 0.1))
         raise
     try:
         outcome = run()

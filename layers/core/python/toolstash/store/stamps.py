@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute, UnicodeSetAttribute
@@ -12,6 +12,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import digest
 from toolstash.definitions.scope import Scope
 from toolstash.store import layout
+from toolstash.store.errors import StoreUnavailable
 from toolstash.store.items import Address, Item
 from toolstash.store.table import Table
 
@@ -58,15 +59,22 @@ class Stamps:
         stamps = _side_by_side(lambda address: self._table.update_and_get(address, Stamp, actions), addresses)
         return {expired for stamp in stamps for expired in stamp.expired_marks(now)}
 
-    def unmark(self, addresses: Iterable[Address], marks: set[str]) -> None:
-        removal = [Stamp.marks.delete(marks)]
-        _side_by_side(
-            lambda address: self._table.update(address, Stamp, removal, Stamp.n.exists()), addresses
-        )
+    def unmark(self, addresses: Iterable[Address], marks: set[str], seconds: float | None = None) -> None:
+        """Waits no longer than `seconds`. A removal that lands later is as good."""
+
+        def remove(address: Address) -> None:
+            self._table.update(address, Stamp, [Stamp.marks.delete(marks)], Stamp.n.exists())
+
+        _side_by_side(remove, addresses, seconds)
 
 
-def _side_by_side(work: Callable[[Address], T], addresses: Iterable[Address]) -> list[T]:
-    """Every request is sent and has ended, even where one raises."""
-    with ThreadPoolExecutor(max_workers=limits.RECORDS + 1) as pool:
-        futures = [pool.submit(work, address) for address in addresses]
+def _side_by_side(
+    work: Callable[[Address], T], addresses: Iterable[Address], seconds: float | None = None
+) -> list[T]:
+    """Every request is sent and waited for, even where one raises."""
+    pool = ThreadPoolExecutor(max_workers=limits.RECORDS + 1)
+    futures = [pool.submit(work, address) for address in addresses]
+    pool.shutdown(wait=False)
+    if wait(futures, seconds).not_done:
+        raise StoreUnavailable("DynamoDB: no reply")
     return [future.result() for future in futures]
