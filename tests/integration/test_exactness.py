@@ -1,0 +1,137 @@
+"""A hit gives the same JSON as its run did, and only to the same input."""
+
+import random
+
+import pytest
+
+from tests.support.tools import Held, kept, read, served, waiting, write
+from tests.support.upstream import Reply
+
+MEBIBYTE = 1024 * 1024
+RESULTS = [
+    "null",
+    "false",
+    "0",
+    '""',
+    "[]",
+    "{}",
+    "[1.0,-0.0,0.1,1e+100,5e-324]",
+    f"[{2**53 + 1},{-(10**60) - 1}]",
+    '{"z":1,"a":{"y":null,"b":[]},"2":0,"1":0,"":""}',
+    '"é😀\\u0000\\n\\"${secret:key}{id}"',
+    '{"file":{"name":"only JSON"}}',
+    "[" * 150 + "]" * 150,
+]
+
+
+def call_with(stack, arguments_text):
+    return stack.gateway("POST", "/tools/read/calls", body=f'{{"arguments": {arguments_text}}}')
+
+
+def incompressible(characters):
+    return random.Random(0).randbytes(characters // 2).hex()
+
+
+def test_a_hit_gives_the_very_text_that_the_run_gave(stack, upstream):
+    upstream.on("/read", lambda request: Reply(RESULTS[request.json["id"]].encode()))
+    stack.apply(tools={"read": read(upstream)})
+
+    for id, result in enumerate(RESULTS):
+        for expected in ("cold", "hit"):
+            response = call_with(stack, f'{{"id": {id}}}')
+            assert served(response.json) == expected
+            assert f'"result":{result},' in response.text
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ('{"a":1,"b":{"c":2,"d":3}}', '{ "b" : {"d":3, "c":2},\n"a":1 }'),
+        ('{"id":"é/😀"}', '{"\\u0069d":"\\u00e9\\/\\ud83d\\ude00"}'),
+        ('{"id":[2,0,100]}', '{"id":[2.0,-0.0,1e2]}'),
+        ('{"id":9007199254740993}', '{"id":9007199254740993.0}'),
+        ('{"id":0.5}', '{"id":5.00e-1}'),
+        ("{}", "null"),
+    ],
+)
+def test_spelling_makes_no_other_input(stack, upstream, one, other):
+    stack.apply(tools={"read": read(upstream)})
+
+    assert [served(call_with(stack, text).json) for text in (one, other)] == ["cold", "hit"]
+
+
+def test_everything_else_makes_another_input(stack, upstream):
+    stack.apply(tools={"read": read(upstream)})
+    values = [1, "1", True, 1.5, 0, False, None, "", "null", {}, [], [1, 2], [2, 1], [[1], 2], "[1,2]"]
+    values += ["a", "A", "a ", "é", "e\u0301", 2**53, 2**53 + 1, {"a": None}]
+    inputs = [{}, {"ID": 1}, *({"id": value} for value in values)]
+
+    assert [arguments for arguments in inputs if served(stack.call("read", arguments)) != "cold"] == []
+
+
+def test_the_tool_runs_on_the_form_that_is_compared(stack, upstream):
+    properties = {"id": {"type": "integer"}, "page": {"type": "integer", "default": 1}}
+    stack.apply(tools={"read": read(upstream, parameters={"type": "object", "properties": properties})})
+    call_with(stack, '{"id": 2.0}')
+
+    assert upstream.requests[0].body == b'{"id":2,"page":1}'
+    assert served(stack.call("read", {"page": 1, "id": 2})) == "hit"
+    assert served(stack.call("read", {"page": 2, "id": 2})) == "cold"
+
+
+def test_json_that_readers_would_differ_on_is_refused(stack, upstream):
+    stack.apply(tools={"read": read(upstream)})
+    texts = ['{"id":NaN}', '{"id":1e999}', '{"id":"\\ud800"}', '{"\\udc00":1}', '{"id":1,"\\u0069d":2}']
+
+    assert [call_with(stack, text).status for text in texts] == [400] * len(texts)
+    assert upstream.requests == []
+
+
+def test_the_call_id_is_no_part_of_the_input(stack, upstream):
+    stack.apply(tools={"read": read(upstream, "/read?request=${call:id}")})
+    first = stack.call("read")
+
+    assert upstream.requests[0].query == {"request": first["id"]}
+    assert served(stack.call("read")) == "hit"
+
+
+def test_large_arguments_that_differ_only_at_their_end_are_two_inputs(stack, upstream):
+    stack.apply(tools={"read": read(upstream)})
+    start = incompressible(900_000)
+
+    assert [served(stack.call("read", {"id": start + end})) for end in "aba"] == ["cold", "cold", "hit"]
+
+
+@pytest.mark.parametrize("characters", [200_000, 4 * MEBIBYTE - 2])
+def test_a_large_result_is_reused_by_an_instance_that_never_saw_it(stack, upstream, characters):
+    result = incompressible(characters)
+    upstream.on("/read", result)
+    stack.apply(tools={"read": read(upstream)})
+    assert kept(stack.call("read")) == "stored"
+    stack.restart()
+
+    with stack.counting("s3") as downloads:
+        hit = stack.call("read")
+
+    assert (served(hit), hit["result"] == result) == ("hit", True)
+    assert len(downloads) == (characters > 400_000)
+
+
+def test_waiters_get_a_result_that_went_to_s3(stack, upstream):
+    result = incompressible(MEBIBYTE)
+    stack.apply(tools={"read": read(upstream)})
+    leader = Held(stack, upstream, "read", reply=result)
+    waiters = waiting(stack, 2, "read")
+    leader.finish()
+
+    assert [waiter.result()["result"] == result for waiter in waiters] == [True, True]
+
+
+def test_past_4_mb_a_read_fails_and_a_write_succeeds_with_its_result_cut(stack, upstream):
+    upstream.on("/", "x" * (4 * MEBIBYTE))
+    stack.apply(tools={"read": read(upstream), "write": write(upstream)})
+    reading, writing = stack.call("read"), stack.call("write")
+
+    assert (reading["error"]["code"], kept(reading)) == ("result_too_large", "failed")
+    assert (writing["status"], writing["truncated"]) == ("succeeded", True)
+    assert "xxxx" in writing["result"][:10]

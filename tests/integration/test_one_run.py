@@ -1,0 +1,146 @@
+"""Identical concurrent calls cause one run, and nobody waits in vain."""
+
+import threading
+
+import pytest
+
+from tests.support.stack import together
+from tests.support.tools import (
+    TIMEOUT,
+    Held,
+    Killed,
+    calling,
+    is_claim,
+    is_finish,
+    kept,
+    killed_at,
+    read,
+    served,
+    waiting,
+)
+from tests.support.upstream import PATIENCE, Reply
+
+
+@pytest.fixture(autouse=True)
+def agent(stack, upstream):
+    stack.apply(tools={"read": read(upstream), "parent": calling("read")})
+
+
+def meeting(count):
+    """An upstream that answers only once that many requests are with it at the same time."""
+    barrier = threading.Barrier(count)
+    return lambda request: {"arrival": barrier.wait(PATIENCE)}
+
+
+def test_50_cold_calls_that_all_claim_at_once_give_1_run_and_50_results(stack, upstream):
+    all_have_missed = threading.Barrier(50)
+
+    def line_up(request, send):
+        if is_claim(request):
+            all_have_missed.wait(PATIENCE)
+        return send()
+
+    with stack.intercepting(line_up):
+        calls = together(50, lambda _: stack.call("read"))
+
+    assert len(upstream.requests) == 1
+    assert [call["result"] for call in calls] == [{"run": 1}] * 50
+    assert sorted(map(served, calls)) == ["cold"] + ["hit"] * 49
+
+
+@pytest.mark.parametrize("how", ["expired", "invalidated", "cleared"])
+def test_callers_that_miss_a_stored_result_together_cause_one_run(stack, upstream, how):
+    stack.call("read")
+    {
+        "expired": lambda: stack.advance(1000),
+        "invalidated": lambda: stack.gateway("POST", "/invalidate", {}),
+        "cleared": lambda: stack.admin("POST", "/tools/read/clear"),
+    }[how]()
+
+    calls = together(6, lambda _: stack.call("read"))
+
+    assert [call["result"] for call in calls] == [{"run": 2}] * 6
+    assert sorted(map(served, calls)) == sorted([how] + ["hit"] * 5)
+
+
+def test_waiting_for_anothers_run_is_a_hit_also_for_a_nested_call(stack, upstream):
+    leader = Held(stack, upstream, "read")
+    [direct] = waiting(stack, 1, "read")
+    parent = stack.start(stack.call, "parent")
+    leader.finish()
+
+    assert (served(direct.result()), direct.result()["result"]) == ("hit", "held")
+    assert (parent.result()["result"], len(upstream.requests)) == (["held"], 1)
+
+
+def test_different_inputs_run_side_by_side(stack, upstream):
+    upstream.on("/read", meeting(3))
+
+    assert [kept(call) for call in together(3, lambda id: stack.call("read", {"id": id}))] == ["stored"] * 3
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply(status=500), Reply({"error": "busy"}), Reply(status=202)], ids=["fails", "looks", "202"]
+)
+def test_when_the_run_stores_nothing_the_waiters_all_run_at_once(stack, upstream, reply):
+    leader = Held(stack, upstream, "read", reply=reply)
+    waiters = waiting(stack, 4, "read")
+    upstream.on("/read", meeting(4))
+    leader.finish()
+    calls = [waiter.result() for waiter in waiters]
+
+    assert sorted(call["result"]["arrival"] for call in calls) == [0, 1, 2, 3]
+    assert sorted(map(kept, calls)) == ["stored", "superseded", "superseded", "superseded"]
+
+
+def test_a_runner_that_dies_holds_the_others_up_about_as_long_as_its_timeout(stack, upstream):
+    stack.apply(tools={"read": read(upstream, timeout=10)})
+    with killed_at(stack, is_finish), pytest.raises(Killed):
+        stack.call("read")
+    waiters = waiting(stack, 2, "read")
+    assert len(upstream.requests) == 1
+
+    stack.advance(12)
+
+    assert [waiter.result(timeout=8)["status"] for waiter in waiters] == ["succeeded"] * 2
+    assert kept(stack.call("read")) == "stored"
+
+
+def test_waiting_counts_against_the_requests_28_s(stack, upstream):
+    with killed_at(stack, is_finish), pytest.raises(Killed):
+        stack.call("read")
+    [waiter] = waiting(stack, 1, "read")
+
+    stack.advance(28)
+
+    assert waiter.result(timeout=TIMEOUT / 2)["error"]["code"] == "timeout"
+    assert len(upstream.requests) == 1
+
+
+@pytest.mark.parametrize("asked", [{"refresh": True}, {"max_age": 5}])
+def test_nobody_waits_for_a_run_whose_result_they_would_refuse(stack, upstream, asked):
+    slow = Held(stack, upstream, "read")
+    stack.advance(6)
+
+    call = stack.call("read", **asked)
+
+    assert (call["result"], kept(call)) == ({"run": 2}, "stored")
+    slow.finish()
+
+
+def test_a_waiter_refuses_a_result_whose_window_ended_during_its_run(stack, upstream):
+    stack.apply(tools={"read": read(upstream, reuse={"ttl": 5})})
+    slow = Held(stack, upstream, "read")
+    [waiter] = waiting(stack, 1, "read")
+    stack.advance(6)
+    slow.finish()
+
+    assert (served(waiter.result()), waiter.result()["result"]) == ("expired", {"run": 2})
+
+
+def test_a_refresh_under_way_holds_up_no_hit(stack, upstream):
+    stack.call("read")
+    refreshing = Held(stack, upstream, "read", refresh=True)
+
+    assert stack.call("read")["result"] == {"run": 1}
+    refreshing.finish()

@@ -1,0 +1,79 @@
+"""How many AWS requests each kind of call takes on a warm instance."""
+
+import pytest
+
+from tests.support.tools import calling, clear, read, served, write
+
+READ, UPDATE, HISTORY = "BatchGetItem", "UpdateItem", "BatchWriteItem"
+
+
+def operations(stack, action, *arguments, **options):
+    """Of every AWS service, not only DynamoDB."""
+    start = len(stack.aws_requests)
+    action(*arguments, **options)
+    return [request.operation for request in stack.aws_requests[start:]]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"reads": ["order:{id}", "orders"]},
+        {"reuse": {"cache": "orders"}},
+        {"path": "/?key=${secret:key}"},
+    ],
+    ids=["plain", "records", "named cache", "secret"],
+)
+def test_a_cold_miss_takes_4_requests_and_a_hit_2(stack, upstream, settings):
+    stack.apply(
+        secrets={"key": {}} if "path" in settings else {},
+        caches={"orders": {"description": "Orders"}},
+        tools={"read": read(upstream, **settings)},
+    )
+    if "path" in settings:
+        stack.set_secret("key", "first-value")
+    key = stack.new_key()
+    stack.call("read", {"id": "warms the instance"}, key=key)
+
+    assert operations(stack, stack.call, "read", {"id": 1}, key=key) == [READ, UPDATE, UPDATE, HISTORY]
+    assert operations(stack, stack.call, "read", {"id": 1}, key=key) == [READ, HISTORY]
+
+
+def test_a_hit_on_a_parent_reads_what_its_nested_calls_depended_on_in_one_more_request(stack, upstream):
+    stack.apply(
+        tools={"one": read(upstream), "two": read(upstream, reads=["a"]), "top": calling("one", "two")}
+    )
+    stack.call("top")
+
+    assert operations(stack, stack.call, "top") == [READ, READ, HISTORY]
+
+
+@pytest.mark.parametrize(("writes", "stamps"), [([], 0), (None, 2), (["a", "b"], 3)])
+def test_a_write_takes_2_requests_and_2_for_each_stamp(stack, upstream, writes, stamps):
+    stack.apply(tools={"write": write(upstream, writes=writes)})
+    stack.call("write")
+
+    assert operations(stack, stack.call, "write") == [READ, *[UPDATE] * 2 * stamps, HISTORY]
+
+
+def test_a_clear_takes_the_same_few_requests_whatever_is_stored(stack, upstream):
+    stack.apply(tools={"read": read(upstream)})
+    stack.call("read")
+    with_one = operations(stack, clear, stack, "read")
+    for number in range(10):
+        stack.call("read", {"id": number}, person=f"user-{number}")
+
+    assert operations(stack, clear, stack, "read") == with_one
+    assert len(with_one) <= 6
+    assert served(stack.call("read", {"id": 9}, person="user-9")) == "cleared"
+
+
+def test_every_read_is_strongly_consistent(stack, upstream):
+    """moto always is, so only the requests can show it."""
+    stack.apply(tools={"read": read(upstream)})
+    stack.call("read")
+    reads = [request.parameters for request in stack.aws_requests if request.operation == READ]
+
+    assert {asked.get("ConsistentRead") for each in reads for asked in each["RequestItems"].values()} == {
+        True
+    }
