@@ -363,3 +363,15 @@ def test_reading_takes_the_same_work_however_long_the_conversation(chat, stack, 
         return items
 
     assert work_after(range(15)) == work_after(range(15, 60))
+
+
+def test_reading_gives_up_on_a_long_run_of_withheld_entries(chat, stack, tools, monkeypatch):
+    monkeypatch.setattr(context, "_MOST_WITHHELD", 3)
+    chat.call("live")
+    for id in "12345678":
+        chat.call("plain", id)
+    stack.apply(tools=tools | {"plain": tools["plain"] | {"context": "skip"}})
+
+    with stack.counting() as requests:
+        assert chat.context(tokens=1_500)["dropped"] > 0
+    assert [request.operation for request in requests].count("Query") == 2
