@@ -3,15 +3,17 @@
 import base64
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from toolstash.definitions.jsontext import Json
+from toolstash.definitions.jsontext import Json, JsonObject, as_text
 
 LONGEST_MARGIN = 60
 # As seconds this would be the year 5138.
 _SURELY_MILLISECONDS = 1e11
+_TOKEN_NAME = re.compile("token|jwt", re.IGNORECASE)
 _UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 
 
@@ -30,25 +32,34 @@ def jwt_renewal(issued_at: float, ttl: int) -> float:
     return issued_at + ttl / 2
 
 
-def _expiries(reply: Json, began: float) -> Iterator[float]:
+def _expiries(reply: Json, began: float, is_about_token: bool = True) -> Iterator[float]:
+    """Deeper in a reply, an expiry counts only where it stands by a token: it may be a subscription's."""
     members = reply if isinstance(reply, dict) else {"token": reply}
+    if is_about_token or any(map(_TOKEN_NAME.search, members)):
+        yield from _stated_expiries(members, began)
+    for name, member in members.items():
+        if "refresh" in name.lower():
+            continue
+        if isinstance(member, dict):
+            yield from _expiries(member, began, bool(_TOKEN_NAME.search(name)))
+        with suppress(*_UNREADABLE):
+            _, claims, _ = member.split(".")
+            yield float(json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"])
+
+
+def _stated_expiries(members: JsonObject, began: float) -> Iterator[float]:
     with suppress(*_UNREADABLE):
         # Some servers say 0 for "never".
-        if (seconds := float(members["expires_in"])) > 0:
+        if (seconds := float(as_text(members["expires_in"]))) > 0:
             yield began + seconds
     with suppress(*_UNREADABLE):
-        if (moment := _moment(members["expires_at"])) > 0:
+        if (moment := _moment(as_text(members["expires_at"]))) > 0:
             yield moment
-    for name, token in members.items():
-        if "refresh" not in name.lower():
-            with suppress(*_UNREADABLE):
-                _, claims, _ = token.split(".")
-                yield float(json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"])
 
 
-def _moment(value: Json) -> float:
+def _moment(text: str) -> float:
     with suppress(ValueError):
-        number = float(value)
+        number = float(text)
         return number / 1000 if number > _SURELY_MILLISECONDS else number
-    moment = datetime.fromisoformat(value)
+    moment = datetime.fromisoformat(text)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -34,12 +34,13 @@ def view_value(session: Session, name: str, scope: Scope) -> JsonObject:
             "expires_at": None,
             "credential": is_credential,
         }
-    # A token's reply may hold the next refresh token, and secrets are write-only.
-    content = Redactor(discretion.secrets_of(facts)).value(value.content) if is_credential else value.content
-    jwt = snapshot.jwt(snapshot.fillers[name])
+    content, jwt = value.content, snapshot.jwt(snapshot.fillers[name])
+    if is_credential and not jwt:
+        # A token's reply may hold the next refresh token, and secrets are write-only.
+        content = Redactor(discretion.secrets_of(facts)).value(content)
     return {
         "empty": False,
-        "value": value.content if jwt else content,
+        "value": content,
         "stored_at": iso(value.made.began + (jwt.backdate if jwt else 0)),
         "expires_at": iso(value.made.window_end(snapshot.caches[name].ttl)),
         "credential": is_credential,

@@ -1,6 +1,6 @@
 """Keeping a named cache's current value in step with its filler's latest call."""
 
-from toolstash.rules.basis import STAMP, VALUE, without
+from toolstash.rules.basis import SECRET, STAMP, VALUE, Basis, only, without
 from toolstash.services.call import Answer, Call
 from toolstash.services.facts import Value
 from toolstash.services.telemetry import report_store_trouble
@@ -27,15 +27,8 @@ def after_call(answer: Answer, entry: Address | None) -> None:
     cache = call.snapshot.cache_filled_by(call.name)
     if cache is None:
         return
-    is_credential = cache in call.snapshot.credentials
-    # Writes don't empty a value. A credential also ends when a value that it was made from changes.
-    basis = (
-        without(answer.basis, STAMP) | call.substituted
-        if is_credential
-        else without(answer.basis, STAMP, VALUE)
-    )
-    usable = not answer.flaw
-    value = call.filled[cache] = Value(answer.result, answer.made, basis) if answer.made and usable else None
+    value = Value(answer.result, answer.made, _basis(answer)) if answer.made and not answer.flaw else None
+    call.filled[cache] = value
     for address in _slots(call):
         seen = call.facts.reading.get(address, CurrentValue) if _is_substituted(call) else None
         try:
@@ -49,6 +42,15 @@ def after_call(answer: Answer, entry: Address | None) -> None:
             ):
                 raise
             report_store_trouble(error, "storing a cache's value")
+
+
+def _basis(answer: Answer) -> Basis:
+    """Writes don't empty a value. A credential also ends when a value that it was made from changes."""
+    call = answer.call
+    if not call.snapshot.makes_credential(call.name):
+        return without(answer.basis, STAMP, VALUE)
+    # A secret that the run saved for the first time has changed, but not behind the run's back.
+    return without(answer.basis, STAMP) | call.substituted | only(call.inherited, SECRET)
 
 
 def _item(

@@ -1,6 +1,7 @@
 """The values of `${...}` references, filling empty caches where that is possible."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from jsonpointer import JsonPointerException, resolve_pointer
 
@@ -9,9 +10,10 @@ from toolstash.definitions.templates import Reference
 from toolstash.rules.basis import VALUE, only
 from toolstash.rules.freshness import Demand
 from toolstash.rules.outcome import CallFailed
-from toolstash.services import tokens
-from toolstash.services.call import Call
+from toolstash.services import named_caches, tokens
+from toolstash.services.call import Answer, Call
 from toolstash.services.facts import Value
+from toolstash.store.vault import Unreadable
 
 # A filler's failures that say more than "the cache is empty" would.
 _PASSED_ON = {
@@ -63,11 +65,13 @@ class References:
 
     def _value(self, cache: str) -> Value:
         call = self._call
-        is_credential = cache in call.snapshot.credentials
         value = None if cache in self._rejected else self._current(cache)
         value = value or self._fill(cache)
-        if is_credential:
-            call.inherit(only(value.basis, VALUE))
+        if cache in call.snapshot.credentials:
+            # A result rests on the values that a credential was made from, but never on a credential.
+            renewable = {VALUE + each for each in call.snapshot.credentials}
+            made_from = only(value.basis, VALUE)
+            call.inherit({name: state for name, state in made_from.items() if name not in renewable})
         else:
             call.substituted_values[cache] = value
         return value
@@ -76,28 +80,42 @@ class References:
         filler = self._call.snapshot.fillers[cache]
         if self._call.snapshot.jwt(filler):
             return tokens.current_token(self._call.facts, filler)
-        return self._call.facts.current(cache)
+        with suppress(Unreadable):
+            return self._call.facts.current(cache)
+        return None
 
     def _fill(self, cache: str) -> Value:
         call, filler = self._call, self._call.snapshot.fillers[cache]
         if call.snapshot.jwt(filler):
-            return tokens.issue_for_call(
-                call.facts, filler, self.resolve(call.snapshot.uses(filler).references)
-            )
+            references = self.resolve(call.snapshot.uses(filler).references)
+            return tokens.issue_for_call(call.facts, filler, references, self.values)
         if not self._can_fill(cache):
             raise CallFailed("cache_empty", f"The cache `{cache}` is empty. Call `{filler}` first.")
-        rejected = self._rejected[cache].made.run if cache in self._rejected else None
-        # A run that rotates a token must not be cut short by a hasty parent, or the new token is lost.
-        deadline = call.tree.deadline if call.snapshot.tools[filler].saves else call.deadline
-        child = call.child(filler, deadline, Demand(rejected=rejected), call.depth)
-        child.arguments = call.snapshot.schema(filler).with_defaults({})
-        answer = call.tree.answer(child)
-        call.children.append(answer)
-        if value := child.filled.get(cache):
+        answer = self._call_filler(filler, self._rejected.get(cache))
+        if value := answer.call.filled.get(cache):
             return value
         why = answer.error.message if answer.error else f"its result can't be kept ({answer.flaw})."
         code = answer.error.code if answer.error and answer.error.code in _PASSED_ON else "cache_empty"
         raise CallFailed(code, f"The cache `{cache}` is empty, and `{filler}` could not fill it: {why}")
+
+    def _call_filler(self, filler: str, rejected: Value | None) -> Answer:
+        answer = self._answer(filler, Demand(rejected=rejected.made.run if rejected else None))
+        # Where the refused token was never stored, what is stored is the one that it replaced.
+        if rejected and answer.is_hit and answer.made and answer.made.began < rejected.made.began:
+            answer = self._answer(filler, Demand(refresh=True))
+        if filler == self._call.name:
+            # A tool that accepts its own cache must go on to replace the value that was just filled.
+            self._call.facts.reading.read_again(named_caches.addresses(self._call))
+        return answer
+
+    def _answer(self, filler: str, demand: Demand) -> Answer:
+        call = self._call
+        # A run that rotates a token must not be cut short by a hasty parent, or the new token is lost.
+        deadline = call.tree.deadline if call.snapshot.tools[filler].saves else call.deadline
+        child = call.child(filler, deadline, demand, call.depth)
+        child.arguments = call.snapshot.schema(filler).with_defaults({})
+        call.children.append(answer := call.tree.answer(child))
+        return answer
 
     def _can_fill(self, cache: str) -> bool:
         snapshot = self._call.snapshot
@@ -105,7 +123,9 @@ class References:
         if snapshot.jwt(filler):
             return True
         schema = snapshot.schema(filler)
-        return not snapshot.tools[filler].approval and not schema.findings(schema.with_defaults({}))
+        arguments = schema.with_defaults({})
+        needs_itself = (filler, arguments) == (self._call.name, self._call.arguments)
+        return not (snapshot.tools[filler].approval or needs_itself or schema.findings(arguments))
 
     def _is_jwt(self, reference: Reference) -> bool:
         snapshot = self._call.snapshot

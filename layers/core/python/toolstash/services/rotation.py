@@ -57,7 +57,7 @@ def _renew_if_due(facts: Facts, name: str) -> None:
     token = tokens.current_token(facts, producer)
     if token is None or time.time() >= jwt_renewal(token.made.began, snapshot.caches[cache].ttl):
         references = {each: tokens.fixed_value(facts, each) for each in snapshot.uses(producer).references}
-        tokens.keep(facts, producer, tokens.issue(facts, producer, references))
+        tokens.keep(facts, producer, tokens.issue(facts, producer, references, cached={}))
 
 
 def _renewal(facts: Facts, name: str) -> JsonObject:

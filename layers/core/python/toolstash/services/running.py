@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from toolstash import runners
-from toolstash.definitions.jsontext import Json, as_text
-from toolstash.definitions.templates import Expander, Reference
+from toolstash.definitions.templates import Expander
 from toolstash.rules.outcome import CallFailed, Failure, Outcome
-from toolstash.rules.redaction import Redactor, sensitive_parts
+from toolstash.rules.redaction import Redactor
 from toolstash.runners.job import Job
 from toolstash.services import discretion, saves, telemetry
 from toolstash.services.call import Call
@@ -45,9 +44,9 @@ def run(call: Call, inputs: Inputs) -> Run:
 
 
 def _deserves_new_credentials(call: Call, outcome: Outcome) -> bool:
-    """Only a single request is safe to send again, and not one that spends a rotating token."""
+    """Only a run that has done nothing else is safe to repeat, and not one that spends a rotating token."""
     refused = outcome.error is not None and outcome.error.status == 401
-    return refused and call.tool.kind == "http" and not call.tool.saves
+    return refused and call.tool.kind in ("http", "ai") and not (call.nested or call.tool.saves)
 
 
 class _Attempts:
@@ -91,24 +90,14 @@ class _Attempts:
     def _confidential_values(self) -> Resolved:
         call, inputs = self._call, self._inputs
         wanted = [*call.snapshot.uses(call.name).references, *inputs.standing_for.values()]
+        fills_before = len(call.children)
         # Secrets first: one that is missing should spare a credential's filler its run.
         values = inputs.references.resolve(each for each in wanted if each.kind == "secret")
         values |= inputs.references.resolve(filter(inputs.references.is_credential, wanted))
-        self.sensitive.extend(
-            text for reference, value in values.items() for text in self._to_redact(reference, value)
-        )
-        for cache, credential in inputs.references.values.items():
-            if cache in call.snapshot.credentials:
-                self.sensitive.extend(sensitive_parts(credential.content))
+        self.sensitive += discretion.sent_by(call.snapshot, call.name, values, inputs.references.values)
+        if len(call.children) > fills_before:
+            # A filler has sent tokens of its own, and may have saved a secret.
+            self.sensitive += discretion.known_sensitive(
+                replace(call.facts, reading=call.store.new_reading())
+            )
         return values
-
-    def _to_redact(self, reference: Reference, value: Json) -> list[str]:
-        if reference.kind == "secret":
-            return [value] if self._call.snapshot.secrets[reference.name].redact else []
-        # What authorizes a request is a token, whatever its member is called.
-        templates = self._call.snapshot.parsed_templates(self._call.name)
-        authorizes = any(
-            reference in parts and str(place[-1]).lower() in ("authorization", "password", "api_key")
-            for place, parts in templates
-        )
-        return [as_text(value)] if authorizes else []

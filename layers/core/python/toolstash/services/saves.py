@@ -9,6 +9,7 @@ from functools import partial
 from jsonpointer import resolve_pointer
 
 from toolstash.definitions.jsontext import Json
+from toolstash.rules.basis import SECRET
 from toolstash.rules.outcome import CallFailed
 from toolstash.services import telemetry
 from toolstash.services.call import Call
@@ -50,6 +51,7 @@ def save(call: Call, values: dict[str, str]) -> None:
             secret = insist(deadline, partial(seal, seen.version if seen else None))
             # Refused only if someone has set the secret meanwhile, and theirs is the one to keep.
             insist(deadline, partial(call.store.secrets.replace, seen, secret))
+            call.inherit({SECRET + name: secret.version})
         except StoreUnavailable as error:
             telemetry.count("SecretSaveFailures")
             telemetry.logger().error(

@@ -63,6 +63,8 @@ def _owning_scope(session: Session, name: str, owner: Claims) -> Scope:
             raise Invalid([Finding((level,), f"{advice}: `{name}` is set per {per}")])
         if not (is_needed or session.key.is_admin or session.key.grant[level] in (ANYONE, DEFAULT)):
             raise Forbidden(f"This key is for one {level}, and `{name}` is shared by the whole {per}.")
+    if owner.environment is None and session.key.is_admin and len(session.snapshot.environments) > 1:
+        raise Invalid([Finding(("environment",), "is required: the agent has more than one")])
     if owner.environment and owner.environment not in session.snapshot.environments:
         raise Invalid([Finding(("environment",), f"the agent has no environment {owner.environment!r}")])
     return session.scope(owner, needed=())

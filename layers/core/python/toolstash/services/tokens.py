@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from toolstash.definitions.jsontext import Json
 from toolstash.definitions.templates import Expander, Reference
-from toolstash.rules.basis import VALUE
+from toolstash.rules.basis import VALUE, only
 from toolstash.rules.freshness import Made
 from toolstash.rules.lifetimes import jwt_end
 from toolstash.rules.outcome import CallFailed
@@ -26,7 +26,10 @@ def fixed_value(facts: Facts, reference: Reference) -> Json:
     if secret is None:
         per = facts.snapshot.secrets[reference.name].per
         raise CallFailed("secret_missing", f"The secret `{reference.name}` is not set for this {per}.")
-    return facts.store.secrets.reveal(secret)
+    value = facts.store.secrets.reveal(secret)
+    if value is None:
+        raise CallFailed("secret_missing", f"The secret `{reference.name}` can't be decrypted. Set it again.")
+    return value
 
 
 def current_token(facts: Facts, producer: str) -> Value | None:
@@ -39,19 +42,20 @@ def current_token(facts: Facts, producer: str) -> Value | None:
     return None
 
 
-def issue(facts: Facts, producer: str, references: Mapping[Reference, Json]) -> Value:
+def issue(
+    facts: Facts, producer: str, references: Mapping[Reference, Json], cached: Mapping[str, Value]
+) -> Value:
+    """`cached` has the values that its references came from. The token ends when one of them does."""
     snapshot = facts.snapshot
     jwt = snapshot.jwt(producer)
     assert jwt is not None
-    plain_caches = [VALUE + cache for cache in snapshot.uses(producer).caches - snapshot.credentials]
-    basis = facts.observe([*snapshot.standing_dependencies(producer), *plain_caches])
+    basis = facts.observe(snapshot.standing_dependencies(producer))
+    for cache in snapshot.uses(producer).caches:
+        basis |= only(cached[cache].basis, VALUE) | {VALUE + cache: cached[cache].fingerprint}
     key = fixed_value(facts, Reference("secret", jwt.key))
     expander = Expander(snapshot.templates(producer), {}, references)
-    ttl, issued_at, token_id = (
-        snapshot.caches[jwt.cache].ttl,
-        int(time.time()) - jwt.backdate,
-        secrets.token_hex(16),
-    )
+    ttl, token_id = snapshot.caches[jwt.cache].ttl, secrets.token_hex(16)
+    issued_at = int(time.time()) - jwt.backdate
     claims = {**expander.value(jwt.claims), "iat": issued_at, "exp": issued_at + ttl, "jti": token_id}
     try:
         token = sign(jwt, key, claims, expander.value(jwt.headers))
@@ -68,12 +72,14 @@ def keep(facts: Facts, producer: str, token: Value) -> None:
     facts.store.values.set(filled_value(address, order, producer, payload, token.made, token.basis))
 
 
-def issue_for_call(facts: Facts, producer: str, references: Mapping[Reference, Json]) -> Value:
-    token = issue(facts, producer, references)
+def issue_for_call(
+    facts: Facts, producer: str, references: Mapping[Reference, Json], cached: Mapping[str, Value]
+) -> Value:
+    token = issue(facts, producer, references, cached)
     with tolerating_store_trouble("storing a token"):
         keep(facts, producer, token)
     # A slow store may have used up a short life.
-    return token if time.time() < token.made.ends else issue(facts, producer, references)
+    return token if time.time() < token.made.ends else issue(facts, producer, references, cached)
 
 
 def _cache(facts: Facts, producer: str) -> str:

@@ -12,6 +12,7 @@ from toolstash.store import layout
 from toolstash.store.items import Address, Item, PackedAttribute, PayloadAttribute
 from toolstash.store.payloads import Payloads
 from toolstash.store.table import Table
+from toolstash.store.vault import Unreadable
 
 
 class StoredSecret(Item, discriminator="secret/1"):
@@ -38,8 +39,12 @@ class Secrets:
         self._table = table
         self._payloads = payloads
 
-    def reveal(self, secret: StoredSecret) -> str:
-        return str(self._payloads.load(secret.value, secret.address))
+    def reveal(self, secret: StoredSecret) -> str | None:
+        """None for a value that will never open, which is as good as unset."""
+        try:
+            return str(self._payloads.load(secret.value, secret.address))
+        except Unreadable:
+            return None
 
     def seal(
         self, snapshot: Snapshot, name: str, scope: Scope, value: str, version: str | None

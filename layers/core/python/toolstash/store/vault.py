@@ -3,11 +3,21 @@
 import os
 from functools import lru_cache
 
+from botocore.exceptions import ClientError
+
 from toolstash.store.clients import Clients
-from toolstash.store.errors import StoreUnavailable, reaching
+from toolstash.store.errors import StoreUnavailable, error_code, reaching
 from toolstash.store.items import Address
 
 _NONCE_BYTES = 12
+_NOT_OURS = ("InvalidCiphertextException", "IncorrectKeyException")
+
+
+class Unreadable(StoreUnavailable):
+    """Sealed data that will never open: it is damaged, or was sealed for another item or KMS key."""
+
+    def __init__(self) -> None:
+        super().__init__("a sealed value doesn't open")
 
 
 class Vault:
@@ -40,18 +50,25 @@ class Vault:
 
         nonce_at = 2 + int.from_bytes(sealed[:2])
         nonce, ciphertext = sealed[nonce_at : nonce_at + _NONCE_BYTES], sealed[nonce_at + _NONCE_BYTES :]
+        if len(nonce) < _NONCE_BYTES:
+            raise Unreadable
         try:
             return AESGCM(self._data_key(sealed[2:nonce_at], address)).decrypt(
                 nonce, ciphertext, _binding(address)
             )
         except InvalidTag:
-            raise StoreUnavailable("a sealed value is damaged") from None
+            raise Unreadable from None
 
     def _unwrap(self, wrapped: bytes, address: Address) -> bytes:
         with reaching("KMS"):
-            reply = self._clients["kms"].decrypt(
-                KeyId=self._kms_key, CiphertextBlob=wrapped, EncryptionContext=address._asdict()
-            )
+            try:
+                reply = self._clients["kms"].decrypt(
+                    KeyId=self._kms_key, CiphertextBlob=wrapped, EncryptionContext=address._asdict()
+                )
+            except ClientError as error:
+                if error_code(error) in _NOT_OURS:
+                    raise Unreadable from None
+                raise
         return bytes(reply["Plaintext"])
 
 
