@@ -1,0 +1,1 @@
+"""toolstash beside its peers: `make bench`. docs/benchmarks.md has the method and the figures."""

@@ -1,0 +1,79 @@
+"""Runs the benchmarks, prints their tables, and exits with 1 if a target is missed."""
+
+import argparse
+import os
+import platform
+import sys
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rich.console import Console
+
+from tests.benchmarks import crowd, growth, hits, replay
+from tests.benchmarks.contenders import Bench
+from tests.benchmarks.installs import install_peers, unpack_layer
+from tests.benchmarks.other_calls import other_calls
+from tests.benchmarks.rows import table_of
+from tests.benchmarks.wire import Wire
+from tests.support.upstream import Upstream
+from toolstash.local.aws import EmbeddedAws
+
+MEASURES = {
+    "prices": hits.prices_and_requests,
+    "warm": hits.warm_cpu,
+    "cold": hits.cold_cpu,
+    "engine": hits.engine_cpu,
+    "crowd": crowd.identical_calls,
+    "growth": growth.ten_times,
+}
+PARTS = (*MEASURES, "replay", "other")
+
+
+def main():
+    options = _options()
+    console = Console(width=None if sys.stdout.isatty() else 160, highlight=False)
+    measures = {name: measure for name, measure in MEASURES.items() if name in options.only}
+    if "replay" in options.only and options.trace:
+        measures["replay"] = partial(replay.airline_replay, trace=options.trace)
+    rows = []
+    with _bench() as bench:
+        for name, measure in measures.items():
+            print(f"Measuring: {name}", file=sys.stderr)
+            rows += measure(bench)
+        if "other" in options.only:
+            console.print(other_calls(bench))
+    console.print(table_of(rows))
+    if "replay" in options.only and not options.trace:
+        console.print('The airline replay was skipped. Give its folder: make bench ARGS="--trace DIR"')
+    console.print(
+        f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} CPUs, with moto."
+    )
+    return 0 if all(row.met for row in rows) else 1
+
+
+def _options():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    files = f"the folder that holds {replay.CALLS_FILE} and {replay.RECORDS_FILE}"
+    parser.add_argument("--trace", type=_trace, metavar="DIR", help=files)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    return parser.parse_args()
+
+
+def _trace(path):
+    try:
+        return replay.Trace.load(Path(path).parent if Path(path).is_file() else Path(path))
+    except (OSError, ValueError, KeyError) as error:
+        raise argparse.ArgumentTypeError(f"can't read the trace: {error}") from None
+
+
+@contextmanager
+def _bench():
+    print("Building the layer and installing the peers", file=sys.stderr)
+    with TemporaryDirectory() as scratch, EmbeddedAws() as aws, Wire(aws.url) as wire, Upstream() as backend:
+        yield Bench(aws.url, wire, backend, unpack_layer(Path(scratch)), install_peers())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
