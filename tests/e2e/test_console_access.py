@@ -118,6 +118,19 @@ def test_a_secret_is_declared_set_and_never_shown(console, upstream):
     expect(console.front).to_contain_text("No secrets yet")
 
 
+def test_changing_a_secrets_level_asks_before_its_values_go(console):
+    console.apply(secrets={"token": {}})
+    console.admin.set_secret(console.agent, "token", "a-planted-secret", environment="production")
+    console.open("secrets")
+    console.press("Edit token")
+    console.box("One value per").select_option("person")
+    console.press("Save")
+    expect(console.dialog).to_contain_text("Drop the values of token?")
+    assert len(console.stored("/secrets")["items"][0]["set"]) == 1
+    console.confirm("Drop values and save")
+    expect(console.region("token")).to_contain_text("Not set for any person")
+
+
 def test_a_jwt_shows_its_renewals_and_its_token_is_masked_until_revealed(console):
     caches = {"bearer": {"description": "For the shop", "ttl": 600}}
     console.apply(secrets={"signing": {}}, caches=caches, environments={"production": {}, "staging": {}})

@@ -1,7 +1,7 @@
 // Puts each error beside the field that it is about.
 
 import { h, uniqueId } from "../core/dom.js";
-import { notice } from "../ui/layout.js";
+import { notice, withCode } from "../ui/layout.js";
 
 const INPUTS = "input, select, textarea";
 
@@ -29,7 +29,7 @@ export function showProblem(form, problem, root) {
   const lines = elsewhere.map(({ place, message }) =>
     h("p", place ? [h("code", place), ": "] : null, message),
   );
-  const summary = h("div.form-error", notice("bad", lines.length ? lines : problem.message));
+  const summary = h("div.form-error", notice("bad", lines.length ? lines : withCode(problem.message)));
   (form.querySelector(".dialog-body") ?? form).prepend(summary);
   summary.scrollIntoView({ block: "center" });
 }

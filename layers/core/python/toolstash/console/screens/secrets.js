@@ -4,7 +4,7 @@ import { scopeText } from "../core/format.js";
 import { withMember } from "../core/json.js";
 import { choice, name as nameControl, prose, source } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
-import { field, labelled, sideBySide, toggle } from "../forms/form.js";
+import { Abandoned, field, labelled, sideBySide, toggle } from "../forms/form.js";
 import { load, save } from "../forms/saving.js";
 import { LEVELS, scopePart } from "../forms/scope.js";
 import { button, createButton, rowButton, toast } from "../ui/buttons.js";
@@ -74,7 +74,10 @@ async function declare(agent, existing) {
     () => {},
   );
   const name = () => existing ?? nameBox.value;
-  const submit = () => save(loaded, withSecret(loaded.body, name(), draft.value));
+  const submit = async () => {
+    if (existing) await confirmNewLevel(existing, draft);
+    await save(loaded, withSecret(loaded.body, name(), draft.value));
+  };
   const [title, verb] = existing ? [`Edit ${existing}`, "Save"] : ["Declare secret", "Declare"];
   const levelHint = existing
     ? "Changing this means setting its values again."
@@ -89,6 +92,13 @@ async function declare(agent, existing) {
       hint: "Turn this off only for something like a host name.",
     }),
   );
+}
+
+async function confirmNewLevel(name, { original, value }) {
+  if ((original.per ?? "environment") === (value.per ?? "environment")) return;
+  const question = { title: `Drop the values of ${name}?`, verb: "Drop values and save" };
+  const warning = h("p", "They were set at the old level. Calls that need it fail until it is set again.");
+  if (!(await confirmDialog(question, warning))) throw new Abandoned();
 }
 
 function undeclare(agent, name) {

@@ -4,7 +4,7 @@ import { period, plural } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
 import { text } from "../forms/controls.js";
 import { icon } from "../ui/icons.js";
-import { badge, emptyState, none, notice, pageHeader } from "../ui/layout.js";
+import { badge, emptyState, none, notice, pageHeader, withCode } from "../ui/layout.js";
 import { named, table } from "../ui/table.js";
 import { KINDS } from "./tool/traits.js";
 
@@ -51,7 +51,7 @@ const matching = (tools, search = "") =>
 function warningList(agent, warnings) {
   const place = ({ path: [part, name], place }) =>
     part === "tools" ? h("a.mono", { href: agent.link("tools", name) }, name) : h("code", place);
-  const items = warnings.map((warning) => h("li", place(warning), ": ", warning.message));
+  const items = warnings.map((warning) => h("li", place(warning), ": ", withCode(warning.message)));
   const summary = h("summary", `${plural(warnings.length, "warning")} about this agent`);
   return (
     items.length > 0 && notice("warn", h("details", { open: items.length <= 3 }, summary, h("ul", items)))

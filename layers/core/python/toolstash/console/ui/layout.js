@@ -35,6 +35,10 @@ export const badge = (text, tone = "neutral") => h(`span.badge.${tone}`, text);
 export const notice = (tone, ...content) =>
   h(`div.notice.${tone}`, { role: tone === "bad" && "alert" }, icon("alert"), h("div", content));
 
+/** The gateway's messages put names and code in backticks. */
+export const withCode = (message) =>
+  message.split(/`([^`]+)`(?=[\s,.;:]|$)/).map((piece, index) => (index % 2 ? h("code", piece) : piece));
+
 export const none = (text = "–") => h("span.muted", text);
 
 export const when = (time) => h("time", { datetime: time, title: moment(time) }, relative(time));
