@@ -17,6 +17,7 @@ from tests.support.tools import (
     read,
     served,
     waiting,
+    write,
 )
 from tests.support.upstream import PATIENCE, Reply
 
@@ -63,14 +64,22 @@ def test_callers_that_miss_a_stored_result_together_cause_one_run(stack, upstrea
     assert sorted(map(served, calls)) == sorted([how] + ["hit"] * 5)
 
 
-def test_waiting_for_anothers_run_is_a_hit_also_for_a_nested_call(stack, upstream):
+def test_a_nested_call_waits_for_anothers_run_too(stack, upstream):
     leader = Held(stack, upstream, "read")
-    [direct] = waiting(stack, 1, "read")
-    parent = stack.start(stack.call, "parent")
+    [parent] = waiting(stack, 1, "parent")
     leader.finish()
 
-    assert (served(direct.result()), direct.result()["result"]) == ("hit", "held")
     assert (parent.result()["result"], len(upstream.requests)) == (["held"], 1)
+
+
+def test_during_a_write_nobody_waits_for_a_run_that_cant_be_stored(stack, upstream):
+    stack.apply(tools={"read": read(upstream), "write": write(upstream)})
+    writing = Held(stack, upstream, "write")
+    with stack.counting() as requests:
+        assert kept(stack.call("read")) == "write_in_flight"
+    writing.finish()
+
+    assert not any(map(is_claim, requests))
 
 
 def test_different_inputs_run_side_by_side(stack, upstream):

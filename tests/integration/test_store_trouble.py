@@ -205,6 +205,18 @@ def test_a_failed_upload_leaves_the_result_intact_and_nobody_waiting(stack, upst
     assert len(list(filter(is_lookup, requests))) == 1
 
 
+def test_a_secret_that_cant_be_opened_gives_503_and_leaves_nobody_waiting(stack, upstream):
+    stack.apply(secrets={"key": {}}, tools={"read": read(upstream, "/?key=${secret:key}")})
+    stack.set_secret("key", "first-value")
+    stack.restart()
+    with stack.failing(lambda request: request.service == "kms"):
+        assert (post(stack, "read").status, upstream.requests) == (503, [])
+    with stack.counting() as requests:
+        assert kept(stack.call("read")) == "stored"
+
+    assert len(list(filter(is_lookup, requests))) == 1
+
+
 def test_a_result_that_cant_be_downloaded_is_made_again(stack, upstream):
     upstream.on("/read", LARGE)
     stack.call("read")
