@@ -180,6 +180,7 @@ def test_a_parent_that_has_written_gets_no_503_which_would_invite_a_retry(stack,
         response = post(stack, "parent")
 
     assert (response.status, response.json["status"]) == (200, "failed")
+    assert "`read` did not run: the store is unavailable" in response.json["error"]["message"]
     assert [request.path for request in upstream.requests] == ["/write"]
 
 

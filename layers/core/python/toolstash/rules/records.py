@@ -46,7 +46,7 @@ def _choices(value: object) -> set[str]:
     return {as_text(_whole(element)).casefold() for element in elements}
 
 
-def _whole(value: str | float) -> str | float:
+def _whole(value: object) -> object:
     """Unlike an argument, a cache's value may spell 42 as 42.0."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
