@@ -50,11 +50,12 @@ def dev(
     from toolstash.local.server import LocalServer
     from toolstash.local.timer import every
     from toolstash.local.watching import FileWatcher
+    from toolstash.runners.code_tool import syntax_error
 
     if not rotate_every > 0:
         raise typer.BadParameter("must be more than 0.", param_hint="--rotate-every")
     if file:
-        load_checked(file)  # A mistake shows at once, not after the server has started.
+        load_checked(file, syntax_error)  # A mistake shows at once, not after the server has started.
     on_log = serving.pass_log_on if as_json or verbose else serving.summarise_log
     server = LocalServer(port=port, aws_endpoint=aws_endpoint, rotate_every=rotate_every, on_log=on_log)
     with suppress(KeyboardInterrupt), serving.running(server), ExitStack() as stack:
