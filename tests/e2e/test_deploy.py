@@ -299,8 +299,7 @@ def test_a_deleted_agent_leaves_no_definition_in_the_bucket(stack, shop):
 
 def test_the_console_and_both_openapi_documents_are_served(stack):
     assert stack.http.get("/").next_request.url.path == "/console/"
-    # MiniStack drops the last slash of `/console/`.
-    page = stack.http.get("/console/index.html")
+    page = stack.http.get("/console/", follow_redirects=True)
     assert page.status_code == 200
     assert "Content-Security-Policy" in page.headers
     assert "<svg" in stack.http.get("/console/icon.svg").text

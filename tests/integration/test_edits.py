@@ -242,3 +242,12 @@ def test_a_deleted_secret_takes_its_results_with_it(stack, upstream):
     assert stack.admin("DELETE", "/secrets/key?environment=production").status == 204
 
     assert stack.call("read")["error"]["code"] == "secret_missing"
+
+
+def test_kept_results_do_not_outlive_a_change_to_a_secret_that_the_edit_brought_in(stack, upstream):
+    stack.apply(secrets={"key": {}}, tools={"read": read(upstream, "/")})
+    stack.set_secret("key", "first-value")
+    stack.call("read")
+    stack.apply(secrets={"key": {}}, tools={"read": read(upstream, "/?key=${secret:key}")}, keep_results=True)
+    stack.set_secret("key", "second-value")
+    assert stack.call("read")["cache"]["reason"] == "edited"

@@ -297,3 +297,26 @@ def test_an_approved_calls_token_has_the_claim_from_when_it_asked(stack, upstrea
 
     assert stack.admin("POST", f"/calls/{waiting['id']}/approve").json["status"] == "succeeded"
     assert received(upstream).claims["sub"] == "a"
+
+
+def test_an_agent_that_cannot_be_loaded_does_not_stop_the_rotator(stack):
+    unreadable = stack.request("PUT", "/admin/v1/agents/Another", {})
+    stack.apply(
+        secrets={"key": {}},
+        caches={"token": {"description": "Token", "ttl": 600}},
+        jwts={"shop": {"cache": "token", "algorithm": "HS256", "key": "key"}},
+    )
+    stack.set_secret("key", "k" * 40)
+    stack.restart()
+    snapshots_asked_for = []
+
+    def is_first_snapshot(request):
+        if request.touches("def#snapshot"):
+            snapshots_asked_for.append(repr(request.parameters["RequestItems"]))
+            return snapshots_asked_for[-1] == snapshots_asked_for[0]
+        return False
+
+    with stack.failing(is_first_snapshot):
+        stack.rotate()
+    assert (unreadable.status, stack.request("DELETE", "/admin/v1/agents/Another").status) == (200, 204)
+    assert stack.admin("GET", "/caches/token/value").json["empty"] is False

@@ -12,7 +12,7 @@ from toolstash.api.routing import Api, Routes
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
-from toolstash.services import context, history, tool_lists, writes
+from toolstash.services import collecting, context, tool_lists, writes
 from toolstash.services.access import Session, open_session, with_session
 from toolstash.services.calls import CallRequest, place_call
 from toolstash.services.errors import Malformed
@@ -59,7 +59,9 @@ def list_tools(request: Request, agent: str) -> Response[Any]:
 def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "call")
     return call_reply(
-        history.own_call(session, scope, call, min(request.query(forms.WaitQuery).wait, limits.WAIT_SECONDS))
+        collecting.own_call(
+            session, scope, call, min(request.query(forms.WaitQuery).wait, limits.WAIT_SECONDS)
+        )
     )
 
 

@@ -30,14 +30,10 @@ def without(basis: Basis, *kinds: str) -> Basis:
 def changes(then: Basis, now: Mapping[str, str | int | None]) -> list[str]:
     """The dependencies that have moved.
 
-    `now` may name more than `then`, after an edit that kept results. Such a stamp or clear must never
-    have happened, while a secret that the run didn't use can't have shaped it.
+    After an edit that kept results, `now` may name more than `then`. Nobody knows what state those had
+    before the run, so they must have none.
     """
-    return [
-        name
-        for name, state in now.items()
-        if then.get(name) != state and (name in then or not name.startswith(SECRET))
-    ]
+    return [name for name, state in now.items() if then.get(name) != state]
 
 
 def explain(changed: Iterable[str]) -> tuple[str, str]:

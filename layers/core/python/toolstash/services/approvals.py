@@ -8,9 +8,10 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import LEVELS
 from toolstash.rules.outcome import Failure
 from toolstash.services.access import ANYONE, Claims, Session
+from toolstash.services.call_states import closed, summary_of
+from toolstash.services.collecting import await_reply
 from toolstash.services.deferral import QUEUED_SECONDS, wake_worker
 from toolstash.services.errors import Conflict, NotFound
-from toolstash.services.history import await_reply, closed, summary_of
 from toolstash.services.reports import with_result
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.services.worker import edited_since

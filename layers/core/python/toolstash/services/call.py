@@ -68,6 +68,11 @@ class Tree:
     # Writes that can wait to go in one request with the history record.
     closing_writes: dict[Address, Item] = field(default_factory=dict)
 
+    @property
+    def cutoff(self) -> float:
+        """A run may last until the deadline. What is written after it has until this."""
+        return self.deadline + 1.5
+
 
 @dataclass
 class Call:

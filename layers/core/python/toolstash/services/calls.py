@@ -10,8 +10,8 @@ from toolstash.services import deferral, idempotency, pipeline, recording
 from toolstash.services.access import Claims, Session
 from toolstash.services.arguments import accept_arguments
 from toolstash.services.call import Answer, CacheReport, Call, Tree
+from toolstash.services.collecting import await_reply, kept_result
 from toolstash.services.facts import Facts
-from toolstash.services.history import await_reply, kept_result
 from toolstash.services.reports import Origin, reply_for
 from toolstash.store.history import new_call_id
 

@@ -4,6 +4,7 @@ from toolstash.definitions.agent import JWT
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.rotation import renewals
+from toolstash.store.errors import StoreUnavailable
 from toolstash.store.store import Store
 
 
@@ -16,7 +17,7 @@ def list_agents(store: Store) -> list[JsonObject]:
             "tools": len(snapshot.tools),
             **about,
         }
-        for snapshot, about in store.agents.all()
+        for snapshot, about in store.agents.all(_refuse)
     ]
 
 
@@ -41,6 +42,11 @@ def list_jwts(store: Store, snapshot: Snapshot) -> list[JsonObject]:
         _part(snapshot, "jwts", name) | {"renewals": renewals(store, snapshot, name)}
         for name in snapshot.definition.jwts
     ]
+
+
+def _refuse(error: StoreUnavailable) -> None:
+    """A list that lacks an agent would look as if it had been deleted."""
+    raise error
 
 
 def _part(snapshot: Snapshot, section: str, name: str) -> JsonObject:

@@ -67,7 +67,7 @@ def wake_worker(runtime: Runtime, agent: str, call_id: str) -> None:
 def _order(call: Call) -> JsonObject:
     """What the worker needs beside the record. Substituted values are fixed now, nested tools' too."""
     snapshot, facts = call.snapshot, call.facts
-    caches = {cache for name in snapshot.may_call(call.name) for cache in snapshot.uses(name).caches}
+    caches = {cache for name in snapshot.shaped_by(call.name) for cache in snapshot.uses(name).caches}
     caches -= snapshot.credentials
     facts.reading.fetch(facts.addresses(VALUE + cache for cache in caches))
     values = {cache: facts.current(cache) for cache in caches} | call.substituted_values

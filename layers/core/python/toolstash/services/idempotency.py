@@ -8,9 +8,9 @@ from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.services.access import Session, check_label
 from toolstash.services.call import Call
+from toolstash.services.collecting import await_reply
 from toolstash.services.deferral import is_deferred
 from toolstash.services.errors import Conflict
-from toolstash.services.history import await_reply
 from toolstash.services.patience import until
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.errors import StoreUnavailable

@@ -1,8 +1,11 @@
 """Keeping a named cache's current value in step with its filler's latest call."""
 
+from functools import partial
+
 from toolstash.rules.basis import SECRET, STAMP, VALUE, Basis, only, without
 from toolstash.services.call import Answer, Call
 from toolstash.services.facts import Value
+from toolstash.services.patience import finish_by
 from toolstash.services.telemetry import report_store_trouble
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.items import Address
@@ -32,14 +35,10 @@ def after_call(answer: Answer, entry: Address | None) -> None:
     for address in _slots(call):
         seen = call.facts.reading.get(address, CurrentValue) if _is_substituted(call) else None
         try:
-            _publish(answer, _item(answer, value, address, seen, entry))
+            finish_by(call.tree.cutoff, partial(_publish, answer, value, address, seen, entry))
         except StoreUnavailable as error:
             # A hit has had no `before_run`. Nothing ran, so it can still be refused.
-            if (
-                answer.is_hit
-                and address == call.facts.value_address(cache)
-                and _is_for_other_input(seen, entry)
-            ):
+            if answer.is_hit and address == _slots(call)[0] and _is_for_other_input(seen, entry):
                 raise
             report_store_trouble(error, "storing a cache's value")
 
@@ -67,8 +66,11 @@ def _item(
     return filled_value(address, order, entry.pk if entry else call.id, payload, value.made, value.basis)
 
 
-def _publish(answer: Answer, item: CurrentValue) -> None:
+def _publish(
+    answer: Answer, value: Value | None, address: Address, seen: CurrentValue | None, entry: Address | None
+) -> None:
     """A value that tools use is written at once and in order. One that is only viewed can wait."""
+    item = _item(answer, value, address, seen, entry)
     if _is_substituted(answer.call):
         answer.call.store.values.set(item)
     else:

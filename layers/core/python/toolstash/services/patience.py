@@ -3,11 +3,14 @@
 import random
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from toolstash.store.errors import StoreUnavailable
 
 T = TypeVar("T")
+# With S3 and the table both silent, and every retry made.
+_SLOWEST_WRITE_SECONDS = 20
 
 
 def pause(since: float, deadline: float) -> None:
@@ -24,6 +27,20 @@ def until(deadline: float) -> Iterator[None]:
     while time.time() < deadline:
         pause(since, deadline)
         yield
+
+
+def finish_by(cutoff: float, write: Callable[[], T]) -> T:
+    """Near the cutoff a write is left to itself, since waiting for it could cost the caller its reply."""
+    seconds = cutoff - time.time()
+    if seconds > _SLOWEST_WRITE_SECONDS:
+        return write()
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(write).result(max(seconds, 0))
+    except TimeoutError:
+        raise StoreUnavailable("no answer before the reply was due") from None
+    finally:
+        pool.shutdown(wait=False)
 
 
 def insist(deadline: float, write: Callable[[], T]) -> T:

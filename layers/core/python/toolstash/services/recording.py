@@ -5,7 +5,7 @@ import time
 from toolstash.definitions import limits
 from toolstash.services import conversation_log, telemetry
 from toolstash.services.call import Answer
-from toolstash.services.patience import insist
+from toolstash.services.patience import finish_by, insist
 from toolstash.services.reports import Origin, detail_for, summary_for
 from toolstash.store import layout
 from toolstash.store.errors import StoreUnavailable
@@ -13,7 +13,6 @@ from toolstash.store.history import CallRecord, KeptReply, record_address, reply
 from toolstash.store.items import Address, Item
 
 _METRICS = {"hit": "Hits", "miss": "Misses", "bypass": "Bypasses"}
-_INSISTING_SECONDS = 15
 # An approval may come a day late, and its result is then kept for another.
 _SHORTEST_LIFE = 2 * limits.DAY + limits.HOUR
 
@@ -31,8 +30,15 @@ def new_record(answer: Answer, origin: Origin, whole: bool = True) -> CallRecord
 
 def record(answer: Answer, origin: Origin, keep_result: bool) -> None:
     """Never fails the call. With `keep_result` someone will come back for it, so it tries harder."""
+    with telemetry.tolerating_store_trouble("writing history"):
+        finish_by(answer.call.tree.cutoff, lambda: _write(answer, origin, keep_result))
+    _report(answer)
+
+
+def _write(answer: Answer, origin: Origin, keep_result: bool) -> None:
     call = answer.call
-    deadline = min(call.deadline + 1, time.time() + _INSISTING_SECONDS) if keep_result else 0
+    # A quarter of the time left: seconds in a request, and minutes in a worker.
+    deadline = time.time() + (call.deadline - time.time()) / 4 if keep_result else 0
     puts: list[Item] = list(call.tree.closing_writes.values())
     deletes: list[Address] = []
     with telemetry.tolerating_store_trouble("saving to a conversation"):
@@ -43,10 +49,8 @@ def record(answer: Answer, origin: Origin, keep_result: bool) -> None:
         with telemetry.tolerating_store_trouble("keeping a result"):
             insist(deadline, lambda: call.store.table.write_many([*puts, *_kept(answer, origin)], deletes))
         puts, deletes = [], []
-    with telemetry.tolerating_store_trouble("writing history"):
-        closed = _closed_record(answer, origin)
-        insist(deadline, lambda: call.store.table.write_many([closed, *puts], deletes))
-    _report(answer)
+    closed = _closed_record(answer, origin)
+    insist(deadline, lambda: call.store.table.write_many([closed, *puts], deletes))
 
 
 def _closed_record(answer: Answer, origin: Origin) -> CallRecord:

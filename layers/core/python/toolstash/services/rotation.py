@@ -18,7 +18,7 @@ from toolstash.store.store import Store
 
 
 def rotate(store: Store) -> None:
-    for snapshot, _ in store.agents.all():
+    for snapshot, _ in store.agents.all(_report_unreadable_agent):
         for name in snapshot.definition.jwts:
             if not _is_signed_on_first_use(snapshot, name):
                 for environment in snapshot.environments:
@@ -27,6 +27,11 @@ def rotate(store: Store) -> None:
 
 def renewals(store: Store, snapshot: Snapshot, name: str) -> list[JsonObject]:
     return [_renewal(_facts(store, snapshot, environment), name) for environment in snapshot.environments]
+
+
+def _report_unreadable_agent(error: StoreUnavailable) -> None:
+    telemetry.count("RotationFailures")
+    telemetry.report_store_trouble(error, "loading an agent to renew its tokens")
 
 
 def _renew_or_report(facts: Facts, name: str) -> None:

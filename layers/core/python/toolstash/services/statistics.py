@@ -9,9 +9,10 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.statistics import Totals, add, count_call
 from toolstash.rules.times import iso
 from toolstash.services.access import Session
-from toolstash.services.history import END_OF_TIME, summary_of
+from toolstash.services.call_states import summary_of
+from toolstash.services.history import END_OF_TIME
 from toolstash.services.runtime import Runtime
-from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.services.telemetry import report_store_trouble, tolerating_store_trouble
 from toolstash.store.history import DEFERRED_LANE, QUICK_LANES, CallRecord, id_floor, started_at
 from toolstash.store.rollups import new_rollup
 
@@ -47,7 +48,8 @@ def statistics(session: Session, hours: int) -> list[JsonObject]:
 
 def roll_up(runtime: Runtime, deadline: float) -> None:
     """Count what has settled since the last run. Runs may overlap, repeat or be missed."""
-    backlog = [(snapshot.uid, lanes) for snapshot, _ in runtime.store.agents.all() for lanes in _LANE_GROUPS]
+    agents = runtime.store.agents.all(lambda error: report_store_trouble(error, "rolling up"))
+    backlog = [(snapshot.uid, lanes) for snapshot, _ in agents for lanes in _LANE_GROUPS]
     # In rounds, so that one busy agent can't use up the time of the rest.
     while backlog and time.time() < deadline:
         uid, lanes = backlog.pop(0)

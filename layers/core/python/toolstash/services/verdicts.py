@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 from toolstash.rules.basis import STAMP, without
 from toolstash.rules.freshness import Made
@@ -10,6 +11,7 @@ from toolstash.rules.storability import judge
 from toolstash.services import telemetry
 from toolstash.services.call import Answer, Call
 from toolstash.services.lookup import Turn
+from toolstash.services.patience import finish_by
 from toolstash.services.running import Run
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.items import Address
@@ -52,7 +54,7 @@ def judge_run(call: Call, turn: Turn, run: Run) -> Answer:
 
 def store_result(answer: Answer, address: Address, turn: Turn) -> None:
     """End the turn whatever the result, so that nobody waits for it any longer."""
-    report, store = answer.cache, answer.call.store
+    report, store, cutoff = answer.cache, answer.call.store, answer.call.tree.cutoff
     not_leader = None if turn.number else report.not_stored or "superseded"
     report.not_stored = answer.flaw or answer.doubt or not_leader
     if turn.number is None:
@@ -60,12 +62,14 @@ def store_result(answer: Answer, address: Address, turn: Turn) -> None:
     try:
         if not report.not_stored:
             is_credential = answer.call.snapshot.makes_credential(answer.call.name)
-            answer.payload = store.payloads.dump(answer.result, seal_to=address if is_credential else None)
+            dump = partial(store.payloads.dump, answer.result, seal_to=address if is_credential else None)
+            answer.payload = finish_by(cutoff, dump)
     except StoreUnavailable as error:
         _could_not_store(answer, error)
     result = (answer.payload, answer.made, answer.basis) if answer.payload and answer.made else None
     try:
-        report.stored = store.entries.finish(address, turn.number, result) and result is not None
+        finished = finish_by(cutoff, partial(store.entries.finish, address, turn.number, result))
+        report.stored = finished and result is not None
     except StoreUnavailable as error:
         _could_not_store(answer, error)
     if not report.stored:

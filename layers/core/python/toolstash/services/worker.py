@@ -14,8 +14,8 @@ from toolstash.rules.outcome import Failure
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services import pipeline, recording
 from toolstash.services.call import Call, Tree
+from toolstash.services.call_states import closed
 from toolstash.services.facts import Facts, Value
-from toolstash.services.history import closed
 from toolstash.services.patience import insist
 from toolstash.services.reports import Origin
 from toolstash.services.runtime import Runtime

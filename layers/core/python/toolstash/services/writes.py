@@ -27,7 +27,7 @@ def run_marked(call: Call, stamps: list[str], stop: float, run: Callable[[], Out
     addresses = [call.facts.stamp_address(name) for name in stamps]
     mark = new_mark(stop + IN_FLIGHT_SECONDS)
 
-    def unmark(marks: set[str], seconds: float | None = None) -> None:
+    def unmark(marks: set[str], seconds: float) -> None:
         with tolerating_store_trouble("ending a write"):
             call.store.stamps.unmark(addresses, marks, seconds)
 
@@ -44,7 +44,7 @@ def run_marked(call: Call, stamps: list[str], stop: float, run: Callable[[], Out
     except CallFailed as failed:
         outcome = Outcome(error=failed.failure)
     if finished := expired | (set() if outcome.unsettled else {mark}):
-        unmark(finished)
+        unmark(finished, max(call.tree.cutoff - time.time(), 0))
     return outcome
 
 

@@ -1,6 +1,6 @@
 """Definitions: an immutable snapshot for each apply, and a small head that says which one is current."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -63,12 +63,18 @@ class Agents:
             reading.read_again([head_address(name)])
         raise StoreUnavailable("the agent's definition keeps changing")
 
-    def all(self) -> Iterator[tuple[Snapshot, JsonObject]]:
+    def all(self, on_trouble: Callable[[StoreUnavailable], None]) -> Iterator[tuple[Snapshot, JsonObject]]:
+        """An agent that can't be loaded is reported, and doesn't keep the rest from their turn."""
         listings = list(self._table.query(_DIRECTORY, Listing))
         reading = Reading(self._table)
         reading.fetch(head_address(listing.sk) for listing in listings)
         for listing in listings:
-            if snapshot := self.current(listing.sk, reading):
+            try:
+                snapshot = self.current(listing.sk, reading)
+            except StoreUnavailable as error:
+                on_trouble(error)
+                continue
+            if snapshot:
                 yield snapshot, listing.about
 
     def replace(self, name: str, previous: Snapshot | None, applied: Applied, about: JsonObject) -> bool:

@@ -59,7 +59,7 @@ class Stamps:
         stamps = _side_by_side(lambda address: self._table.update_and_get(address, Stamp, actions), addresses)
         return {expired for stamp in stamps for expired in stamp.expired_marks(now)}
 
-    def unmark(self, addresses: Iterable[Address], marks: set[str], seconds: float | None = None) -> None:
+    def unmark(self, addresses: Iterable[Address], marks: set[str], seconds: float) -> None:
         """Waits no longer than `seconds`. A removal that lands later is as good."""
 
         def remove(address: Address) -> None:

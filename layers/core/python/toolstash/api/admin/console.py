@@ -30,7 +30,8 @@ _HEADERS = {
 def serve(request: Request) -> Response[Any]:
     path: str = request.event["rawPath"]
     if not path.startswith("/console/"):
-        return empty(302, {"Location": "/console/"})
+        # Some gateways drop a last slash, and sending `/console` on to `/console/` would then loop.
+        return empty(302, {"Location": "/console/" if path == "/" else "/console/index.html"})
     # Looking the name up, rather than joining it to a path, leaves no way out of the folder.
     file = _files(request.runtime.console_folder).get(path.removeprefix("/console/") or "index.html")
     if file is None:

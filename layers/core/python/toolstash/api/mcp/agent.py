@@ -6,7 +6,7 @@ from toolstash.api.mcp.dispatcher import unknown_tool
 from toolstash.api.mcp.results import ToolResult
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, encode
-from toolstash.services import history, tool_lists
+from toolstash.services import collecting, tool_lists
 from toolstash.services.access import Claims, Session, open_session, with_session
 from toolstash.services.arguments import REFRESH
 from toolstash.services.calls import CallRequest, place_call
@@ -64,12 +64,12 @@ class AgentServer:
         if not isinstance(call_id, str):
             return results.failure("`id` is required: the ID that the call returned, as a string.")
         try:
-            call = history.own_call(session, scope, call_id, wait=0)
+            call = collecting.own_call(session, scope, call_id, wait=0)
         except NotFound as error:
             return results.failure(f"{error} Pass the ID exactly as the call returned it.")
         # A person takes longer than a request can wait, so the model hears of that at once.
         if call["status"] == "running":
-            call = history.await_reply(session, call_id, limits.WAIT_SECONDS, approvals_too=False) or call
+            call = collecting.await_reply(session, call_id, limits.WAIT_SECONDS, approvals_too=False) or call
         return _present(call)
 
 
