@@ -1,0 +1,1 @@
+"""A seeded soak of the local server under faults. docs/faults.md describes it."""
