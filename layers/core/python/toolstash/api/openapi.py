@@ -10,6 +10,7 @@ from pydantic.json_schema import models_json_schema
 from toolstash.api import replies
 from toolstash.api.routing import Route
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.services.access import LABEL_PATTERN
 
 _SCHEMAS = "#/components/schemas/"
 
@@ -70,4 +71,5 @@ def _parameters(route: Route) -> Iterator[JsonObject]:
         schema = schema.get("anyOf", [schema])[0] | {"description": schema.get("description", "")}
         yield {"name": name, "in": "query", "schema": schema}
     for name in route.headers:
-        yield {"name": name, "in": "header", "schema": {"type": "string"}}
+        pattern = {} if name.startswith("If-") else {"pattern": LABEL_PATTERN}
+        yield {"name": name, "in": "header", "schema": {"type": "string", **pattern}}
