@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from tests.support.local import alive, eventually, parent_of
+from tests.support.models import Bedrock
 from tests.support.upstream import Gate, Upstream
 from toolstash.client import AdminClient, Client
 from toolstash.local import pool
@@ -60,14 +61,16 @@ def post_once(server, tool, **options):
     return httpx.post(url, headers=headers, timeout=40, trust_env=False, **options)
 
 
-def test_fifty_identical_cold_calls_cause_one_run(server, upstream):
-    upstream.on("/", lambda _: time.sleep(0.3) or {"state": "open"})
+def test_fifty_identical_cold_calls_cause_one_run(server, upstream, gate):
+    upstream.on("/", lambda _: gate.hold() or {"state": "open"})
+    tool = {"http": {"url": upstream.url}, "timeout": 25, "reuse": {}}
 
-    with (
-        client_for(server, t={"http": {"url": upstream.url}, "reuse": {}}) as client,
-        ThreadPoolExecutor(50) as threads,
-    ):
-        calls = list(threads.map(client.call, ["t"] * 50))
+    with client_for(server, t=tool) as client, ThreadPoolExecutor(50) as threads:
+        answers = threads.map(client.call, ["t"] * 50)
+        gate.await_arrivals()
+        eventually(lambda: len(server.worker_pids("gateway", busy=True)) == 50)
+        gate.open()
+        calls = list(answers)
 
     assert [call.result for call in calls] == [{"state": "open"}] * 50
     assert len(upstream.requests) == 1
@@ -169,6 +172,16 @@ def test_a_lambda_tool_reaches_the_users_loopback_endpoint(server, lambda_api):
 
     with client_for(server, t=tool) as client:
         assert client.call("t", {"sku": 1}).result == {"got": {"sku": 1}}
+
+
+def test_an_ai_tool_reaches_the_users_loopback_bedrock(monkeypatch):
+    with Bedrock() as bedrock:
+        bedrock.script("Hello.")
+        monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", bedrock.url)
+        tool = {"ai": {"instruction": "Greet.", "model": bedrock.settings}}
+
+        with LocalServer() as server, client_for(server, t=tool) as client:
+            assert client.call("t").result == "Hello."
 
 
 def test_without_a_stand_in_bedrock_fails_and_says_what_to_set(server):
