@@ -1,15 +1,12 @@
-"""Code tools and nested calls, through the real handlers in the local server."""
+"""Code tools and nested calls, through the real handlers."""
 
 import subprocess
 import sys
-import time
-from uuid import uuid4
 
 import pytest
 
+from tests.support.tools import kept, served
 from tests.support.upstream import Gate, Reply
-from toolstash.client import ToolstashError
-from toolstash.testing import local_gateway
 
 BY_ID = {"type": "object", "properties": {"id": {"type": "integer"}}}
 REUSED = {"reuse": {"ttl": 300}}
@@ -19,19 +16,8 @@ def code(source, *tools, **settings):
     return {"parameters": BY_ID, "code": {"source": source, "tools": list(tools)}, **settings}
 
 
-@pytest.fixture(scope="module")
-def gateway():
-    with local_gateway() as running:
-        yield running
-
-
 @pytest.fixture
-def name():
-    return f"agent-{uuid4()}"
-
-
-@pytest.fixture
-def define(gateway, name, upstream):
+def define(stack, upstream):
     def define(**tools):
         read = {
             "http": {"url": upstream.url + "/orders/{id}"},
@@ -41,32 +27,32 @@ def define(gateway, name, upstream):
         }
         write = {"http": {"method": "POST", "url": upstream.url + "/cancel/{id}"}, "writes": ["order:{id}"]}
         shop = {"get_order": {"parameters": BY_ID, **read}, "cancel": {"parameters": BY_ID, **write}}
-        gateway.apply({"agent": name, "tools": shop | tools})
-        return gateway.client()
+        stack.apply(tools=shop | tools)
 
     return define
 
 
 @pytest.fixture
-def record(gateway, name):
-    return lambda call: gateway.admin.request("GET", f"agents/{name}/calls/{call.id}").json()
+def record(stack):
+    return lambda call: stack.admin("GET", f"/calls/{call['id']}").json
 
 
-def test_a_hit_runs_nothing_has_no_children_and_costs_nothing(define, record, upstream):
+def test_a_hit_runs_nothing_has_no_children_and_costs_nothing(stack, define, record, upstream):
     source = "console.log('ran'); return [Math.random(), await tools.get_order(args)]"
-    client = define(parent=code(source, "get_order", cost=0.25, **REUSED))
-    miss, hit = client.call("parent", {"id": 1}), client.call("parent", {"id": 1})
-    assert (miss.cost, record(miss)["logs"], len(record(miss)["children"])) == (0.75, ["ran"], 1)
-    assert (hit.hit, hit.result, hit.cost, record(hit)["children"]) == (True, miss.result, 0, [])
+    define(parent=code(source, "get_order", cost=0.25, **REUSED))
+    miss, hit = stack.call("parent", {"id": 1}), stack.call("parent", {"id": 1})
+    assert (miss["cost"], record(miss)["logs"], len(record(miss)["children"])) == (0.75, ["ran"], 1)
+    assert (served(hit), hit["result"], hit["cost"]) == ("hit", miss["result"], 0)
+    assert record(hit)["children"] == []
     assert len(upstream.requests) == 1
 
 
-def test_history_holds_the_tree_of_calls(define, record):
-    client = define(
+def test_history_holds_the_tree_of_calls(stack, define, record):
+    define(
         outer=code("await tools.get_order(args); return tools.inner(args)", "get_order", "inner"),
         inner=code("return tools.get_order(args)", "get_order"),
     )
-    first, inner = record(client.call("outer", {"id": 1}))["children"]
+    first, inner = record(stack.call("outer", {"id": 1}))["children"]
     (second,) = inner["children"]
     assert [(call["tool"], call["cache"]["status"]) for call in (first, inner, second)] == [
         ("get_order", "miss"),
@@ -76,47 +62,49 @@ def test_history_holds_the_tree_of_calls(define, record):
 
 
 @pytest.mark.parametrize("nested_read_is_a_hit", [False, True])
-def test_a_write_to_a_record_that_a_nested_read_used_makes_the_parent_miss(define, nested_read_is_a_hit):
-    client = define(
+def test_a_write_to_a_record_that_a_nested_read_used_makes_the_parent_miss(
+    stack, define, nested_read_is_a_hit
+):
+    define(
         outer=code("return tools.inner(args)", "inner", **REUSED),
         inner=code("return tools.get_order(args)", "get_order", **REUSED),
     )
     if nested_read_is_a_hit:
-        client.call("inner", {"id": 1})
-    before = client.call("outer", {"id": 1})
-    client.call("cancel", {"id": 2})
-    assert client.call("outer", {"id": 1}).hit
-    client.call("cancel", {"id": 1})
-    after = client.call("outer", {"id": 1})
-    assert (after.cache.reason, after.cache.invalidated_by) == ("invalidated", "cancel")
-    assert after.result != before.result
+        stack.call("inner", {"id": 1})
+    before = stack.call("outer", {"id": 1})
+    stack.call("cancel", {"id": 2})
+    assert served(stack.call("outer", {"id": 1})) == "hit"
+    stack.call("cancel", {"id": 1})
+    after = stack.call("outer", {"id": 1})
+    assert (served(after), after["cache"]["invalidated_by"]) == ("invalidated", "cancel")
+    assert after["result"] != before["result"]
 
 
 @pytest.mark.parametrize("source", ["return tools.cancel(args)", "tools.cancel(args); return 1"])
-def test_a_run_that_wrote_is_never_reused(define, upstream, source):
-    client = define(parent=code(source, "cancel", **REUSED))
-    assert [client.call("parent", {"id": 1}).cache.not_stored for _ in range(2)] == ["wrote", "wrote"]
+def test_a_run_that_wrote_is_never_reused(stack, define, upstream, source):
+    define(parent=code(source, "cancel", **REUSED))
+    assert [kept(stack.call("parent", {"id": 1})) for _ in range(2)] == ["wrote", "wrote"]
     assert len(upstream.seen("/cancel")) == 2
 
 
-def test_a_run_that_caught_a_failure_is_not_reused(define, upstream):
+def test_a_run_that_caught_a_failure_is_not_reused(stack, define, upstream):
     upstream.on("/orders", Reply({}, 503))
-    client = define(parent=code("return tools.get_order(args).catch(e => e.status)", "get_order", **REUSED))
-    call = client.call("parent", {"id": 1})
-    assert (call.result, call.cache.stored) == (503, False)
+    define(parent=code("return tools.get_order(args).catch(e => e.status)", "get_order", **REUSED))
+    call = stack.call("parent", {"id": 1})
+    assert (call["result"], call["cache"]["stored"]) == (503, False)
 
 
-def test_a_parent_is_as_old_as_the_nested_result_that_it_used(define, upstream):
-    client = define(parent=code("return tools.get_order(args)", "get_order", **REUSED))
-    client.call("get_order", {"id": 1})
-    time.sleep(1.1)  # The handlers run in other processes, on the real clock.
-    client.call("parent", {"id": 1})
-    assert client.call("parent", {"id": 1}).cache.age >= 1
-    assert client.call("parent", {"id": 1}, max_age=1).result == {"run": 2}
-    assert client.call("parent", {"id": 1}, refresh=True).result == {"run": 3}
+def test_a_parent_is_as_old_as_the_nested_result_that_it_used(stack, define, upstream):
+    define(parent=code("return tools.get_order(args)", "get_order", **REUSED))
+    stack.call("get_order", {"id": 1})
+    stack.advance(1.1)
+    stack.call("parent", {"id": 1})
+    assert stack.call("parent", {"id": 1})["cache"]["age"] >= 1
+    assert stack.call("parent", {"id": 1}, max_age=1)["result"] == {"run": 2}
+    assert stack.call("parent", {"id": 1}, refresh=True)["result"] == {"run": 3}
 
 
-def test_promise_all_has_its_requests_in_flight_together(define, upstream):
+def test_promise_all_has_its_requests_in_flight_together(stack, define, upstream):
     gate = Gate()
 
     def answer(request):
@@ -126,30 +114,28 @@ def test_promise_all_has_its_requests_in_flight_together(define, upstream):
         return request.path
 
     upstream.on("/orders", answer)
-    client = define(
-        parent=code("return Promise.all([1, 2, 3].map(id => tools.get_order({id})))", "get_order")
-    )
-    assert client.call("parent").result == ["/orders/1", "/orders/2", "/orders/3"]
+    define(parent=code("return Promise.all([1, 2, 3].map(id => tools.get_order({id})))", "get_order"))
+    assert stack.call("parent")["result"] == ["/orders/1", "/orders/2", "/orders/3"]
 
 
-def test_a_nested_call_that_needs_approval_fails_its_parent(define, upstream):
-    client = define(
+def test_a_nested_call_that_needs_approval_fails_its_parent(stack, define, upstream):
+    define(
         refund={"http": {"method": "POST", "url": upstream.url}, "approval": True},
         parent=code("try { await tools.refund() } catch {} return 1", "refund"),
     )
-    call = client.call("parent")
-    assert (call.status, upstream.requests) == ("failed", [])
-    assert "approval" in call.error.message
+    call = stack.call("parent")
+    assert (call["status"], upstream.requests) == ("failed", [])
+    assert "approval" in call["error"]["message"]
 
 
 @pytest.mark.parametrize(("count", "status"), [(200, "succeeded"), (201, "failed")])
-def test_a_call_may_make_200_nested_calls_at_all_levels_together(define, upstream, count, status):
-    client = define(
+def test_a_call_may_make_200_nested_calls_at_all_levels_together(stack, define, upstream, count, status):
+    define(
         leaf={"http": {"url": upstream.url}},
         inner=code("for (let n = 1; n < args.id; n++) await tools.leaf()", "leaf", timeout=25),
         outer=code("await tools.inner(args)", "inner", timeout=25),
     )
-    assert client.call("outer", {"id": count}).status == status
+    assert stack.call("outer", {"id": count})["status"] == status
     assert len(upstream.requests) == 199
 
 
@@ -158,10 +144,12 @@ def chain(depth):
     return links | {f"level{depth}": code("return 'bottom'")}
 
 
-def test_calls_nest_8_deep_and_no_deeper(define):
-    assert define(**chain(8)).call("level0").result == "bottom"
-    with pytest.raises(ToolstashError, match="deep"):
-        define(**chain(9))
+def test_calls_nest_8_deep_and_no_deeper(stack, define):
+    define(**chain(8))
+    assert stack.call("level0")["result"] == "bottom"
+    refusal = stack.admin("PUT", "", {"tools": chain(9)})
+    assert refusal.status == 422
+    assert "deep" in refusal.json["errors"][0]["message"]
 
 
 @pytest.mark.parametrize(
@@ -175,18 +163,19 @@ def test_calls_nest_8_deep_and_no_deeper(define):
         "await new Promise(() => {})",
     ],
 )
-def test_runaway_code_fails_in_time_and_the_next_call_works(define, source):
-    client = define(runaway=code(source, timeout=1), plain=code("return 1"))
-    call = client.call("runaway")
-    assert call.status == "failed"
-    assert call.duration_ms < 3000
-    assert client.call("plain").result == 1
+def test_runaway_code_fails_in_time_and_the_next_call_works(stack, define, source):
+    define(runaway=code(source, timeout=1), plain=code("return 1"))
+    call = stack.call("runaway")
+    assert call["status"] == "failed"
+    assert call["duration_ms"] < 3000
+    assert stack.call("plain")["result"] == 1
 
 
-def test_a_syntax_error_is_caught_when_the_tool_is_defined(define):
-    with pytest.raises(ToolstashError, match="line 2") as refusal:
-        define(broken=code("let a;\nlet b = ;"))
-    assert refusal.value.errors[0]["place"] == "tools.broken.code.source"
+def test_a_syntax_error_is_caught_when_the_tool_is_defined(stack):
+    refusal = stack.admin("PUT", "", {"tools": {"broken": code("let a;\nlet b = ;")}})
+    [error] = refusal.json["errors"]
+    assert (refusal.status, error["place"]) == (422, "tools.broken.code.source")
+    assert "line 2" in error["message"]
 
 
 def test_the_gateway_starts_without_the_engine_or_a_model_client():
