@@ -7,18 +7,14 @@ from pathlib import Path
 import pytest
 import typer
 
+from tests.support.manual import blocks, page
 from tests.support.terminal import Terminal
 from toolstash.cli import app
 from toolstash.definitions.models import AgentDefinition
 from toolstash.testing import local_gateway
 
-DOCS = Path(__file__).parents[2] / "docs"
-AGENT_FILE, CLI = ((DOCS / name).read_text(encoding="utf-8") for name in ("agent-file.md", "cli.md"))
+AGENT_FILE, CLI = page("agent-file.md"), page("cli.md")
 ROOT = typer.main.get_command(app)
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
 
 
 def commands(group=ROOT, prefix=""):

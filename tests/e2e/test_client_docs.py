@@ -1,22 +1,17 @@
 """Runs the examples in the pages on the local server and the Python client."""
 
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support.local import serving
+from tests.support.manual import blocks, page
 
-DOCS = Path(__file__).parents[2] / "docs"
 
-
-def examples(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert found
-    return "\n".join(found)
+def examples(name, language):
+    return "\n".join(blocks(page(name), language))
 
 
 @pytest.fixture

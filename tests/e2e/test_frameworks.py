@@ -2,13 +2,13 @@
 
 import json
 import os
-import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
+from tests.support.manual import blocks, page
 from tests.support.models import OpenAi, calls
 from toolstash.testing import local_gateway
 
@@ -28,9 +28,8 @@ def python():
     return ENVIRONMENT / "bin/python"
 
 
-def example(page, heading, language):
-    section = (ROOT / "docs" / page).read_text().split(f"# {heading}\n")[1]
-    return re.search(rf"```{language}\n(.*?)```", section, re.DOTALL)[1]
+def example(name, heading, language):
+    return blocks(page(name).split(f"# {heading}\n")[1], language)[0]
 
 
 @pytest.fixture

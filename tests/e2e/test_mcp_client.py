@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager
-from pathlib import Path
 from uuid import uuid4
 
 import httpx2
@@ -13,10 +12,10 @@ import pytest
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
+from tests.support.manual import blocks, page
 from toolstash.definitions import limits
 from toolstash.testing import local_gateway
 
-DOCS = Path(__file__).parents[2] / "docs"
 BY_ID = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
 VERSIONS = {"auto": "2026-07-28", "legacy": "2025-11-25"}
 
@@ -139,16 +138,16 @@ async def test_a_builder_creates_a_tool_turns_reuse_on_tries_it_and_clears_it(ga
     assert [each["result"]["run"] for each in tries] == [1, 2, 2, 3]
 
 
-def first_example(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+def first_example(name, language):
+    return blocks(page(name), language)[0]
 
 
 @pytest.fixture
 def run_example(gateway, tmp_path):
-    def run(page):
+    def run(name):
         key = gateway.admin.create_key("shop", person="*").key
         environment = os.environ | {"TOOLSTASH_URL": gateway.url, "TOOLSTASH_KEY": key}
-        command = [sys.executable, "-c", first_example(page, "python")]
+        command = [sys.executable, "-c", first_example(name, "python")]
         return subprocess.check_output(command, env=environment, text=True)
 
     (tmp_path / "agent.yaml").write_text(first_example("local.md", "yaml"))
