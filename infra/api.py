@@ -2,13 +2,12 @@
 
 import json
 
-from aws_cdk import RemovalPolicy
 from aws_cdk import aws_apigatewayv2 as apigateway
-from aws_cdk import aws_logs as logs
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
 
-from infra.functions import LOG_RETENTION, Functions
+from infra.functions import Functions
+from infra.logs import add_log_group
 from infra.settings import Settings
 from infra.waivers import waive
 
@@ -42,13 +41,7 @@ class Api(Construct):
             path="/v1/{proxy+}",
             integration=HttpLambdaIntegration("Gateway", functions.gateway, scope_permission_to_route=False),
         )
-        log_group = logs.LogGroup(
-            self,
-            "AccessLogs",
-            log_group_name=f"/aws/vendedlogs/{settings.name}-access",
-            retention=LOG_RETENTION,
-            removal_policy=RemovalPolicy.DESTROY,
-        )
+        log_group = add_log_group(self, "AccessLogs", f"/aws/vendedlogs/{settings.name}-access")
         apigateway.CfnStage(
             self,
             "Stage",

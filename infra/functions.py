@@ -5,19 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from aws_cdk import Duration, RemovalPolicy
+from aws_cdk import Duration
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
-from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from infra.bundling import LITTER, PACKAGE, ROOT
 from infra.layer import RUNTIME, Layer
+from infra.logs import add_log_group
 from infra.settings import Settings
 from infra.storage import Storage
 from infra.waivers import waive
-
-LOG_RETENTION = logs.RetentionDays.ONE_MONTH
 
 
 def function_name(settings: Settings, job: str) -> str:
@@ -56,13 +54,7 @@ class Functions(Construct):
     ) -> lambda_.Function:
         name = function_name(self._settings, job)
         scope = Construct(self, job.title())
-        log_group = logs.LogGroup(
-            scope,
-            "Logs",
-            log_group_name=f"/aws/lambda/{name}",
-            retention=LOG_RETENTION,
-            removal_policy=RemovalPolicy.DESTROY,
-        )
+        log_group = add_log_group(scope, "Logs", f"/aws/lambda/{name}")
         role = iam.Role(scope, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         log_group.grant_write(role)
         with TemporaryDirectory() as code:
