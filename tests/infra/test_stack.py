@@ -5,6 +5,7 @@ import pytest
 
 from tests.infra.template import FUNCTIONS
 from toolstash.local.aws import TABLE_DEFINITION
+from toolstash.local.functions import TIMEOUTS
 
 JOBS = ("gateway", "admin", "worker", "rotator", "rollup")
 
@@ -70,6 +71,10 @@ def test_functions_run_on_arm64_with_the_layer(default, job):
     function = default.function(job)
     assert (function["Runtime"], function["Architectures"]) == ("python3.13", ["arm64"])
     assert function["Layers"] == [default.id("Lambda::LayerVersion")]
+
+
+def test_the_timeouts_are_those_that_the_local_server_enforces(default):
+    assert {job: default.function(job)["Timeout"] for job in JOBS} == TIMEOUTS
 
 
 def test_functions_outlast_the_longest_call_and_scheduled_ones_do_not_overlap(default):
