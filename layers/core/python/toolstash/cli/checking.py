@@ -65,16 +65,13 @@ def load(path: Path) -> tuple["AgentFile", list["Located"]]:
 def placing_errors_in(file: "AgentFile") -> Iterator[None]:
     """Gives each of the server's findings its file and line."""
     from toolstash.client import ToolstashError
-    from toolstash.definitions.files import AgentFileError
-    from toolstash.definitions.findings import Finding
 
     try:
         yield
     except ToolstashError as error:
         if not error.errors:
             raise
-        findings = [Finding(tuple(each["path"]), each["message"]) for each in error.errors]
-        raise AgentFileError(file.locate(findings)) from None
+        raise file.refusal(error.errors) from None
 
 
 def print_warnings(warnings: Iterable["Located"]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from toolstash.definitions import checks
 from toolstash.definitions.agent import Place
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import Json
+from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.yamltext import YamlDocument, YamlError
 
 # JSON allows these inside a string, where a YAML parser refuses them or takes them for line breaks.
@@ -57,6 +57,10 @@ class AgentFile:
     def locate(self, findings: Sequence[Finding]) -> list[Located]:
         located = (Located(self.path, self.line_of(finding.place), finding) for finding in findings)
         return sorted(located, key=lambda each: each.line or 0)
+
+    def refusal(self, errors: Sequence[JsonObject]) -> AgentFileError:
+        """A gateway's `errors` about this file, each with its line."""
+        return AgentFileError(self.locate([Finding(tuple(each["path"]), each["message"]) for each in errors]))
 
 
 def read_agent_file(path: Path | str) -> AgentFile:

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from toolstash.client import AdminClient, ToolstashError
-from toolstash.definitions.files import AgentFileError, Located, load_checked
-from toolstash.definitions.findings import Finding
+from toolstash.definitions.files import Located, load_checked
 
 
 def apply_file(admin: AdminClient, path: Path) -> tuple[dict[str, Any], list[Located]]:
@@ -13,8 +12,7 @@ def apply_file(admin: AdminClient, path: Path) -> tuple[dict[str, Any], list[Loc
     file, warnings = load_checked(path)
     try:
         return admin.apply(cast(dict[str, Any], file.document)), warnings
-    except ToolstashError as refusal:
-        if not refusal.errors:
+    except ToolstashError as error:
+        if not error.errors:
             raise
-        findings = [Finding(tuple(error["path"]), error["message"]) for error in refusal.errors]
-        raise AgentFileError(file.locate(findings)) from None
+        raise file.refusal(error.errors) from None
