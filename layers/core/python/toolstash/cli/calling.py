@@ -11,6 +11,7 @@ from toolstash.cli.arguments import read_arguments
 from toolstash.cli.connection import RemoteAgent, find_agent
 from toolstash.cli.options import FAILED, PENDING, Account, AgentName, AsJson, Environment, Person
 from toolstash.cli.output import CliError, Styled, complain, json_text, note, print_json, progress, say
+from toolstash.definitions import limits
 
 if TYPE_CHECKING:
     from toolstash.client import Client
@@ -59,7 +60,7 @@ def call(
         reply = client.call(tool, arguments, refresh=refresh, max_age=max_age, wait=0).raw
     while reply["status"] == "running" or (wait and reply["status"] == "awaiting_approval"):
         with progress(f"Call {reply['id']} is {phrases.status(reply).text}"):
-            reply = client.get_call(reply["id"], wait=25).raw
+            reply = client.get_call(reply["id"], wait=limits.WAIT_SECONDS).raw
     _finish(reply, as_json)
 
 

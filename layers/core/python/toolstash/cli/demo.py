@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolstash.cli import output
+from toolstash.cli.options import Port
 from toolstash.cli.output import CliError, Column, Styled
 
 if TYPE_CHECKING:
@@ -19,9 +20,7 @@ def demo(
     serve: Annotated[
         bool, typer.Option("--serve", help="Keep running, with traffic to watch in the console.")
     ] = False,
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="The port; 0 picks a free one.")
-    ] = 0,
+    port: Port = 0,
     as_json: Annotated[
         bool,
         typer.Option(

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolstash.cli import output
+from toolstash.cli import output, phrases
+from toolstash.cli.options import Port
 
 if TYPE_CHECKING:
     from toolstash.client import AdminClient
 
 DEFAULT_PORT = 8787
 _WATCH_SECONDS = 0.15
-
-Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port; 0 picks a free one.")]
 
 
 def dev(
@@ -80,8 +79,8 @@ def _apply(admin: "AdminClient", file: Path, *, first: bool) -> None:
         output.warn(
             f"The secret {name} has no value. Start with {secret_variable(name)} set, or use the console."
         )
-    count = len(stored.get("tools", ()))
-    output.note(f"Applied {file}: the agent {stored['agent']} has {count} tool{'' if count == 1 else 's'}.")
+    tools = phrases.count(len(stored.get("tools", ())), "tool")
+    output.note(f"Applied {file}: the agent {stored['agent']} has {tools}.")
 
 
 def _apply_again(admin: "AdminClient", file: Path) -> None:

@@ -24,6 +24,7 @@ Environment = Annotated[
 ]
 Account = Annotated[str | None, typer.Option("--account", metavar="ID", help="The connected account.")]
 Person = Annotated[str | None, typer.Option("--person", metavar="ID", help="The person.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port; 0 picks a free one.")]
 
 
 class _ListsByDefault(TyperGroup):

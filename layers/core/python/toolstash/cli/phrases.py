@@ -7,7 +7,7 @@ from typing import Any
 from toolstash.cli.output import Styled
 
 _STATUS_STYLES = {"succeeded": "green", "failed": "red", "denied": "red"}
-_CACHE_STYLES = {"hit": "green", "miss": "yellow", "bypass": "dim"}
+CACHE_STYLES = {"hit": "green", "miss": "yellow", "bypass": "dim"}
 
 
 def count(number: int, noun: str) -> str:
@@ -54,7 +54,7 @@ def cache_outcome(call: Mapping[str, Any]) -> Styled:
     why = (cache.get("reason") or "").replace("_", " ")
     if cache.get("invalidated_by"):
         why += f" by {cache['invalidated_by']}"
-    return Styled(cache["status"] + (f" ({why})" if why else ""), _CACHE_STYLES.get(cache["status"], ""))
+    return Styled(cache["status"] + (f" ({why})" if why else ""), CACHE_STYLES.get(cache["status"], ""))
 
 
 def summary(call: Mapping[str, Any]) -> list[str | Styled]:

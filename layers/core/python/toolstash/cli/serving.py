@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from toolstash.cli import output
+from toolstash.cli import output, phrases
 from toolstash.cli.output import CliError, Styled
 from toolstash.local.errors import LocalError
 from toolstash.local.server import LocalServer
 
-_COLOURS = {"hit": "green", "miss": "yellow", "bypass": "dim"}
 _IN_EVERY_RECORD = ("level", "location", "message", "service", "timestamp")
 
 
@@ -79,7 +78,7 @@ def _call_line(call: dict[str, Any]) -> list[str | Styled]:
     return [
         Styled(time.strftime("%H:%M:%S  "), "dim"),
         f"{call.get('tool')!s:<20} ",
-        Styled(f"{cache + why:<19}", _COLOURS.get(cache, "")),
+        Styled(f"{cache + why:<19}", phrases.CACHE_STYLES.get(cache, "")),
         f"{round(call.get('duration_ms') or 0):>6} ms",
         Styled(
             "" if status == "succeeded" else f"  {call.get('error') or status}",
