@@ -1,11 +1,16 @@
-"""AWS clients for tools. They send each request once."""
+"""AWS clients for tools, which send each request once, and what their refusals mean."""
 
 import threading
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 import boto3
 from botocore.config import Config
+from botocore.exceptions import ClientError
+
+from toolstash.rules.outcome import Failure
+from toolstash.runners.results import well_formed
 
 _CONNECT_SECONDS = 3
 _creating = threading.Lock()
@@ -17,6 +22,14 @@ def client_for(service: str, resource: str, timeout: float) -> Any:
     region = fields[3] if fields[0] == "arn" and len(fields) > 3 else None
     with _creating:  # A session is not safe across threads; its clients are.
         return _client(service, region or None, timeout)
+
+
+def refusal(error: ClientError, code: str, service: str, advice: Mapping[str, str]) -> Failure:
+    """`advice` has plainer messages, by the start of AWS's own code for the error."""
+    status, details = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response.get("Error", {})
+    kind, body = details.get("Code", ""), well_formed(details.get("Message") or "") or None
+    messages = (message for start, message in advice.items() if kind.startswith(start))
+    return Failure(code, next(messages, f"{service} answered {status} {kind}."), status, body=body)
 
 
 @lru_cache(maxsize=16)

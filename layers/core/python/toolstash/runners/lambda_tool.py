@@ -16,14 +16,19 @@ from botocore.exceptions import (
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonError, encode
 from toolstash.rules.outcome import Failure, Outcome
-from toolstash.runners.aws import client_for
+from toolstash.runners.aws import client_for, refusal
 from toolstash.runners.deadline import finish_by, seconds_left
 from toolstash.runners.job import Job
-from toolstash.runners.results import parse_result, well_formed
+from toolstash.runners.results import parse_result
 from toolstash.runners.transport import ERROR_BODY_BYTES
 
 _NOT_SENT = (EndpointConnectionError, ConnectTimeoutError, NoCredentialsError, ParamValidationError)
 _TIMEOUT = Failure("timeout", "The function did not answer within the tool's timeout.")
+_ADVICE = {
+    "AccessDenied": "toolstash may not invoke this function. "
+    "Add it to the stack's `lambdaFunctions` setting.",
+    "ResourceNotFoundException": "The function does not exist.",
+}
 
 
 def run(job: Job) -> Outcome:
@@ -48,7 +53,8 @@ def run(job: Job) -> Outcome:
     except (TimeoutError, ReadTimeoutError):
         return Outcome(error=_TIMEOUT, unsettled=True)
     except ClientError as error:
-        return _refused(error)
+        failure = refusal(error, "invoke_failed", "Lambda", _ADVICE)
+        return Outcome(error=failure, unsettled=(failure.status or 0) >= 500)
     except BotoCoreError as error:
         return Outcome(error=_unreached(error), unsettled=not isinstance(error, _NOT_SENT))
 
@@ -79,19 +85,6 @@ def _complaint(text: str) -> str:
         return f"The function failed: {report['errorMessage']}"
     except (JsonError, KeyError, TypeError):
         return "The function failed."
-
-
-def _refused(error: ClientError) -> Outcome:
-    status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-    details = error.response.get("Error", {})
-    code, body = details.get("Code", ""), well_formed(details.get("Message") or "") or None
-    if code.startswith("AccessDenied"):
-        message = "toolstash may not invoke this function. Add it to the stack's `lambdaFunctions` setting."
-    elif code == "ResourceNotFoundException":
-        message = "The function does not exist."
-    else:
-        message = f"Lambda answered {status} {code}."
-    return Outcome(error=Failure("invoke_failed", message, status, body=body), unsettled=status >= 500)
 
 
 def _unreached(error: BotoCoreError) -> Failure:

@@ -7,8 +7,8 @@ from botocore.parsers import ResponseParserError
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import AiModel
-from toolstash.rules.outcome import CallFailed, Failure
-from toolstash.runners.aws import client_for
+from toolstash.rules.outcome import CallFailed
+from toolstash.runners.aws import client_for, refusal
 from toolstash.runners.deadline import finish_by
 from toolstash.runners.job import Job
 from toolstash.runners.providers.chat import (
@@ -28,6 +28,7 @@ _FAULTS = {
     "content_filtered": FILTERED,
     "guardrail_intervened": FILTERED,
 }
+_ADVICE = {"AccessDenied": "toolstash may not use this model. Add it to the stack's `bedrockModels` setting."}
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 
 
@@ -64,7 +65,7 @@ class Chat:
         except (TimeoutError, ReadTimeoutError):
             raise CallFailed("timeout", "The model did not answer within the tool's timeout.") from None
         except ClientError as error:
-            raise ModelFailed(_refusal(error)) from None
+            raise ModelFailed(refusal(error, "model_error", "Bedrock", _ADVICE)) from None
         except BotoCoreError as error:
             raise CallFailed(
                 "model_error", f"The request to Bedrock failed ({type(error).__name__})."
@@ -86,13 +87,3 @@ class Chat:
             fault=_FAULTS.get(reply["stopReason"]),
             malformed=reply["stopReason"].startswith("malformed_"),
         )
-
-
-def _refusal(error: ClientError) -> Failure:
-    status, details = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response.get("Error", {})
-    code, body = details.get("Code", ""), well_formed(details.get("Message") or "") or None
-    if code.startswith("AccessDenied"):
-        message = "toolstash may not use this model. Add it to the stack's `bedrockModels` setting."
-    else:
-        message = f"Bedrock answered {status} {code}."
-    return Failure("model_error", message, status, body=body)
