@@ -1,8 +1,10 @@
-"""Pieces of the messages about a definition or arguments. Each stays short whatever it is given."""
+"""Pieces of the messages about a definition, arguments or a result. Each stays short whatever it is given."""
 
 from collections.abc import Collection
 
 from toolstash.definitions.jsontext import Json, encode
+
+HIDDEN_OUTPUT = "The call succeeded. Its output is hidden."
 
 _LONGEST = 80
 _MOST_LISTED = 12

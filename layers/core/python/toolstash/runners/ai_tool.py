@@ -8,6 +8,7 @@ from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonError, JsonObject, encode
 from toolstash.definitions.models import Ai, Price
 from toolstash.definitions.schemas import ArgumentSchema
+from toolstash.definitions.wording import HIDDEN_OUTPUT
 from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.job import Job
 from toolstash.runners.nested import CALLS_AT_ONCE, call_nested, described
@@ -16,7 +17,6 @@ from toolstash.runners.results import parse_result
 
 # Asked for in words, since models and servers differ in which schemas they can enforce beside tools.
 _OUTPUT_RULE = "\n\nGive your final answer as JSON alone, with no other text. It must fit this JSON Schema:\n"
-_HIDDEN = "The call succeeded. Its output is hidden."
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -81,7 +81,7 @@ class _Loop:
         reply = call_nested(self._job, call.name, call.arguments)
         if reply.error:
             return ToolAnswer(call.id, encode({"error": described(reply.error)}))
-        return ToolAnswer(call.id, _HIDDEN if reply.hidden else encode(reply.result))
+        return ToolAnswer(call.id, HIDDEN_OUTPUT if reply.hidden else encode(reply.result))
 
 
 def _final_answer(turn: Turn, schema: JsonObject | None) -> Json:

@@ -6,6 +6,7 @@ from toolstash.api.mcp.dispatcher import unknown_tool
 from toolstash.api.mcp.results import ToolResult
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.definitions.wording import HIDDEN_OUTPUT
 from toolstash.services import collecting, tool_lists
 from toolstash.services.access import Claims, Session, open_session, with_session
 from toolstash.services.arguments import REFRESH
@@ -94,5 +95,5 @@ def _outcome(call: JsonObject) -> ToolResult:
     if call["error"]:
         return results.failure(encode(call["error"]))
     if call.get("hidden"):
-        return results.notice("The call succeeded. Its output is hidden.")
+        return results.notice(HIDDEN_OUTPUT)
     return results.file_or_data(call["result"], call["id"])
