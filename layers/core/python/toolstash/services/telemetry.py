@@ -50,10 +50,13 @@ def publishing_metrics() -> Iterator[None]:
         yield
     finally:
         with _lock:
-            counts = dict(_counts)
-            _counts.clear()
-        if counts:
-            metrics = EphemeralMetrics(namespace="toolstash")
-            for name, value in counts.items():
-                metrics.add_metric(name, MetricUnit.Count, value)
-            metrics.flush_metrics()
+            for name, value in _counts.items():
+                _metrics().add_metric(name, MetricUnit.Count, value)
+            if _counts:
+                _counts.clear()
+                _metrics().flush_metrics()
+
+
+@cache
+def _metrics() -> EphemeralMetrics:
+    return EphemeralMetrics(namespace="toolstash")

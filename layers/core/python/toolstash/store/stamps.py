@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import lru_cache
 from typing import TypeVar
 
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute, UnicodeSetAttribute
@@ -34,6 +35,8 @@ class Stamp(Item, discriminator="stamp/1"):
         return self.marks != self.expired_marks(now)
 
 
+# One call asks for each address several times.
+@lru_cache(maxsize=256)
 def stamp_address(agent_uid: str, scope: Scope, name: str) -> Address:
     return Address(layout.STAMPS + digest(agent_uid, scope.at("account"), name)[:40])
 

@@ -12,6 +12,7 @@ from pynamodb.expressions.condition import Condition
 from pynamodb.expressions.update import Action
 
 from toolstash.store import layout
+from toolstash.store.clients import PlainModelLoader
 from toolstash.store.errors import StoreUnavailable, error_code
 from toolstash.store.items import Address, Item
 
@@ -41,6 +42,7 @@ class Table:
             "AttributeDefinitions": [{"AttributeName": key, "AttributeType": "S"} for key in keys],
         }
         self.connection.add_meta_table(MetaTable(description))
+        self.connection.session.get_component("data_loader").file_loader = PlainModelLoader()
         # PynamoDB makes its client without a lock, so make it before any thread does.
         self.client = self.connection.client
 
