@@ -3,7 +3,14 @@
 from statistics import median
 
 from tests.benchmarks.contenders import Toolstash
-from tests.benchmarks.hits import COLD_ROUNDS, WARM_ROUNDS, median_cold_cpu, median_cpu, only_hits, watch_hit
+from tests.benchmarks.hits import (
+    FEW_COLD_ROUNDS,
+    WARM_ROUNDS,
+    median_cold_cpu,
+    median_cpu,
+    only_hits,
+    watch_hit,
+)
 from tests.benchmarks.orders import order, order_tool
 from tests.benchmarks.rows import Row, compared
 
@@ -25,7 +32,7 @@ def ten_times(bench):
     yield compared(f"  CPU, warm ({large:.2f} against {small:.2f} ms)", [large / small], "{:.2f} times", 1.2)
     with only_hits(bench):
         starts = [(agent.start, event) for agent, event in zip(agents, events, strict=True)]
-        small, large = median_cold_cpu(starts, COLD_ROUNDS)
+        small, large = median_cold_cpu(starts, FEW_COLD_ROUNDS)
     yield compared(f"  CPU, cold ({large:.0f} against {small:.0f} ms)", [large / small], "{:.2f} times")
     yield _counting(agents[1])
 

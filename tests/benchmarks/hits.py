@@ -10,7 +10,9 @@ from tests.benchmarks.orders import KB, order, order_tool, result_for
 from tests.benchmarks.rows import compared
 
 WARM_ROUNDS = 400
-COLD_ROUNDS = 9
+COLD_ROUNDS = 31
+# For figures that have no target.
+FEW_COLD_ROUNDS = 7
 ENGINE_ROUNDS = 60
 # The first calls of an instance fill caches of Python's and botocore's own.
 WARM_UP_ROUNDS = 20
@@ -25,7 +27,7 @@ def prices_and_requests(bench):
         ("a million cold misses, 1 KB result", misses, None),
     ):
         dollars = [each.total.dollars_per_million for each in seen]
-        yield compared(f"DynamoDB price of {measure}", dollars, "${:.2f}", at_most)
+        yield compared(f"DynamoDB price of {measure}", dollars, "${:.3f}", at_most)
     yield compared("DynamoDB requests per hit", [len(each.requests) for each in small], "{}", 2)
     yield compared("DynamoDB requests per cold miss", [len(each.requests) for each in misses], "{}", 4)
 
@@ -59,10 +61,11 @@ def cold_cpu(bench):
     median_cold_cpu(starts, rounds=1)
     minimal = (lambda: contenders[0].start(handler=LAMBDAS / "minimal.py"), starts[0][1])
     with only_hits(bench):
-        *figures, yardstick = median_cold_cpu([*starts, minimal], COLD_ROUNDS)
+        figures = median_cold_cpu(starts, FEW_COLD_ROUNDS)
+        ours, yardstick = median_cold_cpu([starts[0], minimal], COLD_ROUNDS)
     yield compared("CPU from process start to first hit", figures, "{:.0f} ms")
-    measure = f"  over a minimal Powertools and PynamoDB handler ({yardstick:.0f} ms)"
-    yield compared(measure, [figures[0] / yardstick], "{:.2f} times", 1.5)
+    measure = f"  over a minimal Powertools and PynamoDB handler ({ours:.0f} / {yardstick:.0f} ms)"
+    yield compared(measure, [ours / yardstick], "{:.2f} times", 1.5)
 
 
 def engine_cpu(bench):

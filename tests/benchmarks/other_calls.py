@@ -41,7 +41,7 @@ class _Watcher:
             str(len(traffic.requests)),
             f"{traffic.total.read:g}",
             f"{traffic.total.write:g}",
-            f"${traffic.total.dollars_per_million:.2f}",
+            f"${traffic.total.dollars_per_million:.3f}",
             f"{traffic.history_bytes} B",
             f"{self._instance.log_bytes - logged} B",
             ", ".join(f"{count} {name.upper()}" for name, count in Counter(traffic.elsewhere).items()),

@@ -115,4 +115,5 @@ def _score_of(bench, trace, contender):
 
 
 def _as_received(request):
-    return {"run": request.headers["Account"], "person": request.headers["Person"], "arguments": request.json}
+    arguments = request.json if request.body else {}
+    return {"run": request.headers["Account"], "person": request.headers["Person"], "arguments": arguments}
