@@ -5,7 +5,7 @@ import re
 from urllib.parse import urlencode
 
 from toolstash.definitions.jsontext import as_text, encode, strings
-from toolstash.definitions.models import Basic, Http
+from toolstash.definitions.models import HEADER_NAME_PATTERN, Basic, Http
 from toolstash.definitions.templates import ABSENT, Argument, Expander, Expression, Templates
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.fields import form_fields
@@ -13,7 +13,6 @@ from toolstash.runners.job import Job
 from toolstash.runners.transport import Request
 from toolstash.runners.urls import build_url
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 
 
@@ -57,7 +56,7 @@ def _placed_arguments(http: Http, templates: Templates) -> set[str]:
 def _headers(http: Http, expander: Expander) -> dict[str, str]:
     headers = {}
     for name, value in expander.value(http.headers).items():
-        if not _HEADER_NAME.fullmatch(name):
+        if not re.fullmatch(HEADER_NAME_PATTERN, name):
             raise CallFailed("invalid_argument", f"{name!r} is not a valid name for a header.")
         if value is not None:
             headers[name] = header_value(name, as_text(value))

@@ -7,11 +7,10 @@ from urllib.parse import urlsplit
 from toolstash.definitions.agent import Agent, Place
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import as_text
-from toolstash.definitions.models import Http, Scalar
+from toolstash.definitions.models import HEADER_NAME_PATTERN, Http, Scalar
 from toolstash.definitions.templates import Expression, Part, Reference
 from toolstash.definitions.wording import preview
 
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SET_BY_THE_GATEWAY = ("host", "content-length", "transfer-encoding")
 _ORIGIN = re.compile(r"https?://([^/?#]*)", re.IGNORECASE)
@@ -36,7 +35,7 @@ def _headers(http: Http, place: Place) -> Iterator[Finding]:
     seen = set()
     for name, value in http.headers.items():
         here = (*place, "headers", name)
-        if not _HEADER_NAME.fullmatch(name):
+        if not re.fullmatch(HEADER_NAME_PATTERN, name):
             yield Finding(here, "is not a valid header name: use letters, digits and -")
         elif name.lower() in _SET_BY_THE_GATEWAY:
             yield Finding(here, "is set by the gateway; leave it out")
