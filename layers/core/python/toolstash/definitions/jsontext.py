@@ -3,9 +3,11 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, TypeAlias
+
+from toolstash.definitions import limits
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
@@ -33,7 +35,7 @@ def parse_strictly(text: bytes | str, max_depth: int) -> Json:
     """Read a caller's JSON. Whole floats become integers; NaN, lone surrogates and duplicate keys fail."""
     try:
         value = json.loads(
-            text, object_pairs_hook=_without_duplicates, parse_float=_number, parse_constant=_no_constant
+            text, object_pairs_hook=_without_duplicates, parse_float=_numbers(), parse_constant=_no_constant
         )
         if depth(value) > max_depth:
             raise RecursionError
@@ -74,6 +76,21 @@ def _without_duplicates(pairs: list[tuple[str, Json]]) -> JsonObject:
             raise JsonError(f"duplicate key {key[:80]!a}")
         members[key] = value
     return members
+
+
+def _numbers() -> Callable[[str], int | float]:
+    """`1e308` has 309 digits, so a short text could fill the memory before its size is judged."""
+    digits = 0.0
+
+    def read(text: str) -> int | float:
+        nonlocal digits
+        number = _number(text)
+        digits += math.log10(abs(number) or 1) if isinstance(number, int) else 0
+        if digits > limits.ARGUMENT_BYTES:
+            raise JsonError("its numbers are larger than 1 MB when written in full")
+        return number
+
+    return read
 
 
 def _number(text: str) -> int | float:

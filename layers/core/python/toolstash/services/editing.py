@@ -16,7 +16,7 @@ from toolstash.definitions.models import NAME_PATTERN
 from toolstash.rules.snapshots import Applied, Snapshot, succeed
 from toolstash.rules.times import iso
 from toolstash.runners.code_tool import syntax_error
-from toolstash.services.errors import Conflict, NotFound, Outdated
+from toolstash.services.errors import Conflict, NotFound, Outdated, TooLarge
 from toolstash.services.patience import until
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.store import Store
@@ -126,6 +126,8 @@ def _checked(name: str, document: Json, current: Snapshot | None) -> tuple[Agent
         if document.get("agent", name) != name:
             raise Invalid([Finding(("agent",), f"must be {name!r}, as in the URL")])
         document = _with_cache_ids({"agent": name, **document}, current)
+    if len(encode(document).encode()) > limits.DEFINITION_BYTES:
+        raise TooLarge("The agent's definition would be larger than 4 MB.")
     agent = check(document, syntax_error=syntax_error)
     for cache_name, cache in agent.caches.items():
         if current and cache_name in current.caches and current.caches[cache_name].id != cache.id:

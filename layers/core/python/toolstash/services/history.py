@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject, encode
 from toolstash.rules.times import iso
 from toolstash.services.access import Session
 from toolstash.services.call_states import summary_of
@@ -60,6 +61,8 @@ def describe_call(session: Session, call_id: str) -> JsonObject:
     call = _find(session, call_id)
     if call is None:
         raise NotFound(NO_SUCH_CALL)
+    if len(encode(call).encode()) > limits.RESULT_BYTES:
+        call["children"] = [_outline(child) for child in call["children"]]
     return call | _reused_result(session, call)
 
 
@@ -99,6 +102,12 @@ def _expanded(session: Session, record: CallRecord) -> JsonObject:
         )
 
     return complete(summary | session.runtime.store.payloads.load(record.detail, record.address))
+
+
+def _outline(call: JsonObject) -> JsonObject:
+    """A nested call less its bulk, which its own ID still gives."""
+    children = [_outline(child) for child in call["children"]]
+    return call | {"arguments": None, "result": None, "logs": [], "truncated": True, "children": children}
 
 
 def _with_descendants(call: JsonObject) -> Iterator[JsonObject]:

@@ -1,5 +1,7 @@
 """Calls that a code or AI tool makes, and what their parent inherits from them."""
 
+from dataclasses import replace
+
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
@@ -11,6 +13,7 @@ from toolstash.services.arguments import accept_arguments
 from toolstash.services.call import Answer, Call
 from toolstash.services.endings import refusal
 from toolstash.services.errors import Refused
+from toolstash.services.reports import enough_for_preview
 
 
 def call_nested(parent: Call, stop: float, name: str, arguments: Json) -> NestedReply:
@@ -59,5 +62,8 @@ def _absorb(parent: Call, answer: Answer) -> None:
         cache: value for cache, value in child.filled.items() if cache not in parent.snapshot.credentials
     }
     parent.filled.update(plain)
-    parent.children.append(answer)
-    parent.nested.append(answer)
+    # Whole, 200 calls' arguments and results would not fit in memory.
+    child.arguments = enough_for_preview(child.arguments)
+    kept = replace(answer, result=enough_for_preview(answer.result), payload=None)
+    parent.children.append(kept)
+    parent.nested.append(kept)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
 from toolstash.rules.outcome import Failure
 from toolstash.services.call import Answer
 
@@ -41,6 +41,11 @@ def summary_for(answer: Answer, origin: Origin) -> JsonObject:
 
 def detail_for(answer: Answer) -> JsonObject:
     return _detail(answer, concealed=False) | {"arguments": answer.call.arguments}
+
+
+def enough_for_preview(value: Json) -> Json:
+    """A small value of which the history shows just what it would of this one."""
+    return value if len(encode(value)) <= PREVIEW_CHARACTERS else as_text(value)[: PREVIEW_CHARACTERS + 1]
 
 
 def error_fields(error: Failure) -> JsonObject:
