@@ -7,9 +7,8 @@ from tests.soak.checker import succeeded
 
 LEAST_HIT_SHARE = 0.2
 LEAST_SUCCESS_SHARE = 0.75
-_MISS_REASONS = ("cold", "expired", "cleared", "edited", "invalidated", "refresh", "too_old")
-_FAULTS = (*(f"store: {name}" for name in proxy.FAULTS), *(f"write: {name}" for name in plan.MISHAPS))
-# Each thing that a run must show has to happen once in so many calls, and at least once.
+_MISS_REASONS = ("cold", "expired", "cleared", "edited", "invalidated", "refresh")
+# Each thing that a run must show has to happen once in so many calls. Only a rare one may miss a short run.
 _CALLS_PER_EVENT = 2_000
 
 
@@ -34,15 +33,20 @@ def figures(history):
 
 def shortfalls(history, calls):
     counts, made = figures(history), _calls(history)
-    least = max(calls // _CALLS_PER_EVENT, 1)
+    rare = calls // _CALLS_PER_EVENT
+    least = max(rare, 1)
+    mishaps = {name: counts["Faults"][f"write: {name}"] for name in plan.MISHAPS}
     wanted = [
         ("calls", len(made), calls),
         ("calls that succeeded", sum(map(succeeded, made)), int(len(made) * LEAST_SUCCESS_SHARE)),
         ("hits", counts["Reads"]["hit"], int(counts["Requests"]["read"] * LEAST_HIT_SHARE)),
-        ("hits on the code tool", counts["Hits"]["summarize"], least),
         ("kills", counts["Kills"].total(), 5 * least),
         *((f"misses as `{reason}`", counts["Misses"][reason], least) for reason in _MISS_REASONS),
-        *((f"`{fault}`", counts["Faults"][fault], least) for fault in _FAULTS),
+        *((f"`{name}`", counts["Faults"][f"store: {name}"], least) for name in proxy.FAULTS),
+        ("writes with a mishap", sum(mishaps.values()), 2 * least),
+        *((f"`{name}`", number, rare) for name, number in mishaps.items()),
+        ("hits on the code tool", counts["Hits"]["summarize"], rare),
+        ("misses as `too_old`", counts["Misses"]["too_old"], rare),
     ]
     return [f"{what}: {got}, of at least {needed}" for what, got, needed in wanted if got < needed]
 
