@@ -12,6 +12,10 @@ NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
 HEADER_NAME_PATTERN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 UUID_PATTERN = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 DEFAULT_TTL = 60
+_SPEAKS_OF_OTHERS = frozenset(
+    {"additionalProperties", "patternProperties", "unevaluatedProperties", "dependentSchemas"}
+    | {"$ref", "allOf", "anyOf", "oneOf", "if"}
+)
 
 Name: TypeAlias = Annotated[str, Field(pattern=NAME_PATTERN)]
 Ttl: TypeAlias = Annotated[int, Field(ge=1, le=limits.TTL_SECONDS)]
@@ -125,6 +129,12 @@ class Tool(Model):
     @property
     def parameter_names(self) -> frozenset[str]:
         return frozenset(self.schema_of_arguments.get("properties", ()))
+
+    def declares(self, argument: str) -> bool:
+        """JSON Schema lets unlisted members pass. A schema that lists some must say so for them to count."""
+        schema = self.schema_of_arguments
+        is_listed = argument in schema.get("properties", ()) or argument in schema.get("required", ())
+        return is_listed or not schema.get("properties") or not _SPEAKS_OF_OTHERS.isdisjoint(schema)
 
     @property
     def nested_tools(self) -> list[str]:

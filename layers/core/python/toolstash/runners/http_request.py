@@ -18,7 +18,9 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 
 def build_request(http: Http, job: Job) -> Request:
     placed = _placed_arguments(http, job.expander.templates)
-    unplaced = {name: value for name, value in job.arguments.items() if name not in placed}
+    unplaced = {
+        name: value for name, value in job.arguments.items() if name not in placed and job.tool.declares(name)
+    }
     headers = _headers(http, job.expander)
     query, body, media_type = {}, None, "application/json"
     if http.form is not None:
