@@ -75,6 +75,8 @@ def test_a_call_prints_its_result_and_says_what_the_cache_did(run):
 def test_arguments_take_the_types_of_the_schema(run, shop, internal):
     types = {"text": "string", "n": "integer", "on": "boolean", "tags": "array"}
     parameters = {"type": "object", "properties": {name: {"type": kind} for name, kind in types.items()}}
+    parameters["$defs"] = {"count": parameters["properties"]["n"]}
+    parameters["properties"]["n"] = {"$ref": "#/$defs/count"}
     shop["tools"]["echo"] = {
         "parameters": parameters,
         "code": {"source": "return args"},

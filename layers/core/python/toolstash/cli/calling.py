@@ -5,6 +5,7 @@ from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from jsonpointer import resolve_pointer
 
 from toolstash.cli import phrases
 from toolstash.cli.arguments import read_arguments
@@ -134,7 +135,13 @@ def deny(call_id: CallId, agent_name: AgentName = None, as_json: AsJson = False)
 
 def _parameters(agent: RemoteAgent, client: "Client", tool: str) -> dict[str, Any]:
     schema = next((item["inputSchema"] for item in client.tools() if item["name"] == tool), None)
-    return dict((schema or _unlisted_schema(agent, tool)).get("properties", {}))
+    schema = schema or _unlisted_schema(agent, tool)
+    return {name: _target(member, schema) for name, member in schema.get("properties", {}).items()}
+
+
+def _target(member: Any, schema: dict[str, Any]) -> Any:
+    reference = member.get("$ref", "") if isinstance(member, dict) else ""
+    return resolve_pointer(schema, reference[1:], member) if reference.startswith("#/") else member
 
 
 def _unlisted_schema(agent: RemoteAgent, tool: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from toolstash.definitions.wording import listed, preview
 
 
 def warnings(agent: Agent) -> list[Finding]:
-    return [*_writes_by_default(agent), *_misspelt_members(agent)]
+    return [*_writes_by_default(agent), *_misspelt_members(agent), *_hasty_parents(agent)]
 
 
 def _writes_by_default(agent: Agent) -> Iterator[Finding]:
@@ -39,3 +39,13 @@ def _misspelt_members(agent: Agent) -> Iterator[Finding]:
                 yield Finding(
                     place, f"{preview(text)} is sent as text; did you mean the argument {{{meant}}}?"
                 )
+
+
+def _hasty_parents(agent: Agent) -> Iterator[Finding]:
+    for name, tool in agent.tools.items():
+        slower = [
+            each for each in tool.nested_tools if agent.tools[each].seconds_allowed > tool.seconds_allowed
+        ]
+        if slower:
+            message = f"is {tool.seconds_allowed:g} s, which also cuts short its calls to {listed(slower)}"
+            yield Finding(("tools", name, "timeout"), message)
