@@ -11,15 +11,13 @@ from pathlib import Path
 import pytest
 
 from tests.support.local import eventually, serving
+from tests.support.manual import DOCS, blocks
 from tests.support.prerequisites import require
 from toolstash.definitions.files import read_agent_file
 
-ROOT = Path(__file__).parents[2]
+ROOT = DOCS.parent
+README, API = (ROOT / "README.md").read_text(), (DOCS / "api.md").read_text()
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
 def anchors(page):
@@ -36,13 +34,13 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    listed = set(re.findall(r"docs/([\w-]+\.md)", README))
     assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
 
 
 def test_a_new_user_gets_a_miss_and_then_a_hit_from_the_command_line_and_from_curl(tmp_path):
     require("curl")
-    _, install, calls = (block.splitlines() for block in blocks("README.md", "sh"))
+    _, install, calls = (block.splitlines() for block in blocks(README, "sh"))
     environment = {
         **os.environ,
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
@@ -60,11 +58,11 @@ def test_a_new_user_gets_a_miss_and_then_a_hit_from_the_command_line_and_from_cu
     with serving(tmp_path, *shlex.split(install[2])[1:]) as dev:
         export = eventually(lambda: re.search(r"export TOOLSTASH_.*", dev.stdout() + dev.stderr()), 90)[0]
         first, second = (shell(f"{export}\n{call}").stderr for call in calls)
-        [curl] = blocks("docs/api.md", "sh")
+        [curl] = blocks(API, "sh")
         replies = [json.loads(shell(f"{export}\n{curl}").stdout) for _ in range(2)]
 
     assert ("miss" in first, "hit" in second) == (True, True)
-    shown = json.loads(blocks("docs/api.md", "json")[0])
+    shown = json.loads(blocks(API, "json")[0])
     assert [reply["cache"]["status"] for reply in replies] == ["miss", shown["cache"]["status"]]
     assert (list(replies[1]), list(replies[1]["cache"])) == (list(shown), list(shown["cache"]))
     assert replies[1]["result"]["cents"] == shown["result"]["cents"]
@@ -72,7 +70,7 @@ def test_a_new_user_gets_a_miss_and_then_a_hit_from_the_command_line_and_from_cu
 
 def test_the_readmes_agent_does_what_it_says(stack, upstream, tmp_path):
     file = tmp_path / "agent.yaml"
-    file.write_text(blocks("README.md", "yaml")[0].replace("https://api.shop.example", upstream.url))
+    file.write_text(blocks(README, "yaml")[0].replace("https://api.shop.example", upstream.url))
     stack.apply(**read_agent_file(file).document | {"agent": stack.agent})
     stack.set_secret("shop_token", "a-token-for-the-shop", account="default")
 

@@ -107,4 +107,5 @@ def point_aws_at(monkeypatch, service, url):
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv(f"AWS_ENDPOINT_URL_{service}", url)
+    aws._session.cache_clear()
     aws._client.cache_clear()

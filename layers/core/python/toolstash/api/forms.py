@@ -31,7 +31,9 @@ class CallBody(Body):
 
 
 class InvalidateBody(Body):
-    records: list[str] | None = Field(None, description="Without them, as a write that declares nothing.")
+    records: list[str | int] | None = Field(
+        None, description="Without them, as a write that declares nothing."
+    )
 
 
 class AdminKeyBody(Body):

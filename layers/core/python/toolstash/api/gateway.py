@@ -74,7 +74,8 @@ def get_call(request: Request, agent: str, call: str) -> Response[Any]:
 )
 def invalidate(request: Request, agent: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "invalidate")
-    writes.invalidate(session, scope, request.body(forms.InvalidateBody).records)
+    records = request.body(forms.InvalidateBody).records
+    writes.invalidate(session, scope, None if records is None else [str(record) for record in records])
     return reply({"invalidated": True})
 
 

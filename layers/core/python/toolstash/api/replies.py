@@ -102,6 +102,7 @@ class CallSummary(_CallFields):
 class CallDetail(CallSummary):
     arguments: Any
     result: Any
+    substituted: dict[str, Any] = {}
     logs: list[str]
     children: "list[CallDetail]"
 

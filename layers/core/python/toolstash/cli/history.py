@@ -100,6 +100,8 @@ def _print_call(call: dict[str, Any]) -> None:
     }
     print_fields((label, value) for label, value in fields.items() if value)
     _print_section("Arguments", json_text(call["arguments"]))
+    if call.get("substituted"):
+        _print_section("Cached values", json_text(call["substituted"]))
     if call.get("error"):
         _print_section("Error", phrases.failure(call["error"]))
     elif call["status"] == "succeeded":

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from toolstash.definitions.jsontext import Json
+from toolstash.definitions.jsontext import Json, JsonObject
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,9 @@ class Failure:
     retry_after: float | None = None
     # Runners give the body whole. It is cut after redaction, since a cut could split a secret.
     body: str | None = None
+
+    def as_json(self) -> JsonObject:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 class CallFailed(Exception):

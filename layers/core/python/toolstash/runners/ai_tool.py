@@ -11,7 +11,7 @@ from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.wording import HIDDEN_OUTPUT
 from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.job import Job
-from toolstash.runners.nested import CALLS_AT_ONCE, call_nested, described
+from toolstash.runners.nested import CALLS_AT_ONCE, call_nested
 from toolstash.runners.providers.chat import Chat, ToolAnswer, ToolCall, Turn
 from toolstash.runners.results import parse_result
 
@@ -80,7 +80,7 @@ class _Loop:
     def _call_tool(self, call: ToolCall) -> ToolAnswer:
         reply = call_nested(self._job, call.name, call.arguments)
         if reply.error:
-            return ToolAnswer(call.id, encode({"error": described(reply.error)}))
+            return ToolAnswer(call.id, encode({"error": reply.error.as_json()}))
         return ToolAnswer(call.id, HIDDEN_OUTPUT if reply.hidden else encode(reply.result))
 
 

@@ -10,7 +10,7 @@ from toolstash.rules.outcome import CallFailed, Failure, Outcome
 from toolstash.runners.engine.process import Engine
 from toolstash.runners.engine.syntax import syntax_error
 from toolstash.runners.job import Job
-from toolstash.runners.nested import CALLS_AT_ONCE, call_nested, described
+from toolstash.runners.nested import CALLS_AT_ONCE, call_nested
 from toolstash.runners.results import parse_result
 
 __all__ = ["run", "syntax_error"]
@@ -79,7 +79,7 @@ class _Run:
         except Exception:
             self._engine.kill()  # The code may not catch this one; `finish` reports it.
             raise
-        error = described(reply.error) if reply.error else None
+        error = reply.error.as_json() if reply.error else None
         self._engine.send(
             {"id": int(number), "result": None if reply.hidden else reply.result, "error": error}
         )

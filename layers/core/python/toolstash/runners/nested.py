@@ -3,7 +3,7 @@
 import time
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonError, JsonObject, parse_strictly
+from toolstash.definitions.jsontext import JsonError, parse_strictly
 from toolstash.rules.outcome import CallFailed, Failure
 from toolstash.runners.job import Job, NestedReply
 
@@ -24,10 +24,6 @@ def call_nested(job: Job, name: str, arguments_text: str) -> NestedReply:
     if time.time() >= job.stop:
         raise CallFailed("timeout", "The tool's timeout passed before its nested calls were made.")
     return job.call_tool(name, arguments)
-
-
-def described(failure: Failure) -> JsonObject:
-    return {field: value for field, value in vars(failure).items() if value is not None}
 
 
 def _refused(code: str, message: str) -> NestedReply:

@@ -11,7 +11,8 @@ from toolstash.services.access import ANYONE, Claims, Session
 from toolstash.services.call_states import closed, summary_of
 from toolstash.services.collecting import await_reply
 from toolstash.services.deferral import QUEUED_SECONDS, wake_worker
-from toolstash.services.errors import Conflict, NotFound
+from toolstash.services.errors import Conflict, Forbidden, NotFound
+from toolstash.services.history import describe_record
 from toolstash.services.reports import with_result
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.services.worker import edited_since
@@ -47,6 +48,14 @@ def deny(session: Session, claims: Claims, call_id: str) -> JsonObject:
     if not session.runtime.store.history.close_unapproved(denied):
         raise Conflict(_DECIDED)
     return with_result(denied.summary, None)
+
+
+def describe_waiting_call(session: Session, claims: Claims, call_id: str) -> JsonObject:
+    """What an approver's key may read: what it is asked to approve, and nothing else."""
+    try:
+        return describe_record(session, _waiting_call(session, claims, call_id))
+    except (NotFound, Conflict):
+        raise Forbidden("This key may read only calls of its scope that await approval.") from None
 
 
 def _waiting_call(session: Session, claims: Claims, call_id: str) -> CallRecord:

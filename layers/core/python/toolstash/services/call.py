@@ -45,6 +45,8 @@ class Answer:
     # Its basis can't vouch for it: `write_in_flight` or `superseded`.
     doubt: str | None = None
     wrote: bool = False
+    # For a hit: the values that the run's nested calls put in named caches.
+    left: dict[str, Value] = field(default_factory=dict)
     logs: list[str] = field(default_factory=list)
     duration_ms: int = 0
     cost: float = 0
@@ -85,6 +87,8 @@ class Call:
     demand: Demand = field(default_factory=Demand)
     depth: int = 0
     started: float = field(default_factory=lambda: time.time())
+    # Made by code that fills a credential. Its result is that code's alone: whole, and never kept.
+    confidential: bool = False
     # Gathered while it runs.
     children: list[Answer] = field(default_factory=list)
     nested: list[Answer] = field(default_factory=list)
@@ -110,7 +114,11 @@ class Call:
     @property
     def ttl(self) -> int | None:
         """None where reuse isn't in play."""
-        return None if self.tool.approval else self.snapshot.ttl(self.name)
+        return None if self.tool.approval or self.confidential else self.snapshot.ttl(self.name)
+
+    @property
+    def handles_credential(self) -> bool:
+        return self.confidential or self.snapshot.makes_credential(self.name)
 
     @property
     def substituted(self) -> Basis:

@@ -5,7 +5,6 @@ import time
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.outcome import Failure
 from toolstash.rules.times import iso
-from toolstash.services.reports import error_fields
 from toolstash.store.history import (
     CallRecord,
     started_at,
@@ -36,7 +35,7 @@ def closed(record: CallRecord, status: str, error: Failure) -> CallRecord:
     not_stored = "failed" if cache["status"] == "miss" else None
     summary = record.summary | {
         "status": status,
-        "error": error_fields(error),
+        "error": error.as_json(),
         "cache": cache | {"not_stored": not_stored},
     }
     return CallRecord(*record.address, summary=summary, detail=record.detail, ttl=record.ttl)

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.jsontext import Json, JsonObject, digest
 from toolstash.rules.freshness import Demand
 from toolstash.services import deferral, idempotency, pipeline, recording
 from toolstash.services.access import Claims, Session
@@ -29,12 +29,17 @@ class CallRequest:
 def place_call(session: Session, claims: Claims, request: CallRequest) -> JsonObject:
     """The reply to a call. Reads before it changes anything, so it may run under `with_session`."""
     session.require("call")
+    origin, key = Origin(session.key.id, request.source), request.idempotency_key
+    if key is None:
+        return _first_reply(session, _new_call(session, claims, request), origin, keep_result=False)
+    if request.tool in session.snapshot.tools:
+        session.tool(request.tool)  # An internal one stays hidden, whatever the key.
+    sent = digest(request.tool, request.arguments)
+    if reply := idempotency.first_call_of_repeat(session, session.scope(claims), key, sent):
+        return reply
     call = _new_call(session, claims, request)
-    origin = Origin(session.key.id, request.source)
-    if request.idempotency_key is None:
-        return _first_reply(session, call, origin, keep_result=False)
     return idempotency.once(
-        session, call, request.idempotency_key, lambda: _first_reply(session, call, origin, keep_result=True)
+        session, call, key, sent, lambda: _first_reply(session, call, origin, keep_result=True)
     )
 
 

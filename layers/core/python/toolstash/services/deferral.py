@@ -1,12 +1,15 @@
 """Calls that a worker will run: because they may take long, or once a person has approved."""
 
 import time
+from contextlib import suppress
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, encode
-from toolstash.rules.basis import VALUE
+from toolstash.definitions.templates import Reference
+from toolstash.rules.outcome import CallFailed
 from toolstash.services.call import Answer, Call
 from toolstash.services.recording import new_record
+from toolstash.services.references import References
 from toolstash.services.reports import Origin
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import tolerating_store_trouble
@@ -23,10 +26,11 @@ def is_deferred(call_id: str) -> bool:
 
 def open_record(answer: Answer, origin: Origin, state: State, until: float) -> CallRecord:
     call = answer.call
+    empty = _fix_values(call) if state == "awaiting_approval" else []
     record = new_record(answer, origin)
     record.state, record.until = state, until
     if state != "running":
-        record.order = call.store.payloads.dump(_order(call))
+        record.order = call.store.payloads.dump(_order(call, empty))
     try:
         call.store.history.open(record)
     except StoreUnavailable:
@@ -64,19 +68,24 @@ def wake_worker(runtime: Runtime, agent: str, call_id: str) -> None:
         )
 
 
-def _order(call: Call) -> JsonObject:
-    """What the worker needs beside the record. Substituted values are fixed now, nested tools' too."""
-    snapshot, facts = call.snapshot, call.facts
+def _fix_values(call: Call) -> list[str]:
+    """Take now the value of every cache that the run may use, nested tools' too. Returns the empty ones."""
+    snapshot, references = call.snapshot, References(call)
     caches = {cache for name in snapshot.shaped_by(call.name) for cache in snapshot.uses(name).caches}
-    caches -= snapshot.credentials
-    facts.reading.fetch(facts.addresses(VALUE + cache for cache in caches))
-    values = {cache: facts.current(cache) for cache in caches} | call.substituted_values
+    for cache in sorted(caches - snapshot.credentials - call.substituted_values.keys()):
+        with suppress(CallFailed):
+            references.resolve([Reference("cache", cache)])
+    return sorted(caches - snapshot.credentials - call.substituted_values.keys())
+
+
+def _order(call: Call, empty: list[str]) -> JsonObject:
+    """What the worker needs beside the record."""
+    snapshot, facts = call.snapshot, call.facts
     return {
         "edition": snapshot.edition(call.name, facts.scope.environment),
         "approved": call.tool.approval,
         "refresh": call.demand.refresh,
         "max_age": call.demand.max_age,
-        "values": {
-            cache: value and [value.content, value.made, value.basis] for cache, value in values.items()
-        },
+        "values": {cache: value.as_json() for cache, value in call.substituted_values.items()}
+        | dict.fromkeys(empty),
     }

@@ -12,3 +12,7 @@ def refusal(call: Call, error: Failure) -> Answer:
         report = CacheReport("bypass", "approval" if call.tool.approval else "reuse_off")
     cost = sum(child.cost for child in call.children)
     return Answer(call, report, "failed", error=error, flaw="failed", duration_ms=call.elapsed_ms, cost=cost)
+
+
+def invalid_arguments(call: Call, why: Exception) -> Answer:
+    return refusal(call, Failure("invalid_arguments", f"The arguments for `{call.name}` are invalid: {why}"))

@@ -27,6 +27,13 @@ class Value:
     made: Made
     basis: Basis
 
+    @classmethod
+    def from_json(cls, parts: Json) -> "Value":
+        return cls(parts[0], Made(*parts[1]), parts[2])
+
+    def as_json(self) -> Json:
+        return [self.content, self.made, self.basis]
+
     @cached_property
     def fingerprint(self) -> str:
         return digest(self.content)[:32]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions.scope import Scope
 from toolstash.services.access import Session, check_label
 from toolstash.services.call import Call
 from toolstash.services.collecting import await_reply
@@ -23,31 +24,45 @@ from toolstash.store.items import Address
 _ABANDONED_SECONDS = limits.REQUEST_SECONDS + 4
 
 
-def once(session: Session, call: Call, key: str, first_reply: Callable[[], JsonObject]) -> JsonObject:
+def first_call_of_repeat(session: Session, scope: Scope, key: str, sent: str) -> JsonObject | None:
+    """The reply to this very request, if it was made before: also where an edit would refuse it now."""
     check_label("The Idempotency-Key", key)
+    first = session.reading.get(idempotency_address(session.snapshot.uid, scope, key), FirstCall)
+    return _reply_of(session, first) if first and first.ttl > time.time() and first.sent == sent else None
+
+
+def once(
+    session: Session, call: Call, key: str, sent: str, first_reply: Callable[[], JsonObject]
+) -> JsonObject:
     address = idempotency_address(call.snapshot.uid, call.facts.scope, key)
     request = digest(call.name, call.arguments)
     first = session.reading.get(address, FirstCall)
     for _ in until(session.began + limits.WAIT_SECONDS):
+        is_free = True
         if first and first.ttl > time.time():
-            if first.request != request:
+            if first.request != request and first.sent != sent:
                 raise Conflict("This Idempotency-Key was used for another tool or other arguments.")
-            if call.store.history.find(call.snapshot.uid, first.call_id):
-                if reply := await_reply(session, first.call_id, limits.WAIT_SECONDS, approvals_too=False):
-                    return reply
-            elif time.time() > started_at(first.call_id) + _ABANDONED_SECONDS and _claim(
-                call, address, first, request
-            ):
-                return _run(call, address, first_reply)
-        elif _claim(call, address, first, request):
+            is_free = _is_abandoned(call, first)
+            if not is_free and (reply := _reply_of(session, first)):
+                return reply
+        if is_free and _claim(call, address, first, request, sent):
             return _run(call, address, first_reply)
         first = call.store.table.get(address, FirstCall)
     raise StoreUnavailable("the first request with this Idempotency-Key has not been recorded")
 
 
-def _claim(call: Call, address: Address, seen: FirstCall | None, request: str) -> bool:
+def _reply_of(session: Session, first: FirstCall) -> JsonObject | None:
+    return await_reply(session, first.call_id, limits.WAIT_SECONDS, approvals_too=False)
+
+
+def _is_abandoned(call: Call, first: FirstCall) -> bool:
+    is_overdue = time.time() > started_at(first.call_id) + _ABANDONED_SECONDS
+    return is_overdue and call.store.history.find(call.snapshot.uid, first.call_id) is None
+
+
+def _claim(call: Call, address: Address, seen: FirstCall | None, request: str, sent: str) -> bool:
     try:
-        return call.store.idempotency.claim(address, seen, call.id, request)
+        return call.store.idempotency.claim(address, seen, call.id, request, sent)
     except StoreUnavailable:
         _release(call, address)
         raise

@@ -10,6 +10,7 @@ from toolstash.rules.freshness import Made, Miss, why_unusable
 from toolstash.rules.leases import Lease, Move, Seeker
 from toolstash.services import telemetry
 from toolstash.services.call import Answer, CacheReport, Call
+from toolstash.services.facts import Value
 from toolstash.services.inputs import Inputs
 from toolstash.services.patience import pause
 from toolstash.store.entries import Entry
@@ -118,6 +119,12 @@ def _stored_answer(call: Call, address: Address, dependencies: list[str]) -> Ans
     now = time.time()
     if miss := why_unusable(made, then, basis, call.ttl, call.demand, now):
         return miss
+    stored_left = call.store.payloads.load(entry.left, address) if entry.left else {}
+    used, caches = call.snapshot.substituted_caches, call.snapshot.caches
+    left = {cache: Value.from_json(value) for cache, value in stored_left.items() if cache in used}
+    # A hit puts those values back, which it can't do once they have ended.
+    if any(now >= value.made.window_end(caches[cache].ttl) for cache, value in left.items()):
+        return Miss("expired")
     result = call.store.payloads.load(entry.value, address)
     report = CacheReport("hit", age=round(max(now - made.began, 0), 3))
-    return Answer(call, report, result=result, made=made, payload=entry.value, basis=basis)
+    return Answer(call, report, result=result, made=made, payload=entry.value, basis=basis, left=left)

@@ -5,7 +5,7 @@ from functools import partial
 from toolstash.rules.basis import SECRET, STAMP, VALUE, Basis, only, without
 from toolstash.services.call import Answer, Call
 from toolstash.services.facts import Value
-from toolstash.services.patience import finish_by
+from toolstash.services.patience import write_by
 from toolstash.services.telemetry import report_store_trouble
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.items import Address
@@ -14,7 +14,7 @@ from toolstash.store.values import CurrentValue, empty_value, filled_value, orde
 
 def addresses(call: Call) -> list[Address]:
     """What `before_run` and `after_call` need of the opening read."""
-    return _slots(call) if _is_substituted(call) else []
+    return _slots(call) if _is_substituted(call) and not call.confidential else []
 
 
 def before_run(call: Call, entry: Address | None) -> None:
@@ -27,20 +27,33 @@ def before_run(call: Call, entry: Address | None) -> None:
 
 def after_call(answer: Answer, entry: Address | None) -> None:
     call = answer.call
+    for nested_cache, nested_value in answer.left.items():
+        _restore(call, nested_cache, nested_value)
     cache = call.snapshot.cache_filled_by(call.name)
-    if cache is None:
+    if cache is None or call.confidential:
         return
     value = Value(answer.result, answer.made, _basis(answer)) if answer.made and not answer.flaw else None
     call.filled[cache] = value
     for address in _slots(call):
         seen = call.facts.reading.get(address, CurrentValue) if _is_substituted(call) else None
         try:
-            finish_by(call.tree.cutoff, partial(_publish, answer, value, address, seen, entry))
+            write_by(call.tree.cutoff, partial(_publish, answer, value, address, seen, entry))
         except StoreUnavailable as error:
             # A hit has had no `before_run`. Nothing ran, so it can still be refused.
             if answer.is_hit and address == _slots(call)[0] and _is_for_other_input(seen, entry):
                 raise
             report_store_trouble(error, "storing a cache's value")
+
+
+def _restore(call: Call, cache: str, value: Value) -> None:
+    """A hit makes no nested calls, but must leave caches as they would. Nothing ran, so it may be refused."""
+    call.filled[cache] = value
+    slots = _slots_of(call, cache)
+    call.facts.reading.fetch(slots)
+    payload = call.store.payloads.dump(value.content)
+    for address in slots:
+        order = order_after(call.started, call.facts.reading.get(address, CurrentValue))
+        call.store.values.set(filled_value(address, order, call.id, payload, value.made, value.basis))
 
 
 def _basis(answer: Answer) -> Basis:
@@ -78,13 +91,14 @@ def _publish(
 
 
 def _slots(call: Call) -> list[Address]:
+    cache = call.snapshot.cache_filled_by(call.name)
+    return _slots_of(call, cache) if cache else []
+
+
+def _slots_of(call: Call, cache: str) -> list[Address]:
     """The caller's own slot first; in a conversation, the scope's too."""
-    cache, facts = call.snapshot.cache_filled_by(call.name), call.facts
-    if cache is None:
-        return []
-    return list(
-        dict.fromkeys([facts.value_address(cache), value_address(call.snapshot, cache, facts.scope, None)])
-    )
+    scopes = value_address(call.snapshot, cache, call.facts.scope, None)
+    return list(dict.fromkeys([call.facts.value_address(cache), scopes]))
 
 
 def _is_substituted(call: Call) -> bool:

@@ -11,7 +11,7 @@ from toolstash.rules.outcome import CallFailed, Failure
 from toolstash.runners.job import NestedReply
 from toolstash.services.arguments import accept_arguments
 from toolstash.services.call import Answer, Call
-from toolstash.services.endings import refusal
+from toolstash.services.endings import invalid_arguments
 from toolstash.services.errors import Refused
 from toolstash.services.reports import enough_for_preview
 
@@ -25,13 +25,13 @@ def call_nested(parent: Call, stop: float, name: str, arguments: Json) -> Nested
         raise CallFailed(fatal.code, fatal.message)
     ages = [age for age in (parent.demand.max_age, parent.ttl) if age is not None]
     child = parent.child(name, stop, Demand(), parent.depth + 1)
+    is_for_credential = parent.tool.kind == "code" and parent.handles_credential
+    child.confidential = is_for_credential and not parent.snapshot.makes_credential(name)
     try:
         normal = parse_strictly(encode(arguments), limits.ARGUMENT_DEPTH)
         child.arguments, refresh = accept_arguments(parent.snapshot, name, normal)
     except (Invalid, Refused, JsonError, ValueError) as error:
-        answer = refusal(
-            child, Failure("invalid_arguments", f"The arguments for `{name}` are invalid: {error}")
-        )
+        answer = invalid_arguments(child, error)
     else:
         child.demand = Demand(parent.demand.refresh or refresh, min(ages, default=None))
         answer = parent.tree.answer(child)

@@ -29,7 +29,7 @@ def until(deadline: float) -> Iterator[None]:
         yield
 
 
-def finish_by(cutoff: float, write: Callable[[], T]) -> T:
+def write_by(cutoff: float, write: Callable[[], T]) -> T:
     """Near the cutoff a write is left to itself, since waiting for it could cost the caller its reply."""
     seconds = cutoff - time.time()
     if seconds > _SLOWEST_WRITE_SECONDS:

@@ -4,7 +4,7 @@ from toolstash.definitions.findings import Invalid
 from toolstash.rules.outcome import CallFailed, Failure
 from toolstash.services import named_caches, telemetry
 from toolstash.services.call import Answer, Call
-from toolstash.services.endings import refusal
+from toolstash.services.endings import invalid_arguments, refusal
 from toolstash.services.inputs import Inputs, resolve
 from toolstash.services.lookup import Turn, look, look_up
 from toolstash.services.running import run
@@ -25,6 +25,7 @@ def answer(call: Call, may_run: bool = True) -> Answer:
     if isinstance(found, Answer):
         return _concluded(found, inputs)
     if not may_run:
+        named_caches.before_run(call, inputs.entry)
         return Answer(call, found.cache, "running")
     return _concluded(_take_turn(call, inputs, found), inputs)
 
@@ -34,9 +35,7 @@ def answer_nested(call: Call) -> Answer:
     try:
         return answer(call)
     except Invalid as error:
-        return refusal(
-            call, Failure("invalid_arguments", f"The arguments for `{call.name}` are invalid: {error}")
-        )
+        return invalid_arguments(call, error)
     except StoreUnavailable as error:
         telemetry.report_store_trouble(error, "starting a nested call")
         return refusal(

@@ -5,7 +5,7 @@ import time
 from toolstash.definitions import limits
 from toolstash.services import conversation_log, telemetry
 from toolstash.services.call import Answer
-from toolstash.services.patience import finish_by, insist
+from toolstash.services.patience import insist, write_by
 from toolstash.services.reports import Origin, detail_for, summary_for
 from toolstash.store import layout
 from toolstash.store.errors import StoreUnavailable
@@ -31,7 +31,7 @@ def new_record(answer: Answer, origin: Origin, whole: bool = True) -> CallRecord
 def record(answer: Answer, origin: Origin, keep_result: bool) -> None:
     """Never fails the call. With `keep_result` someone will come back for it, so it tries harder."""
     with telemetry.tolerating_store_trouble("writing history"):
-        finish_by(answer.call.tree.cutoff, lambda: _write(answer, origin, keep_result))
+        write_by(answer.call.tree.cutoff, lambda: _write(answer, origin, keep_result))
     _report(answer)
 
 

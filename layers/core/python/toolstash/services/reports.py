@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
-from toolstash.rules.outcome import Failure
-from toolstash.services.call import Answer
+from toolstash.services.call import Answer, Call
 
 PREVIEW_CHARACTERS = 4_000
 
@@ -40,7 +39,8 @@ def summary_for(answer: Answer, origin: Origin) -> JsonObject:
 
 
 def detail_for(answer: Answer) -> JsonObject:
-    return _detail(answer, concealed=False) | {"arguments": answer.call.arguments}
+    detail = _detail(answer, concealed=False) | {"arguments": answer.call.arguments}
+    return detail | {"substituted": _substituted(answer.call)} if answer.call.tool.approval else detail
 
 
 def enough_for_preview(value: Json) -> Json:
@@ -48,11 +48,17 @@ def enough_for_preview(value: Json) -> Json:
     return value if len(encode(value)) <= PREVIEW_CHARACTERS else as_text(value)[: PREVIEW_CHARACTERS + 1]
 
 
-def error_fields(error: Failure) -> JsonObject:
-    return {name: value for name, value in vars(error).items() if value is not None}
-
-
 _AFTER_RESULT = ("hidden", "truncated", "error", "cache", "duration_ms", "cost")
+
+
+def _substituted(call: Call) -> JsonObject:
+    """For whoever approves: the caches' values that the run will use, less the hidden ones."""
+    snapshot = call.snapshot
+    return {
+        cache: _preview(value.content)["result"]
+        for cache, value in call.substituted_values.items()
+        if not snapshot.is_hidden(snapshot.fillers[cache])
+    }
 
 
 def _common(answer: Answer) -> JsonObject:
@@ -63,7 +69,7 @@ def _common(answer: Answer) -> JsonObject:
         "status": answer.status,
         **({"hidden": True} if call.snapshot.is_hidden(call.name) else {}),
         **({"truncated": True} if answer.truncated else {}),
-        "error": answer.error and error_fields(answer.error),
+        "error": answer.error and answer.error.as_json(),
         "cache": dict(vars(answer.cache)),
         "duration_ms": answer.duration_ms,
         "cost": answer.cost,

@@ -11,6 +11,7 @@ from jsonpointer import resolve_pointer
 from toolstash.definitions.jsontext import Json
 from toolstash.rules.basis import SECRET
 from toolstash.rules.outcome import CallFailed
+from toolstash.rules.redaction import REDACTED
 from toolstash.services import telemetry
 from toolstash.services.call import Call
 from toolstash.services.patience import insist, until
@@ -39,7 +40,9 @@ def one_at_a_time(call: Call) -> Iterator[None]:
 def rotated_values(call: Call, result: Json) -> dict[str, str]:
     """The new secrets in a reply. A server that didn't rotate leaves its member out."""
     found = {name: resolve_pointer(result, pointer, None) for name, pointer in call.tool.saves.items()}
-    return {name: value for name, value in found.items() if isinstance(value, str) and value}
+    texts = {name: value for name, value in found.items() if isinstance(value, str) and value}
+    # A model is shown only redacted results, and to save that mark would lose the token.
+    return {name: value for name, value in texts.items() if REDACTED not in value}
 
 
 def save(call: Call, values: dict[str, str]) -> None:

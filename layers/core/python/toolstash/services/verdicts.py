@@ -7,12 +7,14 @@ from functools import partial
 from toolstash.rules.basis import STAMP, without
 from toolstash.rules.freshness import Made
 from toolstash.rules.lifetimes import credential_end
+from toolstash.rules.outcome import Failure
 from toolstash.rules.storability import judge
 from toolstash.services import telemetry
 from toolstash.services.call import Answer, Call
 from toolstash.services.lookup import Turn
-from toolstash.services.patience import finish_by
+from toolstash.services.patience import write_by
 from toolstash.services.running import Run
+from toolstash.store.entries import StoredResult
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.items import Address
 
@@ -22,7 +24,7 @@ _LOG_CHARACTERS = 2_000
 def judge_run(call: Call, turn: Turn, run: Run) -> Answer:
     is_credential = call.snapshot.makes_credential(call.name)
     wrote = (call.tool.is_write and run.started) or any(nested.wrote for nested in call.nested)
-    verdict = judge(call.tool, run.outcome, run.redactor, wrote, is_credential)
+    verdict = judge(call.tool, run.outcome, run.redactor, wrote, call.handles_credential)
     cost = (
         (call.tool.cost if run.started else 0) + run.outcome.cost + sum(child.cost for child in call.children)
     )
@@ -30,12 +32,12 @@ def judge_run(call: Call, turn: Turn, run: Run) -> Answer:
     ttl = call.snapshot.ttl(call.name) or 0
     ends = credential_end([run.outcome.result, verdict.result], began, ttl) if is_credential else began + ttl
     inherited = without(call.inherited, STAMP) if is_credential else call.inherited
-    answer = Answer(
+    return Answer(
         call,
         replace(turn.cache, age=None if verdict.error else round(max(time.time() - began, 0), 3)),
         status="failed" if verdict.error else "succeeded",
         result=verdict.result,
-        error=verdict.error,
+        error=verdict.error and _fit_for_caller(call, verdict.error),
         truncated=verdict.truncated,
         flaw=verdict.flaw or next((nested.flaw for nested in call.nested if nested.flaw), None),
         made=Made(call.id, began, ends, call.elapsed_ms, round(cost, 9)),
@@ -46,10 +48,6 @@ def judge_run(call: Call, turn: Turn, run: Run) -> Answer:
         logs=[run.redactor.text(line)[:_LOG_CHARACTERS] for line in run.outcome.logs],
         cost=round(cost, 9),
     )
-    if answer.error and call.snapshot.is_hidden(call.name) and (answer.error.status or 0) < 400:
-        # The body of a reply that HTTP calls good is the output itself.
-        answer.error = replace(answer.error, body=None)
-    return answer
 
 
 def store_result(answer: Answer, address: Address, turn: Turn) -> None:
@@ -59,16 +57,14 @@ def store_result(answer: Answer, address: Address, turn: Turn) -> None:
     report.not_stored = answer.flaw or answer.doubt or not_leader
     if turn.number is None:
         return
+    result = None
     try:
         if not report.not_stored:
-            is_credential = answer.call.snapshot.makes_credential(answer.call.name)
-            dump = partial(store.payloads.dump, answer.result, seal_to=address if is_credential else None)
-            answer.payload = finish_by(cutoff, dump)
+            result = write_by(cutoff, partial(_storable, answer, address))
     except StoreUnavailable as error:
         _could_not_store(answer, error)
-    result = (answer.payload, answer.made, answer.basis) if answer.payload and answer.made else None
     try:
-        finished = finish_by(cutoff, partial(store.entries.finish, address, turn.number, result))
+        finished = write_by(cutoff, partial(store.entries.finish, address, turn.number, result))
         report.stored = finished and result is not None
     except StoreUnavailable as error:
         _could_not_store(answer, error)
@@ -76,9 +72,32 @@ def store_result(answer: Answer, address: Address, turn: Turn) -> None:
         report.not_stored = report.not_stored or "superseded"
 
 
+def _storable(answer: Answer, address: Address) -> StoredResult:
+    call, dump = answer.call, answer.call.store.payloads.dump
+    assert answer.made
+    is_credential = call.snapshot.makes_credential(call.name)
+    answer.payload = dump(answer.result, seal_to=address if is_credential else None)
+    left = {
+        cache: value.as_json()
+        for cache, value in call.filled.items()
+        if value and cache not in call.snapshot.credentials
+    }
+    return StoredResult(answer.payload, answer.made, answer.basis, dump(left) if left else None)
+
+
 def _could_not_store(answer: Answer, error: StoreUnavailable) -> None:
     telemetry.report_store_trouble(error, "storing a result")
     answer.cache.not_stored = answer.cache.not_stored or "store_unavailable"
+
+
+def _fit_for_caller(call: Call, error: Failure) -> Failure:
+    if call.snapshot.is_hidden(call.name) and (error.status or 0) < 400:
+        # The body of a reply that HTTP calls good is the output itself.
+        error = replace(error, body=None)
+    if writers := ", ".join(dict.fromkeys(f"`{nested.call.name}`" for nested in call.nested if nested.wrote)):
+        warning = f"By then it had called {writers}, so calling it again may repeat a change."
+        error = replace(error, message=f"{error.message} {warning}")
+    return error
 
 
 def _doubt(call: Call, turn: Turn) -> str | None:

@@ -9,7 +9,7 @@ from functools import partial
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
-from toolstash.rules.freshness import Demand, Made
+from toolstash.rules.freshness import Demand
 from toolstash.rules.outcome import Failure
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services import pipeline, recording
@@ -42,10 +42,7 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
         failure = Failure("edited", f"`{summary['tool']}` was edited before the call could run.")
         runtime.store.table.put(closed(record, "failed", failure))
         return
-    values = {
-        cache: pinned and Value(pinned[0], Made(*pinned[1]), pinned[2])
-        for cache, pinned in order["values"].items()
-    }
+    values = {cache: pinned and Value.from_json(pinned) for cache, pinned in order["values"].items()}
     store, scope = runtime.store, Scope(**summary["scope"])
     facts = Facts(store, snapshot, scope, summary["conversation"], store.new_reading(), values)
     tree = Tree(runtime, call_id, deadline, pipeline.answer_nested)

@@ -1,5 +1,7 @@
 """Entries: a stored result, and the lease on making the next one, in one item."""
 
+from typing import NamedTuple
+
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
@@ -27,10 +29,19 @@ class Entry(Item, discriminator="entry/1"):
     # `{"made": [...], "basis": {...}}`
     origin = PackedAttribute(null=True)
     value = PayloadAttribute(null=True)
+    # What the run's nested calls put in named caches, by cache.
+    left = PayloadAttribute(null=True)
 
     @property
     def lease(self) -> Lease:
         return Lease(self.owner, int(self.turn), int(self.done), self.lease_basis, self.since, self.until)
+
+
+class StoredResult(NamedTuple):
+    value: bytes
+    made: Made
+    basis: Basis
+    left: bytes | None
 
 
 def entry_address(snapshot: Snapshot, tool: str, scope: Scope, inputs: Json) -> Address:
@@ -57,13 +68,14 @@ class Entries:
         unchanged = Entry.owner == seen.owner if seen else Entry.pk.does_not_exist()
         return self._table.update(address, Entry, actions, unchanged)
 
-    def finish(self, address: Address, turn: int, result: tuple[bytes, Made, Basis] | None) -> bool:
+    def finish(self, address: Address, turn: int, result: StoredResult | None) -> bool:
         """End a turn, with a result to store or without. Refused once a later turn has ended."""
         actions = [Entry.done.set(turn)]
         if result:
-            payload, made, basis = result
+            payload, made, basis, left = result
             actions += [
                 Entry.value.set(payload),
+                Entry.left.set(left) if left else Entry.left.remove(),
                 Entry.origin.set({"made": made, "basis": basis}),
                 Entry.ttl.set(int(max(made.ends, made.began + limits.TIMEOUT_SECONDS)) + _GRACE_SECONDS),
             ]

@@ -14,8 +14,9 @@ from toolstash.store.table import Table
 
 class FirstCall(Item, discriminator="once/1"):
     call_id = UnicodeAttribute()
-    # A digest of the tool and its arguments.
+    # Digests of the tool and its arguments: with their defaults, and as they were sent.
     request = UnicodeAttribute()
+    sent = UnicodeAttribute()
 
 
 def idempotency_address(agent_uid: str, scope: Scope, key: str) -> Address:
@@ -26,8 +27,10 @@ class Idempotency:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def claim(self, address: Address, seen: FirstCall | None, call_id: str, request: str) -> bool:
-        first = FirstCall(*address, call_id=call_id, request=request, ttl=int(time.time()) + limits.DAY + 1)
+    def claim(self, address: Address, seen: FirstCall | None, call_id: str, request: str, sent: str) -> bool:
+        first = FirstCall(
+            *address, call_id=call_id, request=request, sent=sent, ttl=int(time.time()) + limits.DAY + 1
+        )
         holders = [call_id, seen.call_id] if seen else [call_id]
         return self._table.put(first, FirstCall.pk.does_not_exist() | FirstCall.call_id.is_in(*holders))
 

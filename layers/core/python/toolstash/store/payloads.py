@@ -13,7 +13,7 @@ from toolstash.store.errors import reaching
 from toolstash.store.items import Address, pack, unpack
 from toolstash.store.vault import Vault
 
-# An item holds up to two payloads, or one and a large basis, within DynamoDB's 400 KB.
+# An item holds up to two payloads and a large basis, within DynamoDB's 400 KB.
 LARGEST_INLINE = 128 * 1024
 _PLAIN, _SEALED, _IN_S3 = b"j", b"k", b"s"
 

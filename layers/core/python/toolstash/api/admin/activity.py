@@ -51,7 +51,10 @@ def list_calls(request: Request, agent: str) -> Response[Any]:
 
 @routes.add("GET", "/calls/<call>", "Get a call, with its nested calls", replies={200: "CallDetail"})
 def get_call(request: Request, agent: str, call: str) -> Response[Any]:
-    return reply(history.describe_call(admin_session(request, agent), call))
+    session = session_that_can(request, agent, "approve")
+    if session.key.is_admin:
+        return reply(history.describe_call(session, call))
+    return reply(approvals.describe_waiting_call(session, request.claims, call))
 
 
 @routes.add("POST", "/calls/<call>/approve", "Approve a waiting call", replies={200: "Call", 202: "Call"})

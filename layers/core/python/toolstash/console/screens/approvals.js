@@ -2,9 +2,8 @@ import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { scopeText } from "../core/format.js";
 import { iconButton } from "../ui/buttons.js";
-import { jsonView } from "../ui/json-view.js";
 import { card, emptyState, notice, padded, pageHeader, when } from "../ui/layout.js";
-import { decisionButtons } from "./decision.js";
+import { decisionButtons, whatWillRun } from "./decision.js";
 
 // Each call's arguments take a request of their own.
 const MOST_SHOWN = 25;
@@ -19,7 +18,7 @@ export default async function approvals({ agent, reload }) {
       h("a", { href: agent.link("history", call.id) }, when(call.started_at)),
     ];
     const actions = decisionButtons(agent, call, reload);
-    return card({ title: call.tool, about, actions }, padded(jsonView(call.arguments, "arguments")));
+    return card({ title: call.tool, about, actions }, padded(whatWillRun(call)));
   };
   const advice =
     "Turn on “Needs approval” in a tool's Behavior section, and its calls wait here for a person.";

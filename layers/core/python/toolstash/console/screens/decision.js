@@ -7,13 +7,23 @@ import { button, toast } from "../ui/buttons.js";
 import { confirmDialog, formDialog } from "../ui/dialog.js";
 import { jsonView } from "../ui/json-view.js";
 
+// What a person must see to decide: the arguments, and the cached values that the run will use.
+export function whatWillRun(call) {
+  const hasValues = Object.keys(call.substituted ?? {}).length > 0;
+  return h(
+    "div.stack",
+    jsonView(call.arguments, "arguments"),
+    hasValues && [h("p", "It will use these cached values:"), jsonView(call.substituted, "cached values")],
+  );
+}
+
 export function decisionButtons(agent, call, reload) {
   const submit = (decision) => () => post(agent.url("calls", call.id, decision));
   const approve = async () => {
     const ended = await formDialog(
       { title: `Approve ${call.tool}?`, verb: "Approve and run", submit: submit("approve") },
       h("p", `It runs at once, in ${scopeText(call.scope)}, with these arguments.`),
-      jsonView(call.arguments, "arguments"),
+      whatWillRun(call),
     );
     if (ended?.status === "failed") toast(`Approved, but ${call.tool} failed: ${ended.error.message}`, "bad");
     else if (ended)
