@@ -9,10 +9,10 @@ from tests.benchmarks.instances import LAMBDAS
 from tests.benchmarks.orders import KB, order, order_tool, result_for
 from tests.benchmarks.rows import compared
 
-WARM_ROUNDS = 400
+WARM_ROUNDS = 300
 COLD_ROUNDS = 31
 # For figures that have no target.
-FEW_COLD_ROUNDS = 7
+FEW_COLD_ROUNDS = 5
 ENGINE_ROUNDS = 60
 # The first calls of an instance fill caches of Python's and botocore's own.
 WARM_UP_ROUNDS = 20
