@@ -1,16 +1,13 @@
 """The code that the contenders run on: the built layer, and the peers' own environment."""
 
+import os
 import platform
 import subprocess
-import sys
 import zipfile
 
 from uv import find_uv_bin
 
 from infra.bundling import ROOT, build_layer
-
-# Left to itself, a resolver may pick a FastMCP from before the caching middleware.
-FASTMCP = "fastmcp==4.2.12"
 
 
 def unpack_layer(folder):
@@ -24,9 +21,7 @@ def unpack_layer(folder):
 def install_peers():
     """Returns the environment's Python."""
     environment = ROOT / ".tools/peers"
-    for arguments in (
-        ("venv", "--allow-existing", "--no-project", "--python", sys.executable, environment),
-        ("pip", "install", "--compile-bytecode", "--python", environment, "--group", "peers", FASTMCP),
-    ):
-        subprocess.run([find_uv_bin(), "--quiet", *arguments], cwd=ROOT, check=True)
+    sync = ["sync", "--frozen", "--only-group", "peers", "--compile-bytecode"]
+    variables = os.environ | {"UV_PROJECT_ENVIRONMENT": str(environment)}
+    subprocess.run([find_uv_bin(), "--quiet", *sync], cwd=ROOT, env=variables, check=True)
     return environment / "bin/python"
