@@ -37,7 +37,7 @@ class Functions(Construct):
         )
         self.worker = self._add("worker", "Runs long and approved calls", seconds=900, memory=1024)
         self.rotator = self._add("rotator", "Renews JWTs", seconds=55, memory=512)
-        self.rollup = self._add("rollup", "Sums the history into statistics", seconds=280, memory=512)
+        self.rollup = self._add("rollup", "Sums the history into statistics", seconds=55, memory=512)
 
         # Relative to the function's code, which is its working directory.
         self.admin.add_environment("TOOLSTASH_CONSOLE_DIR", "console")

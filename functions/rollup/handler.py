@@ -1,4 +1,4 @@
-"""Adds the latest history to the hourly totals, every five minutes."""
+"""Adds the latest history to the hourly totals, every minute."""
 
 import time
 from typing import Any

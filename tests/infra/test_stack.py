@@ -81,7 +81,7 @@ def test_functions_outlast_the_longest_call_and_scheduled_ones_do_not_overlap(de
     timeouts = {job: default.function(job)["Timeout"] for job in JOBS}
     assert (timeouts["gateway"], timeouts["admin"], timeouts["worker"]) == (30, 30, 900)
     assert timeouts["rotator"] < 60
-    assert timeouts["rollup"] < 300
+    assert timeouts["rollup"] < 60
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -122,16 +122,16 @@ def test_lambda_delivers_no_event_that_is_too_old_to_matter(default):
     assert delivery == {
         "toolstash-worker": (90, 1),
         "toolstash-rotator": (60, 0),
-        "toolstash-rollup": (300, 0),
+        "toolstash-rollup": (60, 0),
     }
 
 
 def test_rules_run_the_rotator_and_the_rollup(default):
     assert {
-        rule["ScheduleExpression"]: rule["Targets"][0]["Arn"] for rule in default.all("Events::Rule")
+        rule["Targets"][0]["Arn"]: rule["ScheduleExpression"] for rule in default.all("Events::Rule")
     } == {
-        "rate(1 minute)": f"{FUNCTIONS}:toolstash-rotator",
-        "rate(5 minutes)": f"{FUNCTIONS}:toolstash-rollup",
+        f"{FUNCTIONS}:toolstash-rotator": "rate(1 minute)",
+        f"{FUNCTIONS}:toolstash-rollup": "rate(1 minute)",
     }
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1]
-TIMEOUTS = {"gateway": 30, "admin": 30, "worker": 900, "rotator": 55, "rollup": 280}
+TIMEOUTS = {"gateway": 30, "admin": 30, "worker": 900, "rotator": 55, "rollup": 55}
 PAYLOAD_BYTES = 6 * 1024 * 1024
 
 

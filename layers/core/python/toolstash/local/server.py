@@ -21,7 +21,7 @@ from toolstash.local.pool import InvocationFailed, Pool
 from toolstash.local.timer import every
 
 IDLE_SECONDS = 60
-ROLLUP_SECONDS = 300
+ROLLUP_SECONDS = 60
 
 
 class LocalServer:
