@@ -19,6 +19,10 @@ from toolstash.services.errors import Malformed
 
 routes = Routes("/v1")
 _CALL = {200: "Call", 202: "Call"}
+_OF_A_CONVERSATION: dict[str, Any] = {
+    "headers": forms.CONVERSATION_HEADERS,
+    "required_headers": ("Toolstash-Conversation",),
+}
 
 
 @routes.add(
@@ -84,8 +88,8 @@ def invalidate(request: Request, agent: str) -> Response[Any]:
     "/agents/<agent>/context",
     "Get a conversation's results as text for a prompt",
     query=forms.ContextQuery,
-    headers=forms.CONVERSATION_HEADERS,
     replies={200: "Context"},
+    **_OF_A_CONVERSATION,
 )
 def get_context(request: Request, agent: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "call")
@@ -94,7 +98,7 @@ def get_context(request: Request, agent: str) -> Response[Any]:
     )
 
 
-@routes.add("DELETE", "/agents/<agent>/context", "Forget a conversation", headers=forms.CONVERSATION_HEADERS)
+@routes.add("DELETE", "/agents/<agent>/context", "Forget a conversation", **_OF_A_CONVERSATION)
 def delete_context(request: Request, agent: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "call")
     context.delete_context(session, scope, _conversation(request))

@@ -54,13 +54,18 @@ def _operation(route: Route, schema_of: dict[Any, JsonObject]) -> JsonObject:
     return {
         "summary": route.summary,
         "parameters": list(_parameters(route)),
-        **({"requestBody": content(route.body)} if route.body else {}),
+        **({"requestBody": content(route.body) | {"required": _needs_body(route)}} if route.body else {}),
         "responses": {
             **responses,
             "4XX": {"description": "Refused; nothing has changed", **refusal},
             "503": {"description": "The store is unavailable; no tool was run", **refusal},
         },
     }
+
+
+def _needs_body(route: Route) -> bool:
+    fields = route.body.model_fields.values() if route.body else ()
+    return route.method == "PUT" or any(field.is_required() for field in fields)
 
 
 def _parameters(route: Route) -> Iterator[JsonObject]:
@@ -72,4 +77,5 @@ def _parameters(route: Route) -> Iterator[JsonObject]:
         yield {"name": name, "in": "query", "schema": schema}
     for name in route.headers:
         pattern = {} if name.startswith("If-") else {"pattern": LABEL_PATTERN}
-        yield {"name": name, "in": "header", "schema": {"type": "string", **pattern}}
+        required = name in route.required_headers
+        yield {"name": name, "in": "header", "required": required, "schema": {"type": "string", **pattern}}

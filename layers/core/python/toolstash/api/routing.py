@@ -31,6 +31,7 @@ class Route:
     query: type[BaseModel] | None = None
     body: type[BaseModel] | None = None
     headers: tuple[str, ...] = ()
+    required_headers: tuple[str, ...] = ()
     # By status, the name of the reply's model in `api.replies`; None for no body.
     replies: Mapping[int, str | None] = field(default_factory=lambda: {200: "Anything"})
 
