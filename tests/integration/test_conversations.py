@@ -338,6 +338,12 @@ def test_an_edit_that_takes_a_tool_from_the_model_takes_its_entries_too(chat, st
 
     assert chat.context() == {"text": "", "budget": 120_000, "dropped": 0, "entries": []}
 
+    del tools["reusing"]
+    stack.apply(tools=tools)
+    assert chat.text == ""
+    stack.apply(tools=tools, description="A later edit.")
+    assert chat.text == ""
+
 
 def test_a_call_succeeds_though_its_entry_cannot_be_saved(chat, stack):
     with stack.failing(lambda request: request.operation == "BatchWriteItem"):

@@ -76,6 +76,10 @@ class Agent:
     def is_hidden(self, tool: str) -> bool:
         return self.tools[tool].hide_output or self.makes_credential(tool)
 
+    def is_for_model(self, tool: str) -> bool:
+        """Whether its results may be shown in a conversation's context."""
+        return not (self.tools[tool].context == "skip" or self.tools[tool].internal or self.is_hidden(tool))
+
     def may_write(self, tool: str) -> bool:
         return any(self.tools[name].is_write for name in self.may_call(tool))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypedDict
 
+from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.jsontext import Json, JsonObject, digest
 from toolstash.definitions.models import AgentDefinition
@@ -31,6 +32,8 @@ class Applied(TypedDict):
     identities: dict[str, list[str]]
     # By producer, then by environment.
     editions: dict[str, dict[str, Edition]]
+    # Deleted tools whose results were not for the model, oldest first. Conversations may still hold some.
+    withdrawn: list[str]
 
 
 class Snapshot(Agent):
@@ -55,6 +58,10 @@ class Snapshot(Agent):
     def revision(self, producer: str, environment: str) -> str | None:
         edition = self.edition(producer, environment)
         return edition["revision"] if edition else None
+
+    def withholds(self, tool: str) -> bool:
+        """An edit may have taken the tool's results away from the model since they were saved."""
+        return not self.is_for_model(tool) if tool in self.tools else tool in self.applied["withdrawn"]
 
     def schema(self, tool: str) -> ArgumentSchema:
         if tool not in self._schemas:
@@ -95,8 +102,19 @@ def succeed(
             keep = keep_results and not agent.jwt(producer)
             revision = old["revision"] if old and (keep or old["fingerprint"] == fingerprint) else new_id()
             by_environment[environment] = Edition(fingerprint=fingerprint, revision=revision)
-    uid = previous.uid if previous else new_id()
-    return Applied(uid=uid, version=new_id(), document=document, identities=identities, editions=editions)
+    return Applied(
+        uid=previous.uid if previous else new_id(),
+        version=new_id(),
+        document=document,
+        identities=identities,
+        editions=editions,
+        withdrawn=_withdrawn(previous, agent) if previous else [],
+    )
+
+
+def _withdrawn(previous: Snapshot, agent: Agent) -> list[str]:
+    names = (*previous.applied["withdrawn"], *previous.tools)
+    return [name for name in names if name not in agent.tools and previous.withholds(name)][-limits.TOOLS :]
 
 
 def _essences(agent: Agent) -> dict[str, str]:

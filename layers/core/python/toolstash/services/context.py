@@ -11,7 +11,6 @@ from toolstash.rules.basis import changes
 from toolstash.rules.context import CUT, Entry, Shown, budget_for, compose, cut
 from toolstash.rules.times import iso
 from toolstash.services.access import Session
-from toolstash.services.conversation_log import is_for_model
 from toolstash.services.facts import Facts
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.conversations import SavedCall, conversation_key
@@ -61,7 +60,7 @@ class _Reader:
             for saved in batch:
                 if saved.slot in seen:
                     self.leftovers.append(saved.address)
-                elif self._is_withheld(saved.about["tool"]):
+                elif facts.snapshot.withholds(saved.about["tool"]):
                     self.withheld += 1
                 else:
                     yield self._entry(saved)
@@ -80,10 +79,6 @@ class _Reader:
                 yield batch
                 batch = []
         yield batch
-
-    def _is_withheld(self, name: str) -> bool:
-        """An edit may have taken the tool's results away from the model since they were saved."""
-        return name in self._facts.snapshot.tools and not is_for_model(self._facts.snapshot, name)
 
     def _entry(self, saved: SavedCall) -> Entry:
         about, tool = saved.about, self._facts.snapshot.tools.get(saved.about["tool"])

@@ -6,7 +6,6 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, JsonObject, digest, encode
 from toolstash.rules.basis import VALUE, only, without
 from toolstash.rules.context import CUT, cut, without_file_contents
-from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.storability import looks_failed
 from toolstash.services.call import Answer, Call
 from toolstash.store.conversations import SAVED, SLOT, SavedCall, Slot, conversation_key
@@ -39,11 +38,6 @@ def changes_for(answer: Answer) -> tuple[list[Item], list[Address]]:
     return [saved, Slot(*slot, latest=sort_key, ttl=ttl)], deletes
 
 
-def is_for_model(snapshot: Snapshot, name: str) -> bool:
-    tool = snapshot.tools[name]
-    return not (tool.context == "skip" or tool.internal or snapshot.is_hidden(name))
-
-
 def _about(answer: Answer) -> JsonObject:
     tool = answer.call.tool
     guidance: str | None
@@ -73,7 +67,7 @@ def _text(value: Json) -> str:
 
 def _is_saved(call: Call) -> bool:
     is_top_level = call.id == call.tree.id
-    return call.facts.conversation is not None and is_top_level and is_for_model(call.snapshot, call.name)
+    return call.facts.conversation is not None and is_top_level and call.snapshot.is_for_model(call.name)
 
 
 def _slot_address(call: Call, identity: object) -> Address:
