@@ -1,13 +1,10 @@
 """The code that the contenders run on: the built layer, and the peers' own environment."""
 
-import os
 import platform
-import subprocess
 import zipfile
 
-from uv import find_uv_bin
-
-from infra.bundling import ROOT, build_layer
+from infra.bundling import build_layer
+from tests.support.environments import install_group
 
 
 def unpack_layer(folder):
@@ -20,8 +17,4 @@ def unpack_layer(folder):
 
 def install_peers():
     """Returns the environment's Python."""
-    environment = ROOT / ".tools/peers"
-    sync = ["sync", "--frozen", "--only-group", "peers", "--compile-bytecode"]
-    variables = os.environ | {"UV_PROJECT_ENVIRONMENT": str(environment)}
-    subprocess.run([find_uv_bin(), "--quiet", *sync], cwd=ROOT, env=variables, check=True)
-    return environment / "bin/python"
+    return install_group("peers", "--compile-bytecode")

@@ -1,20 +1,15 @@
 """Runs the agent frameworks' examples in docs/mcp.md, against the local gateway and a scripted model."""
 
 import json
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
-from uv import find_uv_bin
 
+from tests.support.environments import install_group
 from tests.support.manual import blocks, page
 from tests.support.models import OpenAi, calls
 from toolstash.testing import local_gateway
 
-ROOT = Path(__file__).parents[2]
-# The frameworks pin another major version of `mcp` than the other tests use.
-ENVIRONMENT = ROOT / ".tools/frameworks"
 PEOPLE = ("user-1", "user-2")
 
 pytestmark = pytest.mark.timeout(600)
@@ -22,10 +17,8 @@ pytestmark = pytest.mark.timeout(600)
 
 @pytest.fixture(scope="module")
 def python():
-    command = [find_uv_bin(), "sync", "--quiet", "--frozen", "--only-group", "frameworks"]
-    environment = os.environ | {"UV_PROJECT_ENVIRONMENT": str(ENVIRONMENT)}
-    subprocess.run(command, cwd=ROOT, env=environment, check=True)
-    return ENVIRONMENT / "bin/python"
+    # The frameworks pin another major version of `mcp` than the other tests use.
+    return install_group("frameworks")
 
 
 def example(name, heading, language):

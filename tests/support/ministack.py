@@ -17,12 +17,12 @@ import boto3
 from botocore.config import Config
 from uv import find_uv_bin
 
+from tests.support.environments import ROOT, environment_of, install_group
 from tests.support.prerequisites import require
 from tests.support.upstream import Reply, Upstream
 from toolstash.local.aws import REGION, isolated_environment
 
-ROOT = Path(__file__).resolve().parents[2]
-ENVIRONMENT = ROOT / ".tools/ministack"
+ENVIRONMENT = environment_of("ministack")
 ACCOUNT = "123456789012"
 ROOT_KEY = "test"
 HOP_HEADERS = {"connection", "content-length", "date", "expect", "server", "transfer-encoding"}
@@ -37,11 +37,7 @@ def run(*command, timeout=300, **options):
 def install_tools():
     """MiniStack runs handlers on its own Python. That has none of their imports, so they need the layer."""
     require("node")
-    run(
-        *(find_uv_bin(), "sync", "--frozen", "--only-group", "ministack"),
-        cwd=ROOT,
-        env=os.environ | {"UV_PROJECT_ENVIRONMENT": str(ENVIRONMENT)},
-    )
+    install_group("ministack", timeout=300)
     if not (ROOT / "node_modules/.bin/cdk").exists():
         run(require("npm"), "ci", cwd=ROOT)
 
