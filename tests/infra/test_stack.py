@@ -40,10 +40,31 @@ def test_data_outlives_the_stack(default, kind):
     assert (resource["DeletionPolicy"], resource["UpdateReplacePolicy"]) == ("RetainExceptOnCreate", "Retain")
 
 
-def test_data_keeps_its_logical_ids_whatever_the_settings(template):
-    """Under a new ID, an upgrade would give the stack an empty table, bucket or key."""
-    ids = [template.id(kind) for kind in ("DynamoDB::Table", "S3::Bucket", "KMS::Key")]
-    assert ids == ["StorageTableB43FDCE7", "StorageBucket5CB7C8EA", "StorageKeyBAA9457B"]
+def test_data_and_the_url_keep_their_logical_ids_whatever_the_settings(template):
+    """Under a new ID, an upgrade would give the stack an empty table, bucket or key, or another URL."""
+    ids = [template.id(kind) for kind in ("DynamoDB::Table", "S3::Bucket", "KMS::Key", "ApiGatewayV2::Api")]
+    assert ids == ["StorageTableB43FDCE7", "StorageBucket5CB7C8EA", "StorageKeyBAA9457B", "ApiHttp17514DA7"]
+
+
+def test_what_has_a_name_of_its_own_keeps_its_logical_id(template):
+    """CloudFormation creates before it deletes, so under a new ID each would collide with its old self."""
+    assert {
+        "ApiAccessLogs50B185DB",
+        "ApiHttpANYv1proxy018B018E",
+        "ApiHttpDefaultRoute41824AB3",
+        "ApiStageB35FBB6B",
+        "FunctionsAdminFunctionA734609A",
+        "FunctionsAdminLogs14810521",
+        "FunctionsGatewayFunctionE4017F3B",
+        "FunctionsGatewayLogsC855FE67",
+        "FunctionsRollupFunctionAC418EEB",
+        "FunctionsRollupLogsB7F4DA45",
+        "FunctionsRotatorFunction11BB1610",
+        "FunctionsRotatorLogs9CF0FA14",
+        "FunctionsWorkerFunction8DB5FC73",
+        "FunctionsWorkerLogs32C5C548",
+        "MonitoringApi5xx3DBB7B99",
+    } <= template.resources.keys()
 
 
 def test_the_key_rotates(default):
