@@ -5,12 +5,11 @@ import sys
 from aws_cdk import App, Validations
 from cdk_nag import AwsSolutionsChecks
 
-from infra.settings import InvalidSettings, Settings
-from infra.stack import ToolstashStack
+from toolstash.cdk import InvalidSettings, ToolstashStack
 
 app = App()
 try:
-    ToolstashStack(app, Settings.from_context(app.node.get_all_context()))
+    ToolstashStack(app)
 except InvalidSettings as error:
     sys.exit(str(error))
 Validations.of(app).add_plugins(AwsSolutionsChecks(app))

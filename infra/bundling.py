@@ -4,21 +4,25 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from uv import find_uv_bin
 
-from infra.settings import Architecture
+from toolstash.cdk.settings import Architecture
+from toolstash.local.functions import PACKAGE
 
-ROOT = Path(__file__).resolve().parent.parent
-PACKAGE = ROOT / "layers/core/python/toolstash"
-CACHE = ROOT / "build/layer"
+# The folder of pyproject.toml and uv.lock: a wheel has them in the package, and a checkout at its root.
+PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parents[3]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "toolstash/layer")
 
 PYTHON = "3.13"
 PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34"}
-SERVER_PACKAGES = ("api", "services", "runners", "store", "rules", "definitions")
+# The parts of the package that no function imports. All else is the server.
+NOT_SERVER = {"cdk", "cli", "client", "console", "functions", "local", "project", "py.typed", "testing.py"}
 # botocore describes over 400 services. These are the ones that the server makes clients for.
 AWS_SERVICES = ("bedrock-runtime", "dynamodb", "kms", "lambda", "s3")
 LITTER = shutil.ignore_patterns("__pycache__", ".*")
@@ -28,11 +32,12 @@ def build_layer(archive: Path, architecture: Architecture, cache: Path = CACHE) 
     """The same sources and lock file give the same bytes, so an unchanged layer is not deployed again."""
     shutil.copyfile(_dependencies(architecture, cache), archive)
     with TemporaryDirectory() as scratch:
-        package = Path(scratch, "python/toolstash")
-        for name in SERVER_PACKAGES:
-            shutil.copytree(PACKAGE / name, package / name, ignore=LITTER)
-        shutil.copy(PACKAGE / "__init__.py", package)
+        shutil.copytree(PACKAGE, Path(scratch, "python/toolstash"), ignore=_all_but_the_server)
         _add_compiled(Path(scratch), archive)
+
+
+def _all_but_the_server(folder: str, names: list[str]) -> set[str]:
+    return LITTER(folder, names) | (NOT_SERVER if Path(folder) == PACKAGE else set())
 
 
 def _dependencies(architecture: Architecture, cache: Path) -> Path:
@@ -72,7 +77,7 @@ def _prune(site: Path) -> None:
 def _add_compiled(layer: Path, archive: Path) -> None:
     # Ordinary bytecode is checked against the source's date, which the zip doesn't keep.
     _uv(
-        *("run", "--no-project", "--python", PYTHON, "python", "-m", "compileall", "-q"),
+        *("run", "--no-project", "python", "-m", "compileall", "-q"),
         *("--invalidation-mode", "unchecked-hash", "-s", str(layer), "-p", "/opt", str(layer)),
     )
     with zipfile.ZipFile(archive, "a") as bundle:
@@ -83,10 +88,19 @@ def _add_compiled(layer: Path, archive: Path) -> None:
 
 
 def _uv(*arguments: str, stdin: str = "") -> str:
-    # With a cache prefix set, bytecode would be written outside the layer.
-    environment = {**os.environ, "PYTHONHASHSEED": "0", "PYTHONPYCACHEPREFIX": "", "PYTHONOPTIMIZE": ""}
+    is_lambdas_python = sysconfig.get_python_version() == PYTHON
+    environment = {
+        **os.environ,
+        # Bytecode takes Lambda's version of Python. uv finds that, also behind pyenv's shims, or fetches it.
+        "UV_PYTHON": sys.executable if is_lambdas_python else PYTHON,
+        "PYENV_VERSION": PYTHON,
+        "PYTHONHASHSEED": "0",
+        "PYTHONOPTIMIZE": "",
+        # With a cache prefix set, bytecode would be written outside the layer.
+        "PYTHONPYCACHEPREFIX": "",
+    }
     command = [find_uv_bin(), *arguments]
-    done = subprocess.run(command, cwd=ROOT, env=environment, input=stdin, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=PROJECT, env=environment, input=stdin, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"Building the layer failed at `uv {arguments[0]}`:\n{done.stdout}{done.stderr}")
     return done.stdout

@@ -10,12 +10,13 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from infra.bundling import LITTER, PACKAGE, ROOT
-from infra.layer import RUNTIME, Layer
-from infra.logs import add_log_group
-from infra.settings import Settings
-from infra.storage import Storage
-from infra.waivers import waive
+from toolstash.cdk.bundling import LITTER
+from toolstash.cdk.layer import RUNTIME, Layer
+from toolstash.cdk.logs import add_log_group
+from toolstash.cdk.settings import Settings
+from toolstash.cdk.storage import Storage
+from toolstash.cdk.waivers import waive
+from toolstash.local.functions import PACKAGE, handler_path
 
 
 def function_name(settings: Settings, job: str) -> str:
@@ -44,9 +45,6 @@ class Functions(Construct):
         # The worker ignores events older than 90 s. Lambda retries after one minute, then after two more.
         self.worker.configure_async_invoke(max_event_age=Duration.seconds(90), retry_attempts=1)
         self.tool_runners = (self.gateway, self.admin, self.worker)
-        if settings.subnets:
-            for function in self.tool_runners:
-                _join_vpc(function, settings)
         waive(self, "L1", "The layer's wheels and bytecode are built for this version of Python.")
 
     def _add(
@@ -58,7 +56,7 @@ class Functions(Construct):
         role = iam.Role(scope, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         log_group.grant_write(role)
         with TemporaryDirectory() as code:
-            shutil.copy(ROOT / "functions" / job / "handler.py", code)
+            shutil.copy(handler_path(job), code)
             if folder:
                 shutil.copytree(PACKAGE / folder, Path(code, folder), ignore=LITTER)
             self.by_job[job] = lambda_.Function(
@@ -92,12 +90,3 @@ def _environment(settings: Settings, storage: Storage) -> Mapping[str, str]:
         "POWERTOOLS_SERVICE_NAME": settings.name,
         **({"TOOLSTASH_ALLOWED_NETWORKS": networks} if networks else {}),
     }
-
-
-def _join_vpc(function: lambda_.Function, settings: Settings) -> None:
-    """By ID, because looking a VPC up would make synth need credentials."""
-    resource = function.node.default_child
-    assert isinstance(resource, lambda_.CfnFunction)
-    resource.vpc_config = lambda_.CfnFunction.VpcConfigProperty(
-        subnet_ids=settings.subnets, security_group_ids=settings.security_groups
-    )

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from aws_cdk import Aws, Tags
+from aws_cdk import aws_bedrock as bedrock
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 
-from infra.functions import Functions, function_name
-from infra.settings import Settings
-from infra.storage import Storage
-from infra.waivers import waive_wildcards
+from toolstash.cdk.functions import Functions, function_name
+from toolstash.cdk.settings import Settings
+from toolstash.cdk.storage import Storage
+from toolstash.cdk.waivers import waive_wildcards
 from toolstash.store import layout
 
 READ = ("BatchGetItem", "Query")
@@ -46,6 +47,8 @@ def grant_storage(functions: Functions, storage: Storage) -> None:
 
     for function in functions.by_job.values():
         objects(function, ["GetObject"], layout.DEFINITION_OBJECTS)
+        # Without this, S3 says "access denied" of an object that is merely gone, and that raises an alarm.
+        _allow(function, ["s3:ListBucket"], [storage.bucket.bucket_arn])
     objects(admin, ["PutObject", "DeleteObject"], layout.DEFINITION_OBJECTS)
     for function in functions.tool_runners:
         objects(function, ["GetObject", "PutObject"], *CALL_OBJECTS)
@@ -54,9 +57,10 @@ def grant_storage(functions: Functions, storage: Storage) -> None:
         _allow(function, ["kms:GenerateDataKey", "kms:Decrypt"], [storage.key.key_arn])
 
 
-def grant_invocations(functions: Functions, settings: Settings) -> None:
+def grant_invocations(functions: Functions, settings: Settings, given: Sequence[lambda_.IFunction]) -> None:
     """Tools run under their function's role, so these decide what a `lambda` tool can reach."""
     listed = [arn for name in settings.lambda_functions for arn in _function_arns(name)]
+    listed += [arn for function in given for arn in function.resource_arns_for_grant_invoke]
     for function in (functions.gateway, functions.admin):
         _allow(function, ["lambda:InvokeFunction"], [functions.worker.function_arn])
 
@@ -65,15 +69,14 @@ def grant_invocations(functions: Functions, settings: Settings) -> None:
     Tags.of(functions.admin).add(MAKES_KEYS_TAG, "true")
     own = [function_name(settings, job) for job in functions.by_job if job != "worker"]
     for function in functions.tool_runners if listed else ():
-        _allow(
-            function, ["lambda:InvokeFunction"], listed, wildcards="Listed in lambdaFunctions, with aliases."
-        )
+        _allow(function, ["lambda:InvokeFunction"], listed, wildcards="Listed for tools, with aliases.")
         _deny_invoking(function, [arn for name in own for arn in _function_arns(name)])
         _deny_invoking(function, ["*"], {"StringEquals": {f"aws:ResourceTag/{MAKES_KEYS_TAG}": "true"}})
 
 
-def grant_models(functions: Functions, settings: Settings) -> None:
+def grant_models(functions: Functions, settings: Settings, given: Sequence[bedrock.IModel]) -> None:
     listed = [arn for model in settings.bedrock_models for arn in _model_arns(model)]
+    listed += [model.model_arn for model in given]
     profiles = [arn for arn in listed if "inference-profile/" in arn]
     for function in functions.tool_runners:
         if listed:

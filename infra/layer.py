@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from infra.bundling import build_layer
-from infra.settings import Architecture
+from toolstash.cdk.bundling import build_layer
+from toolstash.cdk.settings import Architecture
 
 RUNTIME = lambda_.Runtime.PYTHON_3_13
 ARCHITECTURES = {"arm64": lambda_.Architecture.ARM_64, "x86_64": lambda_.Architecture.X86_64}

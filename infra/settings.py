@@ -1,4 +1,4 @@
-"""The stack's settings, read from CDK context: JSON values in cdk.json, or text after `-c`."""
+"""The gateway's settings: the construct's keywords, or CDK context from cdk.json and `-c`."""
 
 import difflib
 import json
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
+from aws_cdk import Token
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -20,18 +21,26 @@ from pydantic.alias_generators import to_camel
 
 Architecture: TypeAlias = Literal["arm64", "x86_64"]
 
+# With `-rotator` or `-gateway`, and some to spare, it fits the 64 characters of a function's name.
+LONGEST_NAME = 48
 # Lambda's runtime API, which hands out other callers' requests, listens in these.
 RUNTIME_NETWORKS = (ip_network("127.0.0.1/32"), ip_network("169.254.0.0/16"))
 
 
-class InvalidSettings(Exception):
-    pass
+class InvalidSettings(ValueError):
+    """A setting that can't be deployed. The message names it."""
 
 
-def _shaped(pattern: str, expected: str) -> AfterValidator:
+def _shaped(pattern: str, expected: str, tokens: bool = False) -> AfterValidator:
+    """With `tokens`, it may also be a value that only CloudFormation will know."""
+
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text, re.ASCII):
+        if re.fullmatch(pattern, text, re.ASCII):
+            return text
+        if not Token.is_unresolved(text):
             raise ValueError(f"{text!r} is not {expected}")
+        if not tokens:
+            raise ValueError("a token won't do here: give plain text, or the construct that it comes from")
         return text
 
     return AfterValidator(check)
@@ -49,6 +58,8 @@ def _as_list(value: object) -> object:
 
 
 def _as_allowed_network(text: str) -> str:
+    if Token.is_unresolved(text):
+        return text
     network = ip_network(text)
     if any(network.overlaps(runtime) for runtime in RUNTIME_NETWORKS):
         raise ValueError(f"{text} would let tools reach Lambda's own runtime API; give a narrower range")
@@ -56,7 +67,11 @@ def _as_allowed_network(text: str) -> str:
 
 
 StackName: TypeAlias = Annotated[
-    str, _shaped(r"[A-Za-z][A-Za-z0-9-]{0,47}", "a letter followed by up to 47 letters, digits and hyphens")
+    str,
+    _shaped(
+        rf"[A-Za-z][A-Za-z0-9-]{{0,{LONGEST_NAME - 1}}}",
+        f"a letter followed by up to {LONGEST_NAME - 1} letters, digits and hyphens",
+    ),
 ]
 FunctionName: TypeAlias = Annotated[
     str,
@@ -73,9 +88,11 @@ ModelId: TypeAlias = Annotated[
     ),
 ]
 Network: TypeAlias = Annotated[str, AfterValidator(_as_allowed_network)]
-SubnetId: TypeAlias = Annotated[str, _shaped(r"subnet-[0-9a-f]+", "a subnet's ID")]
-SecurityGroupId: TypeAlias = Annotated[str, _shaped(r"sg-[0-9a-f]+", "a security group's ID")]
-Email: TypeAlias = Annotated[str, _shaped(r"([^@\s,]+@[^@\s,]+\.[^@\s,]+)?", "one email address")]
+SubnetId: TypeAlias = Annotated[str, _shaped(r"subnet-[0-9a-f]+", "a subnet's ID", tokens=True)]
+SecurityGroupId: TypeAlias = Annotated[str, _shaped(r"sg-[0-9a-f]+", "a security group's ID", tokens=True)]
+Email: TypeAlias = Annotated[
+    str, _shaped(r"([^@\s,]+@[^@\s,]+\.[^@\s,]+)?", "one email address", tokens=True)
+]
 Listed = BeforeValidator(_as_list)
 
 
@@ -97,8 +114,17 @@ class Settings(BaseModel):
     @model_validator(mode="after")
     def _vpc_is_whole(self) -> Self:
         if bool(self.subnets) != bool(self.security_groups):
-            raise ValueError("subnets and securityGroups go together: give both or neither")
+            raise ValueError("subnets and security groups go together: give both or neither")
         return self
+
+    @classmethod
+    def from_keywords(cls, **keywords: object) -> Self:
+        try:
+            return cls.model_validate(keywords, by_name=True, by_alias=False)
+        except ValidationError as error:
+            raise InvalidSettings(
+                "\n  ".join(["Toolstash's settings are invalid:", *_describe(error)])
+            ) from None
 
     @classmethod
     def from_context(cls, context: Mapping[str, Any]) -> Self:

@@ -1,40 +1,20 @@
-"""The whole deployment."""
+"""A stack that holds only the gateway, with its settings in the CDK context."""
 
-from aws_cdk import Annotations, CfnOutput, Stack
+from typing import Any
+
+from aws_cdk import Stack
 from constructs import Construct
 
-from infra import grants
-from infra.api import Api
-from infra.functions import Functions
-from infra.layer import Layer
-from infra.monitoring import Monitoring
-from infra.schedule import Schedule
-from infra.settings import Settings
-from infra.storage import Storage
+from toolstash.cdk.construct import Toolstash
+from toolstash.cdk.settings import Settings
 
 
 class ToolstashStack(Stack):
-    def __init__(self, scope: Construct, settings: Settings) -> None:
-        super().__init__(
-            scope, settings.name, description="toolstash: a gateway that caches agents' tool calls"
-        )
-        storage = Storage(self, settings.history_days)
-        functions = Functions(self, settings, storage, Layer(self, settings.architecture))
-        api = Api(self, settings, functions)
-        Schedule(self, functions)
-        monitoring = Monitoring(self, settings, functions, api)
+    """Takes its name and settings from cdk.json and `-c`. `options` are those of any stack, such as `env`."""
 
-        grants.grant_storage(functions, storage)
-        grants.grant_invocations(functions, settings)
-        grants.grant_models(functions, settings)
-        if settings.subnets:
-            grants.grant_vpc_access(functions)
-        elif settings.allowed_networks:
-            Annotations.of(self).add_warning_v2(
-                "toolstash:noVpc",
-                "allowedNetworks gives no route to those addresses: also set subnets and securityGroups.",
-            )
-
-        CfnOutput(self, "Url", value=api.http.api_endpoint, description="The gateway, admin API and console")
-        CfnOutput(self, "AdminFunction", value=functions.admin.function_name, description="Used by login")
-        CfnOutput(self, "AlarmTopic", value=monitoring.topic.topic_arn, description="Notified by every alarm")
+    def __init__(self, scope: Construct, **options: Any) -> None:
+        settings = Settings.from_context(scope.node.get_all_context())
+        options.setdefault("description", "toolstash: a gateway that caches agents' tool calls")
+        super().__init__(scope, settings.name, **options)
+        # CDK leaves the ID "Default" out of logical IDs, so the resources have those of the first release.
+        self.gateway = Toolstash(self, "Default", **settings.model_dump())

@@ -6,7 +6,7 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from infra.waivers import waive
+from toolstash.cdk.waivers import waive
 from toolstash.store import layout
 
 # Unlike RETAIN, this leaves nothing behind when a first deploy rolls back.

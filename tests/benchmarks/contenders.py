@@ -6,9 +6,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from infra.bundling import ROOT
 from tests.benchmarks.instances import LAMBDAS, Instance
 from tests.benchmarks.wire import Wire
+from tests.support.environments import ROOT
 from tests.support.stack import http_event
 from tests.support.upstream import Upstream
 from toolstash.local.aws import create_resources, isolated_environment

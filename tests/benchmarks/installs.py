@@ -3,8 +3,8 @@
 import platform
 import zipfile
 
-from infra.bundling import build_layer
 from tests.support.environments import install_group
+from toolstash.cdk.bundling import build_layer
 
 
 def unpack_layer(folder):

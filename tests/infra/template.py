@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 PSEUDO_PARAMETERS = {"AWS::Partition": "aws", "AWS::Region": "eu-west-1", "AWS::AccountId": "123456789012"}
 FUNCTIONS = "arn:aws:lambda:eu-west-1:123456789012:function"
+APIS = "arn:aws:execute-api:eu-west-1:123456789012"
 
 
 class Template:
@@ -32,6 +33,41 @@ class Template:
     def function(self, job):
         (found,) = [item for item in self.all("Lambda::Function") if item["FunctionName"].endswith(f"-{job}")]
         return found
+
+    def routes(self):
+        """Each route's key, and the ARN of its function."""
+
+        def target(route):
+            integration = self.resources[route["Target"].removeprefix("integrations/")]["Properties"]
+            assert integration["PayloadFormatVersion"] == "2.0"
+            return integration["IntegrationUri"]
+
+        return {route["RouteKey"]: target(route) for route in self.all("ApiGatewayV2::Route")}
+
+    def callers_without_permission(self):
+        """The source ARNs, of routes and rules, that Lambda would refuse."""
+        stage = f"{APIS}:{self.id('ApiGatewayV2::Api')}/{self.one('ApiGatewayV2::Stage')['StageName']}"
+        callers = [
+            ("apigateway", f"{stage}/{route}", function)
+            for key, function in self.routes().items()
+            for route in _as_source(key)
+        ]
+        for rule in self.ids("Events::Rule"):
+            callers += [
+                ("events", rule, each["Arn"]) for each in self.resources[rule]["Properties"]["Targets"]
+            ]
+        assert {service for service, _, _ in callers} == {"apigateway", "events"}
+        return [
+            source for service, source, function in callers if not self._permits(service, source, function)
+        ]
+
+    def _permits(self, service, source, function):
+        wanted = ("lambda:InvokeFunction", f"{service}.amazonaws.com", function)
+        return any(
+            (each["Action"], each["Principal"], each["FunctionName"]) == wanted
+            and _matches(source, each["SourceArn"])
+            for each in self.all("Lambda::Permission")
+        )
 
     def statements(self, job):
         role = self.function(job)["Role"]
@@ -66,6 +102,14 @@ class Template:
             return logical_id
         name = resource["Properties"]["FunctionName"]
         return f"{FUNCTIONS}:{name}" if is_arn else name
+
+
+def _as_source(route_key):
+    """How a route ends its source ARN: the request's method, and the path as declared."""
+    if route_key == "$default":
+        return [route_key]
+    method, path = route_key.split()
+    return [each + path for each in (("GET", "POST", "PUT", "DELETE") if method == "ANY" else [method])]
 
 
 def listed(value):

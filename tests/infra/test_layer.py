@@ -6,7 +6,7 @@ import zipfile
 import botocore.session
 import pytest
 
-from infra import bundling
+from toolstash.cdk import bundling
 
 AARCH64 = (183).to_bytes(2, "little")
 UNCHECKED_HASH = (1).to_bytes(4, "little")
@@ -32,9 +32,20 @@ def children(layer, folder):
     return {path.name for path in zipfile.Path(layer, f"python/{folder}").iterdir()} - {"__pycache__"}
 
 
+def servers_source(layer):
+    modules = [name for name in layer.namelist() if re.match(r"python/toolstash/.*py$", name)]
+    return b"\n".join(map(layer.read, modules)).decode()
+
+
 def test_it_holds_the_server_and_none_of_the_tools_around_it(layer):
-    server = {"__init__.py", "api", "services", "runners", "store", "rules", "definitions"}
-    assert children(layer, "toolstash/") == server
+    held = children(layer, "toolstash/")
+    assert {"__init__.py", "api", "services", "runners", "store", "rules", "definitions"} <= held
+    assert not {"cdk", "cli", "client", "console", "local", "testing.py"} & held
+
+
+def test_it_holds_all_of_toolstash_that_the_server_imports(layer):
+    imported = set(re.findall(r"^ *(?:from|import) toolstash\.(\w+)", servers_source(layer), re.MULTILINE))
+    assert {"store"} < imported <= {name.removesuffix(".py") for name in children(layer, "toolstash/")}
 
 
 def test_it_holds_the_servers_dependencies_and_not_the_command_lines(layer):
@@ -63,10 +74,7 @@ def test_every_module_has_bytecode_that_python_uses_whatever_the_files_date(laye
 
 def test_it_describes_each_aws_service_that_the_server_names(layer):
     """Pruning is safe only while this holds."""
-    source = b"".join(
-        layer.read(name) for name in layer.namelist() if re.match(r"python/toolstash/.*py$", name)
-    )
-    named = set(re.findall(r'client\w*[(\[]\s*"([\w-]+)"', source.decode()))
+    named = set(re.findall(r'client\w*[(\[]\s*"([\w-]+)"', servers_source(layer)))
     used = named & set(botocore.session.Session().get_available_services())
     models = children(layer, "botocore/data/")
     assert {"s3", "kms", "lambda", "bedrock-runtime"} <= used

@@ -41,6 +41,10 @@ def test_only_admin_changes_large_definitions(template, action):
     assert who_may(template, "s3:GetObject", snapshot) == JOBS
 
 
+def test_whoever_reads_objects_is_told_when_one_is_gone(default):
+    assert who_may(default, "s3:ListBucket", default.id("S3::Bucket")) == JOBS
+
+
 def test_scheduled_functions_write_only_their_own_items(default):
     prefixes = [value for value in vars(layout).values() if isinstance(value, str) and value.endswith("#")]
 

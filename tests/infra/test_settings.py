@@ -1,6 +1,6 @@
 import pytest
 
-from infra.settings import InvalidSettings, Settings
+from toolstash.cdk.settings import InvalidSettings, Settings
 
 
 def test_text_from_the_command_line_means_the_same_as_json():
@@ -45,7 +45,7 @@ def test_cdks_own_context_is_left_alone():
         ({"allowedNetworks": "0.0.0.0/0"}, "Lambda's own runtime API"),
         ({"allowedNetworks": "127.0.0.0/8"}, "Lambda's own runtime API"),
         ({"allowedNetworks": "169.254.100.0/24"}, "Lambda's own runtime API"),
-        ({"subnets": "subnet-01"}, "subnets and securityGroups go together"),
+        ({"subnets": "subnet-01"}, "subnets and security groups go together"),
         ({"subnets": "vpc-01", "securityGroups": "sg-01"}, "subnets: 'vpc-01' is not a subnet's ID"),
         ({"alarmEmail": "a@example.com,b@example.com"}, "alarmEmail: .* is not one email address"),
         ({"architecture": "arm"}, "architecture: .*'arm64' or 'x86_64'"),

@@ -1,9 +1,10 @@
 import json
+import re
 
 import cfnlint.api
 import pytest
 
-from tests.infra.template import FUNCTIONS
+from tests.infra.template import APIS, FUNCTIONS, Template
 from toolstash.local.aws import TABLE_DEFINITION
 from toolstash.local.functions import TIMEOUTS
 
@@ -157,15 +158,32 @@ def test_rules_run_the_rotator_and_the_rollup(default):
 
 
 def test_agents_routes_go_to_the_gateway_and_the_rest_to_admin(default):
-    def target(route):
-        integration = default.resources[route["Target"].removeprefix("integrations/")]["Properties"]
-        assert integration["PayloadFormatVersion"] == "2.0"
-        return integration["IntegrationUri"]
-
-    assert {route["RouteKey"]: target(route) for route in default.all("ApiGatewayV2::Route")} == {
+    assert default.routes() == {
         "ANY /v1/{proxy+}": f"{FUNCTIONS}:toolstash-gateway",
+        "GET /.well-known/{proxy+}": f"{FUNCTIONS}:toolstash-gateway",
         "$default": f"{FUNCTIONS}:toolstash-admin",
     }
+
+
+def test_every_route_may_invoke_its_function(template):
+    assert template.callers_without_permission() == []
+
+
+def test_only_the_stacks_own_api_and_rules_may_invoke_its_functions(default):
+    api = f"{APIS}:{default.id('ApiGatewayV2::Api')}/"
+    for permission in default.all("Lambda::Permission"):
+        source = permission["SourceArn"]
+        assert source.startswith(api) or source in default.ids("Events::Rule")
+
+
+def test_a_permission_for_every_stage_method_and_path_misses_the_default_route(default):
+    """The first release had this one, and emulators don't check it."""
+    released = Template(default.path)
+    for permission in released.all("Lambda::Permission"):
+        permission["SourceArn"] = re.sub("/.*", "/*/*/*", permission["SourceArn"])
+    assert released.callers_without_permission() == [
+        f"{APIS}:{default.id('ApiGatewayV2::Api')}/$default/$default"
+    ]
 
 
 def test_the_stage_is_throttled_and_logged(configured):
@@ -173,7 +191,11 @@ def test_the_stage_is_throttled_and_logged(configured):
     assert stage["StageName"] == "$default"
     assert stage["DefaultRouteSettings"] == {"ThrottlingRateLimit": 20, "ThrottlingBurstLimit": 40}
     assert stage["AccessLogSettings"]["DestinationArn"] in configured.ids("Logs::LogGroup")
-    assert json.loads(stage["AccessLogSettings"]["Format"])["request_id"] == "$context.requestId"
+    logged = json.loads(stage["AccessLogSettings"]["Format"])
+    assert (logged["request_id"], logged["error"]) == (
+        "$context.requestId",
+        "$context.integrationErrorMessage",
+    )
 
 
 def test_every_log_expires(default):
@@ -184,7 +206,7 @@ def test_every_log_expires(default):
 def test_every_kind_of_fault_notifies_the_topic(configured):
     alarms = configured.all("CloudWatch::Alarm")
     watched = {(alarm["MetricName"], alarm["Dimensions"][0]["Value"]) for alarm in alarms}
-    ours = ("StoreErrors", "InternalErrors", "RotationFailures", "SecretSaveFailures")
+    ours = ("StoreErrors", "StoreRefusals", "InternalErrors", "RotationFailures", "SecretSaveFailures")
     assert watched == {
         ("5xx", configured.id("ApiGatewayV2::Api")),
         ("Invocations", "acme-rotator"),
@@ -192,6 +214,29 @@ def test_every_kind_of_fault_notifies_the_topic(configured):
         *((metric, "acme") for metric in ours),
     }
     assert all(alarm["AlarmActions"] == [configured.id("SNS::Topic")] for alarm in alarms)
+
+
+def alarms_raised(template, minutes):
+    """The metrics whose alarm would fire, had each an event in these of the last minutes."""
+
+    def fires(alarm):
+        periods = {minute * 60 // alarm["Period"] for minute in minutes} & set(
+            range(alarm["EvaluationPeriods"])
+        )
+        return len(periods) >= alarm["DatapointsToAlarm"]
+
+    counting = [alarm for alarm in template.all("CloudWatch::Alarm") if alarm["MetricName"] != "Invocations"]
+    assert {alarm["Threshold"] for alarm in counting} == {1}
+    return {alarm["MetricName"] for alarm in counting if fires(alarm)}
+
+
+def test_a_moments_trouble_raises_no_alarm_unless_it_is_permanent(default):
+    assert alarms_raised(default, [0, 1]) == {"StoreRefusals", "InternalErrors", "SecretSaveFailures"}
+
+
+@pytest.mark.parametrize("minutes", [[0, 1, 2], [0, 6, 12]], ids=["busy", "quiet"])
+def test_trouble_that_lasts_raises_its_alarm(default, minutes):
+    assert {"5xx", "Errors", "Throttles", "StoreErrors", "RotationFailures"} < alarms_raised(default, minutes)
 
 
 def test_silence_raises_only_the_rotators_alarm(default):
