@@ -5,13 +5,13 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from toolstash.services.invocation import invocation
 from toolstash.services.runtime import current_runtime
 from toolstash.services.statistics import roll_up
-from toolstash.services.telemetry import publishing_metrics
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
     # No step begins in the last third of the time. The next run goes on from where this one stops.
     deadline = time.time() + context.get_remaining_time_in_millis() / 1000 * 2 / 3
-    with publishing_metrics():
+    with invocation(event, context):
         roll_up(current_runtime(), deadline)

@@ -4,11 +4,11 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from toolstash.services.invocation import invocation
 from toolstash.services.runtime import current_runtime
-from toolstash.services.telemetry import publishing_metrics
 from toolstash.services.worker import work
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
-    with publishing_metrics():
+    with invocation(event, context):
         work(current_runtime(), event["agent"], event["call"], context.get_remaining_time_in_millis() / 1000)

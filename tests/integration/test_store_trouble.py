@@ -1,8 +1,7 @@
 """What can't be recorded first doesn't run. Once a tool has run, no store failure hides its result."""
 
 import random
-import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 from botocore.exceptions import ClientError
@@ -27,8 +26,6 @@ from tests.support.tools import (
     waiting,
     write,
 )
-from tests.support.upstream import Gate, Upstream
-from toolstash.services.runtime import current_runtime
 from toolstash.store import table
 
 LARGE = random.Random(0).randbytes(300_000).hex()
@@ -43,29 +40,6 @@ def agent(stack, upstream):
 def impatient(monkeypatch):
     """A failure that lasts needn't be retried for the test to see its effect."""
     monkeypatch.setattr(table, "RETRY_SECONDS", 0)
-
-
-@contextmanager
-def silent(stack, matches):
-    """The matching DynamoDB requests go to a loopback server that takes them and never answers."""
-    gate, events = Gate(), current_runtime().store.table.client.meta.events
-
-    def mark(request, send):
-        request.parameters.update({"ReturnConsumedCapacity": "INDEXES"} if matches(request) else {})
-        return send()
-
-    def divert(params, **_):
-        if b"INDEXES" in params["body"]:
-            params["url"] = server.url
-
-    with Upstream() as server, stack.intercepting(mark):
-        server.on("/", lambda request: gate.hold())
-        events.register("before-call.dynamodb", divert)
-        try:
-            yield server
-        finally:
-            events.unregister("before-call.dynamodb", divert)
-            gate.open()
 
 
 def post(stack, tool):
@@ -87,27 +61,6 @@ def test_when_the_opening_read_fails_nothing_runs(stack, upstream, tool, is_warm
         response = post(stack, tool)
 
     assert (response.status, response.headers["content-type"]) == (503, "application/problem+json")
-    assert len(upstream.requests) == 1
-
-
-@pytest.mark.parametrize(
-    ("tool", "matches"),
-    [("read", lambda request: True), ("write", lambda request: request.operation == "UpdateItem")],
-    ids=["opening read", "marking a write"],
-)
-def test_a_table_that_never_answers_gives_503_within_3_s(stack, upstream, tool, matches):
-    stack.call("read", {"id": "warms the instance"})
-
-    def seconds_to_refuse():
-        began = time.monotonic()
-        assert post(stack, tool).status == 503
-        return time.monotonic() - began
-
-    with silent(stack, matches) as server:
-        # A busy machine only ever adds time, so one try within the bound shows that the timeouts fit it.
-        assert any(seconds_to_refuse() < 3 for _ in range(3))
-
-    assert server.requests
     assert len(upstream.requests) == 1
 
 

@@ -53,7 +53,10 @@ def outage():
 
 def lambda_context(seconds):
     ends = time.monotonic() + seconds
-    return SimpleNamespace(get_remaining_time_in_millis=lambda: int((ends - time.monotonic()) * 1000))
+    return SimpleNamespace(
+        aws_request_id=str(uuid.uuid4()),
+        get_remaining_time_in_millis=lambda: int((ends - time.monotonic()) * 1000),
+    )
 
 
 def http_event(method, target, headers, body):
@@ -64,7 +67,12 @@ def http_event(method, target, headers, body):
         "rawQueryString": url.query,
         "queryStringParameters": dict(parse_qsl(url.query, keep_blank_values=True)),
         "headers": {name.lower(): value for name, value in headers.items()},
-        "requestContext": {"stage": "$default", "http": {"method": method, "path": url.path}},
+        "requestContext": {
+            "requestId": uuid.uuid4().hex,
+            "timeEpoch": int(time.time() * 1000),
+            "stage": "$default",
+            "http": {"method": method, "path": url.path},
+        },
         "body": base64.b64encode(body).decode() if isinstance(body, bytes) else body,
         "isBase64Encoded": isinstance(body, bytes),
     }

@@ -11,6 +11,8 @@ import time
 
 
 class Context:
+    aws_request_id = "benchmark"
+
     def get_remaining_time_in_millis(self):
         return 30_000
 

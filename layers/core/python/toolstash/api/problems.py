@@ -10,7 +10,7 @@ from toolstash.api.http import reply
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.services import errors, telemetry
-from toolstash.store.errors import StoreUnavailable
+from toolstash.store.errors import StoreRefused, StoreUnavailable
 
 _STATUSES: dict[type[Exception], int] = {
     errors.Malformed: 400,
@@ -30,6 +30,9 @@ def problem_for(error: Exception) -> Response[Any]:
         return problem(422, str(Invalid(findings[:10])), errors=[finding_fields(each) for each in findings])
     if isinstance(error, StoreUnavailable):
         telemetry.report_store_trouble(error, "answering a request")
+        if isinstance(error, StoreRefused):
+            advice = "The deployment needs mending; its log has AWS's message."
+            return problem(500, f"AWS refused toolstash's request ({error}). No tool was run. {advice}")
         return problem(
             503, f"The store is unavailable ({error}). No tool was run; try again.", {"Retry-After": "1"}
         )
@@ -45,6 +48,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
         "title": HTTPStatus(status).phrase,
         "status": status,
         "detail": detail,
+        "request_id": telemetry.request_id(),
         **more,
     }
     return reply(document, status, headers, "application/problem+json")

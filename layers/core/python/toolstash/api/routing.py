@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from toolstash.api.http import Request
 from toolstash.api.problems import problem, problem_for
+from toolstash.services.invocation import invocation
 from toolstash.services.runtime import current_runtime
-from toolstash.services.telemetry import publishing_metrics
 
 Action: TypeAlias = Callable[..., Response[Any]]
 ActionT = TypeVar("ActionT", bound=Action)
@@ -71,7 +71,7 @@ class Api(APIGatewayHttpResolver):
 
     def handle(self, event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
         _event.set(APIGatewayProxyEventV2(event))
-        with publishing_metrics():
+        with invocation(event, context):
             return self.resolve(event, context)
 
     def _serving(self, action: Action) -> Action:

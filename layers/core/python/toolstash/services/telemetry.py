@@ -1,24 +1,55 @@
 """Logs and metrics. Neither ever holds an argument, a result or an unknown error's message."""
 
+import logging
 import threading
 import traceback
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
-from toolstash.store.errors import StoreUnavailable
+from toolstash.store.errors import StoreRefused, StoreUnavailable
 
 _counts: Counter[str] = Counter()
 _lock = threading.Lock()
+_request_id: ContextVar[str] = ContextVar("request_id")
+# A new thread inherits no context. An instance serves one event at a time, so the latest is the thread's own.
+_latest_request_id = ""
+
+
+def request_id() -> str:
+    """What joins log lines and problem documents to the API's access log."""
+    return _request_id.get(_latest_request_id)
+
+
+@contextmanager
+def correlating(request_id: str) -> Iterator[None]:
+    global _latest_request_id
+    _latest_request_id = request_id
+    token = _request_id.set(request_id)
+    try:
+        yield
+    finally:
+        _request_id.reset(token)
 
 
 @cache
 def logger() -> Logger:
-    return Logger()
+    made = Logger()
+    made.addFilter(_RequestIdFilter())
+    return made
+
+
+class _RequestIdFilter(logging.Filter):
+    """Adds the ID under the access log's name for it, so that one query finds both."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.request_id = request_id()
+        return True
 
 
 def count(metric: str) -> None:
@@ -27,8 +58,12 @@ def count(metric: str) -> None:
 
 
 def report_store_trouble(error: StoreUnavailable, doing: str) -> None:
-    count("StoreErrors")
-    logger().warning("store unavailable", doing=doing, cause=str(error))
+    if isinstance(error, StoreRefused):
+        count("StoreRefusals")
+        logger().error("store refused", doing=doing, cause=str(error), aws_message=error.aws_message)
+    else:
+        count("StoreErrors")
+        logger().warning("store unavailable", doing=doing, cause=str(error), aws_message=error.aws_message)
 
 
 def report_fault(error: Exception) -> None:
@@ -54,6 +89,7 @@ def publishing_metrics() -> Iterator[None]:
                 _metrics().add_metric(name, MetricUnit.Count, value)
             if _counts:
                 _counts.clear()
+                _metrics().add_metadata("request_id", request_id())
                 _metrics().flush_metrics()
 
 

@@ -1,13 +1,9 @@
 """AWS clients, each made on first use: a plain hit needs none of them."""
 
-import gzip
-import json
 import threading
-from pathlib import Path
 from typing import Any
 
 from botocore.config import Config
-from botocore.loaders import JSONFileLoader
 from botocore.session import Session
 
 
@@ -25,13 +21,3 @@ class Clients:
                 )
                 self._made[service] = self._session.create_client(service, config=config)
             return self._made[service]
-
-
-class PlainModelLoader(JSONFileLoader):
-    """botocore's own parses megabytes of service models into OrderedDicts: 20 ms more on every cold start."""
-
-    def load_file(self, file_path: str) -> Any:
-        plain, zipped = Path(f"{file_path}.json"), Path(f"{file_path}.json.gz")
-        if plain.is_file():
-            return json.loads(plain.read_bytes())
-        return json.loads(gzip.decompress(zipped.read_bytes())) if zipped.is_file() else None

@@ -1,8 +1,13 @@
-"""The one table. Reads are strongly consistent, and every write must be safe to send twice."""
+"""The one table. Reads are strongly consistent.
+
+A request that stalls is sent again, and its first copy may still land seconds later. So every write must
+be safe to send twice, and to land after the writes that follow it.
+"""
 
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias, TypeVar
 
 from pynamodb.connection import Connection
@@ -12,25 +17,32 @@ from pynamodb.expressions.condition import Condition
 from pynamodb.expressions.update import Action
 
 from toolstash.store import layout
-from toolstash.store.clients import PlainModelLoader
-from toolstash.store.errors import StoreUnavailable, error_code
+from toolstash.store.errors import StoreRefused, StoreUnavailable, error_code, store_error
 from toolstash.store.items import Address, Item
 
+T = TypeVar("T")
 ItemT = TypeVar("ItemT", bound=Item)
 Raw: TypeAlias = dict[str, Any]
 
-# No attempt starts after RETRY_SECONDS, so that a silent table gives its 503 within 3 s.
-ATTEMPT_SECONDS = 2.2
+# An attempt that is unanswered after this long has stalled. The next gets all the time that is left,
+# so that a table that is only slow can still answer.
+ATTEMPT_SECONDS = 0.7
+# All the pauses between attempts.
 RETRY_SECONDS = 0.6
+# With one slow connection on top, a silent table still gives its 503 within 3 s.
+_REQUEST_SECONDS = 2.3
+_CONNECT_SECONDS = 0.5
 _BATCH_READ = 100
 _BATCH_WRITE = 25
+
+_read_timeout: ContextVar[float] = ContextVar("read_timeout", default=ATTEMPT_SECONDS)
 
 
 class Table:
     def __init__(self, name: str) -> None:
         self.name = name
         self.connection = Connection(
-            connect_timeout_seconds=1,
+            connect_timeout_seconds=_CONNECT_SECONDS,
             read_timeout_seconds=ATTEMPT_SECONDS,
             max_retry_attempts=0,
             max_pool_connections=32,
@@ -42,9 +54,9 @@ class Table:
             "AttributeDefinitions": [{"AttributeName": key, "AttributeType": "S"} for key in keys],
         }
         self.connection.add_meta_table(MetaTable(description))
-        self.connection.session.get_component("data_loader").file_loader = PlainModelLoader()
         # PynamoDB makes its client without a lock, so make it before any thread does.
         self.client = self.connection.client
+        self.client.meta.events.register("before-call.dynamodb", _set_read_timeout)
 
     def get(self, address: Address, kind: type[ItemT]) -> ItemT | None:
         item = self.get_many([address]).get(address)
@@ -137,42 +149,65 @@ def _key(address: Address) -> Raw:
     return {layout.PARTITION_KEY: {"S": address.pk}, layout.SORT_KEY: {"S": address.sk}}
 
 
-def _attempts() -> Iterator[None]:
-    give_up_at = time.monotonic() + RETRY_SECONDS
-    pause = 0.02
-    yield
-    while time.monotonic() + pause < give_up_at:
+def _set_read_timeout(context: dict[str, Any], **_: object) -> None:
+    context["read_timeout"] = _read_timeout.get()
+
+
+def _attempts() -> Iterator[float]:
+    """Yields each attempt's read timeout, with a growing pause before all but the first."""
+    began = time.monotonic()
+    pause, paused = 0.02, 0.0
+    yield ATTEMPT_SECONDS
+    while paused + pause < RETRY_SECONDS:
+        if time.monotonic() + pause + ATTEMPT_SECONDS > began + _REQUEST_SECONDS:
+            return
         time.sleep(random.uniform(pause / 2, pause))
-        pause *= 2
-        yield
+        pause, paused = pause * 2, paused + pause
+        elapsed = time.monotonic() - began
+        yield (
+            ATTEMPT_SECONDS if elapsed < ATTEMPT_SECONDS else max(_REQUEST_SECONDS - elapsed, ATTEMPT_SECONDS)
+        )
+
+
+def _with_retries(request: Callable[[], T]) -> T:
+    for timeout in _attempts():
+        token = _read_timeout.set(timeout)
+        try:
+            return request()
+        except PynamoDBException as error:
+            failure = store_error("DynamoDB", error)
+        except StoreUnavailable as unprocessed:
+            failure = unprocessed
+        finally:
+            _read_timeout.reset(token)
+        if isinstance(failure, StoreRefused):
+            break
+    raise failure
 
 
 def _send(request: Callable[[], Raw]) -> Raw | None:
     """The reply, or None if the request's condition didn't hold."""
-    for _ in _attempts():
+
+    def attempt() -> Raw | None:
         try:
             return request()
         except PynamoDBException as error:
-            code = error_code(error)
-            if code == "ConditionalCheckFailedException":
+            if error_code(error) == "ConditionalCheckFailedException":
                 return None
-    raise StoreUnavailable(f"DynamoDB: {code}")
+            raise
+
+    return _with_retries(attempt)
 
 
 def _in_batches(requests: list[Raw], size: int, send: Callable[[list[Raw]], list[Raw]]) -> None:
     """`send` returns what DynamoDB left unprocessed."""
+
+    def send_some() -> list[Raw]:
+        if len(rest := send(batch)) == len(batch):
+            raise StoreUnavailable("DynamoDB: throttled")
+        return rest
+
     for start in range(0, len(requests), size):
         batch = requests[start : start + size]
         while batch:
-            batch = _send_some(batch, send)
-
-
-def _send_some(batch: list[Raw], send: Callable[[list[Raw]], list[Raw]]) -> list[Raw]:
-    code = "throttled"
-    for _ in _attempts():
-        try:
-            if len(rest := send(batch)) < len(batch):
-                return rest
-        except PynamoDBException as error:
-            code = error_code(error)
-    raise StoreUnavailable(f"DynamoDB: {code}")
+            batch = _with_retries(send_some)

@@ -1,0 +1,63 @@
+"""A request's ID reaches every log line and problem document, and its clock starts at the API."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from functions.gateway.handler import handler as gateway_handler
+from tests.support.stack import http_event, lambda_context, together
+from tests.support.tools import calling, is_claim, read
+from toolstash.services import telemetry
+from toolstash.services.invocation import invocation
+from toolstash.services.request_clock import request_began
+
+
+def send(stack, path, request_id):
+    headers = {"Authorization": f"Bearer {stack.admin_key}"}
+    event = http_event("POST", f"/v1/agents/{stack.agent}{path}", headers, "{}")
+    event["requestContext"]["requestId"] = request_id
+    return json.loads(gateway_handler(event, lambda_context(30))["body"])
+
+
+def test_every_line_of_a_request_has_its_id_also_from_threads(stack, upstream, caplog, capsys):
+    stack.apply(tools={"read": read(upstream), "parent": calling("read")})
+    capsys.readouterr()
+    with stack.failing(is_claim):
+        assert send(stack, "/tools/parent/calls", "Ab3=")["status"] == "succeeded"
+
+    lines = [json.loads(telemetry.logger().registered_formatter.format(each)) for each in caplog.records]
+    metrics = [json.loads(line) for line in capsys.readouterr().out.splitlines() if '"_aws"' in line]
+    assert len({record.thread for record in caplog.records}) > 1
+    assert metrics
+    assert {line["request_id"] for line in lines + metrics} == {"Ab3="}
+
+
+@pytest.mark.parametrize("path", ["/tools/absent/calls", "/no/such/route"])
+def test_each_problem_has_the_id_of_its_own_request(stack, path):
+    problems = together(4, lambda number: send(stack, path, f"request-{number}"))
+
+    assert [problem["request_id"] for problem in problems] == [f"request-{number}" for number in range(4)]
+
+
+def test_an_event_from_elsewhere_brings_an_id_or_takes_lambdas():
+    context = lambda_context(30)
+    for event, expected in (({"request_id": "Ab3="}, "Ab3="), ({}, context.aws_request_id)):
+        with invocation(event, context), ThreadPoolExecutor(1) as thread:
+            assert telemetry.request_id() == thread.submit(telemetry.request_id).result() == expected
+
+
+@pytest.mark.parametrize(
+    ("delay", "counted"),
+    [(4, 4), (29, 29), (-5, 0), (3600, 0)],
+    ids=["cold start", "nearly out of time", "the API's clock is ahead", "it is far behind"],
+)
+def test_a_request_began_when_the_api_says_if_that_can_be_right(monkeypatch, delay, counted):
+    now = 1_800_000_000
+    monkeypatch.setattr(time, "time", lambda: now)
+    with invocation({"requestContext": {"timeEpoch": (now - delay) * 1000}}, lambda_context(30)):
+        monkeypatch.setattr(time, "time", lambda: now + 1)
+        assert request_began() == now - counted
+
+    assert request_began() == now + 1

@@ -1,0 +1,187 @@
+"""One DynamoDB request: sent again after a stall, given up in time, and never retried once refused."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+from botocore.exceptions import ClientError, ConnectTimeoutError, ReadTimeoutError
+
+from tests.support.tools import is_unmark, read, served, write
+from tests.support.upstream import Gate, Reply, Upstream
+from toolstash.services.runtime import current_runtime
+from toolstash.store import table
+from toolstash.store.errors import StoreRefused, store_error
+
+DENIAL = "User: arn:aws:sts::123456789012:assumed-role/gateway is not authorized to perform: dynamodb:Query"
+
+
+@pytest.fixture(autouse=True)
+def agent(stack, upstream):
+    stack.apply(tools={"read": read(upstream), "write": write(upstream)})
+    stack.call("read", {"id": "warms the instance"})
+    upstream.requests.clear()
+
+
+def post(stack, tool):
+    return stack.gateway("POST", f"/tools/{tool}/calls", {})
+
+
+@contextmanager
+def hooked(event, hook):
+    events = current_runtime().store.table.client.meta.events
+    events.register(event, hook)
+    try:
+        yield
+    finally:
+        events.unregister(event, hook)
+
+
+@contextmanager
+def diverted(answer, operation, times=None):
+    """Requests of one operation go over a real socket to a server that gives `answer`."""
+    allowance = threading.Semaphore(times or 1000)
+
+    def divert(params, **_):
+        if allowance.acquire(blocking=False):
+            params["url"] = server.url
+
+    with Upstream() as server, hooked(f"before-call.dynamodb.{operation}", divert):
+        server.on("/", answer)
+        yield server
+
+
+def refusal(code, message, status=400):
+    return Reply({"__type": f"com.amazonaws.dynamodb.v20120810#{code}", "message": message}, status)
+
+
+def logged(caplog):
+    return [record for record in caplog.records if record.msg.startswith("store ")]
+
+
+def metrics(capsys):
+    lines = [json.loads(line) for line in capsys.readouterr().out.splitlines() if '"_aws"' in line]
+    return {name for line in lines for name in line if name.startswith("Store")}
+
+
+@pytest.mark.parametrize("operation", ["BatchGetItem", "UpdateItem", "BatchWriteItem"])
+def test_one_stall_goes_unnoticed(stack, upstream, capsys, operation):
+    gate = Gate()
+    with diverted(lambda request: gate.hold(), operation, times=1):
+        calls = [stack.call("write"), stack.call("read"), stack.call("read")]
+        gate.await_arrivals()
+        gate.open()
+
+    assert [call["result"] for call in calls] == [{"run": 1}, {"run": 2}, {"run": 2}]
+    assert not metrics(capsys)
+
+
+def test_a_table_that_is_only_slow_gets_longer_for_the_second_attempt(stack):
+    def slowly(request):
+        time.sleep(table.ATTEMPT_SECONDS + 0.1)
+        return {"Responses": {}}
+
+    with diverted(slowly, "BatchGetItem") as server:
+        assert current_runtime().store.keys.find("admin", "absent") is None
+
+    assert len(server.requests) == 2
+
+
+class Clock(threading.local):
+    """Each thread's own time, which passes only while it waits for the table."""
+
+    now = 0.0
+    # The request in hand, when it was first sent, and how often.
+    body, began, attempts = None, 0.0, 0
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+@pytest.mark.parametrize(("tool", "operation"), [("read", "BatchGetItem"), ("write", "UpdateItem")])
+@pytest.mark.parametrize("quick_failures", [0, 4])
+@pytest.mark.parametrize("connecting", ["at once", "slowly", "never"])
+def test_a_silent_table_gives_503_within_3_s(
+    stack, upstream, monkeypatch, tool, operation, quick_failures, connecting
+):
+    """The time is added up from the timeouts that botocore was given, so a busy machine changes nothing."""
+    clock, stalls, unmarking = Clock(), [], Gate()
+    monkeypatch.setattr(table, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=clock.sleep))
+    connect_timeout = current_runtime().store.table.client.meta.config.connect_timeout
+
+    def stall(request, **_):
+        if request.body != clock.body:
+            clock.body, clock.began, clock.attempts = request.body, clock.now, 0
+        clock.attempts += 1
+        if clock.attempts > quick_failures:
+            clock.sleep(0 if connecting == "at once" else connect_timeout)
+            clock.sleep(0 if connecting == "never" else request.context["read_timeout"])
+            stalls.append(clock.now - clock.began)
+        raise (ConnectTimeoutError if connecting == "never" else ReadTimeoutError)(endpoint_url=request.url)
+
+    def hold_unmarking(request, send):
+        """A refusal waits a tenth of a second for this, at most."""
+        return unmarking.hold() or {} if is_unmark(request) else send()
+
+    with hooked(f"before-send.dynamodb.{operation}", stall), stack.intercepting(hold_unmarking):
+        response = post(stack, tool)
+        unmarking.open()
+
+    assert (response.status, upstream.requests) == (503, [])
+    assert max(stalls) < 2.9
+
+
+@pytest.mark.parametrize("code", ["AccessDeniedException", "ResourceNotFoundException"])
+def test_a_permanent_error_is_sent_once_and_not_called_try_again(stack, upstream, caplog, capsys, code):
+    with diverted(refusal(code, DENIAL), "BatchGetItem") as server:
+        response = post(stack, "read")
+
+    assert (response.status, len(server.requests), upstream.requests) == (500, 1, [])
+    assert f"DynamoDB: {code}" in response.json["detail"]
+    assert not any(each in f"{response.text}{response.headers}" for each in ("again", "retry-after", "arn:"))
+    assert [(record.levelname, record.aws_message) for record in logged(caplog)] == [("ERROR", DENIAL)]
+    assert metrics(capsys) == {"StoreRefusals"}
+
+
+def test_a_permanent_error_after_the_lookup_hides_no_result(stack, capsys):
+    with diverted(refusal("AccessDeniedException", DENIAL), "UpdateItem"):
+        call = stack.call("read")
+
+    assert (call["result"], served(call)) == ({"run": 1}, "cold")
+    assert metrics(capsys) == {"StoreRefusals"}
+
+
+def test_a_transient_error_that_lasts_is_counted_apart(stack, caplog, capsys):
+    with diverted(refusal("ThrottlingException", "Rate exceeded"), "BatchGetItem"):
+        response = post(stack, "read")
+
+    assert (response.status, response.headers["retry-after"]) == (503, "1")
+    assert [record.aws_message for record in logged(caplog)] == ["Rate exceeded"]
+    assert metrics(capsys) == {"StoreErrors"}
+
+
+def aws_error(code, status, message=""):
+    reply = {"Error": {"Code": code, "Message": message}, "ResponseMetadata": {"HTTPStatusCode": status}}
+    return store_error("AWS", ClientError(reply, "Operation"))
+
+
+def test_which_errors_are_permanent():
+    permanent = [("AccessDenied", 403), ("NoSuchBucket", 404), ("DisabledException", 400)]
+    permanent += [("ValidationException", 400), ("UnrecognizedClientException", 400)]
+    transient = [("ProvisionedThroughputExceededException", 400), ("RequestLimitExceeded", 400)]
+    transient += [("TransactionConflictException", 400), ("RequestTimeout", 400), ("NoSuchKey", 404)]
+    transient += [("TooManyRequestsException", 429), ("InternalServerError", 500), ("SlowDown", 503)]
+
+    assert [each for each in permanent + transient if isinstance(aws_error(*each), StoreRefused)] == permanent
+
+
+def test_what_aws_quotes_of_a_request_stays_out_of_the_log():
+    messages = {
+        "1 validation error detected: Value '{pk=private}' at 'item'": "1 validation error detected: Value …",
+        "Input collection [private, private] contains duplicates.": "Input collection …",
+        "It doesn't match. It should be 'POST\ntoken:private'": "It doesn't match. It should be …",
+    }
+
+    assert {each: aws_error("ValidationException", 400, each).aws_message for each in messages} == messages
