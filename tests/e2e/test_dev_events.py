@@ -15,7 +15,9 @@ from toolstash.local.loopback import MAX_BODY_BYTES, LoopbackServer, Response
 @pytest.fixture
 def connection():
     with (
-        LoopbackServer(lambda request: Response(200, body=json.dumps(to_event(request)).encode())) as server,
+        LoopbackServer(
+            lambda request: Response(200, body=json.dumps(to_event(request, "id")).encode())
+        ) as server,
         closing(HTTPConnection(server.url.removeprefix("http://"))) as connection,
     ):
         yield connection
@@ -110,5 +112,5 @@ def test_a_reply_may_be_binary_and_cannot_split_a_header():
         "isBase64Encoded": True,
     }
 
-    assert to_response(reply) == Response(201, [("A", "1"), ("Set-Cookie", "c=1")], b"\xff")
-    assert to_response(reply | {"headers": {"A": "1\r\nB: 2"}}).status == 502
+    assert to_response(reply, "id") == Response(201, [("A", "1"), ("Set-Cookie", "c=1")], b"\xff")
+    assert to_response(reply | {"headers": {"A": "1\r\nB: 2"}}, "id").status == 502

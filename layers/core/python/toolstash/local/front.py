@@ -16,17 +16,25 @@ _HOP_BY_HOP = ("connection", "expect", "keep-alive", "transfer-encoding")
 
 
 def answer(pool: Pool, request: Request) -> Response:
+    request_id = str(uuid4())
+    response = _answer(pool, request, request_id)
+    return Response(response.status, [*response.headers, ("Apigw-Requestid", request_id)], response.body)
+
+
+def _answer(pool: Pool, request: Request, request_id: str) -> Response:
     if len(request.target) + sum(len(name + value) for name, value in request.headers.items()) > HEADER_BYTES:
-        return problem(431, f"The URL and headers are over API Gateway's limit of {HEADER_BYTES:,} bytes.")
-    event = to_event(request)
-    function = "gateway" if event["rawPath"].startswith("/v1/") else "admin"
+        detail = f"The URL and headers are over API Gateway's limit of {HEADER_BYTES:,} bytes."
+        return problem(431, detail, request_id)
+    event = to_event(request, request_id)
+    is_discovery = request.method == "GET" and event["rawPath"].startswith("/.well-known/")
+    function = "gateway" if is_discovery or event["rawPath"].startswith("/v1/") else "admin"
     try:
-        return to_response(pool.invoke(function, event))
+        return to_response(pool.invoke(function, event), request_id)
     except InvocationFailed as failure:
-        return problem(failure.status, str(failure))
+        return problem(failure.status, str(failure), request_id)
 
 
-def to_event(request: Request) -> dict[str, Any]:
+def to_event(request: Request, request_id: str) -> dict[str, Any]:
     encoded_path, _, query = request.target.partition("?")
     # API Gateway decodes the path, and cuts it at a `?` that was encoded.
     path = unquote(encoded_path).partition("?")[0]
@@ -48,7 +56,7 @@ def to_event(request: Request) -> dict[str, Any]:
         "rawPath": path,
         "rawQueryString": query,
         "headers": headers,
-        "requestContext": _request_context(request.method, path, headers),
+        "requestContext": _request_context(request.method, path, headers, request_id),
         **{name: value for name, value in optional.items() if value},
         **_body(request),
     }
@@ -61,7 +69,7 @@ def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     return joined
 
 
-def _request_context(method: str, path: str, headers: dict[str, str]) -> dict[str, Any]:
+def _request_context(method: str, path: str, headers: dict[str, str], request_id: str) -> dict[str, Any]:
     now = time.time()
     return {
         "accountId": "123456789012",
@@ -75,7 +83,7 @@ def _request_context(method: str, path: str, headers: dict[str, str]) -> dict[st
             "sourceIp": ADDRESS,
             "userAgent": headers.get("user-agent", ""),
         },
-        "requestId": str(uuid4()),
+        "requestId": request_id,
         "routeKey": "$default",
         "stage": "$default",
         "time": time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime(now)),
@@ -92,11 +100,11 @@ def _body(request: Request) -> dict[str, Any]:
     return {"body": base64.b64encode(request.body).decode(), "isBase64Encoded": True}
 
 
-def to_response(reply: dict[str, Any]) -> Response:
+def to_response(reply: dict[str, Any], request_id: str) -> Response:
     headers = [(name, str(value)) for name, value in (reply.get("headers") or {}).items()]
     headers += [("Set-Cookie", cookie) for cookie in reply.get("cookies") or ()]
     if any("\r" in name + value or "\n" in name + value for name, value in headers):
-        return problem(502, "The function's reply has a line break in a header.")
+        return problem(502, "The function's reply has a line break in a header.", request_id)
     text = reply.get("body") or ""
     body = base64.b64decode(text) if reply.get("isBase64Encoded") else text.encode()
     return Response(reply["statusCode"], headers, body)

@@ -12,6 +12,7 @@ from ipaddress import ip_address
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 ADDRESS = "127.0.0.1"
 MAX_BODY_BYTES = 10 * 1024 * 1024
@@ -33,9 +34,10 @@ class Response:
     body: bytes = b""
 
 
-def problem(status: int, detail: str) -> Response:
+def problem(status: int, detail: str, request_id: str | None = None) -> Response:
     title = BaseHTTPRequestHandler.responses[status][0]
     document = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    document["request_id"] = request_id or str(uuid4())
     return Response(status, [("Content-Type", "application/problem+json")], json.dumps(document).encode())
 
 
