@@ -7,6 +7,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from toolstash.services.invocation import invocation
 from toolstash.services.runtime import current_runtime
+from toolstash.services.schedules import record_run
 from toolstash.services.statistics import roll_up
 
 
@@ -15,3 +16,4 @@ def handler(event: dict[str, Any], context: LambdaContext) -> None:
     deadline = time.time() + context.get_remaining_time_in_millis() / 1000 * 2 / 3
     with invocation(event, context):
         roll_up(current_runtime(), deadline)
+        record_run(current_runtime().store, "rollup")
