@@ -5,7 +5,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from toolstash.api.admin import api
-from toolstash.services.keys import create_admin_key
+from toolstash.services.auth.api_keys import create_admin_key
 from toolstash.services.runtime import current_runtime
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from toolstash.services.credentials.rotation import rotate
 from toolstash.services.invocation import invocation
-from toolstash.services.rotation import rotate
 from toolstash.services.runtime import current_runtime
 from toolstash.services.schedules import record_run
 

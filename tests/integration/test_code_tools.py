@@ -181,5 +181,5 @@ def test_a_syntax_error_is_caught_when_the_tool_is_defined(stack):
 def test_the_gateway_starts_without_the_engine_or_a_model_client():
     script = "import sys, functions.gateway.handler; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    costly = ("_quickjs", "toolstash.runners.engine", "toolstash.runners.providers", "toolstash.runners.aws")
+    costly = ("_quickjs", "toolstash.runners.code.engine", "toolstash.runners.ai", "toolstash.runners.aws")
     assert [module for module in loaded.split() if module.startswith(costly)] == []

@@ -9,7 +9,7 @@ import pytest
 from tests.support.stack import together
 from tests.support.upstream import Gate, Reply
 from toolstash.definitions import limits
-from toolstash.services import context
+from toolstash.services.conversations import read as context
 
 BY_ID = {"type": "object", "properties": {"id": {"type": "string"}}}
 

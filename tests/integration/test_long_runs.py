@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.stack import outage, together
 from tests.support.upstream import Gate
-from toolstash.services.deferral import QUEUED_SECONDS
-from toolstash.services.worker import SILENCE_SECONDS
+from toolstash.services.calls.background import QUEUED_SECONDS
+from toolstash.services.calls.worker import SILENCE_SECONDS
 
 DAY = 24 * 3600
 

@@ -443,4 +443,9 @@ def test_the_gateway_loads_neither_an_mcp_sdk_nor_the_builder():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
 
     assert "toolstash.api.mcp.agent" in loaded
-    assert not loaded & {"mcp", "mcp_types", "toolstash.api.mcp.builder", "toolstash.services.editing"}
+    assert not loaded & {
+        "mcp",
+        "mcp_types",
+        "toolstash.api.mcp.builder",
+        "toolstash.services.admin.definitions",
+    }

@@ -33,7 +33,7 @@ def job_for(
         scope=Scope("production", "account-1", "user-1"),
         call_id="call-1",
         expander=Expander(Templates(tool.parameter_names, ()), arguments, values),
-        stop=time.time() + seconds,
+        tool_deadline=time.time() + seconds,
         allowed_networks=allowed,
         nested_tools={name: Tool.model_validate(each) for name, each in (nested or {}).items()},
         call_tool=call,

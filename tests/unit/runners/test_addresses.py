@@ -2,7 +2,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from toolstash.runners.addresses import may_connect
+from toolstash.runners.net.addresses import may_connect
 
 REFUSED = """
     0.0.0.0 127.0.0.1 10.1.2.3 172.16.0.1 192.168.1.1 100.64.0.1 169.254.169.254 169.254.100.1 192.0.0.192

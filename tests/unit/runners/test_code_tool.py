@@ -10,7 +10,7 @@ from tests.unit.runners.jobs import job_for
 from toolstash.definitions import limits
 from toolstash.rules.outcome import CallFailed, Failure
 from toolstash.runners import run
-from toolstash.runners.code_tool import syntax_error
+from toolstash.runners.code.runner import syntax_error
 from toolstash.runners.job import NestedReply
 
 

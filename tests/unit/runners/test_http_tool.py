@@ -244,6 +244,6 @@ def test_a_401_after_a_delivered_write_does_not_ask_for_a_renewal(call, upstream
 
 
 def test_the_http_runner_loads_no_sdk_engine_or_signer():
-    script = "import sys, toolstash.runners.http_tool, toolstash.rules.signing; print(*sys.modules)"
+    script = "import sys, toolstash.runners.http.runner, toolstash.rules.signing; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"boto3", "botocore", "_quickjs", "jwt", "cryptography"} & set(loaded.split())

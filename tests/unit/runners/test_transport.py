@@ -15,7 +15,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from tests.support.upstream import Gate
 from tests.unit.runners.jobs import job_for
-from toolstash.runners import run, sockets
+from toolstash.runners import run
+from toolstash.runners.net import sockets
 
 KEPT_OPEN = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 2\r\n\r\nok"
 

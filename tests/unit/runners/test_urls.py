@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.unit.runners.jobs import job_for
 from toolstash.rules.outcome import CallFailed
-from toolstash.runners.http_request import build_request
+from toolstash.runners.http.request import build_request
 
 SHOP = "https://shop.example"
 

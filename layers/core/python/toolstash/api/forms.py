@@ -6,8 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from toolstash.definitions import limits
 from toolstash.definitions.scope import DEFAULT
-from toolstash.services.access import LABEL_PATTERN, Claims
-from toolstash.services.tool_lists import Format
+from toolstash.services.auth.session import LABEL_PATTERN, RequestedScope
+from toolstash.services.calls.tool_lists import Format
 
 Label: TypeAlias = Annotated[str, Field(pattern=LABEL_PATTERN)]
 KeyName: TypeAlias = Annotated[str, Field(max_length=200, description="For people, to tell keys apart.")]
@@ -60,8 +60,8 @@ class ScopeQuery(Query):
     person: Label | None = None
 
     @property
-    def claims(self) -> Claims:
-        return Claims(self.environment, self.account, self.person)
+    def scope(self) -> RequestedScope:
+        return RequestedScope(self.environment, self.account, self.person)
 
 
 class ToolListQuery(Query):

@@ -12,10 +12,12 @@ from toolstash.api.routing import Api, Routes
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
-from toolstash.services import collecting, context, tool_lists, writes
-from toolstash.services.access import Session, open_session, with_session
-from toolstash.services.calls import CallRequest, place_call
+from toolstash.services.auth.session import Session, open_session, with_session
+from toolstash.services.calls import polling, tool_lists
+from toolstash.services.calls.submit import CallRequest, place_call
+from toolstash.services.conversations import read as context
 from toolstash.services.errors import Malformed
+from toolstash.services.pipeline import invalidation
 
 routes = Routes("/v1")
 _CALL = {200: "Call", 202: "Call"}
@@ -38,7 +40,7 @@ def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
         body = request.body(forms.CallBody)
         key = request.header("idempotency-key")
         wanted = CallRequest(tool, body.arguments or {}, body.refresh, body.max_age, body.source, key)
-        return place_call(session, request.claims, wanted)
+        return place_call(session, request.scope, wanted)
 
     return call_reply(with_session(request.runtime, request.token, agent, place))
 
@@ -48,7 +50,7 @@ def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
 )
 def list_tools(request: Request, agent: str) -> Response[Any]:
     session = open_session(request.runtime, request.token, agent)
-    session.check_claims(request.claims)
+    session.check_requested(request.scope)
     return page(tool_lists.tool_list(session, request.query(forms.ToolListQuery).format))
 
 
@@ -63,9 +65,7 @@ def list_tools(request: Request, agent: str) -> Response[Any]:
 def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "call")
     return call_reply(
-        collecting.own_call(
-            session, scope, call, min(request.query(forms.WaitQuery).wait, limits.WAIT_SECONDS)
-        )
+        polling.own_call(session, scope, call, min(request.query(forms.WaitQuery).wait, limits.WAIT_SECONDS))
     )
 
 
@@ -79,7 +79,7 @@ def get_call(request: Request, agent: str, call: str) -> Response[Any]:
 def invalidate(request: Request, agent: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "invalidate")
     records = request.body(forms.InvalidateBody).records
-    writes.invalidate(session, scope, None if records is None else [str(record) for record in records])
+    invalidation.invalidate(session, scope, None if records is None else [str(record) for record in records])
     return reply({"invalidated": True})
 
 
@@ -120,11 +120,11 @@ def describe(_: Request) -> Response[Any]:
 def _scoped(request: Request, agent: str, ability: str) -> tuple[Session, Scope]:
     session = open_session(request.runtime, request.token, agent)
     session.require(ability)
-    return session, session.scope(request.claims)
+    return session, session.scope(request.scope)
 
 
 def _conversation(request: Request) -> str:
-    if conversation := request.claims.conversation:
+    if conversation := request.scope.conversation:
         return conversation
     raise Malformed("Name the conversation in the Toolstash-Conversation header.")
 

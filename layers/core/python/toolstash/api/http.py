@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
-from toolstash.services.access import Claims
+from toolstash.services.auth.session import RequestedScope
 from toolstash.services.errors import Malformed, TooLarge
 from toolstash.services.runtime import Runtime
 
@@ -41,8 +41,8 @@ class Request:
         return token.strip() if scheme.lower() == "bearer" else ""
 
     @property
-    def claims(self) -> Claims:
-        return Claims(*(self.header(f"toolstash-{name}") for name in Claims._fields))
+    def scope(self) -> RequestedScope:
+        return RequestedScope(*(self.header(f"toolstash-{name}") for name in RequestedScope._fields))
 
     @cached_property
     def json(self) -> Json:

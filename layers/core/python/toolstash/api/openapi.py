@@ -10,7 +10,7 @@ from pydantic.json_schema import models_json_schema
 from toolstash.api import replies
 from toolstash.api.routing import Route
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.services.access import LABEL_PATTERN
+from toolstash.services.auth.session import LABEL_PATTERN
 
 _SCHEMAS = "#/components/schemas/"
 

@@ -55,7 +55,7 @@ def check(
 
 def load(path: Path) -> tuple["AgentFile", list["Located"]]:
     from toolstash.definitions.files import load_checked
-    from toolstash.runners.code_tool import syntax_error
+    from toolstash.runners.code.runner import syntax_error
 
     with progress(f"Checking {path}"):
         return load_checked(path, syntax_error)

@@ -49,7 +49,7 @@ def dev(
     from toolstash.local.server import LocalServer
     from toolstash.local.timer import every
     from toolstash.local.watching import FileWatcher
-    from toolstash.runners.code_tool import syntax_error
+    from toolstash.runners.code.runner import syntax_error
 
     if not rotate_every > 0:
         raise typer.BadParameter("must be more than 0.", param_hint="--rotate-every")

@@ -11,7 +11,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.agent import Place
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonObject, encode, parse_strictly
-from toolstash.definitions.misfits import explain
+from toolstash.definitions.schema_errors import explain
 from toolstash.definitions.wording import shorten
 
 MOST_FINDINGS = 10

@@ -29,8 +29,8 @@ _IMPORTED_ON_FIRST_USE = (
     "cryptography.hazmat.primitives.ciphers.aead",
     "encodings.idna",
     "jwt",
-    "toolstash.runners.code_tool",
-    "toolstash.runners.http_tool",
+    "toolstash.runners.code.runner",
+    "toolstash.runners.http.runner",
 )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from toolstash.rules.basis import Basis, changes, explain
 
 
-class Made(NamedTuple):
+class Provenance(NamedTuple):
     """Where a result came from."""
 
     run: str
@@ -22,7 +22,7 @@ class Made(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Demand:
+class CacheControl:
     """What a caller asks of a result, beyond its being right."""
 
     refresh: bool = False
@@ -39,7 +39,9 @@ class Miss(NamedTuple):
     blamed: str | None = None
 
 
-def why_unusable(made: Made, then: Basis, basis: Basis, ttl: int, demand: Demand, now: float) -> Miss | None:
+def why_unusable(
+    made: Provenance, then: Basis, basis: Basis, ttl: int, demand: CacheControl, now: float
+) -> Miss | None:
     if made.run == demand.rejected:
         return Miss("refresh")
     # Expiry comes first, so that a write is blamed only for hits that it really cost.

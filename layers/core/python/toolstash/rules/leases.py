@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from toolstash.rules.freshness import Demand
+from toolstash.rules.freshness import CacheControl
 
 
 class Lease(NamedTuple):
@@ -25,10 +25,10 @@ class Move(Enum):
 
 
 @dataclass
-class Seeker:
+class LeaseWaiter:
     """What a caller remembers between its looks at an entry."""
 
-    demand: Demand
+    demand: CacheControl
     give_up_at: float
     first_turn_awaited: int | None = None
     last_owner: str | None = None

@@ -19,12 +19,12 @@ class Verdict:
     result: Json = None
     error: Failure | None = None
     # Why the result may never be reused.
-    flaw: str | None = None
+    uncacheable: str | None = None
     truncated: bool = False
 
 
 def failed(error: Failure) -> Verdict:
-    return Verdict(error=error, flaw="failed")
+    return Verdict(error=error, uncacheable="failed")
 
 
 def judge(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool, is_credential: bool) -> Verdict:
@@ -38,7 +38,7 @@ def judge(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool, is_cred
         verdict = _check_whole(_interpret(tool, outcome, result_redactor, wrote), wrote)
     if verdict.error:
         return replace(verdict, error=_fit_to_show(verdict.error, redactor))
-    return replace(verdict, flaw="wrote") if wrote else verdict
+    return replace(verdict, uncacheable="wrote") if wrote else verdict
 
 
 def looks_failed(result: Json) -> bool:
@@ -50,16 +50,16 @@ def looks_failed(result: Json) -> bool:
 
 def _interpret(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool) -> Verdict:
     if outcome.is_file:
-        return Verdict(redactor.file(outcome.result), flaw="file")
+        return Verdict(redactor.file(outcome.result), uncacheable="file")
     result = redactor.value(outcome.result)
     try:
         if tool.fails_when and holds(tool.fails_when, outcome.result):
             body = None if outcome.result is None else as_text(result)
             return failed(Failure("fails_when", "The tool's reply says that it failed.", body=body))
         if outcome.incomplete:
-            return Verdict(result, flaw="incomplete")
+            return Verdict(result, uncacheable="incomplete")
         if not tool.fails_when and looks_failed(outcome.result):
-            return Verdict(result, flaw="looks_failed")
+            return Verdict(result, uncacheable="looks_failed")
         return Verdict(evaluate(tool.select, result) if tool.select else result)
     except ExpressionError as error:
         # A write that took effect must not look as if it hadn't.
@@ -70,8 +70,8 @@ def _check_whole(verdict: Verdict, wrote: bool) -> Verdict:
     text = encode(verdict.result)
     if len(text.encode()) > limits.RESULT_BYTES:
         return _too_large(verdict.result, wrote)
-    if not verdict.flaw and has_expiring_link(text):
-        return replace(verdict, flaw="expiring_link")
+    if not verdict.uncacheable and has_expiring_link(text):
+        return replace(verdict, uncacheable="expiring_link")
     return verdict
 
 

@@ -8,5 +8,6 @@ from toolstash.runners.job import Job
 
 def run(job: Job) -> Outcome:
     # Imported on first use, so that a cold start loads no engine or model client.
-    outcome: Outcome = import_module(f"{__name__}.{job.tool.kind}_tool").run(job)
+    module = "lambda_" if job.tool.kind == "lambda" else f"{job.tool.kind}.runner"
+    outcome: Outcome = import_module(f"{__name__}.{module}").run(job)
     return outcome

@@ -29,7 +29,7 @@ class Job:
     # Holds the value of every reference in the tool's templates.
     expander: Expander
     # On the clock of `time.time()`. Nothing is sent, and nothing is waited for, past it.
-    stop: float
+    tool_deadline: float
     # Private addresses that may be reached all the same.
     allowed_networks: Sequence[IPv4Network | IPv6Network]
     nested_tools: Mapping[str, Tool]

@@ -21,7 +21,7 @@ def call_nested(job: Job, name: str, arguments_text: str) -> NestedReply:
         return _refused("invalid_arguments", f"The arguments are not valid JSON: {error}.")
     if not isinstance(arguments, dict):
         return _refused("invalid_arguments", "The arguments must be a JSON object.")
-    if time.time() >= job.stop:
+    if time.time() >= job.tool_deadline:
         raise CallFailed("timeout", "The tool's timeout passed before its nested calls were made.")
     return job.call_tool(name, arguments)
 

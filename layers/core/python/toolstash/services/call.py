@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.models import Tool
 from toolstash.rules.basis import VALUE, Basis
-from toolstash.rules.freshness import Demand, Made
+from toolstash.rules.freshness import CacheControl, Provenance
 from toolstash.rules.outcome import Failure
 from toolstash.rules.snapshots import Snapshot
-from toolstash.services.facts import Facts, Value
 from toolstash.services.runtime import Runtime
+from toolstash.services.scope_state import ScopeState, Value
 from toolstash.store.items import Address, Item
 from toolstash.store.store import Store
 
@@ -37,13 +37,13 @@ class Answer:
     error: Failure | None = None
     truncated: bool = False
     # Why the result may never be reused, nor one that was made from it.
-    flaw: str | None = None
-    made: Made | None = None
+    uncacheable: str | None = None
+    made: Provenance | None = None
     # The result as it is stored, so that a named cache needn't compress or upload it again.
     payload: bytes | None = None
     basis: Basis = field(default_factory=dict)
     # Its basis can't vouch for it: `write_in_flight` or `superseded`.
-    doubt: str | None = None
+    race: str | None = None
     wrote: bool = False
     # For a hit: the values that the run's nested calls put in named caches.
     left: dict[str, Value] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Answer:
 
 
 @dataclass
-class Tree:
+class RequestContext:
     """What a top-level call shares with every call below it."""
 
     runtime: Runtime
@@ -71,20 +71,20 @@ class Tree:
     closing_writes: dict[Address, Item] = field(default_factory=dict)
 
     @property
-    def cutoff(self) -> float:
+    def reply_deadline(self) -> float:
         """A run may last until the deadline. What is written after it has until this."""
         return self.deadline + 1.5
 
 
 @dataclass
 class Call:
-    tree: Tree
+    tree: RequestContext
     id: str
     name: str
     arguments: JsonObject
-    facts: Facts
+    facts: ScopeState
     deadline: float
-    demand: Demand = field(default_factory=Demand)
+    demand: CacheControl = field(default_factory=CacheControl)
     depth: int = 0
     started: float = field(default_factory=lambda: time.time())
     # Made by code that fills a credential. Its result is that code's alone: whole, and never kept.
@@ -128,12 +128,12 @@ class Call:
     def elapsed_ms(self) -> int:
         return max(round((time.time() - self.started) * 1000), 0)
 
-    def child(self, name: str, deadline: float, demand: Demand, depth: int) -> "Call":
+    def child(self, name: str, deadline: float, demand: CacheControl, depth: int) -> "Call":
         """A call in the same scope that reads for itself, so that it sees this run's own writes."""
         facts = self.facts
         known = ChainMap(self.filled, facts.known_values)  # type: ignore[arg-type]
-        view = Facts(
-            self.store, self.snapshot, facts.scope, facts.conversation, self.store.new_reading(), known
+        view = ScopeState(
+            self.store, self.snapshot, facts.scope, facts.conversation, self.store.new_read_set(), known
         )
         return Call(
             self.tree, f"{self.tree.id}-{next(self.tree.numbers)}", name, {}, view, deadline, demand, depth

@@ -11,7 +11,9 @@ def refusal(call: Call, error: Failure) -> Answer:
     else:
         report = CacheReport("bypass", "approval" if call.tool.approval else "reuse_off")
     cost = sum(child.cost for child in call.children)
-    return Answer(call, report, "failed", error=error, flaw="failed", duration_ms=call.elapsed_ms, cost=cost)
+    return Answer(
+        call, report, "failed", error=error, uncacheable="failed", duration_ms=call.elapsed_ms, cost=cost
+    )
 
 
 def invalid_arguments(call: Call, why: Exception) -> Answer:

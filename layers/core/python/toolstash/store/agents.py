@@ -12,7 +12,7 @@ from toolstash.store import layout
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.items import Address, Item, PackedAttribute, PayloadAttribute
 from toolstash.store.payloads import Payloads
-from toolstash.store.reading import Reading
+from toolstash.store.read_set import ReadSet
 from toolstash.store.table import Table
 
 _DIRECTORY = f"{layout.DEFINITIONS}directory"
@@ -49,28 +49,28 @@ class Agents:
         self._payloads = payloads
         self.remembered: dict[str, Snapshot] = {}
 
-    def current(self, name: str, reading: Reading | None = None) -> Snapshot | None:
+    def current(self, name: str, reads: ReadSet | None = None) -> Snapshot | None:
         """The snapshot that the head points at."""
-        reading = reading or Reading(self._table)
+        reads = reads or ReadSet(self._table)
         for _ in range(5):
-            head = reading.get(head_address(name), Head)
+            head = reads.get(head_address(name), Head)
             if head is None:
                 self.remembered.pop(name, None)
                 return None
             if snapshot := self._load(name, head.version):
                 return snapshot
             # An apply has replaced the snapshot since the head was read.
-            reading.read_again([head_address(name)])
+            reads.read_again([head_address(name)])
         raise StoreUnavailable("the agent's definition keeps changing")
 
     def all(self, on_trouble: Callable[[StoreUnavailable], None]) -> Iterator[tuple[Snapshot, JsonObject]]:
         """An agent that can't be loaded is reported, and doesn't keep the rest from their turn."""
         listings = list(self._table.query(_DIRECTORY, Listing))
-        reading = Reading(self._table)
-        reading.fetch(head_address(listing.sk) for listing in listings)
+        reads = ReadSet(self._table)
+        reads.fetch(head_address(listing.sk) for listing in listings)
         for listing in listings:
             try:
-                snapshot = self.current(listing.sk, reading)
+                snapshot = self.current(listing.sk, reads)
             except StoreUnavailable as error:
                 on_trouble(error)
                 continue

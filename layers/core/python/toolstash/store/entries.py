@@ -8,7 +8,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, digest
 from toolstash.definitions.scope import Scope
 from toolstash.rules.basis import Basis
-from toolstash.rules.freshness import Made
+from toolstash.rules.freshness import Provenance
 from toolstash.rules.leases import Lease
 from toolstash.rules.snapshots import Snapshot
 from toolstash.store import layout
@@ -39,7 +39,7 @@ class Entry(Item, discriminator="entry/1"):
 
 class StoredResult(NamedTuple):
     value: bytes
-    made: Made
+    made: Provenance
     basis: Basis
     left: bytes | None
 

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pynamodb.attributes import (
     Attribute,
@@ -34,6 +34,11 @@ class Item(Model):
     @property
     def address(self) -> Address:
         return Address(self.pk, self.sk)
+
+
+def decode(raw: dict[str, Any]) -> Item:
+    """Turn an item as DynamoDB sends it into its model."""
+    return Item.from_raw_data(raw)
 
 
 def pack(value: Json) -> bytes:

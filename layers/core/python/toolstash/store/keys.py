@@ -11,7 +11,7 @@ from pynamodb.attributes import UnicodeAttribute
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.store import layout
 from toolstash.store.items import Address, Item, PackedAttribute
-from toolstash.store.reading import Reading
+from toolstash.store.read_set import ReadSet
 from toolstash.store.table import Table
 
 # The owner of admin keys. An agent key's owner is its agent's uid.
@@ -52,9 +52,9 @@ class Keys:
         """A key that was good when last seen: enough to plan a read, never to answer."""
         return self._remembered.get(_hash(token))
 
-    def verify(self, token: str, reading: Reading) -> Key | None:
+    def verify(self, token: str, reads: ReadSet) -> Key | None:
         address = self.address_of(token)
-        key = reading.get(address, Key) if address else None
+        key = reads.get(address, Key) if address else None
         if key is None or not hmac.compare_digest(key.hash, _hash(token)):
             self._remembered.pop(_hash(token), None)
             return None

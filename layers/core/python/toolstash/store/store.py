@@ -9,7 +9,7 @@ from toolstash.store.idempotency import Idempotency
 from toolstash.store.keys import Keys
 from toolstash.store.locks import Locks
 from toolstash.store.payloads import Payloads
-from toolstash.store.reading import Reading
+from toolstash.store.read_set import ReadSet
 from toolstash.store.rollups import Rollups
 from toolstash.store.secrets import Secrets
 from toolstash.store.stamps import Stamps
@@ -35,5 +35,5 @@ class Store:
         self.conversations = Conversations(self.table)
         self.rollups = Rollups(self.table)
 
-    def new_reading(self) -> Reading:
-        return Reading(self.table)
+    def new_read_set(self) -> ReadSet:
+        return ReadSet(self.table)

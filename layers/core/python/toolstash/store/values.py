@@ -8,7 +8,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import digest
 from toolstash.definitions.scope import Scope
 from toolstash.rules.basis import Basis
-from toolstash.rules.freshness import Made
+from toolstash.rules.freshness import Provenance
 from toolstash.rules.snapshots import Snapshot
 from toolstash.store import layout
 from toolstash.store.items import Address, Item, PackedAttribute, PayloadAttribute
@@ -43,7 +43,7 @@ def empty_value(address: Address, order: int) -> CurrentValue:
 
 
 def filled_value(
-    address: Address, order: int, input: str, payload: bytes, made: Made, basis: Basis
+    address: Address, order: int, input: str, payload: bytes, made: Provenance, basis: Basis
 ) -> CurrentValue:
     return CurrentValue(
         *address,

@@ -8,7 +8,9 @@ from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_session, session_that_can
 from toolstash.api.http import Request, call_reply, page, reply
 from toolstash.api.routing import Routes
-from toolstash.services import approvals, caches, history, statistics, tool_tests
+from toolstash.services.admin import caches, tool_tests
+from toolstash.services.calls import approvals
+from toolstash.services.history import queries, statistics
 
 routes = Routes("/admin/v1/agents/<agent>")
 
@@ -30,7 +32,7 @@ def clear_cache(request: Request, agent: str, name: str) -> Response[Any]:
 )
 def view_value(request: Request, agent: str, name: str) -> Response[Any]:
     session = admin_session(request, agent)
-    return reply(caches.view_value(session, name, session.scope(request.query(forms.ScopeQuery).claims)))
+    return reply(caches.view_value(session, name, session.scope(request.query(forms.ScopeQuery).scope)))
 
 
 @routes.add(
@@ -38,33 +40,33 @@ def view_value(request: Request, agent: str, name: str) -> Response[Any]:
 )
 def test_tool(request: Request, agent: str, name: str) -> Response[Any]:
     return page(
-        tool_tests.run_tests(admin_session(request, agent), request.query(forms.ScopeQuery).claims, name)
+        tool_tests.run_tests(admin_session(request, agent), request.query(forms.ScopeQuery).scope, name)
     )
 
 
 @routes.add("GET", "/calls", "List calls, newest first", query=forms.HistoryQuery, replies={200: "CallPage"})
 def list_calls(request: Request, agent: str) -> Response[Any]:
     session, query = admin_session(request, agent), request.query(forms.HistoryQuery)
-    wanted = history.CallFilter(**query.model_dump(exclude={"limit", "cursor"}))
-    return reply(history.list_calls(session, wanted, query.limit, query.cursor))
+    wanted = queries.CallFilter(**query.model_dump(exclude={"limit", "cursor"}))
+    return reply(queries.list_calls(session, wanted, query.limit, query.cursor))
 
 
 @routes.add("GET", "/calls/<call>", "Get a call, with its nested calls", replies={200: "CallDetail"})
 def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     session = session_that_can(request, agent, "approve")
     if session.key.is_admin:
-        return reply(history.describe_call(session, call))
-    return reply(approvals.describe_waiting_call(session, request.claims, call))
+        return reply(queries.describe_call(session, call))
+    return reply(approvals.describe_waiting_call(session, request.scope, call))
 
 
 @routes.add("POST", "/calls/<call>/approve", "Approve a waiting call", replies={200: "Call", 202: "Call"})
 def approve(request: Request, agent: str, call: str) -> Response[Any]:
-    return call_reply(approvals.approve(session_that_can(request, agent, "approve"), request.claims, call))
+    return call_reply(approvals.approve(session_that_can(request, agent, "approve"), request.scope, call))
 
 
 @routes.add("POST", "/calls/<call>/deny", "Deny a waiting call", replies={200: "Call"})
 def deny(request: Request, agent: str, call: str) -> Response[Any]:
-    return call_reply(approvals.deny(session_that_can(request, agent, "approve"), request.claims, call))
+    return call_reply(approvals.deny(session_that_can(request, agent, "approve"), request.scope, call))
 
 
 @routes.add(

@@ -8,8 +8,9 @@ from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_session, admin_store, session_that_can
 from toolstash.api.http import Request, empty, page, reply
 from toolstash.api.routing import Routes
-from toolstash.services import keys, secrets
-from toolstash.services.access import Claims
+from toolstash.services.admin import secrets
+from toolstash.services.auth import api_keys
+from toolstash.services.auth.session import RequestedScope
 from toolstash.store.keys import ADMIN
 
 routes = Routes("/admin/v1")
@@ -17,23 +18,23 @@ routes = Routes("/admin/v1")
 
 @routes.add("GET", "/keys", "List admin keys", replies={200: "Page"})
 def list_admin_keys(request: Request) -> Response[Any]:
-    return page(keys.list_keys(admin_store(request), ADMIN))
+    return page(api_keys.list_keys(admin_store(request), ADMIN))
 
 
 @routes.add("POST", "/keys", "Make an admin key", body=forms.AdminKeyBody, replies={201: "NewKey"})
 def create_admin_key(request: Request) -> Response[Any]:
-    return reply(keys.create_admin_key(admin_store(request), request.body(forms.AdminKeyBody).name), 201)
+    return reply(api_keys.create_admin_key(admin_store(request), request.body(forms.AdminKeyBody).name), 201)
 
 
 @routes.add("DELETE", "/keys/<key>", "Revoke an admin key", replies={204: None})
 def revoke_admin_key(request: Request, key: str) -> Response[Any]:
-    keys.revoke_key(admin_store(request), ADMIN, key)
+    api_keys.revoke_key(admin_store(request), ADMIN, key)
     return empty()
 
 
 @routes.add("GET", "/agents/<agent>/keys", "List an agent's keys", replies={200: "Page"})
 def list_agent_keys(request: Request, agent: str) -> Response[Any]:
-    return page(keys.list_keys(request.runtime.store, admin_session(request, agent).snapshot.uid))
+    return page(api_keys.list_keys(request.runtime.store, admin_session(request, agent).snapshot.uid))
 
 
 @routes.add(
@@ -42,12 +43,12 @@ def list_agent_keys(request: Request, agent: str) -> Response[Any]:
 def create_agent_key(request: Request, agent: str) -> Response[Any]:
     snapshot = admin_session(request, agent).snapshot
     grant = request.body(forms.AgentKeyBody).model_dump()
-    return reply(keys.create_agent_key(request.runtime.store, snapshot, grant), 201)
+    return reply(api_keys.create_agent_key(request.runtime.store, snapshot, grant), 201)
 
 
 @routes.add("DELETE", "/agents/<agent>/keys/<key>", "Revoke an agent key", replies={204: None})
 def revoke_agent_key(request: Request, agent: str, key: str) -> Response[Any]:
-    keys.revoke_key(request.runtime.store, admin_session(request, agent).snapshot.uid, key)
+    api_keys.revoke_key(request.runtime.store, admin_session(request, agent).snapshot.uid, key)
     return empty()
 
 
@@ -62,7 +63,7 @@ def list_secrets(request: Request, agent: str) -> Response[Any]:
 def set_secret(request: Request, agent: str, name: str) -> Response[Any]:
     session = session_that_can(request, agent, "secrets")
     body = request.body(forms.SecretBody)
-    secrets.set_secret(session, name, Claims(body.environment, body.account, body.person), body.value)
+    secrets.set_secret(session, name, RequestedScope(body.environment, body.account, body.person), body.value)
     return empty()
 
 
@@ -71,6 +72,6 @@ def set_secret(request: Request, agent: str, name: str) -> Response[Any]:
 )
 def delete_secret(request: Request, agent: str, name: str) -> Response[Any]:
     secrets.delete_secret(
-        session_that_can(request, agent, "secrets"), name, request.query(forms.ScopeQuery).claims
+        session_that_can(request, agent, "secrets"), name, request.query(forms.ScopeQuery).scope
     )
     return empty()

@@ -12,8 +12,8 @@ from toolstash.api.problems import finding_fields
 from toolstash.api.routing import Routes
 from toolstash.definitions import models
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.services import catalogue, editing
-from toolstash.services.access import Session
+from toolstash.services.admin import definitions, listings
+from toolstash.services.auth.session import Session
 
 routes = Routes("/admin/v1/agents")
 _EDIT: dict[str, Any] = {"query": forms.EditQuery, "headers": ("If-Match", "If-None-Match")}
@@ -22,7 +22,7 @@ _DELETE: dict[str, Any] = {**_EDIT, "replies": {204: None}}
 
 @routes.add("GET", "", "List agents", replies={200: "Page"})
 def list_agents(request: Request) -> Response[Any]:
-    return page(catalogue.list_agents(admin_store(request)))
+    return page(listings.list_agents(admin_store(request)))
 
 
 @routes.add("GET", "/<agent>", "Get an agent's definition")
@@ -32,12 +32,14 @@ def get_agent(request: Request, agent: str) -> Response[Any]:
 
 @routes.add("PUT", "/<agent>", "Create or replace an agent", body=models.AgentDefinition, **_EDIT)
 def put_agent(request: Request, agent: str) -> Response[Any]:
-    return _definition(editing.put_agent(admin_store(request), agent, request.required_json, _terms(request)))
+    return _definition(
+        definitions.put_agent(admin_store(request), agent, request.required_json, _terms(request))
+    )
 
 
 @routes.add("DELETE", "/<agent>", "Delete an agent, with its keys and secrets", **_DELETE)
 def delete_agent(request: Request, agent: str) -> Response[Any]:
-    editing.delete_agent(admin_store(request), agent, _terms(request))
+    definitions.delete_agent(admin_store(request), agent, _terms(request))
     return empty()
 
 
@@ -45,7 +47,7 @@ def delete_agent(request: Request, agent: str) -> Response[Any]:
     "POST", "/<agent>/check", "Check a definition", body=models.AgentDefinition, replies={200: "Preview"}
 )
 def check_agent(request: Request, agent: str) -> Response[Any]:
-    warnings, edited = editing.preview(admin_store(request), agent, request.required_json)
+    warnings, edited = definitions.preview(admin_store(request), agent, request.required_json)
     return reply({"warnings": [finding_fields(each) for each in warnings], "edited": edited})
 
 
@@ -58,32 +60,32 @@ def _add_section(
 
     @routes.add("GET", f"/<agent>/{section}/<name>", f"Get a {noun}")
     def get_part(request: Request, agent: str, name: str) -> Response[Any]:
-        return _definition(editing.part_of(admin_session(request, agent).snapshot, section, name))
+        return _definition(definitions.part_of(admin_session(request, agent).snapshot, section, name))
 
     @routes.add("PUT", f"/<agent>/{section}/<name>", f"Create or replace a {noun}", body=model, **_EDIT)
     def put_part(request: Request, agent: str, name: str) -> Response[Any]:
         store = admin_store(request)
         return _definition(
-            editing.put_part(store, agent, section, name, request.required_json, _terms(request))
+            definitions.put_part(store, agent, section, name, request.required_json, _terms(request))
         )
 
     @routes.add("DELETE", f"/<agent>/{section}/<name>", f"Delete a {noun}", **_DELETE)
     def delete_part(request: Request, agent: str, name: str) -> Response[Any]:
-        editing.delete_part(admin_store(request), agent, section, name, _terms(request))
+        definitions.delete_part(admin_store(request), agent, section, name, _terms(request))
         return empty()
 
 
-def _terms(request: Request) -> editing.Terms:
+def _terms(request: Request) -> definitions.Terms:
     keep_results = request.query(forms.EditQuery).keep_results
-    return editing.Terms(request.header("if-match"), request.header("if-none-match"), keep_results)
+    return definitions.Terms(request.header("if-match"), request.header("if-none-match"), keep_results)
 
 
 def _definition(document: JsonObject) -> Response[Any]:
-    return reply(document, headers={"ETag": editing.etag(document)})
+    return reply(document, headers={"ETag": definitions.etag(document)})
 
 
-_add_section("tools", "tool", models.Tool, lambda session: catalogue.list_tools(session.snapshot))
-_add_section("caches", "cache", models.Cache, lambda session: catalogue.list_caches(session.snapshot))
+_add_section("tools", "tool", models.Tool, lambda session: listings.list_tools(session.snapshot))
+_add_section("caches", "cache", models.Cache, lambda session: listings.list_caches(session.snapshot))
 _add_section(
-    "jwts", "JWT", models.Jwt, lambda session: catalogue.list_jwts(session.runtime.store, session.snapshot)
+    "jwts", "JWT", models.Jwt, lambda session: listings.list_jwts(session.runtime.store, session.snapshot)
 )

@@ -1,7 +1,7 @@
 """The admin API's door."""
 
 from toolstash.api.http import Request
-from toolstash.services.access import Session, authenticate_admin, open_session
+from toolstash.services.auth.session import Session, authenticate_admin, open_session
 from toolstash.services.errors import Forbidden
 from toolstash.store.store import Store
 

@@ -7,11 +7,11 @@ from toolstash.api.mcp.results import ToolResult
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, encode
 from toolstash.definitions.wording import HIDDEN_OUTPUT
-from toolstash.services import collecting, tool_lists
-from toolstash.services.access import Claims, Session, open_session, with_session
-from toolstash.services.arguments import REFRESH
-from toolstash.services.calls import CallRequest, place_call
+from toolstash.services.auth.session import RequestedScope, Session, open_session, with_session
+from toolstash.services.calls import polling, tool_lists
+from toolstash.services.calls.submit import CallRequest, place_call
 from toolstash.services.errors import NotFound
+from toolstash.services.pipeline.arguments import REFRESH
 
 _GET_CALL_RESULT: JsonObject = {
     "name": "get_call_result",
@@ -35,18 +35,18 @@ class AgentServer:
     def __init__(self, request: Request, agent: str) -> None:
         self._request, self._agent = request, agent
 
-    def admit(self, claims: Claims) -> Session:
+    def admit(self, requested: RequestedScope) -> Session:
         session = open_session(self._request.runtime, self._request.token, self._agent)
         session.require("call")
-        session.check_claims(claims)
+        session.check_requested(requested)
         return session
 
-    def list_tools(self, claims: Claims) -> list[JsonObject]:
-        return [*tool_lists.tool_list(self.admit(claims), "mcp"), _GET_CALL_RESULT]
+    def list_tools(self, requested: RequestedScope) -> list[JsonObject]:
+        return [*tool_lists.tool_list(self.admit(requested), "mcp"), _GET_CALL_RESULT]
 
-    def call_tool(self, claims: Claims, name: str, arguments: JsonObject) -> ToolResult:
+    def call_tool(self, requested: RequestedScope, name: str, arguments: JsonObject) -> ToolResult:
         if name == _GET_CALL_RESULT["name"]:
-            return self._collect(claims, arguments)
+            return self._collect(requested, arguments)
         wanted = CallRequest(name, arguments, idempotency_key=self._request.header("idempotency-key"))
 
         def place(session: Session) -> JsonObject:
@@ -55,22 +55,22 @@ class AgentServer:
                 session.tool(name)
             except NotFound:
                 raise unknown_tool(name) from None
-            return place_call(session, claims, wanted)
+            return place_call(session, requested, wanted)
 
         return _present(with_session(self._request.runtime, self._request.token, self._agent, place))
 
-    def _collect(self, claims: Claims, arguments: JsonObject) -> ToolResult:
-        session, call_id = self.admit(claims), arguments.get("id")
-        scope = session.scope(claims)
+    def _collect(self, requested: RequestedScope, arguments: JsonObject) -> ToolResult:
+        session, call_id = self.admit(requested), arguments.get("id")
+        scope = session.scope(requested)
         if not isinstance(call_id, str):
             return results.failure("`id` is required: the ID that the call returned, as a string.")
         try:
-            call = collecting.own_call(session, scope, call_id, wait=0)
+            call = polling.own_call(session, scope, call_id, wait=0)
         except NotFound as error:
             return results.failure(f"{error} Pass the ID exactly as the call returned it.")
         # A person takes longer than a request can wait, so the model hears of that at once.
         if call["status"] == "running":
-            call = collecting.await_reply(session, call_id, limits.WAIT_SECONDS, approvals_too=False) or call
+            call = polling.await_reply(session, call_id, limits.WAIT_SECONDS, approvals_too=False) or call
         return _present(call)
 
 

@@ -13,16 +13,17 @@ from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import LEVELS, Level
 from toolstash.rules.context import without_file_contents
-from toolstash.services import caches, catalogue, history, tool_tests
-from toolstash.services.access import Claims, Session, open_session
-from toolstash.services.calls import CallRequest, place_call
+from toolstash.services.admin import caches, listings, tool_tests
+from toolstash.services.auth.session import RequestedScope, Session, open_session
+from toolstash.services.calls.submit import CallRequest, place_call
+from toolstash.services.history import queries
 
 
 class BuilderTool(Body):
     read_only: ClassVar[bool] = False
 
     @abstractmethod
-    def run(self, request: Request, claims: Claims) -> JsonObject: ...
+    def run(self, request: Request, requested: RequestedScope) -> JsonObject: ...
 
 
 class ListAgents(BuilderTool):
@@ -30,18 +31,18 @@ class ListAgents(BuilderTool):
 
     read_only = True
 
-    def run(self, request: Request, claims: Claims) -> JsonObject:
-        return {"agents": catalogue.list_agents(request.runtime.store)}
+    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
+        return {"agents": listings.list_agents(request.runtime.store)}
 
 
 class _OnAgent(BuilderTool):
     agent: str
 
-    def run(self, request: Request, claims: Claims) -> JsonObject:
-        return self.run_in(open_session(request.runtime, request.token, self.agent), claims)
+    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
+        return self.run_in(open_session(request.runtime, request.token, self.agent), requested)
 
     @abstractmethod
-    def run_in(self, session: Session, claims: Claims) -> JsonObject: ...
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject: ...
 
 
 class _InScope(_OnAgent):
@@ -50,8 +51,8 @@ class _InScope(_OnAgent):
     account: Label | None = None
     person: Label | None = None
 
-    def scope(self, claims: Claims) -> Claims:
-        return claims._replace(**self.model_dump(include=set[str](LEVELS), exclude_none=True))
+    def scope(self, requested: RequestedScope) -> RequestedScope:
+        return requested._replace(**self.model_dump(include=set[str](LEVELS), exclude_none=True))
 
 
 class _Edit(_OnAgent):
@@ -67,16 +68,16 @@ class DescribeAgent(_OnAgent):
 
     read_only = True
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         snapshot, brief = session.snapshot, ("name", "description", "kind", "is_write", "effective_ttl")
         return {
             "description": snapshot.definition.description,
             "environments": snapshot.environments,
             "secret_names": list(snapshot.secrets),
-            "tools": [{name: tool.get(name) for name in brief} for tool in catalogue.list_tools(snapshot)],
+            "tools": [{name: tool.get(name) for name in brief} for tool in listings.list_tools(snapshot)],
             "caches": [
                 cache | {"etag": edits.read(snapshot, "caches", cache["name"])["etag"]}
-                for cache in catalogue.list_caches(snapshot)
+                for cache in listings.list_caches(snapshot)
             ],
         }
 
@@ -87,7 +88,7 @@ class GetTool(_OnAgent):
     read_only = True
     tool: str
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         return edits.read(session.snapshot, "tools", self.tool)
 
 
@@ -100,7 +101,7 @@ class CreateTool(_OnAgent):
     # The check of the whole agent judges it, with better messages.
     definition: SkipValidation[models.Tool]
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         return edits.create(session, "tools", self.tool, self.definition)
 
 
@@ -110,7 +111,7 @@ class EditTool(_Edit):
 
     tool: str
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         return edits.change(session, "tools", self.tool, self.changes, self.etag)
 
 
@@ -124,7 +125,7 @@ class SetReuse(_OnAgent):
     cache: str | None = Field(None, description="A named cache to fill, in place of ttl.")
     share: Level | None = Field(None, description="Who may share a result; one person at first.")
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         reuse = self.model_dump(include={"ttl", "cache", "share"}, exclude_none=True)
         # Either of these takes the other's place.
         replaced = {"ttl": None, "cache": None} if reuse.keys() & {"ttl", "cache"} else {}
@@ -140,7 +141,7 @@ class CreateCache(_OnAgent):
     cache: str = Field(description="The new cache's name.")
     definition: SkipValidation[models.Cache]
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         return edits.create(session, "caches", self.cache, self.definition)
 
 
@@ -149,7 +150,7 @@ class EditCache(_Edit):
 
     cache: str
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         return edits.change(session, "caches", self.cache, self.changes, self.etag)
 
 
@@ -159,7 +160,7 @@ class Clear(_OnAgent):
     tool: str | None = None
     cache: str | None = None
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         if self.tool and not self.cache:
             caches.clear_tool(session, self.tool)
         elif self.cache and not self.tool:
@@ -176,17 +177,17 @@ class TryTool(_InScope):
     arguments: JsonObject = Field({})
     refresh: bool = Field(False, description="Run the tool even if a result is stored.")
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         wanted = CallRequest(self.tool, self.arguments, self.refresh, source="try")
-        call = place_call(session, self.scope(claims), wanted)
+        call = place_call(session, self.scope(requested), wanted)
         return call | {"result": without_file_contents(call["result"])}
 
 
 class RunTests(_InScope):
     """Run the `tests` in a tool's definition, as real calls. get_call shows what each call returned."""
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
-        tests = tool_tests.run_tests(session, self.scope(claims), self.tool)
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+        tests = tool_tests.run_tests(session, self.scope(requested), self.tool)
         for test in tests:
             del test["call"]["result"]
         return {"tests": tests}
@@ -207,9 +208,9 @@ class ListCalls(_OnAgent):
         None, description="From the page before."
     )
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
-        wanted = history.CallFilter(**self.model_dump(exclude={"agent", "limit", "cursor"}))
-        return history.list_calls(session, wanted, self.limit, self.cursor)
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+        wanted = queries.CallFilter(**self.model_dump(exclude={"agent", "limit", "cursor"}))
+        return queries.list_calls(session, wanted, self.limit, self.cursor)
 
 
 class GetCall(_OnAgent):
@@ -218,8 +219,8 @@ class GetCall(_OnAgent):
     read_only = True
     id: str
 
-    def run_in(self, session: Session, claims: Claims) -> JsonObject:
-        return history.describe_call(session, self.id)
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+        return queries.describe_call(session, self.id)
 
 
 TOOLS: dict[str, type[BuilderTool]] = {

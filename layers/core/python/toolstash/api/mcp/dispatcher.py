@@ -12,7 +12,7 @@ from toolstash.api.mcp.results import ToolResult, failure
 from toolstash.api.problems import problem_for
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonObject
-from toolstash.services.access import Claims
+from toolstash.services.auth.session import RequestedScope
 from toolstash.services.errors import Forbidden, TooLarge
 
 _SERVER_INFO = {"name": "toolstash", "version": "1"}
@@ -26,11 +26,11 @@ class Server(Protocol):
 
     instructions: str
 
-    def admit(self, claims: Claims) -> object: ...
+    def admit(self, requested: RequestedScope) -> object: ...
 
-    def list_tools(self, claims: Claims) -> list[JsonObject]: ...
+    def list_tools(self, requested: RequestedScope) -> list[JsonObject]: ...
 
-    def call_tool(self, claims: Claims, name: str, arguments: JsonObject) -> ToolResult: ...
+    def call_tool(self, requested: RequestedScope, name: str, arguments: JsonObject) -> ToolResult: ...
 
 
 def serve(request: Request, server: Server) -> Response[Any]:
@@ -41,10 +41,10 @@ def serve(request: Request, server: Server) -> Response[Any]:
             body = messages.parse(request)
             message = messages.accept(request, body)
         except RpcError:
-            server.admit(request.claims)
+            server.admit(request.scope)
             raise
         if message.is_notification:
-            server.admit(message.claims)
+            server.admit(message.scope)
             return empty(202)
         return reply({"jsonrpc": "2.0", "id": body["id"], "result": _result(server, message)})
     except Exception as error:
@@ -65,9 +65,9 @@ def _result(server: Server, message: Message) -> JsonObject:
     if message.method == "tools/call":
         result = _call(server, message).fields(message.is_modern)
     elif message.method == "tools/list":
-        result = {"tools": server.list_tools(message.claims), **(_CACHE_HINTS if message.is_modern else {})}
+        result = {"tools": server.list_tools(message.scope), **(_CACHE_HINTS if message.is_modern else {})}
     else:
-        server.admit(message.claims)
+        server.admit(message.scope)
         result = _handshake(server, message)
     if not message.is_modern:
         return result
@@ -93,11 +93,11 @@ def _handshake(server: Server, message: Message) -> JsonObject:
 def _call(server: Server, message: Message) -> ToolResult:
     name, arguments = message.params.get("name"), message.params.get("arguments")
     if not (isinstance(name, str) and isinstance(arguments, dict | None)):
-        server.admit(message.claims)
+        server.admit(message.scope)
         advice = "A call needs a tool's `name`, and its `arguments` as an object."
         raise RpcError(messages.INVALID_PARAMS, advice, status=200)
     try:
-        return server.call_tool(message.claims, name, arguments or {})
+        return server.call_tool(message.scope, name, arguments or {})
     except (Invalid, TooLarge) as error:
         # Clients show the model a result, but not a protocol error.
         return failure(f"Nothing was done. Correct this and call again: {error}")

@@ -6,20 +6,20 @@ from toolstash.definitions import limits
 from toolstash.definitions.checks import warnings
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.rules.snapshots import Snapshot
-from toolstash.services import editing
-from toolstash.services.access import Session
+from toolstash.services.admin import definitions
+from toolstash.services.auth.session import Session
 from toolstash.services.errors import Conflict, Outdated
-from toolstash.services.patience import until
+from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
 
 
 def read(snapshot: Snapshot, section: str, name: str) -> JsonObject:
-    return _tagged(editing.part_of(snapshot, section, name))
+    return _tagged(definitions.part_of(snapshot, section, name))
 
 
 def create(session: Session, section: str, name: str, definition: Json) -> JsonObject:
     try:
-        return _put(session, section, name, definition, editing.Terms(if_none_match="*"))
+        return _put(session, section, name, definition, definitions.Terms(if_none_match="*"))
     except Outdated:
         raise Conflict(f"`{name}` exists already. Edit it, or choose another name.") from None
 
@@ -30,16 +30,18 @@ def change(
     """Where another edit gets in first, the changes are made again on top of it."""
     snapshot = session.snapshot
     for _ in until(session.began + limits.WAIT_SECONDS):
-        part = editing.part_of(snapshot, section, name)
-        editing.Terms(if_match=etag).require(part)
+        part = definitions.part_of(snapshot, section, name)
+        definitions.Terms(if_match=etag).require(part)
         with suppress(Outdated):
-            return _put(session, section, name, _merged(part, changes), editing.Terms(editing.etag(part)))
+            return _put(
+                session, section, name, _merged(part, changes), definitions.Terms(definitions.etag(part))
+            )
         snapshot = _latest(session)
     raise Conflict("Other edits kept getting in first. Try again.")
 
 
-def _put(session: Session, section: str, name: str, part: Json, terms: editing.Terms) -> JsonObject:
-    stored = editing.put_part(session.runtime.store, session.snapshot.name, section, name, part, terms)
+def _put(session: Session, section: str, name: str, part: Json, terms: definitions.Terms) -> JsonObject:
+    stored = definitions.put_part(session.runtime.store, session.snapshot.name, section, name, part, terms)
     advice = []
     with tolerating_store_trouble("reading an edit's warnings"):
         advice = [str(each) for each in warnings(_latest(session)) if each.place[:2] == (section, name)]
@@ -51,7 +53,7 @@ def _latest(session: Session) -> Snapshot:
 
 
 def _tagged(definition: JsonObject) -> JsonObject:
-    return {"definition": definition, "etag": editing.etag(definition).strip('"')}
+    return {"definition": definition, "etag": definitions.etag(definition).strip('"')}
 
 
 def _merged(target: Json, patch: Json) -> Json:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from toolstash.api.http import Request
 from toolstash.definitions.jsontext import Json, JsonObject, encode
-from toolstash.services.access import Claims
+from toolstash.services.auth.session import RequestedScope
 from toolstash.services.errors import Malformed, Refused
 
 MODERN = "2026-07-28"
@@ -55,17 +55,17 @@ class Message:
         return any(version is not None and version not in LEGACY for version in named)
 
     @property
-    def claims(self) -> Claims:
+    def scope(self) -> RequestedScope:
         """The scope and conversation, from the headers and `_meta` together."""
         values = []
-        for name, in_header in zip(Claims._fields, self.request.claims, strict=True):
+        for name, in_header in zip(RequestedScope._fields, self.request.scope, strict=True):
             in_meta = self.meta.get(f"toolstash/{name}")
             if None not in (in_header, in_meta) and in_header != in_meta:
                 raise Malformed(
                     f"The Toolstash-{name.title()} header and `toolstash/{name}` in `_meta` differ."
                 )
             values.append(in_header if in_meta is None else in_meta)
-        return Claims(*values)
+        return RequestedScope(*values)
 
 
 def parse(request: Request) -> JsonObject:

@@ -12,7 +12,7 @@ from toolstash.definitions.agent import Place
 from toolstash.definitions.checks.names import hint
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonObject, strings
-from toolstash.definitions.misfits import explain
+from toolstash.definitions.schema_errors import explain
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.wording import preview, shorten
 

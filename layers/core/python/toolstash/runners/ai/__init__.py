@@ -1,0 +1,1 @@
+"""The `ai` kind of tool, with a module for each model API."""

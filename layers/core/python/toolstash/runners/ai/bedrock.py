@@ -1,0 +1,89 @@
+"""Amazon Bedrock's Converse API."""
+
+import json
+
+from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
+from botocore.parsers import ResponseParserError
+
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.models import AiModel
+from toolstash.rules.outcome import CallFailed
+from toolstash.runners.ai.chat import (
+    CUT_SHORT,
+    FILTERED,
+    UNREADABLE,
+    ModelFailed,
+    ToolAnswer,
+    ToolCall,
+    Turn,
+)
+from toolstash.runners.aws import client_for, refusal
+from toolstash.runners.deadline import finish_by
+from toolstash.runners.job import Job
+from toolstash.runners.results import well_formed
+
+_FAULTS = {
+    "max_tokens": CUT_SHORT,
+    "model_context_window_exceeded": CUT_SHORT,
+    "content_filtered": FILTERED,
+    "guardrail_intervened": FILTERED,
+}
+_ADVICE = {"AccessDenied": "toolstash may not use this model. Add it to the stack's `bedrockModels` setting."}
+_INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+
+
+class Chat:
+    def __init__(self, job: Job, model: AiModel, instruction: str) -> None:
+        self._job = job
+        self._messages: list[JsonObject] = []
+        self._request: JsonObject = {
+            "modelId": job.expander.text(model.id),
+            "system": [{"text": instruction}],
+        }
+        for name, tool in job.nested_tools.items():
+            schema = {"json": tool.schema_of_arguments}
+            spec = {"name": name, "description": tool.description or name, "inputSchema": schema}
+            self._request.setdefault("toolConfig", {"tools": []})["tools"].append({"toolSpec": spec})
+
+    def say(self, text: str) -> None:
+        self._messages.append({"role": "user", "content": [{"text": text}]})
+
+    def answer(self, answers: list[ToolAnswer]) -> None:
+        # Only some models take a `status`; the text of a failure says that it is one.
+        results = [
+            {"toolResult": {"toolUseId": each.id, "content": [{"text": each.text}]}} for each in answers
+        ]
+        self._messages.append({"role": "user", "content": results})
+
+    def ask(self) -> Turn:
+        try:
+            client = client_for("bedrock-runtime", self._request["modelId"], self._job.tool.seconds_allowed)
+            reply = finish_by(
+                self._job.tool_deadline, lambda: client.converse(messages=self._messages, **self._request)
+            )
+            return self._take(reply)
+        except (TimeoutError, ReadTimeoutError):
+            raise CallFailed("timeout", "The model did not answer within the tool's timeout.") from None
+        except ClientError as error:
+            raise ModelFailed(refusal(error, "model_error", "Bedrock", _ADVICE)) from None
+        except BotoCoreError as error:
+            raise CallFailed(
+                "model_error", f"The request to Bedrock failed ({type(error).__name__})."
+            ) from None
+        except (ResponseParserError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise CallFailed("model_error", UNREADABLE) from None
+
+    def _take(self, reply: JsonObject) -> Turn:
+        blocks, usage = reply["output"]["message"]["content"], reply.get("usage", {})
+        # Bedrock refuses blank text and empty messages, even where its model wrote them.
+        kept = [block for block in blocks if block.get("text", "-").strip()]
+        self._messages.append({"role": "assistant", "content": kept or [{"text": "(nothing)"}]})
+        uses = [block["toolUse"] for block in blocks if "toolUse" in block]
+        return Turn(
+            well_formed("".join(block.get("text", "") for block in blocks)),
+            [ToolCall(use["toolUseId"], use["name"], json.dumps(use.get("input", {}))) for use in uses],
+            input_tokens=sum(usage.get(kind, 0) for kind in _INPUT_TOKENS),
+            output_tokens=usage.get("outputTokens", 0),
+            fault=_FAULTS.get(reply["stopReason"]),
+            malformed=reply["stopReason"].startswith("malformed_"),
+        )

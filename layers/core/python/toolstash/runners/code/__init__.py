@@ -1,0 +1,1 @@
+"""The `code` kind of tool, and its JavaScript engine."""

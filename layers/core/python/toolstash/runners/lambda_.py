@@ -1,0 +1,92 @@
+"""Runs a `lambda` tool."""
+
+import base64
+from contextlib import closing
+
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    ConnectTimeoutError,
+    EndpointConnectionError,
+    NoCredentialsError,
+    ParamValidationError,
+    ReadTimeoutError,
+)
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonError, encode
+from toolstash.rules.outcome import Failure, Outcome
+from toolstash.runners.aws import client_for, refusal
+from toolstash.runners.deadline import finish_by, seconds_left
+from toolstash.runners.job import Job
+from toolstash.runners.net.transport import ERROR_BODY_BYTES
+from toolstash.runners.results import parse_result
+
+_NOT_SENT = (EndpointConnectionError, ConnectTimeoutError, NoCredentialsError, ParamValidationError)
+_TIMEOUT = Failure("timeout", "The function did not answer within the tool's timeout.")
+_ADVICE = {
+    "AccessDenied": "toolstash may not invoke this function. "
+    "Add it to the stack's `lambdaFunctions` setting.",
+    "ResourceNotFoundException": "The function does not exist.",
+}
+
+
+def run(job: Job) -> Outcome:
+    assert job.tool.lambda_
+    function = job.expander.text(job.tool.lambda_.function)
+    try:
+        client = client_for("lambda", function, job.tool.seconds_allowed)
+        seconds_left(job.tool_deadline)
+    except TimeoutError:
+        return Outcome(error=_TIMEOUT)
+    except BotoCoreError as error:
+        return Outcome(error=_unreached(error))
+
+    def invoke() -> Outcome:
+        payload = encode(job.arguments).encode()
+        reply = client.invoke(FunctionName=function, Payload=payload, ClientContext=_client_context(job))
+        with closing(reply["Payload"]) as stream:
+            return _outcome(stream.read(), bool(reply.get("FunctionError")), job.tool.is_write)
+
+    try:
+        return finish_by(job.tool_deadline, invoke)
+    except (TimeoutError, ReadTimeoutError):
+        return Outcome(error=_TIMEOUT, unsettled=True)
+    except ClientError as error:
+        failure = refusal(error, "invoke_failed", "Lambda", _ADVICE)
+        return Outcome(error=failure, unsettled=(failure.status or 0) >= 500)
+    except BotoCoreError as error:
+        return Outcome(error=_unreached(error), unsettled=not isinstance(error, _NOT_SENT))
+
+
+def _client_context(job: Job) -> str:
+    custom = {**job.scope._asdict(), "call_id": job.call_id}
+    return base64.b64encode(encode({"custom": custom}).encode()).decode()
+
+
+def _outcome(payload: bytes, failed: bool, is_write: bool) -> Outcome:
+    text = payload[: limits.RESULT_BYTES].decode(errors="replace")
+    if failed:
+        return Outcome(error=Failure("function_error", _complaint(text), body=text[:ERROR_BODY_BYTES]))
+    if len(payload) > limits.RESULT_BYTES:
+        return Outcome(text, oversized=True)
+    try:
+        return Outcome(parse_result(text) if text.strip() else None)
+    except JsonError as error:
+        if is_write:  # The write was done. To call it a failure would invite a second one.
+            return Outcome(text)
+        message = f"The function's reply is not usable JSON: {error}."
+        return Outcome(error=Failure("bad_reply", message, body=text[:ERROR_BODY_BYTES]))
+
+
+def _complaint(text: str) -> str:
+    try:
+        report = parse_result(text[:ERROR_BODY_BYTES])
+        return f"The function failed: {report['errorMessage']}"
+    except (JsonError, KeyError, TypeError):
+        return "The function failed."
+
+
+def _unreached(error: BotoCoreError) -> Failure:
+    # The error's own text quotes the URL, and so the expanded name of the function.
+    return Failure("connection_failed", f"The request to Lambda failed ({type(error).__name__}).")

@@ -1,0 +1,1 @@
+"""Connections to upstreams, guarded by address and bounded in time."""

@@ -1,1 +1,0 @@
-"""One module per model API, each with a `Chat` that fits `chat.Chat`."""

@@ -1,0 +1,1 @@
+"""What operators do: edit definitions, set secrets, clear caches and run tests."""

@@ -1,0 +1,211 @@
+"""Changing an agent's definition: checked whole, applied at once, and with no edit lost."""
+
+import re
+import secrets
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from toolstash.definitions import limits
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.checks import check, warnings
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import Json, JsonObject, digest, encode
+from toolstash.definitions.models import NAME_PATTERN
+from toolstash.rules.snapshots import Applied, Snapshot, succeed
+from toolstash.rules.times import iso
+from toolstash.runners.code.runner import syntax_error
+from toolstash.services.errors import Conflict, NotFound, Outdated, TooLarge
+from toolstash.services.retries import until
+from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.store import Store
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How an edit is to be made."""
+
+    if_match: str | None = None
+    if_none_match: str | None = None
+    keep_results: bool = False
+
+    def require(self, current: Json) -> None:
+        if self.if_match is not None and not _is_among(current, self.if_match):
+            raise Outdated("The definition has changed since you read it. Read it again, and redo the edit.")
+        if self.if_none_match is not None and _is_among(current, self.if_none_match):
+            raise Outdated("That exists already.")
+
+
+def etag(definition: Json) -> str:
+    return f'"{digest(definition)[:32]}"'
+
+
+def part_of(snapshot: Snapshot, section: str, name: str) -> JsonObject:
+    if name not in snapshot.document.get(section, {}):
+        raise NotFound(f"The agent's {section} have none called {name[:80]!r}.")
+    return dict(snapshot.document[section][name])
+
+
+def put_agent(store: Store, name: str, document: Json, terms: Terms) -> JsonObject:
+    def change(current: Snapshot | None) -> Json:
+        terms.require(current and current.document)
+        return document
+
+    return _edit(store, name, change, terms)
+
+
+def put_part(store: Store, agent: str, section: str, name: str, part: Json, terms: Terms) -> JsonObject:
+    def change(current: Snapshot | None) -> Json:
+        document = _existing(current, agent).document
+        terms.require(document.get(section, {}).get(name))
+        return {**document, section: {**document.get(section, {}), name: part}}
+
+    return dict(_edit(store, agent, change, terms)[section][name])
+
+
+def delete_part(store: Store, agent: str, section: str, name: str, terms: Terms) -> None:
+    def change(current: Snapshot | None) -> Json:
+        snapshot = _existing(current, agent)
+        terms.require(part_of(snapshot, section, name))
+        if section == "caches":
+            _require_unused(snapshot, name)
+        rest = {other: part for other, part in snapshot.document[section].items() if other != name}
+        return {**snapshot.document, section: rest}
+
+    try:
+        _edit(store, agent, change, terms)
+    except Invalid as error:
+        raise Conflict(f"`{name}` is in use. Without it: {error}") from None
+
+
+def delete_agent(store: Store, name: str, terms: Terms) -> None:
+    for _ in until(time.time() + limits.WAIT_SECONDS):
+        snapshot = _existing(_current(store, name), name)
+        terms.require(snapshot.document)
+        if store.agents.delete(snapshot):
+            _sweep(store, snapshot.uid, None)
+            return
+    raise Conflict("Other edits kept getting in first. Try again.")
+
+
+def preview(store: Store, name: str, document: Json) -> tuple[list[Finding], list[str]]:
+    """The warnings about a definition, and the tools whose results applying it would drop."""
+    current = _current(store, name)
+    agent, document = _checked(name, document, current)
+    editions = succeed(current, agent, document, False, _new_id)["editions"]
+    reusing = [tool for tool in agent.tools if current and tool in current.tools and current.ttl(tool)]
+    edited = [
+        tool
+        for tool in reusing
+        if current
+        and any(current.edition(tool, name) not in (None, new) for name, new in editions[tool].items())
+    ]
+    return warnings(agent), edited
+
+
+def _edit(store: Store, name: str, change: Callable[[Snapshot | None], Json], terms: Terms) -> JsonObject:
+    for _ in until(time.time() + limits.WAIT_SECONDS):
+        current = _current(store, name)
+        agent, document = _checked(name, change(current), current)
+        if current and _is_same(current.document, document):
+            return document
+        if current and agent.environments.keys() - current.environments.keys():
+            # An environment that comes back must find nothing of its last life, even if that sweep failed.
+            _delete_orphans(store, current.uid, current)
+        applied = succeed(current, agent, document, terms.keep_results, _new_id)
+        if store.agents.replace(name, current, applied, {"updated_at": iso(time.time())}):
+            if current and _removes_any(current, applied, agent):
+                _sweep(store, current.uid, name)
+            return document
+    raise Conflict("Other edits kept getting in first. Try again.")
+
+
+def _checked(name: str, document: Json, current: Snapshot | None) -> tuple[Agent, JsonObject]:
+    if isinstance(document, dict):
+        if document.get("agent", name) != name:
+            raise Invalid([Finding(("agent",), f"must be {name!r}, as in the URL")])
+        document = _with_cache_ids({"agent": name, **document}, current)
+    if len(encode(document).encode()) > limits.DEFINITION_BYTES:
+        raise TooLarge("The agent's definition would be larger than 4 MB.")
+    agent = check(document, syntax_error=syntax_error)
+    for cache_name, cache in agent.caches.items():
+        if current and cache_name in current.caches and current.caches[cache_name].id != cache.id:
+            message = f"a cache's ID never changes, and this one's is {current.caches[cache_name].id}"
+            raise Invalid([Finding(("caches", cache_name, "id"), message)])
+    return agent, document
+
+
+def _with_cache_ids(document: JsonObject, current: Snapshot | None) -> JsonObject:
+    def identified(name: str, cache: Json) -> Json:
+        if not isinstance(cache, dict) or cache.get("id") is not None:
+            return cache
+        return {
+            **cache,
+            "id": current.caches[name].id if current and name in current.caches else str(uuid.uuid4()),
+        }
+
+    caches = document.get("caches")
+    if not isinstance(caches, dict):
+        return document
+    return {**document, "caches": {name: identified(name, cache) for name, cache in caches.items()}}
+
+
+def _require_unused(snapshot: Snapshot, cache: str) -> None:
+    """A bare ID that names no cache is plain text, so the check of the rest wouldn't notice."""
+    for producer in snapshot.producers:
+        if cache in snapshot.uses(producer).caches:
+            raise Conflict(f"`{cache}` is in use by `{producer}`.")
+
+
+def _removes_any(current: Snapshot, applied: Applied, agent: Agent) -> bool:
+    identities = current.applied["identities"]
+    lost = any(
+        applied["identities"].get(name) != identities[name]
+        for name in identities
+        if name.startswith("secret:")
+    )
+    return lost or bool(current.environments.keys() - agent.environments.keys())
+
+
+def _sweep(store: Store, uid: str, agent: str | None) -> None:
+    """What is left behind can't be reached, so failing to delete it doesn't fail the edit."""
+    with tolerating_store_trouble("deleting keys and secrets"):
+        _delete_orphans(store, uid, store.agents.current(agent) if agent else None)
+
+
+def _delete_orphans(store: Store, uid: str, snapshot: Snapshot | None) -> None:
+    environments = snapshot.environments if snapshot else {}
+    secret_ids = {snapshot.secret_id(name) for name in snapshot.secrets} if snapshot else set()
+    store.keys.revoke([key for key in store.keys.of(uid) if key.grant["environment"] not in environments])
+    store.secrets.delete(
+        [
+            secret
+            for secret in store.secrets.of(uid)
+            if secret.secret_id not in secret_ids or secret.about["scope"][0] not in environments
+        ]
+    )
+
+
+def _is_same(old: JsonObject, new: JsonObject) -> bool:
+    """Order counts too: the first environment is the default, and tools are listed in order."""
+    return encode(old) == encode(new)
+
+
+def _is_among(current: Json, header: str) -> bool:
+    tags = [tag.strip().removeprefix("W/").strip('"') for tag in header.split(",")]
+    return current is not None and ("*" in tags or etag(current).strip('"') in tags)
+
+
+def _current(store: Store, name: str) -> Snapshot | None:
+    return store.agents.current(name) if re.fullmatch(NAME_PATTERN, name) else None
+
+
+def _existing(snapshot: Snapshot | None, name: str) -> Snapshot:
+    if snapshot is None:
+        raise NotFound(f"There is no agent {name[:80]!r}.")
+    return snapshot
+
+
+def _new_id() -> str:
+    return secrets.token_hex(8)

@@ -1,0 +1,1 @@
+"""Top-level calls: submitting, approving, running in the background and collecting."""

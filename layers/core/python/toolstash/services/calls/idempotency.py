@@ -1,0 +1,86 @@
+"""Running a request once per idempotency key."""
+
+import time
+from collections.abc import Callable
+
+from toolstash.definitions import limits
+from toolstash.definitions.findings import Invalid
+from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions.scope import Scope
+from toolstash.services.auth.session import Session, check_label
+from toolstash.services.call import Call
+from toolstash.services.calls.background import is_deferred
+from toolstash.services.calls.polling import await_reply
+from toolstash.services.errors import Conflict
+from toolstash.services.retries import until
+from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.errors import StoreUnavailable
+from toolstash.store.history import State, record_address, started_at
+from toolstash.store.idempotency import FirstCall, idempotency_address
+from toolstash.store.items import Address
+
+# A call is recorded before it runs, and never starts past its deadline. So one that has no record
+# by then never ran, and never will.
+_ABANDONED_SECONDS = limits.REQUEST_SECONDS + 4
+
+
+def first_call_of_repeat(session: Session, scope: Scope, key: str, sent: str) -> JsonObject | None:
+    """The reply to this very request, if it was made before: also where an edit would refuse it now."""
+    check_label("The Idempotency-Key", key)
+    first = session.reads.get(idempotency_address(session.snapshot.uid, scope, key), FirstCall)
+    return _reply_of(session, first) if first and first.ttl > time.time() and first.sent == sent else None
+
+
+def once(
+    session: Session, call: Call, key: str, sent: str, first_reply: Callable[[], JsonObject]
+) -> JsonObject:
+    address = idempotency_address(call.snapshot.uid, call.facts.scope, key)
+    request = digest(call.name, call.arguments)
+    first = session.reads.get(address, FirstCall)
+    for _ in until(session.began + limits.WAIT_SECONDS):
+        is_free = True
+        if first and first.ttl > time.time():
+            if first.request != request and first.sent != sent:
+                raise Conflict("This Idempotency-Key was used for another tool or other arguments.")
+            is_free = _is_abandoned(call, first)
+            if not is_free and (reply := _reply_of(session, first)):
+                return reply
+        if is_free and _claim(call, address, first, request, sent):
+            return _run(call, address, first_reply)
+        first = call.store.table.get(address, FirstCall)
+    raise StoreUnavailable("the first request with this Idempotency-Key has not been recorded")
+
+
+def _reply_of(session: Session, first: FirstCall) -> JsonObject | None:
+    return await_reply(session, first.call_id, limits.WAIT_SECONDS, approvals_too=False)
+
+
+def _is_abandoned(call: Call, first: FirstCall) -> bool:
+    is_overdue = time.time() > started_at(first.call_id) + _ABANDONED_SECONDS
+    return is_overdue and call.store.history.find(call.snapshot.uid, first.call_id) is None
+
+
+def _claim(call: Call, address: Address, seen: FirstCall | None, request: str, sent: str) -> bool:
+    try:
+        return call.store.idempotency.claim(address, seen, call.id, request, sent)
+    except StoreUnavailable:
+        _release(call, address)
+        raise
+
+
+def _run(call: Call, address: Address, first_reply: Callable[[], JsonObject]) -> JsonObject:
+    try:
+        return first_reply()
+    except (StoreUnavailable, Invalid):
+        _release(call, address)
+        raise
+
+
+def _release(call: Call, address: Address) -> None:
+    """Free the key of a request that was refused, so that trying again can work."""
+    unstarted: State = "queued" if is_deferred(call.id) else "running"
+    if call.tool.approval:
+        unstarted = "awaiting_approval"
+    with tolerating_store_trouble("releasing an idempotency key"):
+        if call.store.history.withdraw(record_address(call.snapshot.uid, call.id), unstarted):
+            call.store.idempotency.release(address, call.id)

@@ -1,0 +1,1 @@
+"""Saving calls to their conversation, and reading it back."""

@@ -1,0 +1,117 @@
+"""Reading a conversation back, with no more work than its budget can show."""
+
+import json
+import time
+from collections.abc import Iterator
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.definitions.scope import Scope
+from toolstash.rules.basis import changes
+from toolstash.rules.context import CUT, Entry, Shown, budget_for, compose, cut
+from toolstash.rules.times import iso
+from toolstash.services.auth.session import Session
+from toolstash.services.scope_state import ScopeState
+from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.conversations import SavedCall, conversation_key
+from toolstash.store.items import Address
+
+# Counting further, or passing over more, would take work in proportion to the conversation.
+MOST_DROPPED_COUNTED = 1_000
+_MOST_WITHHELD = 1_000
+_USUAL_ENTRY_CHARACTERS = 500
+
+
+def read_context(session: Session, scope: Scope, conversation: str, tokens: int) -> JsonObject:
+    store, budget = session.runtime.store, budget_for(tokens)
+    key = conversation_key(session.snapshot.uid, scope, conversation)
+    reader = _Reader(ScopeState(store, session.snapshot, scope, conversation, session.reads), key, budget)
+    text, shown = compose(reader.newest_first(), budget, time.time())
+    dropped = 0
+    if not reader.reached_end:
+        passed = len(shown) + reader.withheld
+        dropped = max(store.conversations.count(key, passed + MOST_DROPPED_COUNTED) - passed, 1)
+    with tolerating_store_trouble("tidying a conversation"):
+        store.conversations.forget(reader.leftovers)
+    context = {"text": text, "budget": budget, "dropped": dropped, "entries": list(map(_listed, shown))}
+    if len(encode(context).encode()) > limits.RESULT_BYTES:
+        # The arguments are in the text too, and there is no room for them twice.
+        context["entries"] = [_listed(each, len(each.text) // 20) for each in shown]
+    return context
+
+
+def delete_context(session: Session, scope: Scope, conversation: str) -> None:
+    session.runtime.store.conversations.delete(conversation_key(session.snapshot.uid, scope, conversation))
+
+
+class _Reader:
+    def __init__(self, facts: ScopeState, key: str, budget: int) -> None:
+        self._facts, self._key, self._budget = facts, key, budget
+        self.withheld = 0
+        self.reached_end = False
+        # Repeats that ran side by side can't replace each other when they are saved.
+        self.leftovers: list[Address] = []
+
+    def newest_first(self) -> Iterator[Entry]:
+        facts, seen = self._facts, set()
+        for batch in self._batches():
+            names = (name for saved in batch for name in (*saved.about["basis"], *saved.about["values"]))
+            facts.reads.fetch(facts.addresses(names))
+            for saved in batch:
+                if saved.slot in seen:
+                    self.leftovers.append(saved.address)
+                elif facts.snapshot.withholds(saved.about["tool"]):
+                    self.withheld += 1
+                else:
+                    yield self._entry(saved)
+                seen.add(saved.slot)
+            if self.withheld > _MOST_WITHHELD:
+                return
+        self.reached_end = True
+
+    def _batches(self) -> Iterator[list[SavedCall]]:
+        """Each shares one read of what its entries rest on, and holds no more than might be shown."""
+        most = min(max(self._budget // _USUAL_ENTRY_CHARACTERS, 4), 100)
+        batch: list[SavedCall] = []
+        for saved in self._facts.store.conversations.newest_first(self._key, most):
+            batch.append(saved)
+            if len(batch) == most or sum(len(each.content) for each in batch) > self._budget:
+                yield batch
+                batch = []
+        yield batch
+
+    def _entry(self, saved: SavedCall) -> Entry:
+        about, tool = saved.about, self._facts.snapshot.tools.get(saved.about["tool"])
+        if about["guidance"] in ("done", "attempted"):
+            guidance = about["guidance"]
+        elif not tool or self._is_overtaken(about):
+            guidance = "outdated"
+        else:
+            guidance = about["guidance"] or tool.context
+        content = self._facts.store.payloads.load(saved.content, saved.address)
+        return Entry(
+            about["tool"],
+            content["arguments"],
+            content["result"],
+            about["fetched_at"],
+            guidance,
+            tool.context_note if tool else None,
+            content["cut"],
+        )
+
+    def _is_overtaken(self, about: JsonObject) -> bool:
+        """A substituted value that has only run out says nothing. Another one makes it another question."""
+        values = {name: state for name, state in self._facts.observe(about["values"]).items() if state}
+        return bool(changes(about["basis"] | about["values"], self._facts.observe(about["basis"]) | values))
+
+
+def _listed(shown: Shown, longest_arguments: int | None = None) -> JsonObject:
+    entry = shown.entry
+    arguments = entry.arguments if longest_arguments is None else cut(entry.arguments, longest_arguments)
+    return {
+        "tool": entry.tool,
+        "arguments": arguments if arguments.endswith(CUT) else json.loads(arguments),
+        "fetched_at": iso(entry.fetched_at),
+        "truncated": shown.truncated,
+        "outdated": entry.guidance == "outdated",
+    }

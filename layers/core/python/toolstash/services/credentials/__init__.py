@@ -1,0 +1,1 @@
+"""Secrets and tokens at work: signing, rotating and keeping them out of sight."""

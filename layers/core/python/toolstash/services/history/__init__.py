@@ -1,0 +1,1 @@
+"""The call history and its statistics."""

@@ -1,0 +1,1 @@
+"""The steps of one call. Start at `answer.py`."""
