@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
-from tests.benchmarks import crowd, growth, hits, replay
+from tests.benchmarks import crowd, growth, hits, replay, tls_write
 from tests.benchmarks.contenders import Bench
 from tests.benchmarks.installs import install_peers, unpack_layer
 from tests.benchmarks.other_calls import other_calls
@@ -25,6 +25,7 @@ MEASURES = {
     "warm": hits.warm_cpu,
     "cold": hits.cold_cpu,
     "engine": hits.engine_cpu,
+    "tls": tls_write.first_write_cpu,
     "crowd": crowd.identical_calls,
     "growth": growth.ten_times,
 }

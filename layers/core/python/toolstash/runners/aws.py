@@ -9,6 +9,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
+from toolstash.connections import tune_connections
 from toolstash.rules.outcome import Failure
 from toolstash.runners.results import well_formed
 
@@ -41,6 +42,7 @@ def _client(service: Any, region: str | None, timeout: float) -> Any:
     )
     client = _session().client(service, region_name=region, config=config)
     client.meta.events.register("before-send", _close_afterwards)
+    tune_connections(client)
     return client
 
 

@@ -6,6 +6,8 @@ from typing import Any
 from botocore.config import Config
 from botocore.session import Session
 
+from toolstash.connections import tune_connections
+
 
 class Clients:
     def __init__(self, session: Session) -> None:
@@ -20,4 +22,5 @@ class Clients:
                     connect_timeout=1, read_timeout=4, retries={"mode": "standard", "total_max_attempts": 2}
                 )
                 self._made[service] = self._session.create_client(service, config=config)
+                tune_connections(self._made[service])
             return self._made[service]

@@ -16,6 +16,7 @@ from pynamodb.exceptions import PynamoDBException
 from pynamodb.expressions.condition import Condition
 from pynamodb.expressions.update import Action
 
+from toolstash.connections import tune_connections
 from toolstash.store import layout
 from toolstash.store.errors import StoreRefused, StoreUnavailable, error_code, store_error
 from toolstash.store.items import Address, Item
@@ -57,6 +58,7 @@ class Table:
         # PynamoDB makes its client without a lock, so make it before any thread does.
         self.client = self.connection.client
         self.client.meta.events.register("before-call.dynamodb", _set_read_timeout)
+        tune_connections(self.client)
 
     def get(self, address: Address, kind: type[ItemT]) -> ItemT | None:
         item = self.get_many([address]).get(address)

@@ -2,14 +2,18 @@
 
 import socket
 import ssl
+import threading
 from collections.abc import Sequence
 from functools import cache
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 
+from toolstash.connections import SOCKET_OPTIONS
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.deadline import finish_by, seconds_left
 from toolstash.runners.net.addresses import Networks, may_connect
+
+_making_context = threading.Lock()
 
 
 class Origin(NamedTuple):
@@ -48,9 +52,12 @@ def connect(origin: Origin, allowed: Networks, stop: float) -> TimedSocket:
         )
     connection = _first_to_answer(permitted, stop)
     if origin.scheme == "https":
+        # Nested calls connect side by side, and each would parse the CA bundle for itself.
+        with _making_context:
+            context = _tls()
         with connection as plain:
             plain.settimeout(seconds_left(stop))
-            secured = _tls().wrap_socket(plain, server_hostname=origin.host.rstrip("."))
+            secured = context.wrap_socket(plain, server_hostname=origin.host.rstrip("."))
         assert isinstance(secured, _TimedTlsSocket)
         connection = secured
     connection.stop = stop
@@ -70,7 +77,8 @@ def _first_to_answer(places: Sequence[tuple[socket.AddressFamily, Any]], stop: f
 def _open(family: socket.AddressFamily, place: Any, timeout: float) -> TimedSocket:
     connection = TimedSocket(family)
     try:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for option in SOCKET_OPTIONS:
+            connection.setsockopt(*option)
         connection.settimeout(timeout)
         connection.connect(place)
     except OSError:
