@@ -5,7 +5,7 @@ import pytest
 from tests.support.tools import read
 from toolstash.client import Call, flows, vendors
 from toolstash.definitions import limits
-from toolstash.definitions.models import NAME_PATTERN
+from toolstash.definitions.base import NAME_PATTERN
 
 
 def test_the_client_knows_the_servers_limits():

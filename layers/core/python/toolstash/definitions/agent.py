@@ -6,14 +6,14 @@ Tools and JWTs are both *producers*. A tool goes by its name and a JWT by `jwt:N
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
+from toolstash.definitions.base import Place
 from toolstash.definitions.jsontext import strings
+from toolstash.definitions.kinds.kind import TemplateRules
 from toolstash.definitions.models import DEFAULT_TTL, AgentDefinition, Jwt, Tool
 from toolstash.definitions.scope import LEVELS, Level, narrowest
 from toolstash.definitions.templates import Part, Reference, Templates
 
-Place: TypeAlias = tuple[str | int, ...]
 JWT = "jwt:"
 
 
@@ -117,7 +117,14 @@ class Agent:
         jwt = self.jwt(producer)
         fields = {"claims": jwt.claims, "headers": jwt.headers} if jwt else _templated(self.tools[producer])
         for place, text in strings(fields):
-            yield place, templates.parse_url(text) if place == ("http", "url") else templates.parse(text)
+            is_url = self.template_rules(producer, place).is_url
+            yield place, templates.parse_url(text) if is_url else templates.parse(text)
+
+    def template_rules(self, producer: str, place: Place) -> TemplateRules:
+        if self.jwt(producer):
+            return TemplateRules(braces_are_text=True)
+        kind = self.tools[producer].kind
+        return kind.template_rules(place[1:]) if place[0] == kind.name else TemplateRules()
 
     def uses(self, producer: str) -> Uses:
         if producer not in self._uses:
@@ -161,11 +168,4 @@ class Agent:
 
 
 def _templated(tool: Tool) -> dict[str, object]:
-    fields: dict[str, object] = {"reads": tool.reads, "writes": tool.writes}
-    if tool.http:
-        fields["http"] = tool.http.model_dump(include={"url", "headers", "basic", "body", "form"})
-    if tool.lambda_:
-        fields["lambda"] = {"function": tool.lambda_.function}
-    if tool.ai:
-        fields["ai"] = {"model": tool.ai.model.model_dump(include={"id", "base_url", "api_key"})}
-    return fields
+    return {"reads": tool.reads, "writes": tool.writes, tool.kind.name: tool.kind.templated_fields()}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from toolstash.definitions import checks
-from toolstash.definitions.agent import Place
+from toolstash.definitions.base import Place
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.yamltext import YamlDocument, YamlError

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from toolstash.definitions.agent import Place
+from toolstash.definitions.base import Place
 
 
 @dataclass(frozen=True)

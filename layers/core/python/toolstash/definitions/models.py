@@ -1,85 +1,30 @@
 """The shape of an agent file. What one part says about another is checked in `checks`."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from functools import cached_property
+from typing import Annotated, Literal, TypeAlias, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import Field
 
 from toolstash.definitions import limits
+from toolstash.definitions.base import UUID_PATTERN, Dollars, Model, Name, Scalar, Ttl
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.kinds.ai import Ai
+from toolstash.definitions.kinds.code import Code
+from toolstash.definitions.kinds.http import Http
+from toolstash.definitions.kinds.kind import Kind
+from toolstash.definitions.kinds.lambda_ import Lambda
 from toolstash.definitions.scope import Level
 
-NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
-HEADER_NAME_PATTERN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
-UUID_PATTERN = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 DEFAULT_TTL = 60
 _SPEAKS_OF_OTHERS = frozenset(
     {"additionalProperties", "patternProperties", "unevaluatedProperties", "dependentSchemas"}
     | {"$ref", "allOf", "anyOf", "oneOf", "if"}
 )
 
-Name: TypeAlias = Annotated[str, Field(pattern=NAME_PATTERN)]
-Ttl: TypeAlias = Annotated[int, Field(ge=1, le=limits.TTL_SECONDS)]
-Dollars: TypeAlias = Annotated[float, Field(ge=0, le=1_000_000)]
-Scalar: TypeAlias = str | bool | int | float
-Kind: TypeAlias = Literal["http", "lambda", "code", "ai"]
 KeyType: TypeAlias = Literal["secret", "base64", "base64url", "hex", "pem", "der"]
 Algorithm: TypeAlias = Literal[
     "HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"
 ]
-Method: TypeAlias = Annotated[
-    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
-    BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
-]
-
-
-class Model(BaseModel):
-    # Building validators on first use keeps unused ones out of the cold start.
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
-
-
-class Basic(Model):
-    username: str
-    password: str = ""
-
-
-class Http(Model):
-    method: Method = "GET"
-    url: str = Field(min_length=1, description="An RFC 6570 template.")
-    headers: dict[str, Scalar] = {}
-    basic: Basic | None = None
-    body: Any = Field(None, description="Sent as JSON.")
-    form: JsonObject | None = None
-    response: Literal["text"] | None = Field(None, description="Take any reply as text.")
-
-
-class Lambda(Model):
-    function: str = Field(min_length=1, description="A name or an ARN.")
-
-
-class Code(Model):
-    source: str = Field(description="The body of an async JavaScript function with `args` and `tools`.")
-    tools: list[Name] = []
-
-
-class Price(Model):
-    input: Dollars = 0
-    output: Dollars = 0
-
-
-class AiModel(Model):
-    provider: Literal["bedrock", "openai"]
-    id: str = Field(min_length=1)
-    base_url: str | None = None
-    api_key: str | None = None
-    price: Price | None = Field(None, description="US dollars per million tokens.")
-
-
-class Ai(Model):
-    instruction: str = Field(min_length=1)
-    model: AiModel
-    tools: list[Name] = []
-    output: JsonObject | None = Field(None, description="A JSON Schema; without it the result is text.")
-    max_steps: int = Field(10, ge=1, le=100)
 
 
 class Reuse(Model):
@@ -119,8 +64,13 @@ class Tool(Model):
     tests: list[ToolTest] = []
 
     @property
+    def kinds_given(self) -> list[Kind]:
+        return [kind for field in KINDS if (kind := getattr(self, field))]
+
+    @cached_property
     def kind(self) -> Kind:
-        return "http" if self.http else "lambda" if self.lambda_ else "code" if self.code else "ai"
+        """How it runs. A tool that gives no kind fails its check, and until then counts as empty code."""
+        return next(iter(self.kinds_given), None) or Code(source="")
 
     @property
     def schema_of_arguments(self) -> JsonObject:
@@ -138,8 +88,7 @@ class Tool(Model):
 
     @property
     def nested_tools(self) -> list[str]:
-        caller = self.code or self.ai
-        return caller.tools if caller else []
+        return self.kind.nested_tools
 
     @property
     def is_write(self) -> bool:
@@ -148,18 +97,25 @@ class Tool(Model):
             return True
         if self.read_only is not None:
             return not self.read_only
-        if self.reuse or self.code or self.ai:
-            return False
-        return not (self.http and self.http.method in ("GET", "HEAD"))
+        return not self.reuse and self.kind.why_a_write is not None
 
     @property
     def records_read(self) -> list[str] | None:
         """None means undeclared: any write may change the result."""
-        return [] if self.reads is None and (self.code or self.ai) else self.reads
+        return [] if self.reads is None and self.kind.is_composite else self.reads
 
     @property
     def seconds_allowed(self) -> float:
-        return self.timeout or (120 if self.ai else 10)
+        return self.timeout or self.kind.default_timeout
+
+
+# Each kind of tool, by the field of Tool that holds it.
+KINDS: dict[str, type[Kind]] = {
+    name: kind
+    for name, field in Tool.model_fields.items()
+    for kind in get_args(field.annotation)
+    if isinstance(kind, type) and issubclass(kind, Kind)
+}
 
 
 class Secret(Model):

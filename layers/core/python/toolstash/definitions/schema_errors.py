@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from jsonschema_rs import ValidationError
 
-from toolstash.definitions.agent import Place
+from toolstash.definitions.base import Place
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json
 from toolstash.definitions.wording import either, kind_of, listed, preview

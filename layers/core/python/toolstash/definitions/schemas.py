@@ -8,7 +8,7 @@ import jsonschema_rs
 from jsonpointer import resolve_pointer
 
 from toolstash.definitions import limits
-from toolstash.definitions.agent import Place
+from toolstash.definitions.base import Place
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonObject, encode, parse_strictly
 from toolstash.definitions.schema_errors import explain

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from toolstash.definitions.base import UUID_PATTERN
 from toolstash.definitions.jsontext import Json, as_text
-from toolstash.definitions.models import UUID_PATTERN
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.tag import Tag
 
 from toolstash.definitions import limits
-from toolstash.definitions.agent import Place
+from toolstash.definitions.base import Place
 from toolstash.definitions.jsontext import Json, JsonError, parse_strictly
 from toolstash.definitions.wording import preview, shorten
 

@@ -5,14 +5,11 @@ from typing import TypedDict
 
 from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
-from toolstash.definitions.jsontext import Json, JsonObject, digest
+from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.definitions.models import AgentDefinition
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.rules.basis import CLEAR, REVISION, SECRET
-
-_BEHAVIOUR = {"http", "lambda_", "code", "ai", "select", "fails_when", "reads", "accepts_caches", "saves"}
-_HOLD_SCHEMAS = {"items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf", "then", "else"}
-_HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+from toolstash.rules.fingerprints import Fingerprints
 
 
 class Edition(TypedDict):
@@ -92,16 +89,23 @@ def succeed(
         name: known[name] if name in known and known[name][0] == essence else [essence, new_id()]
         for name, essence in _essences(agent).items()
     }
-    editions: dict[str, dict[str, Edition]] = {producer: {} for producer in agent.producers}
-    for environment in agent.environments:
-        behaviours = {producer: _behaviour(agent, producer, environment, identities) for producer in editions}
-        for producer, by_environment in editions.items():
-            fingerprint = _fingerprint(agent, producer, behaviours)
-            old = previous.edition(producer, environment) if previous else None
-            # A token signed under an old definition is no result, and is never kept.
-            keep = keep_results and not agent.jwt(producer)
-            revision = old["revision"] if old and (keep or old["fingerprint"] == fingerprint) else new_id()
-            by_environment[environment] = Edition(fingerprint=fingerprint, revision=revision)
+    now = Fingerprints(agent, identities)
+    # Worked out again, since the release that stored the old ones may have digested otherwise.
+    before = Fingerprints(previous, known) if previous else None
+
+    def edition(producer: str, environment: str) -> Edition:
+        fingerprint = now.of(producer, environment)
+        old = previous.edition(producer, environment) if previous else None
+        if old and before and fingerprint in (old["fingerprint"], before.of(producer, environment)):
+            return old
+        # A token signed under an old definition is no result, and is never kept.
+        keeps = keep_results and not agent.jwt(producer)
+        return Edition(fingerprint=fingerprint, revision=old["revision"] if old and keeps else new_id())
+
+    editions = {
+        producer: {environment: edition(producer, environment) for environment in agent.environments}
+        for producer in agent.producers
+    }
     return Applied(
         uid=previous.uid if previous else new_id(),
         version=new_id(),
@@ -124,43 +128,3 @@ def _essences(agent: Agent) -> dict[str, str]:
         cache = agent.cache_filled_by(name)
         essences[f"tool:{name}"] = digest(cache and agent.caches[cache].id, cache in agent.credentials)[:8]
     return essences
-
-
-def _fingerprint(agent: Agent, producer: str, behaviours: dict[str, str]) -> str:
-    nested = [
-        (name, agent.is_hidden(name), agent.tools[name].approval) for name in agent.may_call(producer)[1:]
-    ]
-    writes = [agent.tools[name].is_write for name, _, _ in nested]
-    return digest(
-        {name: behaviours[name] for name in agent.shaped_by(producer)}, sorted(nested), any(writes)
-    )[:16]
-
-
-def _behaviour(agent: Agent, producer: str, environment: str, identities: dict[str, list[str]]) -> str:
-    """A digest of what the producer itself does in an environment."""
-    uses = agent.uses(producer)
-    variables = {
-        ref.name: agent.environments[environment][ref.name] for ref in uses.references if ref.kind == "var"
-    }
-    secrets = {name: (identities[f"secret:{name}"], agent.secrets[name].redact) for name in uses.secrets}
-    fillers = {cache: agent.fillers.get(cache) for cache in uses.caches & agent.credentials}
-    if jwt := agent.jwt(producer):
-        return digest(jwt.model_dump(), variables, secrets, fillers)
-    tool = agent.tools[producer]
-    behaviour = tool.model_dump(include=_BEHAVIOUR, exclude={"ai": {"model": {"price"}}})
-    return digest(behaviour, _undescribed(tool.parameters), variables, secrets, fillers)
-
-
-def _undescribed(schema: Json) -> Json:
-    """A schema less its descriptions, which are for the model and change no result."""
-    if isinstance(schema, list):
-        return [_undescribed(member) for member in schema]
-    if not isinstance(schema, dict):
-        return schema
-    kept = {keyword: value for keyword, value in schema.items() if keyword != "description"}
-    for keyword, value in kept.items():
-        if keyword in _HOLD_SCHEMAS:
-            kept[keyword] = _undescribed(value)
-        elif keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
-            kept[keyword] = {name: _undescribed(member) for name, member in value.items()}
-    return kept

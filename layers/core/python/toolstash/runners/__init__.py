@@ -8,6 +8,5 @@ from toolstash.runners.job import Job
 
 def run(job: Job) -> Outcome:
     # Imported on first use, so that a cold start loads no engine or model client.
-    module = "lambda_" if job.tool.kind == "lambda" else f"{job.tool.kind}.runner"
-    outcome: Outcome = import_module(f"{__name__}.{module}").run(job)
+    outcome: Outcome = import_module(job.tool.kind.runner).run(job)
     return outcome

@@ -11,6 +11,7 @@ from toolstash.api.http import Request, empty, page, reply
 from toolstash.api.problems import finding_fields
 from toolstash.api.routing import Routes
 from toolstash.definitions import models
+from toolstash.definitions.base import Model
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.services.admin import definitions, listings
 from toolstash.services.auth.session import Session
@@ -52,7 +53,7 @@ def check_agent(request: Request, agent: str) -> Response[Any]:
 
 
 def _add_section(
-    section: str, noun: str, model: type[models.Model], items: Callable[[Session], list[JsonObject]]
+    section: str, noun: str, model: type[Model], items: Callable[[Session], list[JsonObject]]
 ) -> None:
     @routes.add("GET", f"/<agent>/{section}", f"List {noun}s", replies={200: "Page"})
     def list_parts(request: Request, agent: str) -> Response[Any]:

@@ -9,6 +9,7 @@ from toolstash.api.forms import Body, Label
 from toolstash.api.http import Request
 from toolstash.api.mcp import edits
 from toolstash.definitions import models
+from toolstash.definitions.base import Ttl
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import LEVELS, Level
@@ -121,7 +122,7 @@ class SetReuse(_OnAgent):
 
     tool: str
     enabled: bool
-    ttl: models.Ttl | None = Field(None, description="Seconds for which a result is reused; 60 at first.")
+    ttl: Ttl | None = Field(None, description="Seconds for which a result is reused; 60 at first.")
     cache: str | None = Field(None, description="A named cache to fill, in place of ttl.")
     share: Level | None = Field(None, description="Who may share a result; one person at first.")
 

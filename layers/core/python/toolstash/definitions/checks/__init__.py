@@ -7,7 +7,6 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.checks.advice import warnings
 from toolstash.definitions.checks.caches import check_caches, check_jwts
 from toolstash.definitions.checks.graph import check_graph
-from toolstash.definitions.checks.http import check_requests
 from toolstash.definitions.checks.references import check_references
 from toolstash.definitions.checks.shape import read_definition
 from toolstash.definitions.checks.tools import check_tools
@@ -27,7 +26,6 @@ def check(document: Json, syntax_error: SyntaxCheck | None = None) -> Agent:
     findings = [
         *misshapen,
         *check_tools(agent),
-        *check_requests(agent),
         *check_references(agent),
         *check_caches(agent),
         *check_jwts(agent),

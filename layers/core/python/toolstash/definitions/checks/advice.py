@@ -17,7 +17,7 @@ def _writes_by_default(agent: Agent) -> Iterator[Finding]:
     losers = [name for name, tool in agent.tools.items() if tool.reuse and _is_reached_by_writes(agent, name)]
     for name, tool in agent.tools.items():
         if tool.is_write and tool.writes is None and tool.read_only is None:
-            why = f"its method is {tool.http.method}" if tool.http else "it is a Lambda function"
+            why = tool.kind.why_a_write
             cost = f", so each call drops the stored results of {listed(losers)}" if losers else ""
             advice = "say `read_only: true` if it changes nothing, or list the records that it `writes`"
             yield Finding(("tools", name), f"counts as a write only because {why}{cost}; {advice}")

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from toolstash.definitions.agent import Agent, Place
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.base import Place
 from toolstash.definitions.checks.names import place_of, title_of, undeclared
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.models import Jwt

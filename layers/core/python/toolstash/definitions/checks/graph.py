@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from toolstash.definitions import limits
-from toolstash.definitions.agent import Agent, Place
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.base import Place
 from toolstash.definitions.checks.names import place_of, title_of
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.scope import LEVELS, Level, narrowest

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
-from toolstash.definitions.agent import Agent, Place
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.base import HEADER_NAME_PATTERN, Place, Scalar
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import as_text
-from toolstash.definitions.models import HEADER_NAME_PATTERN, Http, Scalar
+from toolstash.definitions.kinds.http import Http
 from toolstash.definitions.templates import Expression, Part, Reference
 from toolstash.definitions.wording import preview
 
@@ -18,23 +19,17 @@ _ORIGIN = re.compile(r"https?://([^/?#]*)", re.IGNORECASE)
 _ARGUMENT = "\0"
 
 
-def check_requests(agent: Agent) -> Iterator[Finding]:
-    for name, tool in agent.tools.items():
-        if tool.http:
-            place = ("tools", name, "http")
-            yield from _url(agent, agent.templates(name).parse_url(tool.http.url), (*place, "url"))
-            yield from _headers(tool.http, place)
-            if tool.http.body is not None and tool.http.form is not None:
-                yield Finding((*place, "form"), "can't stand beside `body`: a request sends one or the other")
-        if tool.ai and tool.ai.model.base_url is not None:
-            parts = agent.templates(name).parse(tool.ai.model.base_url)
-            yield from _url(agent, parts, ("tools", name, "ai", "model", "base_url"))
+def check_request(agent: Agent, tool: str, http: Http) -> Iterator[Finding]:
+    yield from check_url(agent, agent.templates(tool).parse_url(http.url), ("url",))
+    yield from _headers(http)
+    if http.body is not None and http.form is not None:
+        yield Finding(("form",), "can't stand beside `body`: a request sends one or the other")
 
 
-def _headers(http: Http, place: Place) -> Iterator[Finding]:
+def _headers(http: Http) -> Iterator[Finding]:
     seen = set()
     for name, value in http.headers.items():
-        here = (*place, "headers", name)
+        here = ("headers", name)
         if not re.fullmatch(HEADER_NAME_PATTERN, name):
             yield Finding(here, "is not a valid header name: use letters, digits and -")
         elif name.lower() in _SET_BY_THE_GATEWAY:
@@ -48,7 +43,7 @@ def _headers(http: Http, place: Place) -> Iterator[Finding]:
         seen.add(name.lower())
 
 
-def _url(agent: Agent, parts: list[Part], place: Place) -> Iterator[Finding]:
+def check_url(agent: Agent, parts: list[Part], place: Place) -> Iterator[Finding]:
     if any(isinstance(part, str) and _CONTROL.search(part) for part in parts):
         yield Finding(place, "can't hold a line break or another control character")
         return

@@ -8,7 +8,7 @@ import jsonschema_rs
 from jmespath.exceptions import ParseError
 from jmespath.functions import Functions
 
-from toolstash.definitions.agent import Place
+from toolstash.definitions.base import Place
 from toolstash.definitions.checks.names import hint
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonObject, strings

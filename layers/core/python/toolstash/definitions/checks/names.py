@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from toolstash.definitions.agent import JWT, Place
+from toolstash.definitions.agent import JWT
+from toolstash.definitions.base import Place
 from toolstash.definitions.wording import listed, preview, shorten
 
 

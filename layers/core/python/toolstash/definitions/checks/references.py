@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from toolstash.definitions.agent import Agent, Place
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.base import Place
 from toolstash.definitions.checks.languages import check_pointer
 from toolstash.definitions.checks.names import closest, hint, place_of, undeclared
 from toolstash.definitions.findings import Finding
+from toolstash.definitions.kinds.kind import TemplateRules
 from toolstash.definitions.scope import LEVELS
 from toolstash.definitions.templates import Argument, Expression, Part, Reference
 from toolstash.definitions.wording import listed, preview, shorten
@@ -15,8 +17,6 @@ _KINDS = ("var", "secret", "cache", "scope", "call")
 _UNCLOSED = re.compile(rf"\$\{{({'|'.join(_KINDS)}):")
 _LIKE_AN_ARGUMENT = re.compile(r"\{\s*([A-Za-z_][\w.:-]*)\s*\}")
 _EXPRESSION = re.compile(r"[+#./;?&]?(?:[\w.%-]+(?:\*|:[1-9]\d{0,3})?(?:,(?!$)|$))+")
-# These show up in errors and history, and say what runs.
-_TARGETS = (("lambda", "function"), ("ai", "model", "id"))
 
 
 def check_references(agent: Agent) -> Iterator[Finding]:
@@ -30,28 +30,21 @@ def check_references(agent: Agent) -> Iterator[Finding]:
 
 
 def _faults(agent: Agent, producer: str, inside: Place, part: Part) -> Iterator[str]:
+    rules = agent.template_rules(producer, inside)
     if isinstance(part, Reference):
-        if fault := _unknown(agent, part) or _misplaced(agent, inside, part):
+        if fault := _unknown(agent, part) or _misplaced(agent, inside, rules, part):
             yield fault
     elif isinstance(part, Expression):
         yield from _expression_faults(agent, producer, part)
     elif isinstance(part, Argument):
-        if inside[0] in ("lambda", "ai"):
+        if not rules.takes_arguments:
             yield f"an argument can't choose this; use a ${{var:NAME}} in place of {{{shorten(part.name)}}}"
     elif _UNCLOSED.search(part):
         yield "has a reference with no closing }"
-    elif inside == ("http", "url") and "{" in part[1:] + part[:-1]:
+    elif rules.is_url and "{" in part[1:] + part[:-1]:
         yield "has a { with no closing }"
-    elif (typo := _LIKE_AN_ARGUMENT.fullmatch(part)) and _braces_are_arguments(inside):
+    elif (typo := _LIKE_AN_ARGUMENT.fullmatch(part)) and not (rules.braces_are_text or rules.is_url):
         yield _not_a_parameter(agent, producer, typo[1])
-
-
-def _braces_are_arguments(inside: Place) -> bool:
-    """In a body, a form or a JWT, other braces are text."""
-    return inside[0] in ("reads", "writes", "lambda", "ai") or inside[:2] in (
-        ("http", "headers"),
-        ("http", "basic"),
-    )
 
 
 def _expression_faults(agent: Agent, producer: str, expression: Expression) -> Iterator[str]:
@@ -109,23 +102,17 @@ def _variables(agent: Agent) -> list[str]:
     return [name for variables in agent.environments.values() for name in variables]
 
 
-def _misplaced(agent: Agent, inside: Place, reference: Reference) -> str | None:
+def _misplaced(agent: Agent, inside: Place, rules: TemplateRules, reference: Reference) -> str | None:
     cache = agent.cache_name(reference.name) if reference.kind == "cache" else None
     is_confidential = reference.kind == "secret" or cache in agent.credentials
     if inside[0] in ("reads", "writes") and (is_confidential or reference.kind == "call"):
         return (
             "a record's name may use only arguments, variables, the scope and caches that aren't credentials"
         )
-    if inside in _TARGETS and is_confidential:
+    if is_confidential and not rules.takes_secrets:
         return "can't hold a secret or a credential; use a ${var:NAME}"
     if inside[0] in ("claims", "headers") and reference.kind == "call":
         return "a JWT outlives a call, so it can't use ${call:id}"
-    if cache and cache not in agent.credentials and _is_authorization(inside):
+    if cache and cache not in agent.credentials and rules.authorizes:
         return f"the cache {cache} goes in an Authorization header, so it needs `credential: true`"
     return None
-
-
-def _is_authorization(inside: Place) -> bool:
-    if inside[:2] == ("http", "headers"):
-        return str(inside[2]).lower() == "authorization"
-    return inside[:2] == ("http", "basic") or inside == ("ai", "model", "api_key")

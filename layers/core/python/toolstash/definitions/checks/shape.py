@@ -8,12 +8,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from toolstash.definitions import limits
-from toolstash.definitions.agent import Place
+from toolstash.definitions.base import NAME_PATTERN, Place, Scalar
 from toolstash.definitions.checks.languages import check_parameters
 from toolstash.definitions.checks.names import closest, hint
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, depth
-from toolstash.definitions.models import NAME_PATTERN, AgentDefinition, Scalar
+from toolstash.definitions.models import AgentDefinition
 from toolstash.definitions.wording import either, kind_of, preview, shorten
 
 _STAND_IN = {"code": {"source": ""}}

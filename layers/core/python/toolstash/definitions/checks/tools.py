@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
-from toolstash.definitions.agent import Agent, Place
-from toolstash.definitions.checks.languages import check_expression, check_pointer, check_schema
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.base import Place
+from toolstash.definitions.checks.languages import check_expression, check_pointer
 from toolstash.definitions.checks.names import undeclared
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import strings
-from toolstash.definitions.models import Tool
+from toolstash.definitions.models import KINDS, Tool
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.templates import cache_id_reference
+from toolstash.definitions.wording import either
 
-_KINDS = "`http`, `lambda`, `code` or `ai`"
+_KINDS = either([f"`{kind.name}`" for kind in KINDS.values()])
 
 
 def check_tools(agent: Agent) -> Iterator[Finding]:
@@ -23,7 +25,8 @@ def check_tools(agent: Agent) -> Iterator[Finding]:
         yield from _effects(tool, place)
         yield from _reuse(agent, tool, place)
         yield from _nested_tools(agent, tool, place)
-        yield from _model(tool, (*place, "ai"))
+        for finding in tool.kind.check(agent, name):
+            yield Finding((*place, tool.kind.name, *finding.place), finding.message)
         yield from _accepted_caches(agent, tool, place)
         yield from _credential_filler(agent, name)
         yield from _tests(agent, tool, place)
@@ -35,8 +38,7 @@ def check_tools(agent: Agent) -> Iterator[Finding]:
 
 
 def _kind(tool: Tool, place: Place) -> Iterator[Finding]:
-    kinds = {"http": tool.http, "lambda": tool.lambda_, "code": tool.code, "ai": tool.ai}
-    given = [kind for kind, settings in kinds.items() if settings]
+    given = [kind.name for kind in tool.kinds_given]
     if not given:
         yield Finding(place, f"needs one of {_KINDS}, to say how it runs")
     for kind in given[1:]:
@@ -68,20 +70,9 @@ def _reuse(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
 def _nested_tools(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
     for index, name in enumerate(tool.nested_tools):
         if name not in agent.tools:
-            yield Finding((*place, tool.kind, "tools", index), undeclared("tool", name, agent.tools))
+            yield Finding((*place, tool.kind.name, "tools", index), undeclared("tool", name, agent.tools))
         elif name in tool.nested_tools[:index]:
-            yield Finding((*place, tool.kind, "tools", index), f"{name} is listed twice")
-
-
-def _model(tool: Tool, place: Place) -> Iterator[Finding]:
-    if not tool.ai:
-        return
-    if tool.ai.output is not None:
-        yield from check_schema(tool.ai.output, (*place, "output"))
-    for field in ("base_url", "api_key"):
-        if tool.ai.model.provider == "bedrock" and getattr(tool.ai.model, field) is not None:
-            message = "is only for the provider openai; Bedrock is reached with the stack's own role"
-            yield Finding((*place, "model", field), message)
+            yield Finding((*place, tool.kind.name, "tools", index), f"{name} is listed twice")
 
 
 def _accepted_caches(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
@@ -90,9 +81,9 @@ def _accepted_caches(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding
         filler = agent.tools.get(agent.fillers.get(cache, ""))
         if cache not in agent.caches:
             yield Finding(here, undeclared("cache", given, agent.caches))
-        elif cache in agent.credentials and (tool.code or tool.ai):
-            yield Finding(here, f"{cache} is a credential, which {tool.kind} tools may not be handed")
-        elif tool.ai and filler and filler.hide_output:
+        elif cache in agent.credentials and tool.kind.is_composite:
+            yield Finding(here, f"{cache} is a credential, which {tool.kind.name} tools may not be handed")
+        elif tool.kind.has_model and filler and filler.hide_output:
             yield Finding(here, f"{cache} holds hidden output, which a model may not see")
 
 

@@ -6,7 +6,7 @@ from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
 from botocore.parsers import ResponseParserError
 
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.definitions.models import AiModel
+from toolstash.definitions.kinds.ai import AiModel
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.ai.chat import (
     CUT_SHORT,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
-from toolstash.definitions.models import AiModel
+from toolstash.definitions.kinds.ai import AiModel
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.ai.chat import (
     CUT_SHORT,

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonError, JsonObject, encode
-from toolstash.definitions.models import Ai, Price
+from toolstash.definitions.kinds.ai import Ai, Price
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.wording import HIDDEN_OUTPUT
 from toolstash.rules.outcome import CallFailed, Outcome

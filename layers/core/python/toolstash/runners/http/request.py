@@ -4,8 +4,9 @@ import base64
 import re
 from urllib.parse import urlencode
 
+from toolstash.definitions.base import HEADER_NAME_PATTERN
 from toolstash.definitions.jsontext import as_text, encode, strings
-from toolstash.definitions.models import HEADER_NAME_PATTERN, Basic, Http
+from toolstash.definitions.kinds.http import Basic, Http
 from toolstash.definitions.templates import ABSENT, Argument, Expander, Expression, Templates
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.http.fields import form_fields

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
+from toolstash.definitions.base import NAME_PATTERN
 from toolstash.definitions.checks import check, warnings
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, digest, encode
-from toolstash.definitions.models import NAME_PATTERN
 from toolstash.rules.snapshots import Applied, Snapshot, succeed
 from toolstash.rules.times import iso
 from toolstash.runners.code.runner import syntax_error

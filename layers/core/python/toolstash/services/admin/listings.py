@@ -24,7 +24,7 @@ def list_agents(store: Store) -> list[JsonObject]:
 def list_tools(snapshot: Snapshot) -> list[JsonObject]:
     return [
         _part(snapshot, "tools", name)
-        | {"kind": tool.kind, "is_write": tool.is_write, "effective_ttl": snapshot.ttl(name)}
+        | {"kind": tool.kind.name, "is_write": tool.is_write, "effective_ttl": snapshot.ttl(name)}
         for name, tool in snapshot.tools.items()
     ]
 

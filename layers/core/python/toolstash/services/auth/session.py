@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from toolstash.definitions import limits
+from toolstash.definitions.base import NAME_PATTERN
 from toolstash.definitions.findings import Invalid
-from toolstash.definitions.models import NAME_PATTERN, Tool
+from toolstash.definitions.models import Tool
 from toolstash.definitions.scope import DEFAULT, LEVELS, Scope
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.errors import Forbidden, Malformed, NotFound, Refused, Unauthenticated

@@ -25,7 +25,7 @@ def call_nested(parent: Call, stop: float, name: str, arguments: Json) -> Nested
         raise CallFailed(fatal.code, fatal.message)
     ages = [age for age in (parent.demand.max_age, parent.ttl) if age is not None]
     child = parent.child(name, stop, CacheControl(), parent.depth + 1)
-    is_for_credential = parent.tool.kind == "code" and parent.handles_credential
+    is_for_credential = not parent.tool.kind.has_model and parent.handles_credential
     child.confidential = is_for_credential and not parent.snapshot.makes_credential(name)
     try:
         normal = parse_strictly(encode(arguments), limits.ARGUMENT_DEPTH)

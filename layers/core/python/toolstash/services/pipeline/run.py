@@ -47,7 +47,7 @@ def run(call: Call, inputs: Inputs) -> Run:
 def _deserves_new_credentials(call: Call, outcome: Outcome) -> bool:
     """Only a run that has done nothing else is safe to repeat, and not one that spends a rotating token."""
     refused = outcome.error is not None and outcome.error.status == 401
-    return refused and call.tool.kind in ("http", "ai") and not (call.nested or call.tool.saves)
+    return refused and call.tool.kind.repeats_after_401 and not (call.nested or call.tool.saves)
 
 
 class _Attempts:

@@ -1,0 +1,23 @@
+"""The base class and the field types that an agent file's models share."""
+
+from typing import Annotated, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from toolstash.definitions import limits
+
+NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
+HEADER_NAME_PATTERN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
+UUID_PATTERN = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+Name: TypeAlias = Annotated[str, Field(pattern=NAME_PATTERN)]
+Ttl: TypeAlias = Annotated[int, Field(ge=1, le=limits.TTL_SECONDS)]
+Dollars: TypeAlias = Annotated[float, Field(ge=0, le=1_000_000)]
+Scalar: TypeAlias = str | bool | int | float
+# The path to a member of a JSON document.
+Place: TypeAlias = tuple[str | int, ...]
+
+
+class Model(BaseModel):
+    # Building validators on first use keeps unused ones out of the cold start.
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)

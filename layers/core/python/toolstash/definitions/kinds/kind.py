@@ -1,0 +1,78 @@
+"""What the rest of toolstash asks of a kind of tool."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from toolstash.definitions.base import Model, Place
+from toolstash.definitions.findings import Finding
+from toolstash.definitions.jsontext import JsonObject
+
+if TYPE_CHECKING:
+    from toolstash.definitions.agent import Agent
+
+
+@dataclass(frozen=True)
+class TemplateRules:
+    """What may stand in one templated field."""
+
+    # An RFC 6570 template, in which every pair of braces is an expression.
+    is_url: bool = False
+    takes_arguments: bool = True
+    # Secrets and credentials.
+    takes_secrets: bool = True
+    # Braces that name no argument are sent as they are. Otherwise they are reported as a typo.
+    braces_are_text: bool = False
+    # It authenticates the request, so a cache that stands here must be a credential.
+    authorizes: bool = False
+
+
+# Says what runs, and shows in errors and the history.
+TARGET = TemplateRules(takes_arguments=False, takes_secrets=False)
+
+
+class Kind(Model):
+    """How a tool runs. The defaults are the safe ones: a field that a subclass forgets to list is searched
+    for secrets and drops results when it is edited, and the tool counts as a write.
+    """
+
+    # The tool's field that holds these settings.
+    name: ClassVar[str]
+    # The module with `run(job) -> Outcome`, imported on first use.
+    runner: ClassVar[str]
+    default_timeout: ClassVar[float] = 10
+    # In the form of pydantic's `exclude`: the fields that hold no templates, and those that shape no result.
+    literal_fields: ClassVar[Any] = None
+    cosmetic_fields: ClassVar[Any] = None
+    # It reaches the world only through other tools, which answer for their own reads and writes.
+    is_composite: ClassVar[bool] = False
+    # Its arguments and its nested results are shown to a model.
+    has_model: ClassVar[bool] = False
+    # A 401 means that it did nothing, so it may run again with a renewed credential.
+    repeats_after_401: ClassVar[bool] = False
+
+    @property
+    def nested_tools(self) -> list[str]:
+        return []
+
+    @property
+    def why_a_write(self) -> str | None:
+        """Why the tool counts as a write if it declares nothing, or None if it then counts as a read."""
+        return None if self.is_composite else f"it is a `{self.name}` tool"
+
+    def templated_fields(self) -> JsonObject:
+        return self.model_dump(exclude=self.literal_fields, exclude_none=True)
+
+    def template_rules(self, field: Place) -> TemplateRules:
+        return TemplateRules()
+
+    def fingerprinted_fields(self) -> JsonObject:
+        """Defaults are left out, so that a release can add a field without dropping anyone's results."""
+        return self.model_dump(exclude=self.cosmetic_fields, exclude_defaults=True)
+
+    def check(self, agent: "Agent", tool: str) -> Iterable[Finding]:
+        """The mistakes that only this kind can have, placed inside its settings.
+
+        Subclasses import their checks here, since a call never needs them.
+        """
+        return ()

@@ -1,0 +1,20 @@
+"""The `lambda` kind: an invocation of a Lambda function."""
+
+from pydantic import Field
+
+from toolstash.definitions.base import Place
+from toolstash.definitions.kinds.kind import TARGET, Kind, TemplateRules
+
+
+class Lambda(Kind):
+    name = "lambda"
+    runner = "toolstash.runners.lambda_"
+
+    function: str = Field(min_length=1, description="A name or an ARN.")
+
+    @property
+    def why_a_write(self) -> str | None:
+        return "it is a Lambda function"
+
+    def template_rules(self, field: Place) -> TemplateRules:
+        return TARGET
