@@ -19,7 +19,7 @@ from pynamodb.expressions.update import Action
 from toolstash.connections import tune_connections
 from toolstash.store import layout
 from toolstash.store.errors import StoreRefused, StoreUnavailable, error_code, store_error
-from toolstash.store.items import Address, Item
+from toolstash.store.items import Address, Item, decode
 
 T = TypeVar("T")
 ItemT = TypeVar("ItemT", bound=Item)
@@ -69,7 +69,7 @@ class Table:
 
         def read(keys: list[Any]) -> list[Any]:
             reply = self.connection.batch_get_item(self.name, keys, consistent_read=True)
-            items = map(Item.from_raw_data, reply["Responses"].get(self.name, ()))
+            items = map(decode, reply["Responses"].get(self.name, ()))
             found.update((item.address, item) for item in items)
             return list(reply.get("UnprocessedKeys", {}).get(self.name, {}).get("Keys", ()))
 
@@ -107,7 +107,9 @@ class Table:
     def update_and_get(self, address: Address, kind: type[ItemT], actions: Sequence[Action]) -> ItemT:
         reply = self._update(address, [Item.format.set(kind), *actions], None, "ALL_NEW")
         assert reply is not None
-        return kind.from_raw_data(reply["Attributes"])
+        item = decode(reply["Attributes"])
+        assert isinstance(item, kind)
+        return item
 
     def delete(self, address: Address, condition: Condition | None = None) -> bool:
         return _send(lambda: self.connection.delete_item(self.name, *address, condition)) is not None
@@ -120,10 +122,10 @@ class Table:
         descending: bool = False,
         page_size: int | None = None,
     ) -> Iterator[ItemT]:
-        """Reads a page only when the one before it has been used up."""
+        """Reads a page only when the one before it has been used up. Items of other kinds are skipped."""
         options: Raw = {"consistent_read": True, "limit": page_size, "scan_index_forward": not descending}
         while page := _send(lambda: self.connection.query(self.name, pk, sort_keys, **options)):
-            yield from map(kind.from_raw_data, page["Items"])
+            yield from (item for item in map(decode, page["Items"]) if isinstance(item, kind))
             if not page.get("LastEvaluatedKey"):
                 return
             options["exclusive_start_key"] = page["LastEvaluatedKey"]
