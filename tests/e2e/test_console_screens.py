@@ -108,6 +108,7 @@ def test_a_cache_is_created_with_the_keyboard_alone(console):
     keyboard.press("Enter")
     expect(console.box("Name")).to_be_focused()
     keyboard.press("Escape")
+    expect(console.page.locator("dialog")).to_have_count(0)
     expect(opener).to_be_focused()
     keyboard.press("Enter")
     expect(console.box("Name")).to_be_focused()

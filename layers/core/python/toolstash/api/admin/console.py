@@ -1,12 +1,11 @@
 """Serves the console's files. They hold no data, so they need no key."""
 
-import hashlib
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
+from toolstash.api.admin.console_bundle import PAGE, bundle, version_of
 from toolstash.api.http import Request, empty
 from toolstash.api.routing import Routes
 from toolstash.services.errors import NotFound
@@ -18,10 +17,11 @@ _HEADERS = {
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
     ),
-    "Cache-Control": "no-cache",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
+    "Vary": "Accept-Encoding",
 }
+_FOR_GOOD = "public, max-age=31536000, immutable"
 
 
 @routes.add("GET", "/")
@@ -32,18 +32,19 @@ def serve(request: Request) -> Response[Any]:
     if not path.startswith("/console/"):
         # Some gateways drop a last slash, and sending `/console` on to `/console/` would then loop.
         return empty(302, {"Location": "/console/" if path == "/" else "/console/index.html"})
+    name, folder = path.removeprefix("/console/") or PAGE, request.runtime.console_folder
     # Looking the name up, rather than joining it to a path, leaves no way out of the folder.
-    file = _files(request.runtime.console_folder).get(path.removeprefix("/console/") or "index.html")
-    if file is None:
+    content = bundle(Path(folder)).get(name) if folder else None
+    if content is None:
         raise NotFound("The console has no such file.")
-    content = file.read_bytes()
-    headers = {**_HEADERS, "ETag": f'"{hashlib.sha256(content).hexdigest()[:20]}"'}
+    version = version_of(content)
+    # During a deploy, a page may name a version that this instance lacks. What it gets then mustn't be kept.
+    is_versioned = request.event.get("rawQueryString") == f"v={version}"
+    headers = {
+        **_HEADERS,
+        "ETag": f'W/"{version}"',
+        "Cache-Control": _FOR_GOOD if is_versioned else "no-cache",
+    }
     if request.header("if-none-match") == headers["ETag"]:
         return empty(304, headers)
-    return Response(200, f"{_MEDIA_TYPES[file.suffix]}; charset=utf-8", content.decode(), headers)
-
-
-@cache
-def _files(folder: str) -> dict[str, Path]:
-    paths = Path(folder).rglob("*") if folder else ()
-    return {path.relative_to(folder).as_posix(): path for path in paths if path.suffix in _MEDIA_TYPES}
+    return Response(200, f"{_MEDIA_TYPES[Path(name).suffix]}; charset=utf-8", content, headers, compress=True)

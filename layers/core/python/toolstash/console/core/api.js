@@ -3,6 +3,8 @@
 import { parse } from "./json.js";
 
 const KEY = "toolstash.key";
+// A new AWS account may run ten Lambda requests at once, and agents need theirs.
+const MOST_AT_ONCE = 4;
 
 export const session = Object.assign(new EventTarget(), {
   key: () => sessionStorage.getItem(KEY),
@@ -29,6 +31,20 @@ export function queryString(query = {}) {
   return text && `?${text}`;
 }
 
+let inFlight = 0;
+const waiting = [];
+
+async function fetchInTurn(url, options) {
+  while (inFlight >= MOST_AT_ONCE) await new Promise((wake) => waiting.push(wake));
+  inFlight++;
+  try {
+    return await fetch(url, options);
+  } finally {
+    inFlight--;
+    waiting.shift()?.();
+  }
+}
+
 export async function request(method, url, { body, query, headers, key = session.key() } = {}) {
   const options = {
     method,
@@ -36,7 +52,7 @@ export async function request(method, url, { body, query, headers, key = session
     body: JSON.stringify(body),
     headers: { Authorization: `Bearer ${key}`, "Content-Type": "application/json", ...headers },
   };
-  const response = await fetch(url + queryString(query), options).catch(() => {
+  const response = await fetchInTurn(url + queryString(query), options).catch(() => {
     throw new Problem({ detail: "The gateway did not answer. Check your connection." });
   });
   const isJson = response.headers.get("Content-Type")?.includes("json");

@@ -7,7 +7,10 @@ import { button, iconButton } from "../ui/buttons.js";
 import { icon } from "../ui/icons.js";
 import { MENU, titleOf } from "./screens.js";
 
-export const brand = () => h("div.brand", h("img", { src: "icon.svg", alt: "" }), "toolstash");
+// The page's own link has the version, under which the browser keeps the file.
+const LOGO = document.querySelector("link[rel=icon]").href;
+
+export const brand = () => h("div.brand", h("img", { src: LOGO, alt: "" }), "toolstash");
 
 export function frame(agents, agentName, section, content) {
   const main = h("main", { tabindex: -1 }, content);

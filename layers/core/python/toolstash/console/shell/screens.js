@@ -1,4 +1,4 @@
-// Every screen. Each is fetched when it is first opened.
+// Every screen. Each one's module runs when it is first opened.
 
 const SCREENS = {
   overview: { title: "Overview", load: () => import("../screens/overview.js") },
