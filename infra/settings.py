@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from aws_cdk import Token
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -25,6 +24,8 @@ Architecture: TypeAlias = Literal["arm64", "x86_64"]
 LONGEST_NAME = 48
 # Lambda's runtime API, which hands out other callers' requests, listens in these.
 RUNTIME_NETWORKS = (ip_network("127.0.0.1/32"), ip_network("169.254.0.0/16"))
+# How CDK writes, within a string, a value that only CloudFormation will know.
+_TOKEN = "${Token["
 
 
 class InvalidSettings(ValueError):
@@ -32,12 +33,12 @@ class InvalidSettings(ValueError):
 
 
 def _shaped(pattern: str, expected: str, tokens: bool = False) -> AfterValidator:
-    """With `tokens`, it may also be a value that only CloudFormation will know."""
+    """With `tokens`, a CDK token passes too."""
 
     def check(text: str) -> str:
         if re.fullmatch(pattern, text, re.ASCII):
             return text
-        if not Token.is_unresolved(text):
+        if _TOKEN not in text:
             raise ValueError(f"{text!r} is not {expected}")
         if not tokens:
             raise ValueError("a token won't do here: give plain text, or the construct that it comes from")
@@ -58,7 +59,7 @@ def _as_list(value: object) -> object:
 
 
 def _as_allowed_network(text: str) -> str:
-    if Token.is_unresolved(text):
+    if _TOKEN in text:
         return text
     network = ip_network(text)
     if any(network.overlaps(runtime) for runtime in RUNTIME_NETWORKS):

@@ -1,18 +1,31 @@
-"""One real `cdk deploy` into MiniStack with IAM enforced, then each function's main paths through it."""
+"""Real `cdk deploy`s into one MiniStack with IAM enforced.
+
+The checkout is deployed over the first release, and each function's main paths are tried there. Three more
+gateways come from installed packages. All are deployed first, so that the schedules' minutes overlap.
+"""
 
 import base64
 import io
 import json
 import random
+import re
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import jwt
 import pytest
 
-from tests.infra.deployment import Deployment, Shop
+from tests.infra.deployment import SETTINGS, Deployment, Shop
+from tests.infra.projects import Project
+from tests.infra.template import Template
+from tests.support.environments import ROOT
+from tests.support.installs import install_from_git, install_from_wheel
 from tests.support.ministack import ACCOUNT, ENVIRONMENT, MiniStack, eventually
+from toolstash.store import layout, schedules
 
 pytestmark = [
     pytest.mark.timeout(600),
@@ -32,11 +45,32 @@ NOTE = {"type": "object", "properties": {"note": {"type": "string"}}}
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory):
-    with MiniStack(tmp_path_factory.mktemp("ministack")) as aws:
-        deployment = Deployment(aws)
-        with deployment.http:
-            yield deployment
+def aws(tmp_path_factory):
+    with MiniStack(tmp_path_factory.mktemp("ministack")) as ministack:
+        ministack.bootstrap()
+        yield ministack
+
+
+@pytest.fixture(scope="module")
+def released(aws):
+    """The first release, and what was stored in it."""
+    deployment = Deployment(aws)
+    with deployment.http, Shop() as shop:
+        shop.on("/large", LARGE)
+        tools = {"read": get(shop, headers={"X-Key": "${secret:shop_key}"}), "large": get(shop, "/large")}
+        agent = deployment.agent("kept", secrets={"shop_key": {}}, tools=tools)
+        agent.set_secret("shop_key", "a-secret-value")
+        calls = [agent.call(tool) for tool in tools]
+        assert "/admin/v1/schedules" not in deployment.json("GET", "/admin/v1/openapi.json")["paths"]
+        yield SimpleNamespace(
+            deployment=deployment, url=deployment.outputs["Url"], shop=shop, agent=agent, calls=calls
+        )
+
+
+@pytest.fixture(scope="module")
+def stack(released):
+    released.deployment.upgrade(historyDays=7)
+    return released.deployment
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -52,11 +86,27 @@ def idle(stack):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def early(stack):
-    """An agent with one call, made first because the roll-up leaves recent calls alone."""
-    agent = stack.agent("early", tools={"one": {"code": {"source": "return 1"}}})
-    agent.call("one")
-    return agent
+def installed(aws, idle, tmp_path_factory):
+    """By stack name, projects that have deployed from an installed package and logged in."""
+    folders = {name: tmp_path_factory.mktemp(name) for name in ("wheel", "git", "Shop")}
+    programs = {
+        "wheel": install_from_wheel(folders["wheel"], "[deploy]"),
+        "git": install_from_git(folders["git"], "[deploy]"),
+    }
+
+    def deploy(name):
+        project = Project(aws, folders[name], [programs.get(name, programs["git"]) / "toolstash"])
+        if name == "Shop":
+            project.add_own_app(programs["git"] / "python")
+            project.deploy()
+        else:
+            project.toolstash("init", "--stack")
+            project.deploy(name=name, **SETTINGS)
+        project.toolstash("login", "--stack", name)
+        return project
+
+    with ThreadPoolExecutor(2) as pool:
+        return dict(zip(folders, pool.map(deploy, folders), strict=True))
 
 
 @pytest.fixture
@@ -99,18 +149,41 @@ def policy(statement):
     return json.dumps({"Version": "2012-10-17", "Statement": [statement]})
 
 
-def test_login_apply_then_a_miss_and_a_hit(stack, shop, tmp_path):
-    file = tmp_path / "agent.yaml"
-    file.write_text(f"agent: first\ntools:\n  get_order:\n    http: {{url: '{shop.url}'}}\n    reuse: {{}}\n")
-    stack.toolstash("login", "--stack", "toolstash")
-    stack.toolstash("apply", str(file))
+@contextmanager
+def denied(aws, function, action):
+    role = aws.client("lambda").get_function_configuration(FunctionName=function)["Role"]
+    iam, names = aws.client("iam"), {"RoleName": role.rpartition("/")[2], "PolicyName": "revoked"}
+    iam.put_role_policy(**names, PolicyDocument=policy({"Effect": "Deny", "Action": action, "Resource": "*"}))
+    try:
+        yield
+    finally:
+        iam.delete_role_policy(**names)
 
-    key = stack.json("POST", "/admin/v1/agents/first/keys", {})["key"]
-    miss, hit = (stack.json("POST", "/v1/agents/first/tools/get_order/calls", {}, key=key) for _ in range(2))
 
-    assert statuses(miss, hit) == ["miss", "hit"]
-    assert miss["result"] == hit["result"] == {"run": 1}
-    assert len(shop.requests) == 1
+def test_an_upgrade_keeps_the_url_keys_secrets_history_and_hits(released, stack):
+    agent, shop = released.agent, released.shop
+    assert "/admin/v1/schedules" in stack.json("GET", "/admin/v1/openapi.json")["paths"]
+    assert (stack.outputs["Url"], stack.variables["TOOLSTASH_HISTORY_DAYS"]) == (released.url, "7")
+
+    history = [call["id"] for call in agent.admin("GET", "/calls")["items"]]
+    hits = [agent.call(call["tool"]) for call in released.calls]
+    agent.gateway("POST", "/tools/read/calls", {"refresh": True})
+
+    assert history == [call["id"] for call in reversed(released.calls)]
+    assert statuses(*hits) == ["hit", "hit"]
+    assert [hit["result"] for hit in hits] == [call["result"] for call in released.calls]
+    assert [seen.headers["X-Key"] for seen in shop.seen("/order")] == ["a-secret-value"] * 2
+
+
+def test_the_starters_app_can_upgrade_a_stack_that_came_from_a_checkout(aws, stack, installed):
+    starter = Template(aws.assembly_of(installed["wheel"].folder) / "wheel.template.json")
+    for kind in ("DynamoDB::Table", "S3::Bucket", "KMS::Key", "ApiGatewayV2::Api", "Lambda::Function"):
+        assert starter.ids(kind) == stack.template.ids(kind)
+
+
+def test_the_layer_is_the_same_from_a_wheel_as_from_the_checkout(aws, stack, installed):
+    starter = Template(aws.assembly_of(installed["wheel"].folder) / "wheel.template.json")
+    assert starter.one("Lambda::LayerVersion") == stack.template.one("Lambda::LayerVersion")
 
 
 @pytest.mark.parametrize("module", ["toolstash", "aws_lambda_powertools", "pydantic", "pynamodb", "quickjs"])
@@ -121,14 +194,8 @@ def test_handlers_can_import_only_from_the_layer(stack, module):
 
 def test_a_grant_that_is_taken_away_is_missed(stack, shop):
     agent = stack.agent("revoked", tools={"read": get(shop)})
-    role = stack.aws.client("lambda").get_function_configuration(FunctionName="toolstash-gateway")["Role"]
-    iam, names = stack.aws.client("iam"), {"RoleName": role.rpartition("/")[2], "PolicyName": "revoked"}
-    denial = {"Effect": "Deny", "Action": "dynamodb:BatchWriteItem", "Resource": "*"}
-    iam.put_role_policy(**names, PolicyDocument=policy(denial))
-    try:
+    with denied(stack.aws, "toolstash-gateway", "dynamodb:BatchWriteItem"):
         agent.call("read")
-    finally:
-        iam.delete_role_policy(**names)
 
     assert {refusal[:2] for refusal in stack.take_refusals()} == {("gateway", "dynamodb")}
 
@@ -313,21 +380,6 @@ def test_the_rotator_records_a_token_that_it_cannot_sign(stack):
     assert "signing_key" in token["renewals"][0]["error"]
 
 
-def test_a_redeploy_keeps_the_data(stack, shop):
-    headers = {"X-Key": "${secret:shop_key}"}
-    agent = stack.agent("kept", secrets={"shop_key": {}}, tools={"read": get(shop, headers=headers)})
-    agent.set_secret("shop_key", "a-secret-value")
-    before = agent.call("read")
-
-    stack.deploy(historyDays=7)
-
-    assert stack.variables["TOOLSTASH_HISTORY_DAYS"] == "7"
-    assert statuses(agent.call("read")) == ["hit"]
-    assert agent.admin("GET", f"/calls/{before['id']}")["result"] == before["result"]
-    agent.gateway("POST", "/tools/read/calls", {"refresh": True})
-    assert [seen.headers["X-Key"] for seen in shop.requests] == ["a-secret-value"] * 2
-
-
 def test_the_rule_renews_a_token_with_no_call_made(idle):
     agent, first = idle
 
@@ -345,20 +397,102 @@ def claims(token):
     return jwt.decode(token, SIGNING_KEY, ["HS256"], {"verify_exp": False})
 
 
-def test_the_rollup_stores_totals_that_statistics_then_use(stack, early):
+def test_the_rollup_stores_totals_that_statistics_then_use(stack, released):
+    """Of the oldest calls, because it leaves recent ones alone."""
+
     def totals_are_stored():
         stack.invoke("toolstash-rollup")
-        return any(request.operation == "PutItem" for request in stack.requests("rollup", "dynamodb"))
+        return stack.aws.client("dynamodb").scan(
+            TableName=stack.variables["TOOLSTASH_TABLE"],
+            FilterExpression="begins_with(pk, :statistics) AND pk <> :last_run",
+            ExpressionAttributeValues={
+                ":statistics": {"S": layout.STATISTICS},
+                ":last_run": {"S": schedules.ADDRESSES["rollup"].pk},
+            },
+        )["Count"]
 
     eventually(totals_are_stored, seconds=120)
 
-    assert sum(item["calls"] for item in early.admin("GET", "/stats")["items"]) == 1
+    counted = sum(item["calls"] for item in released.agent.admin("GET", "/stats")["items"])
+    assert counted == len(released.agent.admin("GET", "/calls")["items"])
+
+
+@pytest.mark.parametrize("name", ["wheel", "git", "Shop"])
+def test_from_an_installed_package_a_clean_doctor_then_a_miss_and_a_hit(installed, name, shop):
+    project = installed[name]
+    report = project.json("doctor")
+    (project.folder / "shop.json").write_text(json.dumps({"agent": "shop", "tools": {"read": get(shop)}}))
+    project.toolstash("apply", "shop.json")
+
+    miss, hit = (project.json("call", "read") for _ in range(2))
+
+    assert {item["status"] for item in report["items"]} == {"passed"}
+    assert statuses(miss, hit) == ["miss", "hit"]
+    assert miss["result"] == hit["result"] == {"run": 1}
+
+
+def test_a_tool_invokes_the_function_that_the_users_app_passed(installed):
+    project = installed["Shop"]
+    parameters = {"type": "object", "properties": {"id": {"type": "string"}}}
+    tool = {"lambda": {"function": "shop-orders"}, "parameters": parameters}
+    (project.folder / "orders.json").write_text(json.dumps({"agent": "orders", "tools": {"get": tool}}))
+    project.toolstash("apply", "orders.json")
+
+    assert project.json("call", "get", "id=A1", "--agent", "orders")["result"] == {"order": "A1"}
+
+
+def failures(project, code=1):
+    items = project.json("doctor", code=code)["items"]
+    return {item["name"]: f"{item['cause']} {item['advice']}" for item in items if item["status"] == "failed"}
+
+
+def test_doctor_names_a_missing_grant(aws, stack, installed):
+    with denied(aws, "git-gateway", "s3:PutObject"):
+        found = failures(installed["git"])
+
+    assert list(found) == ["value in S3"]
+    assert "gateway function's role lacks a grant" in found["value in S3"]
+    assert {refusal[:2] for refusal in stack.take_refusals()} == {("gateway", "s3")}
+
+
+def test_doctor_names_a_route_that_answers_500(aws, installed):
+    """MiniStack doesn't check invoke permissions, so here the function can't start instead."""
+    aws.client("lambda").update_function_configuration(FunctionName="git-gateway", Handler="handler.missing")
+
+    found = failures(installed["git"])
+
+    assert list(found) == ["agent key"]
+    assert re.search(r"GET /v1/agents/\w+/tools answered 50[02]", found["agent key"])
+    assert "API Gateway couldn't run the gateway function" in found["agent key"]
+
+
+def test_doctor_names_a_schedule_that_is_off(aws, installed):
+    rotator = aws.client("lambda").get_function_configuration(FunctionName="wheel-rotator")
+    events = aws.client("events")
+    (rule,) = events.list_rule_names_by_target(TargetArn=rotator["FunctionArn"])["RuleNames"]
+    events.disable_rule(Name=rule)
+
+    def failures_ten_minutes_later():
+        aws.client("dynamodb").update_item(
+            TableName=rotator["Environment"]["Variables"]["TOOLSTASH_TABLE"],
+            Key={name: {"S": part} for name, part in schedules.ADDRESSES["rotator"]._asdict().items()},
+            UpdateExpression="ADD #at :back",
+            ExpressionAttributeNames={"#at": "at"},
+            ExpressionAttributeValues={":back": {"N": "-600"}},
+        )
+        return failures(installed["wheel"], code=None)
+
+    # A run may have been under way when the rule went off.
+    found = eventually(failures_ten_minutes_later, seconds=60)
+
+    assert list(found) == ["rotator schedule"]
+    assert "Its EventBridge rule is off" in found["rotator schedule"]
 
 
 def test_destroying_the_stack_keeps_the_table_bucket_and_key(stack):
     kept, client = stack.variables, stack.aws.client
 
-    stack.aws.cdk("destroy", "--force", "--app", str(stack.aws.folder / "cdk.out"))
+    stack.aws.cdk("destroy", "--force", "--app", str(stack.aws.assembly_of(ROOT)))
 
     assert "toolstash-gateway" not in [
         item["FunctionName"] for item in client("lambda").list_functions()["Functions"]

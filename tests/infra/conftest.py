@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,8 @@ from tests.infra.template import Template
 from tests.support.prerequisites import require
 
 ROOT = Path(__file__).resolve().parents[2]
+# Importing the CDK starts Node.
+collect_ignore = [] if shutil.which("node") else ["test_construct.py"]
 # As `-c` gives them: all text.
 EVERY_SETTING = {
     "name": "acme",

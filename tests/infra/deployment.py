@@ -6,8 +6,9 @@ import sys
 
 import httpx
 
+from tests.infra.projects import released_checkout
 from tests.infra.template import Template
-from tests.support.ministack import run
+from tests.support.environments import ROOT
 from tests.support.upstream import Upstream
 
 SETTINGS = {
@@ -30,18 +31,29 @@ class Shop(Upstream):
 
 
 class Deployment:
+    """It begins as the first release, until `upgrade`."""
+
     def __init__(self, aws):
         self.aws = aws
-        aws.cdk("bootstrap", **SETTINGS)
-        self.deploy()
-        (stack,) = aws.client("cloudformation").describe_stacks(StackName="toolstash")["Stacks"]
-        outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
+        released = released_checkout()
+        aws.cdk(
+            *("deploy", "--require-approval=never", "--app", f"{sys.executable} app.py"),
+            folder=released,
+            variables={"PYTHONPATH": str(released / "layers/core/python")},
+            **SETTINGS,
+        )
+        outputs = self.outputs
         self.http = httpx.Client(base_url=outputs["Url"], proxy=aws.url, timeout=60)
         self.admin_key = self.invoke(outputs["AdminFunction"], action="create_admin_key", name="tests")["key"]
 
-    def deploy(self, **settings):
+    def upgrade(self, **settings):
         self.aws.cdk("deploy", "--require-approval=never", **SETTINGS, **settings)
-        self.template = Template(self.aws.folder / "cdk.out/toolstash.template.json")
+        self.template = Template(self.aws.assembly_of(ROOT) / "toolstash.template.json")
+
+    @property
+    def outputs(self):
+        (stack,) = self.aws.client("cloudformation").describe_stacks(StackName="toolstash")["Stacks"]
+        return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
 
     @property
     def variables(self):
@@ -64,15 +76,6 @@ class Deployment:
         keys = request.partition_keys
         is_allowed = keys and self.template.allows_items(request.job, request.operation, *keys)
         return None if is_allowed else f"{request.operation} on {keys}"
-
-    def toolstash(self, *arguments):
-        home = str(self.aws.folder)
-        environment = self.aws.environment | {
-            "HOME": home,
-            "XDG_CONFIG_HOME": home,
-            "http_proxy": self.aws.url,
-        }
-        return run(sys.executable, "-m", "toolstash.cli", *arguments, cwd=home, env=environment)
 
     def invoke(self, function, **event):
         reply = self.aws.client("lambda").invoke(FunctionName=function, Payload=json.dumps(event))

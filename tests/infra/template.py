@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 PSEUDO_PARAMETERS = {"AWS::Partition": "aws", "AWS::Region": "eu-west-1", "AWS::AccountId": "123456789012"}
 FUNCTIONS = "arn:aws:lambda:eu-west-1:123456789012:function"
 APIS = "arn:aws:execute-api:eu-west-1:123456789012"
+JOBS = ("gateway", "admin", "worker", "rotator", "rollup")
+TOOL_RUNNERS = JOBS[:3]
 
 
 class Template:
@@ -97,11 +99,19 @@ class Template:
         return value
 
     def _name(self, logical_id, is_arn):
-        resource = self._raw["Resources"][logical_id]
-        if resource["Type"] != "AWS::Lambda::Function":
+        resource = self._raw["Resources"].get(logical_id, {})
+        if resource.get("Type") != "AWS::Lambda::Function":
             return logical_id
         name = resource["Properties"]["FunctionName"]
         return f"{FUNCTIONS}:{name}" if is_arn else name
+
+
+def who_may(template, action, resource, context=None):
+    return tuple(job for job in JOBS if template.allows(job, action, resource, context))
+
+
+def who_may_invoke(template, function, context=None):
+    return who_may(template, "lambda:InvokeFunction", f"{FUNCTIONS}:{function}", context)
 
 
 def _as_source(route_key):

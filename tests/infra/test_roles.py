@@ -2,21 +2,11 @@
 
 import pytest
 
-from tests.infra.template import FUNCTIONS, listed
+from tests.infra.template import JOBS, TOOL_RUNNERS, listed, who_may, who_may_invoke
 from toolstash.store import layout
 
-JOBS = ("gateway", "admin", "worker", "rotator", "rollup")
-TOOL_RUNNERS = JOBS[:3]
 WRITES = ("PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem", "PartiQLInsert", "PartiQLUpdate")
 BEDROCK = "arn:aws:bedrock:eu-west-1"
-
-
-def who_may(template, action, resource, context=None):
-    return tuple(job for job in JOBS if template.allows(job, action, resource, context))
-
-
-def who_may_invoke(template, function, context=None):
-    return who_may(template, "lambda:InvokeFunction", f"{FUNCTIONS}:{function}", context)
 
 
 def writers(template, *keys):

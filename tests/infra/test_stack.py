@@ -4,11 +4,9 @@ import re
 import cfnlint.api
 import pytest
 
-from tests.infra.template import APIS, FUNCTIONS, Template
+from tests.infra.template import APIS, FUNCTIONS, JOBS, Template
 from toolstash.local.aws import TABLE_DEFINITION
 from toolstash.local.functions import TIMEOUTS
-
-JOBS = ("gateway", "admin", "worker", "rotator", "rollup")
 
 
 def beside(template, name):

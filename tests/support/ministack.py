@@ -18,6 +18,7 @@ from botocore.config import Config
 from uv import find_uv_bin
 
 from tests.support.environments import ROOT, environment_of, install_group
+from tests.support.installs import LEAKS
 from tests.support.prerequisites import require
 from tests.support.upstream import Reply, Upstream
 from toolstash.local.aws import REGION, isolated_environment
@@ -110,9 +111,10 @@ class MiniStack:
         session = boto3.Session(ROOT_KEY, ROOT_KEY, region_name=REGION)
         return session.client(service, endpoint_url=self.url, config=config)
 
-    def cdk(self, *arguments, **context):
+    def cdk(self, *arguments, folder=ROOT, variables=(), **context):
+        """Runs in `folder`, and writes the template to `assembly_of` that."""
         settings = [f"--context={name}={value}" for name, value in context.items()]
-        environment = self.environment | {
+        environment = {name: value for name, value in self.environment.items() if name not in LEAKS} | {
             "CDK_DISABLE_CLI_TELEMETRY": "true",
             "CDK_DISABLE_VERSION_CHECK": "true",
             "CDK_HOME": str(self.folder / "cdk-home"),
@@ -120,9 +122,17 @@ class MiniStack:
             # The app runs in the tests' own environment, which must not change under them.
             "UV_NO_SYNC": "1",
             "PATH": os.pathsep.join([os.environ["PATH"], str(Path(find_uv_bin()).parent)]),
+            **dict(variables),
         }
-        options = ["--no-notices", "--output", str(self.folder / "cdk.out"), *settings]
-        return run(ROOT / "node_modules/.bin/cdk", *arguments, *options, cwd=ROOT, env=environment)
+        options = ["--no-notices", "--output", str(self.assembly_of(folder)), *settings]
+        return run(ROOT / "node_modules/.bin/cdk", *arguments, *options, cwd=folder, env=environment)
+
+    def assembly_of(self, folder):
+        return self.folder / "assemblies" / folder.name
+
+    def bootstrap(self):
+        """Outside any app, which would be synthesized for nothing."""
+        self.cdk("bootstrap", f"aws://{ACCOUNT}/{REGION}", folder=self.folder)
 
     def _start(self, log):
         scratch = self.folder / "tmp"

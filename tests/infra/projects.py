@@ -1,0 +1,51 @@
+"""Folders from which a gateway is deployed, other than the checkout itself."""
+
+import io
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+from tests.support.environments import ROOT
+from tests.support.installs import LEAKS, require_git_checkout
+
+RELEASED = "294e3a5"
+
+
+class Project:
+    """A user's folder, with a saved login of its own. `toolstash` is the command that they have."""
+
+    def __init__(self, aws, folder, toolstash=(sys.executable, "-m", "toolstash.cli")):
+        self.folder = folder
+        self._aws, self._toolstash = aws, toolstash
+
+    def toolstash(self, *arguments, code=0):
+        home = str(self.folder)
+        environment = {name: value for name, value in self._aws.environment.items() if name not in LEAKS}
+        environment |= {"HOME": home, "XDG_CONFIG_HOME": home, "http_proxy": self._aws.url}
+        command = [*self._toolstash, *arguments]
+        done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, timeout=300)
+        assert code in (None, done.returncode), done.stdout + done.stderr
+        return done.stdout
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.toolstash(*arguments, "--json", code=code))
+
+    def deploy(self, **context):
+        self._aws.cdk("deploy", "--require-approval=never", folder=self.folder, **context)
+
+    def add_own_app(self, python):
+        shutil.copy(Path(__file__).with_name("shop_app.py"), self.folder / "app.py")
+        (self.folder / "cdk.json").write_text(json.dumps({"app": f"{python} app.py"}))
+
+
+def released_checkout():
+    """Kept under build/, so that the dependencies of its layer are installed only once."""
+    require_git_checkout()
+    folder = ROOT / "build" / f"released-{RELEASED}"
+    archive = subprocess.check_output(["git", "archive", RELEASED], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return folder
