@@ -14,15 +14,15 @@ INSTANCES = 15
 
 def first_write_cpu(bench):
     cancel = bench.tool("cancel", {"ids": {"type": "array"}}, writes=["order:{ids}"])
-    ours = Toolstash(bench, {"get_order": order_tool(bench, reuse=False), "cancel": cancel})
+    ours = Toolstash(bench, {"get_order": order_tool(bench), "cancel": cancel})
     write = ours.call("cancel", {"ids": list(range(RECORDS))})
     cpu, connections = [], []
     with TemporaryDirectory() as folder, TlsServer(bench.wire.answer, folder) as store:
         settings = {"AWS_ENDPOINT_URL_DYNAMODB": store.url, "AWS_CA_BUNDLE": str(store.ca_bundle)}
-        for _ in range(INSTANCES):
+        for number in range(INSTANCES):
             with ours.start(**settings) as instance:
-                # The cold start has a row of its own.
-                instance.invoke(ours.call("get_order", order("A")))
+                # A miss does what any first call would: makes the client, and imports the runner.
+                instance.invoke(ours.call("get_order", order(str(number))))
                 before = store.connections
                 cpu.append(instance.invoke(write).cpu_ms)
                 connections.append(store.connections - before)
