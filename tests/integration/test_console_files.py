@@ -2,10 +2,12 @@
 
 import re
 from graphlib import CycleError
+from pathlib import Path
 
 import pytest
 import quickjs
 
+import toolstash
 from toolstash.api.admin.console_bundle import SCRIPT, BundleError, bundle
 
 PAGE = '<head><script type="module" src="shell/main.js"></script></head>'
@@ -27,6 +29,12 @@ def test_the_page_is_always_checked_and_what_it_names_is_kept_for_good(stack):
     assert (page.headers["cache-control"], len(files)) == ("no-cache", 3)
     assert all(file.status == 200 and "immutable" in file.headers["cache-control"] for file in files)
     assert stack.request("GET", "/console/", headers={"If-None-Match": page.headers["etag"]}).status == 304
+
+
+def test_the_consoles_own_sources_join_into_a_script_that_parses():
+    script = bundle(Path(toolstash.__file__).with_name("console"))[SCRIPT]
+
+    assert quickjs.Context().eval(f"typeof function () {{\n{script}\n}}") == "function"
 
 
 def test_a_file_is_not_kept_under_another_version(stack):
