@@ -51,6 +51,10 @@ SERVER_FAULTS = {
         AT_ONCE,
         "A rotated refresh token could not be saved. Its secret may have to be set again.",
     ),
+    "WrongHits": (
+        AT_ONCE,
+        "A stored result was checked against a new run, and differed. The call's history shows where.",
+    ),
 }
 
 

@@ -52,7 +52,30 @@ def aws(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def released(aws):
+def deploying(aws, tmp_path_factory):
+    """Installs and deploys in the background, while the first release is deployed and upgraded."""
+    folders = {name: tmp_path_factory.mktemp(name) for name in ("wheel", "git", "Shop")}
+
+    def deploy(name, programs):
+        project = Project(aws, folders[name], [programs.result() / "toolstash"])
+        if name == "Shop":
+            project.add_own_app(programs.result() / "python")
+            project.deploy()
+        else:
+            project.toolstash("init", "--stack")
+            project.deploy(name=name, **SETTINGS)
+        project.toolstash("login", "--stack", name)
+        return project
+
+    with ThreadPoolExecutor(2) as pool:
+        wheel = pool.submit(install_from_wheel, folders["wheel"], "[deploy]")
+        git = pool.submit(install_from_git, folders["git"], "[deploy]")
+        sources = {"wheel": wheel, "git": git, "Shop": git}
+        yield {name: pool.submit(deploy, name, programs) for name, programs in sources.items()}
+
+
+@pytest.fixture(scope="module")
+def released(aws, deploying):
     """The first release, and what was stored in it."""
     deployment = Deployment(aws)
     with deployment.http, Shop() as shop:
@@ -86,27 +109,9 @@ def idle(stack):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def installed(aws, idle, tmp_path_factory):
+def installed(deploying, idle):
     """By stack name, projects that have deployed from an installed package and logged in."""
-    folders = {name: tmp_path_factory.mktemp(name) for name in ("wheel", "git", "Shop")}
-    programs = {
-        "wheel": install_from_wheel(folders["wheel"], "[deploy]"),
-        "git": install_from_git(folders["git"], "[deploy]"),
-    }
-
-    def deploy(name):
-        project = Project(aws, folders[name], [programs.get(name, programs["git"]) / "toolstash"])
-        if name == "Shop":
-            project.add_own_app(programs["git"] / "python")
-            project.deploy()
-        else:
-            project.toolstash("init", "--stack")
-            project.deploy(name=name, **SETTINGS)
-        project.toolstash("login", "--stack", name)
-        return project
-
-    with ThreadPoolExecutor(2) as pool:
-        return dict(zip(folders, pool.map(deploy, folders), strict=True))
+    return {name: project.result() for name, project in deploying.items()}
 
 
 @pytest.fixture
@@ -451,7 +456,7 @@ def test_doctor_names_a_missing_grant(aws, stack, installed):
         found = failures(installed["git"])
 
     assert list(found) == ["value in S3"]
-    assert "gateway function's role lacks a grant" in found["value in S3"]
+    assert "gateway function's role lacks a grant (s3:PutObject)" in found["value in S3"]
     assert {refusal[:2] for refusal in stack.take_refusals()} == {("gateway", "s3")}
 
 

@@ -63,6 +63,7 @@ def test_a_healthy_gateway_gets_a_line_and_a_time_for_each_check_and_is_left_as_
     [
         ("GetObject", "value in S3", "gateway"),
         ("GenerateDataKey", "secret", "admin"),
+        ("Decrypt", "secret", "gateway"),
         ("Invoke", "worker", "gateway"),
     ],
 )
@@ -77,7 +78,7 @@ def test_a_missing_grant_is_named_once_with_its_role(run, stack, operation, chec
         found = failures(run)
 
     assert list(found) == [check]
-    assert f"The {function} function's role lacks a grant" in found[check]
+    assert f"the {function} function's role lacks a grant" in found[check]
     assert agents(stack) == []
 
 

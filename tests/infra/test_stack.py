@@ -204,7 +204,14 @@ def test_every_log_expires(default):
 def test_every_kind_of_fault_notifies_the_topic(configured):
     alarms = configured.all("CloudWatch::Alarm")
     watched = {(alarm["MetricName"], alarm["Dimensions"][0]["Value"]) for alarm in alarms}
-    ours = ("StoreErrors", "StoreRefusals", "InternalErrors", "RotationFailures", "SecretSaveFailures")
+    ours = (
+        "StoreErrors",
+        "StoreRefusals",
+        "InternalErrors",
+        "RotationFailures",
+        "SecretSaveFailures",
+        "WrongHits",
+    )
     assert watched == {
         ("5xx", configured.id("ApiGatewayV2::Api")),
         ("Invocations", "acme-rotator"),
@@ -229,7 +236,12 @@ def alarms_raised(template, minutes):
 
 
 def test_a_moments_trouble_raises_no_alarm_unless_it_is_permanent(default):
-    assert alarms_raised(default, [0, 1]) == {"StoreRefusals", "InternalErrors", "SecretSaveFailures"}
+    assert alarms_raised(default, [0, 1]) == {
+        "StoreRefusals",
+        "InternalErrors",
+        "SecretSaveFailures",
+        "WrongHits",
+    }
 
 
 @pytest.mark.parametrize("minutes", [[0, 1, 2], [0, 6, 12]], ids=["busy", "quiet"])

@@ -10,6 +10,7 @@ import jwt
 
 from toolstash.cli import phrases
 from toolstash.cli.doctor.probe import REDEPLOY, Fault, Probe, missing_grant
+from toolstash.cli.output import note
 
 # A rule fires once a minute, at any second of it, and a run may take most of another.
 _ON_TIME_SECONDS = 90
@@ -65,7 +66,7 @@ class Checks:
         self._probe.json("GET", f"{self._gateway}/tools", key=self._key)
 
     def miss_and_hit(self) -> None:
-        self._store_and_reuse("read", "DynamoDB")
+        self._store_and_reuse("read", "DynamoDB", "dynamodb:UpdateItem", "dynamodb:BatchGetItem")
 
     def write(self) -> None:
         self._call("read")
@@ -75,13 +76,15 @@ class Checks:
 
     def history(self) -> None:
         call = self._call("write")
-        if call["id"] not in [
-            each["id"] for each in self._probe.json("GET", f"{self._admin}/calls")["items"]
-        ]:
-            raise Fault("A call ran, but the gateway couldn't write its history.", missing_grant("gateway"))
+        recorded = self._probe.json("GET", f"{self._admin}/calls")["items"]
+        if call["id"] not in [each["id"] for each in recorded]:
+            raise Fault(
+                "A call ran, but the gateway couldn't write its history.",
+                missing_grant("gateway", "dynamodb:BatchWriteItem"),
+            )
 
     def value_in_s3(self) -> None:
-        self._store_and_reuse("large", "S3")
+        self._store_and_reuse("large", "S3", "s3:PutObject", "s3:GetObject")
 
     def secret(self) -> None:
         body = {"value": self._secret, "environment": _ENVIRONMENT}
@@ -90,7 +93,9 @@ class Checks:
         echo = {"code": {"source": f"return '{self._secret}'"}}
         self._probe.json("PUT", f"{self._admin}/tools/echo", echo)
         if self._call("echo")["result"] == self._secret:
-            raise Fault("The gateway couldn't decrypt a secret with KMS.", missing_grant("gateway"))
+            raise Fault(
+                "The gateway couldn't decrypt a secret with KMS.", missing_grant("gateway", "kms:Decrypt")
+            )
 
     def jwt(self) -> None:
         # A token is signed for a tool that sends it. This one's host is no host, so nothing is ever sent.
@@ -145,30 +150,34 @@ class Checks:
 
     def schedule(self, function: str, give_up_at: float) -> None:
         """Waits for a run that is due, as the first one is after a deploy. `give_up_at` is monotonic."""
-        while True:
-            items = self._probe.json("GET", "/admin/v1/schedules")["items"]
-            age = next(item["age"] for item in items if item["name"] == function)
-            if age is not None and age <= _ON_TIME_SECONDS:
-                return
-            if time.monotonic() >= give_up_at or (age or 0) > _OVERDUE_SECONDS:
-                break
+        age = self._age_of_last_run(function)
+        if _is_due(age) and time.monotonic() < give_up_at:
+            note(f"Waiting for the {function}'s next run, which may take a minute.")
+        while _is_due(age) and time.monotonic() < give_up_at:
             time.sleep(_POLL_SECONDS)
-        when = "has never finished a run" if age is None else f"last finished a run {phrases.span(age)} ago"
-        raise Fault(
-            f"The {function} {when}, and should every minute.",
-            f"Its EventBridge rule is off, unless /aws/lambda/NAME-{function} shows runs that fail. "
-            f"{REDEPLOY}",
-        )
+            age = self._age_of_last_run(function)
+        advice = f"Its EventBridge rule is off, unless /aws/lambda/NAME-{function} shows runs that fail."
+        if age is None:
+            cause = f"The {function} has never finished a run. The first comes a minute after a deploy."
+            raise Fault(cause, f"{advice} {REDEPLOY}")
+        if age > _ON_TIME_SECONDS:
+            cause = f"The {function} last finished a run {phrases.span(age)} ago, and should every minute."
+            raise Fault(cause, f"{advice} {REDEPLOY}")
 
-    def _store_and_reuse(self, tool: str, service: str) -> None:
+    def _age_of_last_run(self, function: str) -> float | None:
+        items = self._probe.json("GET", "/admin/v1/schedules")["items"]
+        age: float | None = next(item["age"] for item in items if item["name"] == function)
+        return age
+
+    def _store_and_reuse(self, tool: str, service: str, writing: str, reading: str) -> None:
         miss = self._call(tool)
         if not miss["cache"]["stored"]:
             cause = f"The gateway couldn't store a result in {service} ({miss['cache']['not_stored']})."
-            raise Fault(cause, missing_grant("gateway"))
+            raise Fault(cause, missing_grant("gateway", writing))
         hit = self._call(tool)
         if hit["cache"]["status"] != "hit":
             cause = f"The gateway couldn't read a result back from {service} ({hit['cache']['reason']})."
-            raise Fault(cause, missing_grant("gateway"))
+            raise Fault(cause, missing_grant("gateway", reading))
         if hit["result"] != miss["result"]:
             raise Fault("A hit differs from the run that it reuses.", _REPORT)
 
@@ -179,6 +188,11 @@ class Checks:
         call = self._attempt(tool)
         _require_success(call, "gateway")
         return call
+
+
+def _is_due(age: float | None) -> bool:
+    """Whether a run may yet come: the first, or one that is only a little late."""
+    return age is None or _ON_TIME_SECONDS < age <= _OVERDUE_SECONDS
 
 
 def _require_success(call: Any, function: str) -> None:

@@ -21,10 +21,10 @@ class Fault(Exception):
         self.cause, self.advice = cause, advice
 
 
-def missing_grant(function: str) -> str:
+def missing_grant(function: str, action: str = "") -> str:
     return (
-        f"The {function} function's role lacks a grant, or a policy denies it. "
-        f'Its log has AWS\'s own message, under "store refused". {REDEPLOY}'
+        f"Most likely the {function} function's role lacks a grant{action and f' ({action})'}, or a policy "
+        f'denies it. Its log has AWS\'s own message, under "store refused". {REDEPLOY}'
     )
 
 
