@@ -6,9 +6,9 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from toolstash.services.history.statistics import roll_up
-from toolstash.services.invocation import invocation
 from toolstash.services.runtime import current_runtime
 from toolstash.services.schedules import record_run
+from toolstash.services.telemetry import invocation
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> None:

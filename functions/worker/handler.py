@@ -5,8 +5,8 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from toolstash.services.calls.worker import work
-from toolstash.services.invocation import invocation
 from toolstash.services.runtime import current_runtime
+from toolstash.services.telemetry import invocation
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> None:

@@ -8,7 +8,7 @@ from tests.benchmarks.prices import Units, item_size, writing
 from tests.benchmarks.rows import compared
 from tests.benchmarks.wire import reads
 from toolstash.definitions.jsontext import encode
-from toolstash.store.items import pack
+from toolstash.store.payloads import pack
 
 
 def of_size(size):

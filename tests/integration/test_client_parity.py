@@ -6,6 +6,7 @@ from tests.support.tools import read
 from toolstash.client import Call, flows, vendors
 from toolstash.definitions import limits
 from toolstash.definitions.base import NAME_PATTERN
+from toolstash.protocol.model_text import describe
 
 
 def test_the_client_knows_the_servers_limits():
@@ -24,7 +25,7 @@ def test_a_model_is_told_the_same_by_the_client_as_over_mcp(stack, upstream, res
 
     [block] = stack.gateway("POST", "/mcp", message, person="user-1").json["result"]["content"]
 
-    assert vendors.describe(Call.from_json(stack.call("read", person="user-2"))) == block["text"]
+    assert describe(Call.from_json(stack.call("read", person="user-2"))) == block["text"]
 
 
 def test_a_hit_has_the_same_note_from_the_client_as_over_mcp(stack, upstream):
@@ -34,6 +35,6 @@ def test_a_hit_has_the_same_note_from_the_client_as_over_mcp(stack, upstream):
 
     hit = stack.gateway("POST", "/mcp", message).json["result"]
 
-    told = vendors.describe(Call.from_json(call | {"cache": hit["_meta"]["toolstash/cache"]}))
+    told = describe(Call.from_json(call | {"cache": hit["_meta"]["toolstash/cache"]}))
     assert told == "\n\n".join(block["text"] for block in hit["content"])
     assert "Reused result" in told

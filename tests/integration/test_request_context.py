@@ -9,9 +9,9 @@ import pytest
 from functions.gateway.handler import handler as gateway_handler
 from tests.support.stack import http_event, lambda_context, together
 from tests.support.tools import calling, is_claim, read
+from toolstash.api.http import Request
 from toolstash.services import telemetry
-from toolstash.services.invocation import invocation
-from toolstash.services.request_clock import request_began
+from toolstash.services.telemetry import invocation
 
 
 def send(stack, path, request_id):
@@ -56,8 +56,6 @@ def test_an_event_from_elsewhere_brings_an_id_or_takes_lambdas():
 def test_a_request_began_when_the_api_says_if_that_can_be_right(monkeypatch, delay, counted):
     now = 1_800_000_000
     monkeypatch.setattr(time, "time", lambda: now)
-    with invocation({"requestContext": {"timeEpoch": (now - delay) * 1000}}, lambda_context(30)):
-        monkeypatch.setattr(time, "time", lambda: now + 1)
-        assert request_began() == now - counted
+    request = Request(None, {"requestContext": {"timeEpoch": (now - delay) * 1000}})
 
-    assert request_began() == now + 1
+    assert request.bearer.began == now - counted

@@ -52,7 +52,7 @@ def test_the_newest_fixture_holds_every_kind_of_item_that_outlives_a_request():
     held = {item["format"]["S"] for item in json.loads(FIXTURES[-1].read_text())["items"]}
     kinds = {Item.format.get_discriminator(kind) for kind in Item.format.get_registered_subclasses(Item)}
     # A last run is written anew every minute.
-    assert kinds - held == {"lock/1", "last_run/1"}
+    assert kinds - held == {"lock/1", "last_run/1", "tombstone/1"}
 
 
 def test_the_definition_history_and_statistics_open(stack, stored):
@@ -102,4 +102,11 @@ def test_conversations_idempotency_keys_and_waiting_calls_carry_on(stack, stored
     ]
     repeat = stack.call("put", {"id": "2"}, key=stored.agent_key, headers={"Idempotency-Key": "once"})
     assert repeat.items() >= stored.write.items()
+    assert stack.admin("POST", f"/calls/{stored.waiting['id']}/approve").json["result"] == "approved"
+
+
+def test_the_first_unrelated_edit_keeps_results_and_waiting_approvals(stack, stored):
+    stack.apply(**stored.definition | {"description": "Edited"})
+
+    assert stack.call("parent", key=stored.agent_key)["cache"]["status"] == "hit"
     assert stack.admin("POST", f"/calls/{stored.waiting['id']}/approve").json["result"] == "approved"

@@ -6,7 +6,8 @@ import pytest
 from tests.support.models import Bedrock, OpenAi, Says, calls, point_aws_at
 from tests.support.upstream import HANG_UP, PATIENCE, Gate, Reply
 from tests.unit.runners.jobs import job_for
-from toolstash.rules.outcome import CallFailed, Failure
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import CallFailed
 from toolstash.runners import run
 from toolstash.runners.job import NestedReply
 
@@ -51,7 +52,7 @@ def test_bad_calls_are_explained_to_the_model_and_not_made(model):
 
 
 def test_the_model_sees_a_failure_but_no_hidden_output(model):
-    replies = [NestedReply("private", hidden=True), NestedReply(error=Failure("http_status", "No.", 404))]
+    replies = [NestedReply("private", hidden=True), NestedReply(error=CallError("http_status", "No.", 404))]
     model.script(calls(("echo", {"n": 0}), ("echo", {"n": 1})), "Done.")
     ask(model, call=lambda name, given: replies[given["n"]])
     assert b"private" not in model.requests[-1].body

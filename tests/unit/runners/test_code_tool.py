@@ -8,7 +8,8 @@ import pytest
 from tests.support.upstream import PATIENCE
 from tests.unit.runners.jobs import job_for
 from toolstash.definitions import limits
-from toolstash.rules.outcome import CallFailed, Failure
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import CallFailed
 from toolstash.runners import run
 from toolstash.runners.code.runner import syntax_error
 from toolstash.runners.job import NestedReply
@@ -58,11 +59,11 @@ def test_promise_all_runs_calls_side_by_side():
 
 def test_a_failed_nested_call_can_be_caught_and_otherwise_gives_its_line():
     def call(name, given):
-        return NestedReply(error=Failure("http_status", "No.", 401))
+        return NestedReply(error=CallError("http_status", "No.", 401))
 
     source = "try { await tools.echo() } catch (e) { return [e instanceof Error, e.code, e.status] }"
     assert run_code(source, call=call).result == [True, "http_status", 401]
-    assert run_code("\nawait tools.echo()", call=call).error == Failure(
+    assert run_code("\nawait tools.echo()", call=call).error == CallError(
         "code_error", "Error: echo failed: No. (line 2)"
     )
 

@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from toolstash.definitions import limits
 from toolstash.definitions.scope import DEFAULT
-from toolstash.services.auth.session import LABEL_PATTERN, RequestedScope
+from toolstash.protocol.replies import CacheStatus, Status
+from toolstash.services.auth.principal import LABEL_PATTERN, Ability, RequestedScope
 from toolstash.services.calls.tool_lists import Format
 
 Label: TypeAlias = Annotated[str, Field(pattern=LABEL_PATTERN)]
@@ -44,7 +45,7 @@ class AgentKeyBody(AdminKeyBody):
     environment: Label | None = Field(None, description="The agent's first, if left out.")
     account: Label = Field(DEFAULT, description="A fixed value, or `*` to take it from a header.")
     person: Label = Field(DEFAULT, description="A fixed value, or `*` to take it from a header.")
-    can: list[Literal["call", "invalidate", "secrets", "approve"]] = Field(["call"], max_length=8)
+    can: list[Ability] = Field(["call"], max_length=8)
 
 
 class SecretBody(Body):
@@ -82,8 +83,8 @@ class EditQuery(Query):
 
 class HistoryQuery(ScopeQuery):
     tool: str | None = None
-    status: Literal["succeeded", "failed", "denied", "running", "awaiting_approval"] | None = None
-    cache: Literal["hit", "miss", "bypass"] | None = None
+    status: Status | None = None
+    cache: CacheStatus | None = None
     key: str | None = Field(None, description="A key's ID.")
     limit: int = Field(50, ge=1, le=1000)
     cursor: Annotated[str, Field(pattern="^[0-9a-f]{28}$")] | None = None

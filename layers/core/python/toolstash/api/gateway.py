@@ -1,5 +1,7 @@
 """The API that agents call."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
@@ -10,13 +12,14 @@ from toolstash.api.mcp import dispatcher
 from toolstash.api.mcp.agent import AgentServer
 from toolstash.api.routing import Api, Routes
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.findings import Invalid
 from toolstash.definitions.scope import Scope
-from toolstash.services.auth.session import Session, open_session, with_session
+from toolstash.services.auth.principal import Ability
+from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls import polling, tool_lists
-from toolstash.services.calls.submit import CallRequest, place_call
-from toolstash.services.conversations import read as context
-from toolstash.services.errors import Malformed
+from toolstash.services.calls.submit import CallRequest, submit_call
+from toolstash.services.conversations import read as conversations
+from toolstash.services.errors import Malformed, Refused
 from toolstash.services.pipeline import invalidation
 
 routes = Routes("/v1")
@@ -36,21 +39,19 @@ _OF_A_CONVERSATION: dict[str, Any] = {
     replies=_CALL,
 )
 def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
-    def place(session: Session) -> JsonObject:
+    with _refusing_strangers_first(request, agent):
         body = request.body(forms.CallBody)
-        key = request.header("idempotency-key")
-        wanted = CallRequest(tool, body.arguments or {}, body.refresh, body.max_age, body.source, key)
-        return place_call(session, request.scope, wanted)
-
-    return call_reply(with_session(request.runtime, request.token, agent, place))
+    key = request.header("idempotency-key")
+    wanted = CallRequest(tool, body.arguments or {}, body.refresh, body.max_age, body.source, key)
+    return call_reply(submit_call(request.bearer, agent, request.scope, wanted))
 
 
 @routes.add(
     "GET", "/agents/<agent>/tools", "List tools for a model", query=forms.ToolListQuery, replies={200: "Page"}
 )
 def list_tools(request: Request, agent: str) -> Response[Any]:
-    session = open_session(request.runtime, request.token, agent)
-    session.check_requested(request.scope)
+    session = open_session(request.bearer, agent)
+    session.principal.check_requested(request.scope)
     return page(tool_lists.tool_list(session, request.query(forms.ToolListQuery).format))
 
 
@@ -94,14 +95,16 @@ def invalidate(request: Request, agent: str) -> Response[Any]:
 def get_context(request: Request, agent: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "call")
     return reply(
-        context.read_context(session, scope, _conversation(request), request.query(forms.ContextQuery).tokens)
+        conversations.read_context(
+            session, scope, _conversation(request), request.query(forms.ContextQuery).tokens
+        )
     )
 
 
 @routes.add("DELETE", "/agents/<agent>/context", "Forget a conversation", **_OF_A_CONVERSATION)
 def delete_context(request: Request, agent: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "call")
-    context.delete_context(session, scope, _conversation(request))
+    conversations.delete_context(session, scope, _conversation(request))
     return reply({"deleted": True})
 
 
@@ -117,9 +120,19 @@ def describe(_: Request) -> Response[Any]:
     return reply(document("toolstash", routes))
 
 
-def _scoped(request: Request, agent: str, ability: str) -> tuple[Session, Scope]:
-    session = open_session(request.runtime, request.token, agent)
-    session.require(ability)
+@contextmanager
+def _refusing_strangers_first(request: Request, agent: str) -> Iterator[None]:
+    """A bad key gets 401, whatever else is wrong with its request."""
+    try:
+        yield
+    except (Refused, Invalid):
+        open_session(request.bearer, agent)
+        raise
+
+
+def _scoped(request: Request, agent: str, ability: Ability) -> tuple[Session, Scope]:
+    session = open_session(request.bearer, agent)
+    session.principal.require(ability)
     return session, session.scope(request.scope)
 
 

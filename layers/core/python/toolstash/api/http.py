@@ -1,6 +1,7 @@
 """Requests and replies, as routes see them."""
 
 import base64
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,9 @@ from pydantic import BaseModel, ValidationError
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
-from toolstash.services.auth.session import RequestedScope
+from toolstash.protocol.replies import CallReply
+from toolstash.services.auth.principal import RequestedScope
+from toolstash.services.auth.session import Bearer
 from toolstash.services.errors import Malformed, TooLarge
 from toolstash.services.runtime import Runtime
 
@@ -23,6 +26,8 @@ _BODY_DEPTH = limits.ARGUMENT_DEPTH + 16
 # Lambda's 6 MB count after escaping, which can multiply text. Base64 adds a third, whatever the text.
 _LARGEST_AS_TEXT = 900_000
 LARGEST_REPLY = 4_600_000
+# The API waits no longer than this for a function.
+_LONGEST_DELAY_SECONDS = 30
 _ALWAYS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -35,10 +40,16 @@ class Request:
         value: str | None = (self.event.get("headers") or {}).get(name)
         return value
 
-    @property
-    def token(self) -> str:
+    @cached_property
+    def bearer(self) -> Bearer:
         scheme, _, token = (self.header("authorization") or "").partition(" ")
-        return token.strip() if scheme.lower() == "bearer" else ""
+        return Bearer(self.runtime, token.strip() if scheme.lower() == "bearer" else "", self._began())
+
+    def _began(self) -> float:
+        """When the API received the request; or now, if its clock is ahead of ours or far behind."""
+        now = time.time()
+        arrival: float = self.event.get("requestContext", {}).get("timeEpoch", now * 1000) / 1000
+        return arrival if 0 <= now - arrival <= _LONGEST_DELAY_SECONDS else now
 
     @property
     def scope(self) -> RequestedScope:
@@ -105,9 +116,9 @@ def page(items: list[Any]) -> Response[Any]:
     return reply({"items": items, "cursor": None})
 
 
-def call_reply(call: Mapping[str, Any]) -> Response[Any]:
+def call_reply(call: CallReply) -> Response[Any]:
     """A call that failed is still 200, so that no proxy retries a write."""
-    return reply(call, 202 if call["status"] in ("running", "awaiting_approval") else 200)
+    return reply(call.as_json(), 202 if call.pending else 200)
 
 
 def _shortened(place: tuple[str | int, ...]) -> tuple[str | int, ...]:

@@ -4,23 +4,23 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from pydantic import TypeAdapter
 
 from toolstash.api import replies
 from toolstash.api.routing import Route
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.services.auth.session import LABEL_PATTERN
+from toolstash.services.auth.principal import LABEL_PATTERN
 
 _SCHEMAS = "#/components/schemas/"
 
 
 def document(title: str, routes: Iterable[Route]) -> JsonObject:
     described = [route for route in routes if route.summary]
-    models: list[type[BaseModel]] = [replies.Problem, *(route.body for route in described if route.body)]
+    models: list[type] = [replies.Problem, *(route.body for route in described if route.body)]
     models += [getattr(replies, name) for route in described for name in route.replies.values() if name]
-    references, schemas = models_json_schema(
-        [(model, "validation") for model in dict.fromkeys(models)], ref_template=_SCHEMAS + "{model}"
+    references, schemas = TypeAdapter.json_schemas(
+        [(model, "validation", TypeAdapter(model)) for model in dict.fromkeys(models)],
+        ref_template=_SCHEMAS + "{model}",
     )
     schema_of = {model: reference for (model, _), reference in references.items()}
     paths: JsonObject = {}
@@ -40,7 +40,7 @@ def document(title: str, routes: Iterable[Route]) -> JsonObject:
 
 
 def _operation(route: Route, schema_of: dict[Any, JsonObject]) -> JsonObject:
-    def content(model: type[BaseModel], media_type: str = "application/json") -> JsonObject:
+    def content(model: type, media_type: str = "application/json") -> JsonObject:
         return {"content": {media_type: {"schema": schema_of[model]}}}
 
     responses = {

@@ -17,6 +17,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
+    errors.UnknownTool: 404,
     errors.Conflict: 409,
     errors.Outdated: 412,
     errors.TooLarge: 413,

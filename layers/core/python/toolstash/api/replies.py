@@ -1,8 +1,16 @@
 """What replies look like. Only OpenAPI uses these, so no call pays for building them."""
 
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, RootModel
+
+from toolstash.protocol.replies import CallFields, CallReply
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call(CallReply):
+    """A call, as its caller sees it."""
 
 
 class Anything(RootModel[dict[str, Any]]):
@@ -20,66 +28,8 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
+    request_id: str
     errors: list[Finding] = []
-
-
-class CallError(BaseModel):
-    code: str
-    message: str
-    status: int | None = None
-    retry_after: float | None = None
-    body: str | None = None
-
-
-class CacheReport(BaseModel):
-    status: Literal["hit", "miss", "bypass"]
-    reason: (
-        Literal[
-            "cold",
-            "expired",
-            "cleared",
-            "edited",
-            "invalidated",
-            "refresh",
-            "too_old",
-            "reuse_off",
-            "approval",
-        ]
-        | None
-    )
-    stored: bool
-    not_stored: (
-        Literal[
-            "failed",
-            "looks_failed",
-            "incomplete",
-            "file",
-            "expiring_link",
-            "wrote",
-            "write_in_flight",
-            "superseded",
-            "store_unavailable",
-        ]
-        | None
-    )
-    age: float | None
-    invalidated_by: str | None
-
-
-class _CallFields(BaseModel):
-    id: str
-    tool: str
-    status: Literal["succeeded", "failed", "denied", "running", "awaiting_approval"]
-    hidden: bool = False
-    truncated: bool = False
-    error: CallError | None
-    cache: CacheReport
-    duration_ms: int
-    cost: float
-
-
-class Call(_CallFields):
-    result: Any
 
 
 class Scope(BaseModel):
@@ -88,7 +38,8 @@ class Scope(BaseModel):
     person: str
 
 
-class CallSummary(_CallFields):
+@dataclass(frozen=True, kw_only=True)
+class CallSummary(CallFields):
     scope: Scope
     conversation: str | None
     source: Literal["live", "try", "test"]
@@ -99,10 +50,11 @@ class CallSummary(_CallFields):
     saved_cost: float
 
 
+@dataclass(frozen=True, kw_only=True)
 class CallDetail(CallSummary):
     arguments: Any
     result: Any
-    substituted: dict[str, Any] = {}
+    substituted: dict[str, Any] = field(default_factory=dict)
     logs: list[str]
     children: "list[CallDetail]"
 

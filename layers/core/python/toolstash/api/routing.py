@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from toolstash.api.http import Request
 from toolstash.api.problems import problem, problem_for
-from toolstash.services.invocation import invocation
 from toolstash.services.runtime import current_runtime
+from toolstash.services.telemetry import invocation
 
 Action: TypeAlias = Callable[..., Response[Any]]
 ActionT = TypeVar("ActionT", bound=Action)

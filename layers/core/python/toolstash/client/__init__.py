@@ -3,7 +3,8 @@
 from toolstash.client.admin import AdminClient, Key
 from toolstash.client.agent import AsyncClient, Client
 from toolstash.client.errors import ToolstashError
-from toolstash.client.replies import CacheReport, Call, CallError, Context, ContextEntry
+from toolstash.client.replies import Call, Context, ContextEntry
+from toolstash.protocol.replies import CacheReport, CallError
 
 __all__ = [
     "AdminClient",

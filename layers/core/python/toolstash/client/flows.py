@@ -25,7 +25,8 @@ from toolstash.client.transport import (
     send,
     send_with_retries,
 )
-from toolstash.client.vendors import Message, describe, merge, read_tool_call
+from toolstash.client.vendors import Message, merge, read_tool_call
+from toolstash.protocol.model_text import describe
 
 DEFAULT_WAIT = 900.0  # Outlasts the slowest tool.
 _LONGEST_POLL = 25

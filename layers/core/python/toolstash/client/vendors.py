@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from toolstash.client.errors import ToolstashError
-from toolstash.client.replies import Call
 
 Message: TypeAlias = dict[str, Any]
 _MAX_DEPTH = 64
@@ -86,39 +85,3 @@ def merge(messages: Iterable[Message]) -> list[Message]:
     if messages and messages[0].get("role") == "user":
         return [{"role": "user", "content": [block for message in messages for block in message["content"]]}]
     return messages
-
-
-def describe(call: Call) -> str:
-    """What the model is told about a call."""
-    if call.pending:
-        state = "is still running" if call.status == "running" else "awaits a person's approval"
-        return f"Call {call.id} {state}, and has no result yet. Don't make it again: it would run twice."
-    if call.status == "denied":
-        return "Error: a person denied this call, so it didn't run. Don't make it again unless the user asks."
-    if call.error:
-        return f"Error: {_json(call.raw['error'])}"
-    if call.hidden:
-        return "The call succeeded. Its output is hidden."
-    parts = [_result_text(call.result)]
-    if call.truncated:
-        parts.append("[The call succeeded, but its result was too long and has been cut.]")
-    if call.hit:
-        age = round(call.cache.age or 0)
-        parts.append(
-            f'[Reused result, fetched {age} s ago. For fresh data, call again with "_refresh": true.]'
-        )
-    return "\n\n".join(parts)
-
-
-def _result_text(result: Any) -> str:
-    match result:
-        case {"file": {"base64": str(), "media_type": media_type} as file} if len(result) == 1:
-            # Base64 tells a model nothing, and can fill its context.
-            return _json({"file": {"name": file.get("name"), "media_type": media_type}})
-        case str() if result.strip():
-            return result
-    return _json(result)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

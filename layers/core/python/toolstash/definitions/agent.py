@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from toolstash.definitions.base import Place
+from toolstash.definitions.base import Place, Scalar
 from toolstash.definitions.jsontext import strings
 from toolstash.definitions.kinds.kind import TemplateRules
 from toolstash.definitions.models import DEFAULT_TTL, AgentDefinition, Jwt, Tool
-from toolstash.definitions.scope import LEVELS, Level, narrowest
+from toolstash.definitions.scope import LEVELS, Level, Scope, narrowest
 from toolstash.definitions.templates import Part, Reference, Templates
 
 JWT = "jwt:"
@@ -72,6 +72,16 @@ class Agent:
 
     def makes_credential(self, producer: str) -> bool:
         return self.cache_filled_by(producer) in self.credentials
+
+    def plain_value(self, reference: Reference, scope: Scope) -> Scalar:
+        """The value of a `${var:...}` or a `${scope:...}`."""
+        values = self.environments[scope.environment] if reference.kind == "var" else scope._asdict()
+        return values[reference.name]
+
+    def is_confidential(self, reference: Reference) -> bool:
+        """Whether the reference stands for a secret or a credential."""
+        is_credential = reference.kind == "cache" and self.cache_name(reference.name) in self.credentials
+        return is_credential or reference.kind == "secret"
 
     def is_hidden(self, tool: str) -> bool:
         return self.tools[tool].hide_output or self.makes_credential(tool)

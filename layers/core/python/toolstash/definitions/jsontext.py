@@ -21,6 +21,11 @@ def encode(value: Json) -> str:
     return _COMPACT.encode(value)
 
 
+def decode(text: bytes | str) -> Json:
+    """Read what `encode` wrote."""
+    return json.loads(text)
+
+
 def as_text(value: Json) -> str:
     """A string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else encode(value)

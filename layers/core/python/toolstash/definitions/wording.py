@@ -4,8 +4,6 @@ from collections.abc import Collection
 
 from toolstash.definitions.jsontext import Json, encode
 
-HIDDEN_OUTPUT = "The call succeeded. Its output is hidden."
-
 _LONGEST = 80
 _MOST_LISTED = 12
 

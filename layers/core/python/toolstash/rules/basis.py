@@ -1,4 +1,4 @@
-"""What a result rests on.
+"""What a result depends on.
 
 A *basis* maps each thing that a result depends on to the state it had before the run began. No state
 ever comes back once it has changed, so the result is good exactly while every one still holds.
@@ -6,6 +6,8 @@ ever comes back once it has changed, so the result is good exactly while every o
 
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
+
+from toolstash.protocol.replies import Reason
 
 Basis: TypeAlias = dict[str, str | int | None]
 
@@ -16,7 +18,13 @@ STAMP = "stamp:"
 VALUE = "value:"
 
 # In the order in which they explain a miss. Another substituted value is another input, hence `cold`.
-_REASONS = {REVISION: "edited", CLEAR: "cleared", SECRET: "edited", STAMP: "invalidated", VALUE: "cold"}
+_REASONS: dict[str, Reason] = {
+    REVISION: "edited",
+    CLEAR: "cleared",
+    SECRET: "edited",
+    STAMP: "invalidated",
+    VALUE: "cold",
+}
 
 
 def only(basis: Basis, *kinds: str) -> Basis:
@@ -36,7 +44,8 @@ def changes(then: Basis, now: Mapping[str, str | int | None]) -> list[str]:
     return [name for name, state in now.items() if then.get(name) != state]
 
 
-def explain(changed: Iterable[str]) -> tuple[str, str]:
+def explain(changed: Iterable[str]) -> tuple[Reason, str]:
     """The miss reason for some changes, and the dependency that is to blame."""
     names = list(changed)
-    return next((why, name) for kind, why in _REASONS.items() for name in names if name.startswith(kind))
+    known = ((why, name) for kind, why in _REASONS.items() for name in names if name.startswith(kind))
+    return next(known, ("cold", names[0]))

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from toolstash.protocol.replies import Reason
 from toolstash.rules.basis import Basis, changes, explain
 
 
 class Provenance(NamedTuple):
-    """Where a result came from."""
+    """The run that made a result, and the window in which it may be reused."""
 
     run: str
     # When its run began, or the oldest nested result that it used.
@@ -23,7 +24,7 @@ class Provenance(NamedTuple):
 
 @dataclass(frozen=True)
 class CacheControl:
-    """What a caller asks of a result, beyond its being right."""
+    """What a caller asks of a stored result, beyond its being right."""
 
     refresh: bool = False
     max_age: float | None = None
@@ -35,18 +36,20 @@ class CacheControl:
 
 
 class Miss(NamedTuple):
-    reason: str
+    reason: Reason
+    # The dependency that moved.
     blamed: str | None = None
 
 
 def why_unusable(
-    made: Provenance, then: Basis, basis: Basis, ttl: int, demand: CacheControl, now: float
+    provenance: Provenance, then: Basis, basis: Basis, ttl: int, control: CacheControl, now: float
 ) -> Miss | None:
-    if made.run == demand.rejected:
+    """Why a result that was stored with the basis `then` can't answer a call; None if it can."""
+    if provenance.run == control.rejected:
         return Miss("refresh")
     # Expiry comes first, so that a write is blamed only for hits that it really cost.
-    if now >= made.window_end(ttl):
+    if now >= provenance.window_end(ttl):
         return Miss("expired")
-    if changed := changes(then, basis):
+    if then != basis and (changed := changes(then, basis)):
         return Miss(*explain(changed))
-    return None if demand.accepts_age(now - made.began) else Miss("too_old")
+    return None if control.accepts_age(now - provenance.began) else Miss("too_old")

@@ -1,4 +1,4 @@
-"""Who runs when several callers miss together. docs/architecture.md has the protocol whole."""
+"""Single flight: who runs when several callers miss together. docs/architecture.md has the protocol whole."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -14,7 +14,7 @@ class Lease(NamedTuple):
     # A digest of the basis on which the owner runs.
     basis: str
     since: float
-    until: float
+    expires_at: float
 
 
 class Move(Enum):
@@ -28,7 +28,7 @@ class Move(Enum):
 class LeaseWaiter:
     """What a caller remembers between its looks at an entry."""
 
-    demand: CacheControl
+    control: CacheControl
     give_up_at: float
     first_turn_awaited: int | None = None
     last_owner: str | None = None
@@ -40,10 +40,10 @@ class LeaseWaiter:
         if lease is None:
             return Move.CLAIM
         if lease.basis != basis:
-            # A batch is no snapshot: the entry may be newer than the stamps that came with it.
+            # BatchGetItem isn't atomic across items, so the entry may be newer than the stamps.
             return Move.CLAIM if lease.owner == last_owner else Move.READ_AGAIN
-        is_live = lease.done < lease.turn and lease.until > now
-        if not is_live or self.demand.refresh or not self.demand.accepts_age(now - lease.since):
+        is_live = lease.done < lease.turn and lease.expires_at > now
+        if not is_live or self.control.refresh or not self.control.accepts_age(now - lease.since):
             return Move.CLAIM
         self.first_turn_awaited = self.first_turn_awaited or lease.turn
         # The run that we waited for stored nothing. Queueing behind the next would make runs serial.

@@ -2,20 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from toolstash.definitions.jsontext import Json, JsonObject
-
-
-@dataclass(frozen=True)
-class Failure:
-    code: str
-    message: str
-    status: int | None = None
-    retry_after: float | None = None
-    # Runners give the body whole. It is cut after redaction, since a cut could split a secret.
-    body: str | None = None
-
-    def as_json(self) -> JsonObject:
-        return {name: value for name, value in vars(self).items() if value is not None}
+from toolstash.definitions.jsontext import Json
+from toolstash.protocol.replies import CallError
 
 
 class CallFailed(Exception):
@@ -23,7 +11,7 @@ class CallFailed(Exception):
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
-        self.failure = Failure(code, message)
+        self.failure = CallError(code, message)
 
 
 @dataclass(frozen=True)
@@ -31,7 +19,7 @@ class Outcome:
     """What a runner brings back, before it is redacted and judged."""
 
     result: Json = None
-    error: Failure | None = None
+    error: CallError | None = None
     # HTTP 202 or 206.
     incomplete: bool = False
     # The result is `{"file": {...}}`, made by the runner.

@@ -7,9 +7,9 @@ from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.definitions.models import AgentDefinition
-from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.rules.basis import CLEAR, REVISION, SECRET
 from toolstash.rules.fingerprints import Fingerprints
+from toolstash.rules.plans import ToolPlans
 
 
 class Edition(TypedDict):
@@ -34,17 +34,29 @@ class Applied(TypedDict):
 
 
 class Snapshot(Agent):
-    def __init__(self, applied: Applied) -> None:
-        super().__init__(AgentDefinition.model_validate(applied["document"]))
+    """One immutable version of an agent."""
+
+    def __init__(self, applied: Applied, is_readable: bool = True) -> None:
+        """Raises ValueError for a document that this release doesn't understand.
+
+        Without `is_readable` the snapshot has no tools, and serves only to be replaced or deleted.
+        """
+        document = applied["document"]
+        super().__init__(
+            AgentDefinition.model_validate(document if is_readable else {"agent": document["agent"]})
+        )
         self.applied = applied
+        self.is_readable = is_readable
         self.uid = applied["uid"]
         self.version = applied["version"]
-        self.document = applied["document"]
-        self._schemas: dict[str, ArgumentSchema] = {}
+        self.document = document
+        self.plans = ToolPlans(self)
+        self.revisions = {
+            (producer, environment): edition["revision"]
+            for producer, editions in applied["editions"].items()
+            for environment, edition in editions.items()
+        }
         self._standing: dict[str, list[str]] = {}
-
-    def tool_id(self, name: str) -> str:
-        return self.applied["identities"][f"tool:{name}"][1]
 
     def secret_id(self, name: str) -> str:
         return self.applied["identities"][f"secret:{name}"][1]
@@ -52,18 +64,9 @@ class Snapshot(Agent):
     def edition(self, producer: str, environment: str) -> Edition | None:
         return self.applied["editions"].get(producer, {}).get(environment)
 
-    def revision(self, producer: str, environment: str) -> str | None:
-        edition = self.edition(producer, environment)
-        return edition["revision"] if edition else None
-
     def withholds(self, tool: str) -> bool:
         """An edit may have taken the tool's results away from the model since they were saved."""
         return not self.is_for_model(tool) if tool in self.tools else tool in self.applied["withdrawn"]
-
-    def schema(self, tool: str) -> ArgumentSchema:
-        if tool not in self._schemas:
-            self._schemas[tool] = ArgumentSchema(self.tools[tool].schema_of_arguments)
-        return self._schemas[tool]
 
     def standing_dependencies(self, producer: str) -> list[str]:
         """What every result of the producer depends on, whatever its arguments."""
@@ -91,12 +94,12 @@ def succeed(
     }
     now = Fingerprints(agent, identities)
     # Worked out again, since the release that stored the old ones may have digested otherwise.
-    before = Fingerprints(previous, known) if previous else None
+    before = Fingerprints(previous, known) if previous and previous.is_readable else None
 
     def edition(producer: str, environment: str) -> Edition:
         fingerprint = now.of(producer, environment)
         old = previous.edition(producer, environment) if previous else None
-        if old and before and fingerprint in (old["fingerprint"], before.of(producer, environment)):
+        if old and fingerprint in (old["fingerprint"], before and before.of(producer, environment)):
             return old
         # A token signed under an old definition is no result, and is never kept.
         keeps = keep_results and not agent.jwt(producer)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, as_text, encode
 from toolstash.definitions.models import Tool
+from toolstash.protocol.replies import CallError, NotStored
 from toolstash.rules.expressions import ExpressionError, evaluate, holds
 from toolstash.rules.links import has_expiring_link
-from toolstash.rules.outcome import Failure, Outcome
+from toolstash.rules.outcome import Outcome
 from toolstash.rules.redaction import Redactor
 
 ERROR_CHARACTERS = 2_000
@@ -17,13 +18,13 @@ CUT_RESULT_CHARACTERS = 100_000
 @dataclass(frozen=True)
 class Verdict:
     result: Json = None
-    error: Failure | None = None
+    error: CallError | None = None
     # Why the result may never be reused.
-    uncacheable: str | None = None
+    uncacheable: NotStored | None = None
     truncated: bool = False
 
 
-def failed(error: Failure) -> Verdict:
+def failed(error: CallError) -> Verdict:
     return Verdict(error=error, uncacheable="failed")
 
 
@@ -55,7 +56,7 @@ def _interpret(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool) ->
     try:
         if tool.fails_when and holds(tool.fails_when, outcome.result):
             body = None if outcome.result is None else as_text(result)
-            return failed(Failure("fails_when", "The tool's reply says that it failed.", body=body))
+            return failed(CallError("fails_when", "The tool's reply says that it failed.", body=body))
         if outcome.incomplete:
             return Verdict(result, uncacheable="incomplete")
         if not tool.fails_when and looks_failed(outcome.result):
@@ -63,7 +64,7 @@ def _interpret(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool) ->
         return Verdict(evaluate(tool.select, result) if tool.select else result)
     except ExpressionError as error:
         # A write that took effect must not look as if it hadn't.
-        return Verdict(result) if wrote else failed(Failure("bad_expression", f"{error}."))
+        return Verdict(result) if wrote else failed(CallError("bad_expression", f"{error}."))
 
 
 def _check_whole(verdict: Verdict, wrote: bool) -> Verdict:
@@ -78,10 +79,10 @@ def _check_whole(verdict: Verdict, wrote: bool) -> Verdict:
 def _too_large(result: Json, wrote: bool) -> Verdict:
     if wrote:
         return Verdict(as_text(result)[:CUT_RESULT_CHARACTERS], truncated=True)
-    return failed(Failure("result_too_large", "The result is larger than 4 MB. Ask for less of it."))
+    return failed(CallError("result_too_large", "The result is larger than 4 MB. Ask for less of it."))
 
 
-def _fit_to_show(error: Failure, redactor: Redactor) -> Failure:
+def _fit_to_show(error: CallError, redactor: Redactor) -> CallError:
     return replace(
         error,
         message=redactor.text(error.message)[:ERROR_CHARACTERS],

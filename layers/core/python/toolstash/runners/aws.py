@@ -10,7 +10,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from toolstash.connections import tune_connections
-from toolstash.rules.outcome import Failure
+from toolstash.protocol.replies import CallError
 from toolstash.runners.results import well_formed
 
 _CONNECT_SECONDS = 3
@@ -25,12 +25,12 @@ def client_for(service: str, resource: str, timeout: float) -> Any:
         return _client(service, region or None, timeout)
 
 
-def refusal(error: ClientError, code: str, service: str, advice: Mapping[str, str]) -> Failure:
+def refusal(error: ClientError, code: str, service: str, advice: Mapping[str, str]) -> CallError:
     """`advice` has plainer messages, by the start of AWS's own code for the error."""
     status, details = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response.get("Error", {})
     kind, body = details.get("Code", ""), well_formed(details.get("Message") or "") or None
     messages = (message for start, message in advice.items() if kind.startswith(start))
-    return Failure(code, next(messages, f"{service} answered {status} {kind}."), status, body=body)
+    return CallError(code, next(messages, f"{service} answered {status} {kind}."), status, body=body)
 
 
 @lru_cache(maxsize=16)

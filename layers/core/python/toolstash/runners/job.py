@@ -8,7 +8,7 @@ from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.models import Tool
 from toolstash.definitions.scope import Scope
 from toolstash.definitions.templates import Expander
-from toolstash.rules.outcome import Failure
+from toolstash.protocol.replies import CallError
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class NestedReply:
     """A nested call's end, as its caller may see it: redacted, and without hidden output."""
 
     result: Json = None
-    error: Failure | None = None
+    error: CallError | None = None
     hidden: bool = False
 
 

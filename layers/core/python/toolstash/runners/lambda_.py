@@ -15,7 +15,8 @@ from botocore.exceptions import (
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonError, encode
-from toolstash.rules.outcome import Failure, Outcome
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import Outcome
 from toolstash.runners.aws import client_for, refusal
 from toolstash.runners.deadline import finish_by, seconds_left
 from toolstash.runners.job import Job
@@ -23,7 +24,7 @@ from toolstash.runners.net.transport import ERROR_BODY_BYTES
 from toolstash.runners.results import parse_result
 
 _NOT_SENT = (EndpointConnectionError, ConnectTimeoutError, NoCredentialsError, ParamValidationError)
-_TIMEOUT = Failure("timeout", "The function did not answer within the tool's timeout.")
+_TIMEOUT = CallError("timeout", "The function did not answer within the tool's timeout.")
 _ADVICE = {
     "AccessDenied": "toolstash may not invoke this function. "
     "Add it to the stack's `lambdaFunctions` setting.",
@@ -67,7 +68,7 @@ def _client_context(job: Job) -> str:
 def _outcome(payload: bytes, failed: bool, is_write: bool) -> Outcome:
     text = payload[: limits.RESULT_BYTES].decode(errors="replace")
     if failed:
-        return Outcome(error=Failure("function_error", _complaint(text), body=text[:ERROR_BODY_BYTES]))
+        return Outcome(error=CallError("function_error", _complaint(text), body=text[:ERROR_BODY_BYTES]))
     if len(payload) > limits.RESULT_BYTES:
         return Outcome(text, oversized=True)
     try:
@@ -76,7 +77,7 @@ def _outcome(payload: bytes, failed: bool, is_write: bool) -> Outcome:
         if is_write:  # The write was done. To call it a failure would invite a second one.
             return Outcome(text)
         message = f"The function's reply is not usable JSON: {error}."
-        return Outcome(error=Failure("bad_reply", message, body=text[:ERROR_BODY_BYTES]))
+        return Outcome(error=CallError("bad_reply", message, body=text[:ERROR_BODY_BYTES]))
 
 
 def _complaint(text: str) -> str:
@@ -87,6 +88,6 @@ def _complaint(text: str) -> str:
         return "The function failed."
 
 
-def _unreached(error: BotoCoreError) -> Failure:
+def _unreached(error: BotoCoreError) -> CallError:
     # The error's own text quotes the URL, and so the expanded name of the function.
-    return Failure("connection_failed", f"The request to Lambda failed ({type(error).__name__}).")
+    return CallError("connection_failed", f"The request to Lambda failed ({type(error).__name__}).")

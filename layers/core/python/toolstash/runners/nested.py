@@ -4,7 +4,8 @@ import time
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonError, parse_strictly
-from toolstash.rules.outcome import CallFailed, Failure
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import CallFailed
 from toolstash.runners.job import Job, NestedReply
 
 CALLS_AT_ONCE = 16
@@ -27,4 +28,4 @@ def call_nested(job: Job, name: str, arguments_text: str) -> NestedReply:
 
 
 def _refused(code: str, message: str) -> NestedReply:
-    return NestedReply(error=Failure(code, message))
+    return NestedReply(error=CallError(code, message))

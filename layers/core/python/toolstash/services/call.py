@@ -1,62 +1,81 @@
-"""A call on its way through the pipeline, and the answer that it ends in."""
+"""A call on its way through the pipeline, what its run gathers, and the answer that it ends in."""
 
 import itertools
+import threading
 import time
 from collections import ChainMap
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 from toolstash.definitions.jsontext import Json, JsonObject
-from toolstash.definitions.models import Tool
+from toolstash.protocol.replies import CacheReport, CallError, CallReply, NotStored
 from toolstash.rules.basis import VALUE, Basis
 from toolstash.rules.freshness import CacheControl, Provenance
-from toolstash.rules.outcome import Failure
+from toolstash.rules.plans import ToolPlan
 from toolstash.rules.snapshots import Snapshot
+from toolstash.services.credentials.sensitive_values import SensitiveValues
+from toolstash.services.retries import within
 from toolstash.services.runtime import Runtime
-from toolstash.services.scope_state import ScopeState, Value
-from toolstash.store.items import Address, Item
+from toolstash.services.scope_state import ScopeState
+from toolstash.store.addresses import Address
+from toolstash.store.items import Item
 from toolstash.store.store import Store
+from toolstash.store.table import ReadSet
+from toolstash.store.values import CacheValue
+
+T = TypeVar("T")
+# A run may last until the deadline. What is written after it has this much longer.
+_REPLY_SECONDS = 1.5
+# With S3 and the table both silent, and every retry made.
+_SLOWEST_WRITE_SECONDS = 20
 
 
-@dataclass
-class CacheReport:
-    status: str
-    reason: str | None = None
-    stored: bool = False
-    not_stored: str | None = None
-    age: float | None = None
-    invalidated_by: str | None = None
+@dataclass(frozen=True, kw_only=True)
+class Answer(CallReply):
+    """How a call ended: its reply, and what its parent and the history need beside that."""
 
-
-@dataclass
-class Answer:
-    call: "Call"
-    cache: CacheReport
-    status: str = "succeeded"
-    result: Json = None
-    error: Failure | None = None
-    truncated: bool = False
-    # Why the result may never be reused, nor one that was made from it.
-    uncacheable: str | None = None
-    made: Provenance | None = None
-    # The result as it is stored, so that a named cache needn't compress or upload it again.
-    payload: bytes | None = None
+    arguments: Json
+    started: float
+    provenance: Provenance | None = None
     basis: Basis = field(default_factory=dict)
-    # Its basis can't vouch for it: `write_in_flight` or `superseded`.
-    race: str | None = None
+    # Why the result may never be reused, nor one that was made from it.
+    uncacheable: NotStored | None = None
+    # Why its basis can't vouch for it: `write_in_flight` or `superseded`.
+    race: NotStored | None = None
     wrote: bool = False
-    # For a hit: the values that the run's nested calls put in named caches.
-    left: dict[str, Value] = field(default_factory=dict)
-    logs: list[str] = field(default_factory=list)
-    duration_ms: int = 0
-    cost: float = 0
+    # The result as it is stored, so that it needn't be compressed or uploaded again.
+    payload: bytes | None = None
+    logs: tuple[str, ...] = ()
+    children: tuple["Answer", ...] = ()
+    # By named cache: the values that the call put there, and those that it used.
+    filled: Mapping[str, CacheValue | None] = field(default_factory=dict)
+    substituted: Mapping[str, CacheValue] = field(default_factory=dict)
+
+    def history_fields(self) -> JsonObject:
+        """The reply less its result, and for a hit the run that it reused."""
+        reused = self.provenance if self.hit else None
+        return self.summary() | {
+            "reused": reused and reused.run,
+            "saved_ms": reused.duration_ms if reused else 0,
+            "saved_cost": reused.cost if reused else 0,
+        }
 
     @property
-    def is_hit(self) -> bool:
-        return self.cache.status == "hit"
+    def substituted_basis(self) -> Basis:
+        return {VALUE + cache: value.fingerprint for cache, value in self.substituted.items()}
 
 
-@dataclass
+class Inputs(NamedTuple):
+    """What a call's arguments and substituted values decide."""
+
+    # Where its result is stored: the cache key. None where reuse isn't in play.
+    entry: Address | None
+    dependencies: list[str]
+    stamps_written: list[str]
+
+
+@dataclass(frozen=True)
 class RequestContext:
     """What a top-level call shares with every call below it."""
 
@@ -65,82 +84,145 @@ class RequestContext:
     deadline: float
     # The pipeline itself, for nested calls and for filling caches.
     answer: Callable[["Call"], Answer]
-    numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+    sensitive: SensitiveValues = field(default_factory=SensitiveValues)
+    child_numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     nested_calls: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     # Writes that can wait to go in one request with the history record.
     closing_writes: dict[Address, Item] = field(default_factory=dict)
 
     @property
     def reply_deadline(self) -> float:
-        """A run may last until the deadline. What is written after it has until this."""
-        return self.deadline + 1.5
+        return self.deadline + _REPLY_SECONDS
+
+    def write_in_time(self, write: Callable[[], T]) -> T:
+        """Near the deadline a write is left to itself, since waiting could cost the caller its reply."""
+        seconds = self.reply_deadline - time.time()
+        return write() if seconds > _SLOWEST_WRITE_SECONDS else within(seconds, write)
 
 
-@dataclass
+class Effects:
+    """What a call gathers while it runs. Its nested calls add to it from many threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        # Every call that it made, and those of them that its tool asked for: the rest filled caches.
+        self.children: tuple[Answer, ...] = ()
+        self.nested: tuple[Answer, ...] = ()
+        self.filled: dict[str, CacheValue | None] = {}
+        self.substituted: dict[str, CacheValue] = {}
+        # What its credentials and nested calls depend on.
+        self.inherited: Basis = {}
+        # One of those had two states: it changed during the run, so no basis is right for the result.
+        self.conflicted = False
+        # A failure that the tool's own code may not catch.
+        self.fatal: CallError | None = None
+
+    def add_filler(self, answer: Answer) -> None:
+        with self._lock:
+            self.children += (answer,)
+
+    def add_nested(self, answer: Answer, depends_on: Basis, filled: Mapping[str, CacheValue | None]) -> None:
+        with self._lock:
+            # A value that this run put in a cache itself comes from its own inputs, and is no dependency.
+            own = {VALUE + cache: value.fingerprint for cache, value in self.filled.items() if value}
+            self.inherit(
+                {name: state for name, state in depends_on.items() if (name, state) not in own.items()}
+            )
+            self.filled.update(filled)
+            self.children += (answer,)
+            self.nested += (answer,)
+
+    def inherit(self, basis: Basis) -> None:
+        with self._lock:
+            for name, state in basis.items():
+                self.conflicted |= self.inherited.setdefault(name, state) != state
+
+    def substitute(self, cache: str, value: CacheValue) -> None:
+        with self._lock:
+            self.substituted[cache] = value
+
+    def fail(self, error: CallError) -> None:
+        with self._lock:
+            self.fatal = self.fatal or error
+
+
+@dataclass(frozen=True)
 class Call:
-    tree: RequestContext
+    context: RequestContext
     id: str
-    name: str
+    plan: ToolPlan
     arguments: JsonObject
-    facts: ScopeState
+    state: ScopeState
     deadline: float
-    demand: CacheControl = field(default_factory=CacheControl)
+    cache_control: CacheControl = field(default_factory=CacheControl)
+    # Known ahead where they could be worked out before the opening read.
+    inputs: Inputs | None = None
     depth: int = 0
-    started: float = field(default_factory=lambda: time.time())
     # Made by code that fills a credential. Its result is that code's alone: whole, and never kept.
     confidential: bool = False
-    # Gathered while it runs.
-    children: list[Answer] = field(default_factory=list)
-    nested: list[Answer] = field(default_factory=list)
-    filled: dict[str, Value | None] = field(default_factory=dict)
-    substituted_values: dict[str, Value] = field(default_factory=dict)
-    # What its credentials and nested calls rest on.
-    inherited: Basis = field(default_factory=dict)
-    conflicted: bool = False
-    fatal: Failure | None = None
+    started: float = field(default_factory=lambda: time.time())
+    effects: Effects = field(default_factory=Effects)
+
+    @property
+    def name(self) -> str:
+        return self.plan.name
 
     @property
     def snapshot(self) -> Snapshot:
-        return self.facts.snapshot
+        return self.state.at.snapshot
 
     @property
     def store(self) -> Store:
-        return self.facts.store
-
-    @property
-    def tool(self) -> Tool:
-        return self.snapshot.tools[self.name]
+        return self.state.store
 
     @property
     def ttl(self) -> int | None:
         """None where reuse isn't in play."""
-        return None if self.tool.approval or self.confidential else self.snapshot.ttl(self.name)
+        return None if self.confidential else self.plan.ttl
 
     @property
     def handles_credential(self) -> bool:
-        return self.confidential or self.snapshot.makes_credential(self.name)
-
-    @property
-    def substituted(self) -> Basis:
-        return {VALUE + cache: value.fingerprint for cache, value in self.substituted_values.items()}
+        return self.confidential or self.plan.makes_credential
 
     @property
     def elapsed_ms(self) -> int:
         return max(round((time.time() - self.started) * 1000), 0)
 
-    def child(self, name: str, deadline: float, demand: CacheControl, depth: int) -> "Call":
+    @property
+    def before_lookup(self) -> CacheReport:
+        """What the cache has to say of the call before it has been looked up."""
+        if self.ttl:
+            return CacheReport("miss", "refresh" if self.cache_control.refresh else "cold")
+        return CacheReport("bypass", "approval" if self.plan.tool.approval else "reuse_off")
+
+    def child(self, name: str, arguments: JsonObject, deadline: float, **more: Any) -> "Call":
         """A call in the same scope that reads for itself, so that it sees this run's own writes."""
-        facts = self.facts
-        known = ChainMap(self.filled, facts.known_values)  # type: ignore[arg-type]
-        view = ScopeState(
-            self.store, self.snapshot, facts.scope, facts.conversation, self.store.new_read_set(), known
-        )
-        return Call(
-            self.tree, f"{self.tree.id}-{next(self.tree.numbers)}", name, {}, view, deadline, demand, depth
+        pinned = ChainMap(self.effects.filled, self.state.pinned_values)  # type: ignore[arg-type]
+        state = replace(self.state, reads=ReadSet(self.store.table), pinned_values=pinned)
+        child_id = f"{self.context.id}-{next(self.context.child_numbers)}"
+        return Call(self.context, child_id, self.snapshot.plans[name], arguments, state, deadline, **more)
+
+    def answer(self, cache: CacheReport, **more: Any) -> Answer:
+        """The call's answer, with all that it has gathered so far. Hidden output is marked here."""
+        fields: dict[str, Any] = {
+            "status": "failed" if more.get("error") else "succeeded",
+            "cost": round(sum(child.cost for child in self.effects.children), 9),
+            "filled": dict(self.effects.filled),
+        }
+        return Answer(
+            id=self.id,
+            tool=self.name,
+            hidden=self.plan.is_hidden,
+            cache=cache,
+            arguments=self.arguments,
+            started=self.started,
+            duration_ms=self.elapsed_ms,
+            children=self.effects.children,
+            substituted=self.effects.substituted,
+            **fields | more,
         )
 
-    def inherit(self, basis: Basis) -> None:
-        for name, state in basis.items():
-            # Two states of one thing: it changed during the run, and no basis is right for the result.
-            if self.inherited.setdefault(name, state) != state:
-                self.conflicted = True
+    def refusal(self, error: CallError) -> Answer:
+        """The answer to a call that failed before it could be looked up."""
+        report = replace(self.before_lookup, not_stored="failed" if self.ttl else None)
+        return self.answer(report, error=error, uncacheable="failed")

@@ -21,6 +21,10 @@ class NotFound(Refused):
     pass
 
 
+class UnknownTool(NotFound):
+    """There is no such tool, or the caller may not see it."""
+
+
 class Conflict(Refused):
     pass
 

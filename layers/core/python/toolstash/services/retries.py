@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from toolstash.store.errors import StoreUnavailable
+from toolstash.store.errors import StoreRefused, StoreUnavailable, Unreadable
 
 T = TypeVar("T")
-# With S3 and the table both silent, and every retry made.
-_SLOWEST_WRITE_SECONDS = 20
 
 
 def backoff(since: float, deadline: float) -> None:
@@ -29,11 +27,8 @@ def until(deadline: float) -> Iterator[None]:
         yield
 
 
-def write_by(cutoff: float, write: Callable[[], T]) -> T:
-    """Near the cutoff a write is left to itself, since waiting for it could cost the caller its reply."""
-    seconds = cutoff - time.time()
-    if seconds > _SLOWEST_WRITE_SECONDS:
-        return write()
+def within(seconds: float, write: Callable[[], T]) -> T:
+    """Wait no longer than this for a write. It may land all the same."""
     pool = ThreadPoolExecutor(1)
     try:
         return pool.submit(write).result(max(seconds, 0))
@@ -44,9 +39,12 @@ def write_by(cutoff: float, write: Callable[[], T]) -> T:
 
 
 def retry_until(deadline: float, write: Callable[[], T]) -> T:
+    """Retry while the store is unavailable."""
     for _ in until(deadline):
         try:
             return write()
+        except (StoreRefused, Unreadable):
+            raise
         except StoreUnavailable as error:
             trouble = error
     raise trouble

@@ -11,12 +11,15 @@ from toolstash.store.store import Store
 
 class Runtime:
     def __init__(self, environment: Mapping[str, str]) -> None:
+        self.history_seconds = int(environment.get("TOOLSTASH_HISTORY_DAYS", 30)) * limits.DAY
         self.store = Store(
-            environment["TOOLSTASH_TABLE"], environment["TOOLSTASH_BUCKET"], environment["TOOLSTASH_KMS_KEY"]
+            environment["TOOLSTASH_TABLE"],
+            environment["TOOLSTASH_BUCKET"],
+            environment["TOOLSTASH_KMS_KEY"],
+            self.history_seconds,
         )
         self.worker = environment.get("TOOLSTASH_WORKER", "")
         self.console_folder = environment.get("TOOLSTASH_CONSOLE_DIR", "")
-        self.history_seconds = int(environment.get("TOOLSTASH_HISTORY_DAYS", 30)) * limits.DAY
         networks = environment.get("TOOLSTASH_ALLOWED_NETWORKS", "").split(",")
         self.allowed_networks = [ip_network(network.strip()) for network in networks if network.strip()]
 

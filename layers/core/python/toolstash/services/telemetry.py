@@ -4,13 +4,15 @@ import logging
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
+from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from toolstash.store.errors import StoreRefused, StoreUnavailable
 
@@ -27,13 +29,19 @@ def request_id() -> str:
 
 
 @contextmanager
-def correlating(request_id: str) -> Iterator[None]:
+def invocation(event: Mapping[str, Any], context: LambdaContext) -> Iterator[None]:
+    """Set the request's ID for a handler's work, and publish its metrics at the end.
+
+    The ID is the API's, or the one that came with a worker's event, or else Lambda's own.
+    """
     global _latest_request_id
-    _latest_request_id = request_id
-    token = _request_id.set(request_id)
+    from_api = event.get("requestContext", {}).get("requestId")
+    _latest_request_id = from_api or event.get("request_id") or context.aws_request_id
+    token = _request_id.set(_latest_request_id)
     try:
         yield
     finally:
+        _publish_metrics()
         _request_id.reset(token)
 
 
@@ -79,18 +87,14 @@ def tolerating_store_trouble(doing: str) -> Iterator[None]:
         report_store_trouble(error, doing)
 
 
-@contextmanager
-def publishing_metrics() -> Iterator[None]:
-    try:
-        yield
-    finally:
-        with _lock:
-            for name, value in _counts.items():
-                _metrics().add_metric(name, MetricUnit.Count, value)
-            if _counts:
-                _counts.clear()
-                _metrics().add_metadata("request_id", request_id())
-                _metrics().flush_metrics()
+def _publish_metrics() -> None:
+    with _lock:
+        for name, value in _counts.items():
+            _metrics().add_metric(name, MetricUnit.Count, value)
+        if _counts:
+            _counts.clear()
+            _metrics().add_metadata("request_id", request_id())
+            _metrics().flush_metrics()
 
 
 @cache

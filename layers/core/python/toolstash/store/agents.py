@@ -1,19 +1,24 @@
 """Definitions: an immutable snapshot for each apply, and a small head that says which one is current."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
+from pydantic import ValidationError
 from pynamodb.attributes import MapAttribute, UnicodeAttribute
+from pynamodb.expressions.condition import Condition
 
+from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.rules.snapshots import Applied, Snapshot
 from toolstash.store import layout
-from toolstash.store.errors import StoreUnavailable
-from toolstash.store.items import Address, Item, PackedAttribute, PayloadAttribute
-from toolstash.store.payloads import Payloads
-from toolstash.store.read_set import ReadSet
-from toolstash.store.table import Table
+from toolstash.store.addresses import Address, head_address
+from toolstash.store.errors import StoreUnavailable, Unreadable
+from toolstash.store.items import Item, UnknownItem
+from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
+from toolstash.store.table import ReadSet, Table
 
 _DIRECTORY = f"{layout.DEFINITIONS}directory"
 
@@ -39,8 +44,15 @@ class Listing(Item, discriminator="listing/1"):
     about = PackedAttribute()
 
 
-def head_address(agent: str) -> Address:
-    return Address(f"{layout.DEFINITIONS}head#{agent}")
+class UnreadableDefinition(Unreadable):
+    """An agent whose definition can't be read. `remains` is enough to replace or delete it."""
+
+    def __init__(self, remains: Snapshot, cause: str) -> None:
+        super().__init__(
+            f"The stored definition of `{remains.name}` can't be read: {cause}. A newer release may have "
+            "stored it. Apply a definition that this release accepts, or delete the agent."
+        )
+        self.remains = remains
 
 
 class Agents:
@@ -50,27 +62,35 @@ class Agents:
         self.remembered: dict[str, Snapshot] = {}
 
     def current(self, name: str, reads: ReadSet | None = None) -> Snapshot | None:
-        """The snapshot that the head points at."""
-        reads = reads or ReadSet(self._table)
+        """The snapshot that the head points at. Raises UnreadableDefinition."""
+        reads, missing = reads or ReadSet(self._table), None
         for _ in range(5):
-            head = reads.get(head_address(name), Head)
-            if head is None:
+            head = reads.find(head_address(name))
+            if isinstance(head, UnknownItem):
+                uid, version = head.text("uid") or secrets.token_hex(8), head.text("version") or ""
+                raise UnreadableDefinition(_remains(name, uid, version), "its format is unknown")
+            if not isinstance(head, Head):
                 self.remembered.pop(name, None)
                 return None
-            if snapshot := self._load(name, head.version):
+            if head.version == missing:
+                raise UnreadableDefinition(_remains(name, head.uid, head.version), "it is missing")
+            if snapshot := self._load(name, head):
                 return snapshot
-            # An apply has replaced the snapshot since the head was read.
+            # An apply may have replaced the snapshot since the head was read.
+            missing = head.version
             reads.read_again([head_address(name)])
         raise StoreUnavailable("the agent's definition keeps changing")
 
     def all(self, on_trouble: Callable[[StoreUnavailable], None]) -> Iterator[tuple[Snapshot, JsonObject]]:
-        """An agent that can't be loaded is reported, and doesn't keep the rest from their turn."""
+        """Every agent, readable or not. One that can't be fetched is reported, and the rest go on."""
         listings = list(self._table.query(_DIRECTORY, Listing))
         reads = ReadSet(self._table)
         reads.fetch(head_address(listing.sk) for listing in listings)
         for listing in listings:
             try:
                 snapshot = self.current(listing.sk, reads)
+            except UnreadableDefinition as error:
+                snapshot = error.remains
             except StoreUnavailable as error:
                 on_trouble(error)
                 continue
@@ -80,10 +100,10 @@ class Agents:
     def replace(self, name: str, previous: Snapshot | None, applied: Applied, about: JsonObject) -> bool:
         """Move the head to a new snapshot, unless it has left `previous`."""
         version = applied["version"]
-        payload = self._payloads.dump(applied, layout.DEFINITION_OBJECTS)
+        payload = self._payloads.dump(applied, "", layout.DEFINITION_OBJECTS)
         stored = StoredSnapshot(*_snapshot_address(version), applied=payload)
         self._table.write_many([stored, Listing(_DIRECTORY, name, about=about)])
-        unmoved = Head.version == previous.version if previous else Head.pk.does_not_exist()
+        unmoved = _still_at(previous.version) if previous else Head.pk.does_not_exist()
         moved = self._table.update(
             head_address(name),
             Head,
@@ -98,7 +118,7 @@ class Agents:
 
     def delete(self, snapshot: Snapshot) -> bool:
         gone = Head.pk.does_not_exist()
-        deleted = self._table.delete(head_address(snapshot.name), gone | (Head.version == snapshot.version))
+        deleted = self._table.delete(head_address(snapshot.name), gone | _still_at(snapshot.version))
         if deleted:
             self._discard(snapshot.version)
         return deleted
@@ -109,14 +129,26 @@ class Agents:
             head_address(snapshot.name), Head, [count.set((count | 0) + 1)], Head.uid == snapshot.uid
         )
 
-    def _load(self, name: str, version: str) -> Snapshot | None:
+    def _load(self, name: str, head: Head) -> Snapshot | None:
         snapshot = self.remembered.get(name)
-        if snapshot and snapshot.version == version:
+        if snapshot and snapshot.version == head.version:
             return snapshot
-        stored = self._table.get(_snapshot_address(version), StoredSnapshot)
+        self.remembered.pop(name, None)
+        stored = self._table.find(_snapshot_address(head.version))
         if stored is None:
             return None
-        snapshot = self.remembered[name] = Snapshot(self._payloads.load(stored.applied, stored.address))
+        remains = _remains(name, head.uid, head.version)
+        try:
+            if not isinstance(stored, StoredSnapshot):
+                raise Unreadable
+            applied = self._payloads.load(stored.applied, stored.address)
+            remains = Snapshot(applied, is_readable=False)
+            snapshot = self.remembered[name] = Snapshot(applied)
+        except ValidationError as invalid:
+            place = Finding(invalid.errors()[0]["loc"], "").dotted_place
+            raise UnreadableDefinition(remains, f"`{place}` isn't understood") from None
+        except (Unreadable, LookupError, TypeError, AttributeError):
+            raise UnreadableDefinition(remains, "its format is unknown") from None
         return snapshot
 
     def _discard(self, version: str) -> None:
@@ -127,10 +159,22 @@ class Agents:
                 self._payloads.discard(stored.applied)
 
 
+def _still_at(version: str) -> Condition:
+    return Head.version == version if version else Head.version.does_not_exist()
+
+
+def _remains(name: str, uid: str, version: str) -> Snapshot:
+    empty = Applied(
+        uid=uid, version=version, document={"agent": name}, identities={}, editions={}, withdrawn=[]
+    )
+    return Snapshot(empty, is_readable=False)
+
+
 def _snapshot_address(version: str) -> Address:
     return Address(f"{layout.DEFINITIONS}snapshot#{version}")
 
 
+@lru_cache(maxsize=1024)
 def _clear_slot(producer: str) -> str:
     """Short, to keep the head within one read unit. Two producers in one slot would only share clears."""
     return "c" + digest(producer)[:7]

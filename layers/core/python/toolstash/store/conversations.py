@@ -2,24 +2,55 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from pynamodb.attributes import UnicodeAttribute
+from pynamodb.attributes import Attribute, UnicodeAttribute
+from pynamodb.constants import BINARY
 
-from toolstash.definitions.jsontext import digest
-from toolstash.definitions.scope import Scope
-from toolstash.store import layout
-from toolstash.store.items import Address, Item, PackedAttribute, PayloadAttribute
+from toolstash.definitions import limits
+from toolstash.protocol.replies import from_known
+from toolstash.rules.basis import Basis
+from toolstash.store.addresses import SAVED, SLOT, Address, id_floor
+from toolstash.store.items import Item
+from toolstash.store.payloads import PayloadAttribute, Payloads, pack, unpack
 from toolstash.store.table import Table
 
-SAVED = "saved#"
-SLOT = "slot#"
+
+@dataclass(frozen=True)
+class About:
+    """What decides whether a saved call is shown, and with which guidance."""
+
+    tool: str
+    fetched_at: float
+    # None where the tool's own applies.
+    guidance: str | None
+    basis: Basis
+    # The named caches' values that it used.
+    values: Basis
+
+
+class Content(NamedTuple):
+    """A call's arguments and result, as JSON text."""
+
+    arguments: str
+    result: str
+    cut: bool
+
+
+class _AboutAttribute(Attribute[About]):
+    attr_type = BINARY
+
+    def serialize(self, value: About) -> bytes:
+        return pack(vars(value))
+
+    def deserialize(self, value: bytes) -> About:
+        return from_known(About, unpack(value))
 
 
 class SavedCall(Item, discriminator="saved/1"):
     slot = UnicodeAttribute()
-    # `{"tool", "fetched_at", "guidance", "basis", "values"}`; the guidance is null where the tool's applies.
-    about = PackedAttribute()
-    # `{"arguments", "result", "cut"}`
+    about = _AboutAttribute()
     content = PayloadAttribute()
 
 
@@ -27,13 +58,26 @@ class Slot(Item, discriminator="slot/1"):
     latest = UnicodeAttribute()
 
 
-def conversation_key(agent_uid: str, scope: Scope, conversation: str) -> str:
-    return layout.CONVERSATIONS + digest(agent_uid, scope, conversation)
-
-
 class Conversations:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, payloads: Payloads) -> None:
         self._table = table
+        self._payloads = payloads
+
+    def new_items(
+        self, slot: Address, call_id: str, about: About, content: Content, whose: str
+    ) -> list[Item]:
+        """A saved call, and the slot that names it."""
+        now = time.time()
+        sort_key, ttl = f"{SAVED}{id_floor(now)}#{call_id[13:]}", int(now) + limits.DAY
+        packed = self._payloads.dump(content._asdict(), whose)
+        return [
+            SavedCall(slot.pk, sort_key, slot=slot.sk, about=about, content=packed, whose=whose, ttl=ttl),
+            Slot(*slot, latest=sort_key, whose=whose, ttl=ttl),
+        ]
+
+    def content(self, saved: SavedCall) -> Content:
+        content = self._payloads.load(saved.content, saved.address)
+        return Content(content["arguments"], content["result"], content["cut"])
 
     def newest_first(self, key: str, page_size: int) -> Iterator[SavedCall]:
         for saved in self._table.query(key, SavedCall, Item.sk.startswith(SAVED), True, page_size):

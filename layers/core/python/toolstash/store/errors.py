@@ -30,6 +30,10 @@ class StoreRefused(StoreUnavailable):
     """A permanent error, such as access denied or a missing table. Trying again won't help."""
 
 
+class Unreadable(StoreUnavailable):
+    """Stored data that will never open: it is damaged, or in a newer format, or sealed for another item."""
+
+
 def error_code(error: Exception) -> str:
     cause = _aws_error(error)
     return cause.response["Error"].get("Code", "") if isinstance(cause, ClientError) else type(cause).__name__

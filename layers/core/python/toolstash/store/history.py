@@ -1,37 +1,31 @@
-"""Call records. The record of a call that hasn't ended is also what decides who may run it.
-
-A call's ID is its start in microseconds, random digits, and its lane: so IDs sort by time and say where
-their record is. Quick calls spread over four lanes. Calls that may stay open long have a fifth.
-"""
+"""The history: a record of each top-level call, and the whole results that callers come back for."""
 
 import heapq
-import re
-import secrets
 import time
 from collections.abc import Iterator, Sequence
-from typing import Literal, TypeAlias
 
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.store import layout
-from toolstash.store.items import Address, Item, PackedAttribute, PayloadAttribute
+from toolstash.store.addresses import CALL_ID, ScopeAddresses, record_address, reply_address, started_at
+from toolstash.store.items import Item
+from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import Table
 
-State: TypeAlias = Literal["awaiting_approval", "queued", "running"]
-QUICK_LANES = "0123"
-DEFERRED_LANE = "d"
-CALL_ID = re.compile(r"[0-9a-f]{27}[0-3d]")
+# An approval may come a day late, and its result is then kept for another.
+_SHORTEST_LIFE = 2 * limits.DAY + limits.HOUR
 
 
 class CallRecord(Item, discriminator="call/1"):
     # What lists and statistics need, and the rest.
     summary = PackedAttribute()
     detail = PayloadAttribute()
-    # Only while the call is open: its state, when that lapses, and what a worker needs to run it.
+    # These belong to `pending`, and are set only until the call ends.
     state = UnicodeAttribute(null=True)
-    until = NumberAttribute(null=True)
+    expires_at = NumberAttribute(null=True, attr_name="until")
     order = PayloadAttribute(null=True)
-    # Who moved it last, so that a move that is sent twice isn't refused by itself.
     mover = UnicodeAttribute(null=True)
 
     @property
@@ -45,30 +39,40 @@ class KeptReply(Item, discriminator="reply/1"):
     result = PayloadAttribute()
 
 
-def new_call_id(now: float, deferred: bool) -> str:
-    return id_floor(now) + secrets.token_hex(7) + (DEFERRED_LANE if deferred else secrets.choice(QUICK_LANES))
-
-
-def id_floor(moment: float) -> str:
-    """Sorts before the ID of every call that began at that moment or later."""
-    return f"{int(moment * 1e6):013x}"
-
-
-def started_at(call_id: str) -> float:
-    return int(call_id[:13], 16) / 1e6
-
-
-def record_address(agent_uid: str, call_id: str) -> Address:
-    return Address(_lane(agent_uid, call_id[-1]), call_id)
-
-
-def reply_address(agent_uid: str, call_id: str) -> Address:
-    return Address(f"{layout.REPLIES}{agent_uid}#{call_id}")
-
-
 class History:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, payloads: Payloads, seconds_kept: int) -> None:
         self._table = table
+        self._payloads = payloads
+        self.seconds_kept = seconds_kept
+
+    def new_record(self, at: ScopeAddresses, summary: JsonObject, detail: JsonObject) -> CallRecord:
+        return CallRecord(
+            *record_address(at.snapshot.uid, summary["id"]),
+            summary=summary,
+            detail=self._payloads.dump(detail, at.whose(), layout.HISTORY_OBJECTS),
+            whose=at.whose(),
+            ttl=int(started_at(summary["id"])) + max(self.seconds_kept, _SHORTEST_LIFE),
+        )
+
+    def detail(self, record: CallRecord) -> JsonObject:
+        return dict(self._payloads.load(record.detail, record.address))
+
+    def new_kept_reply(
+        self, at: ScopeAddresses, call_id: str, result: Json, payload: bytes | None
+    ) -> KeptReply:
+        """`payload` spares packing a result that has been packed already."""
+        return KeptReply(
+            *reply_address(at.snapshot.uid, call_id),
+            result=payload or self._payloads.dump(result, at.whose()),
+            whose=at.whose(),
+            ttl=int(time.time()) + limits.DAY + 1,
+        )
+
+    def kept_result(self, agent_uid: str, call_id: str) -> JsonObject:
+        """`{"result": ...}`, or `{}` if the call's whole result isn't kept."""
+        kept = self._table.get(reply_address(agent_uid, call_id), KeptReply)
+        is_kept = kept and kept.ttl > time.time()
+        return {"result": self._payloads.load(kept.result, kept.address)} if kept and is_kept else {}
 
     def find(self, agent_uid: str, call_id: str) -> CallRecord | None:
         if not CALL_ID.fullmatch(call_id):
@@ -90,40 +94,8 @@ class History:
             return iter(())
         bounds = CallRecord.sk.between(low, high)
         queries = [
-            self._table.query(_lane(agent_uid, lane), CallRecord, bounds, descending, page_size)
+            self._table.query(record_address(agent_uid, lane).pk, CallRecord, bounds, descending, page_size)
             for lane in lanes
         ]
         merged = heapq.merge(*queries, key=lambda record: record.id, reverse=descending)
         return (record for record in merged if record.id not in (low, high))
-
-    def open(self, record: CallRecord) -> None:
-        self._table.put(record, CallRecord.pk.does_not_exist())
-
-    def move(self, record: CallRecord, source: State, target: State, mover: str, until: float) -> bool:
-        """Of all who try the same move, one succeeds; nobody does once the state has lapsed."""
-        actions = [CallRecord.state.set(target), CallRecord.mover.set(mover), CallRecord.until.set(until)]
-        movable = (CallRecord.state == source) & (CallRecord.until > time.time())
-        moved_by_me = (CallRecord.state == target) & (CallRecord.mover == mover)
-        return self._table.update(record.address, CallRecord, actions, movable | moved_by_me)
-
-    def undo_approval(self, record: CallRecord, mover: str) -> None:
-        """Let a call wait again, if no worker has taken it since `mover` approved."""
-        actions = [CallRecord.state.set("awaiting_approval"), CallRecord.until.set(record.until)]
-        untaken = (CallRecord.state == "queued") & (CallRecord.mover == mover)
-        self._table.update(record.address, CallRecord, actions, untaken)
-
-    def extend(self, record: CallRecord, until: float) -> None:
-        still_running = (CallRecord.state == "running") & (CallRecord.until < until)
-        self._table.update(record.address, CallRecord, [CallRecord.until.set(until)], still_running)
-
-    def close_unapproved(self, record: CallRecord) -> bool:
-        waiting = (CallRecord.state == "awaiting_approval") & (CallRecord.until > time.time())
-        return self._table.put(record, waiting | (CallRecord.mover == record.mover))
-
-    def withdraw(self, address: Address, state: State) -> bool:
-        """Forget a call that never ran. False if it has moved on."""
-        return self._table.delete(address, CallRecord.pk.does_not_exist() | (CallRecord.state == state))
-
-
-def _lane(agent_uid: str, lane: str) -> str:
-    return f"{layout.HISTORY}{agent_uid}#{lane}"

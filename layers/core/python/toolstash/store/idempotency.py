@@ -5,10 +5,8 @@ import time
 from pynamodb.attributes import UnicodeAttribute
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import digest
-from toolstash.definitions.scope import Scope
-from toolstash.store import layout
-from toolstash.store.items import Address, Item
+from toolstash.store.addresses import Address
+from toolstash.store.items import Item
 from toolstash.store.table import Table
 
 
@@ -19,17 +17,20 @@ class FirstCall(Item, discriminator="once/1"):
     sent = UnicodeAttribute()
 
 
-def idempotency_address(agent_uid: str, scope: Scope, key: str) -> Address:
-    return Address(layout.IDEMPOTENCY + digest(agent_uid, scope, key))
-
-
 class Idempotency:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def claim(self, address: Address, seen: FirstCall | None, call_id: str, request: str, sent: str) -> bool:
+    def claim(
+        self, address: Address, seen: FirstCall | None, call_id: str, request: str, sent: str, whose: str
+    ) -> bool:
         first = FirstCall(
-            *address, call_id=call_id, request=request, sent=sent, ttl=int(time.time()) + limits.DAY + 1
+            *address,
+            call_id=call_id,
+            request=request,
+            sent=sent,
+            whose=whose,
+            ttl=int(time.time()) + limits.DAY + 1,
         )
         holders = [call_id, seen.call_id] if seen else [call_id]
         return self._table.put(first, FirstCall.pk.does_not_exist() | FirstCall.call_id.is_in(*holders))

@@ -1,68 +1,54 @@
 """What all items have in common."""
 
-import json
-import zlib
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from pynamodb.attributes import (
-    Attribute,
-    BinaryAttribute,
-    DiscriminatorAttribute,
-    NumberAttribute,
-    UnicodeAttribute,
-)
-from pynamodb.constants import BINARY
+from pynamodb.attributes import DiscriminatorAttribute, NumberAttribute, UnicodeAttribute
+from pynamodb.expressions.condition import Condition
 from pynamodb.models import Model
 
-from toolstash.definitions.jsontext import Json, encode
 from toolstash.store import layout
-
-
-class Address(NamedTuple):
-    pk: str
-    sk: str = "-"
+from toolstash.store.addresses import Address
 
 
 class Item(Model):
+    """An item. Readers pass over attributes that they don't know, so a release may add optional ones."""
+
     pk = UnicodeAttribute(hash_key=True, attr_name=layout.PARTITION_KEY)
     sk = UnicodeAttribute(range_key=True, attr_name=layout.SORT_KEY)
     # The item's kind and the version of its format, such as `entry/1`.
     format = DiscriminatorAttribute()
     # When DynamoDB may sweep it. It may do so days late, so no reader relies on it.
     ttl = NumberAttribute(null=True, attr_name=layout.TTL_ATTRIBUTE)
+    # The account or person whose data it holds; see `addresses.whose`.
+    whose = UnicodeAttribute(null=True)
 
     @property
     def address(self) -> Address:
         return Address(self.pk, self.sk)
 
 
-def decode(raw: dict[str, Any]) -> Item:
-    """Turn an item as DynamoDB sends it into its model."""
-    return Item.from_raw_data(raw)
+class Tombstone(Item, discriminator="tombstone/1"):
+    """Stands for an hour where an item was deleted, so that a stalled write can't land and bring it back."""
+
+    serial = UnicodeAttribute()
 
 
-def pack(value: Json) -> bytes:
-    return zlib.compress(encode(value).encode(), 3)
+@dataclass(frozen=True)
+class UnknownItem:
+    """An item that this release can't read: it is damaged, or a newer release stored it."""
+
+    address: Address
+    raw: dict[str, Any]
+
+    def text(self, attribute: str) -> str | None:
+        value: str | None = self.raw.get(attribute, {}).get("S")
+        return value
 
 
-def unpack(data: bytes) -> Json:
-    return json.loads(zlib.decompress(data))
-
-
-class PackedAttribute(Attribute[Json]):
-    """Small JSON. DynamoDB's own maps and numbers would lose key order and digits."""
-
-    attr_type = BINARY
-
-    def serialize(self, value: Json) -> bytes:
-        return pack(value)
-
-    def deserialize(self, value: bytes) -> Json:
-        return unpack(value)
-
-
-class PayloadAttribute(BinaryAttribute):
-    """JSON of any size, in the form that `Payloads` gives it."""
-
-    def __init__(self, null: bool = False) -> None:
-        super().__init__(legacy_encoding=False, null=null)
+def still_absent(found: Item | UnknownItem | None) -> Condition:
+    """The condition that an address still holds no more than was found there in place of a readable item."""
+    if isinstance(found, Tombstone):
+        unchanged: Condition = Item.pk.does_not_exist() | (Tombstone.serial == found.serial)
+        return unchanged
+    return Item.pk.does_not_exist() if found is None else Item.pk.exists()

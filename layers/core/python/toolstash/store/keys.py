@@ -10,9 +10,10 @@ from pynamodb.attributes import UnicodeAttribute
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.store import layout
-from toolstash.store.items import Address, Item, PackedAttribute
-from toolstash.store.read_set import ReadSet
-from toolstash.store.table import Table
+from toolstash.store.addresses import Address
+from toolstash.store.items import Item
+from toolstash.store.payloads import PackedAttribute
+from toolstash.store.table import ReadSet, Table
 
 # The owner of admin keys. An agent key's owner is its agent's uid.
 ADMIN = "admin"
@@ -53,10 +54,10 @@ class Keys:
         return self._remembered.get(_hash(token))
 
     def verify(self, token: str, reads: ReadSet) -> Key | None:
-        address = self.address_of(token)
+        address, token_hash = self.address_of(token), _hash(token)
         key = reads.get(address, Key) if address else None
-        if key is None or not hmac.compare_digest(key.hash, _hash(token)):
-            self._remembered.pop(_hash(token), None)
+        if key is None or not hmac.compare_digest(key.hash, token_hash):
+            self._remembered.pop(token_hash, None)
             return None
         self._remembered[key.hash] = key
         if len(self._remembered) > _MOST_REMEMBERED:
@@ -67,7 +68,8 @@ class Keys:
         key_id = secrets.token_hex(6)
         token = f"ts_{owner}_{key_id}_{secrets.token_hex(24)}"
         key = Key(layout.KEYS + owner, key_id, hash=_hash(token), grant=grant)
-        self._table.put(key)
+        # On a condition, so that a stalled copy can't land after the key has been revoked.
+        self._table.put(key, Key.pk.does_not_exist() | (Key.hash == key.hash))
         return key, token
 
     def of(self, owner: str) -> list[Key]:
@@ -76,7 +78,11 @@ class Keys:
     def find(self, owner: str, key_id: str) -> Key | None:
         return self._table.get(Address(layout.KEYS + owner, key_id), Key)
 
-    def revoke(self, keys: list[Key]) -> None:
+    def revoke(self, key: Key) -> None:
+        self._table.bury(key.address)
+
+    def delete(self, keys: list[Key]) -> None:
+        """For keys that open nothing any more, since their agent or environment is gone."""
         self._table.write_many(deletes=[key.address for key in keys])
 
 

@@ -7,7 +7,8 @@ from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import digest
 from toolstash.store import layout
-from toolstash.store.items import Address, Item
+from toolstash.store.addresses import Address
+from toolstash.store.items import Item
 from toolstash.store.table import Table
 
 

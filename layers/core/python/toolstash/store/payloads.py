@@ -5,17 +5,72 @@ that holds a payload.
 """
 
 import secrets
+import zlib
+from typing import NamedTuple
 
-from toolstash.definitions.jsontext import Json
+from pynamodb.attributes import Attribute, BinaryAttribute
+from pynamodb.constants import BINARY
+
+from toolstash.definitions.jsontext import Json, decode, encode
+from toolstash.rules.basis import Basis
+from toolstash.rules.freshness import Provenance
 from toolstash.store import layout
+from toolstash.store.addresses import Address
 from toolstash.store.clients import Clients
-from toolstash.store.errors import reaching
-from toolstash.store.items import Address, pack, unpack
+from toolstash.store.errors import Unreadable, reaching
 from toolstash.store.vault import Vault
 
 # An item holds up to two payloads and a large basis, within DynamoDB's 400 KB.
 LARGEST_INLINE = 128 * 1024
 _PLAIN, _SEALED, _IN_S3 = b"j", b"k", b"s"
+
+
+def pack(value: Json) -> bytes:
+    return zlib.compress(encode(value).encode(), 3)
+
+
+def unpack(data: bytes) -> Json:
+    try:
+        return decode(zlib.decompress(data))
+    except (zlib.error, ValueError):
+        raise Unreadable("a stored value is damaged") from None
+
+
+class PackedAttribute(Attribute[Json]):
+    """Small JSON. DynamoDB's own maps and numbers would lose key order and digits."""
+
+    attr_type = BINARY
+
+    def serialize(self, value: Json) -> bytes:
+        return pack(value)
+
+    def deserialize(self, value: bytes) -> Json:
+        return unpack(value)
+
+
+class Origin(NamedTuple):
+    """What says whether a stored result or value may still be used."""
+
+    provenance: Provenance
+    basis: Basis
+
+
+class OriginAttribute(Attribute[Origin]):
+    attr_type = BINARY
+
+    def serialize(self, value: Origin) -> bytes:
+        return pack({"made": value.provenance, "basis": value.basis})
+
+    def deserialize(self, value: bytes) -> Origin:
+        origin = unpack(value)
+        return Origin(Provenance(*origin["made"][: len(Provenance._fields)]), dict(origin["basis"]))
+
+
+class PayloadAttribute(BinaryAttribute):
+    """JSON of any size, in the form that `Payloads` gives it."""
+
+    def __init__(self, null: bool = False, attr_name: str | None = None) -> None:
+        super().__init__(legacy_encoding=False, null=null, attr_name=attr_name)
 
 
 class Payloads:
@@ -24,11 +79,13 @@ class Payloads:
         self._bucket = bucket
         self._vault = vault
 
-    def dump(self, value: Json, prefix: str = layout.RESULT_OBJECTS, seal_to: Address | None = None) -> bytes:
+    def dump(
+        self, value: Json, whose: str, prefix: str = layout.RESULT_OBJECTS, seal_to: Address | None = None
+    ) -> bytes:
         payload = _SEALED + self._vault.seal(pack(value), seal_to) if seal_to else _PLAIN + pack(value)
         if len(payload) <= LARGEST_INLINE:
             return payload
-        key = prefix + secrets.token_hex(16)
+        key = prefix + whose + secrets.token_hex(16)
         with reaching("S3"):
             self._clients["s3"].put_object(Bucket=self._bucket, Key=key, Body=payload)
         return _IN_S3 + key.encode()
@@ -41,6 +98,8 @@ class Payloads:
                     .get_object(Bucket=self._bucket, Key=payload[1:].decode())["Body"]
                     .read()
                 )
+        if not payload.startswith((_PLAIN, _SEALED)):
+            raise Unreadable("a stored value is in a newer format")
         return unpack(self._vault.open(payload[1:], address) if payload.startswith(_SEALED) else payload[1:])
 
     def discard(self, payload: bytes) -> None:

@@ -6,7 +6,8 @@ from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.store import layout
-from toolstash.store.items import Address, Item
+from toolstash.store.addresses import Address
+from toolstash.store.items import Item
 
 
 class FailedRenewal(Item, discriminator="renewal/1"):

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pynamodb.attributes import UnicodeAttribute
 
 from toolstash.store import layout
-from toolstash.store.items import Item, PackedAttribute
+from toolstash.store.items import Item
+from toolstash.store.payloads import PackedAttribute
 from toolstash.store.table import Table
 
 

@@ -6,7 +6,8 @@ from typing import Literal, TypeAlias
 from pynamodb.attributes import NumberAttribute
 
 from toolstash.store import layout
-from toolstash.store.items import Address, Item
+from toolstash.store.addresses import Address
+from toolstash.store.items import Item
 
 Job: TypeAlias = Literal["rotator", "rollup"]
 

@@ -4,15 +4,14 @@ import secrets
 import time
 
 from pynamodb.attributes import UnicodeAttribute
+from pynamodb.expressions.condition import Condition
 
-from toolstash.definitions.jsontext import digest
-from toolstash.definitions.scope import Scope
-from toolstash.rules.snapshots import Snapshot
 from toolstash.store import layout
-from toolstash.store.items import Address, Item, PackedAttribute, PayloadAttribute
-from toolstash.store.payloads import Payloads
-from toolstash.store.table import Table
-from toolstash.store.vault import Unreadable
+from toolstash.store.addresses import Address, ScopeAddresses
+from toolstash.store.errors import Unreadable
+from toolstash.store.items import Item, still_absent
+from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
+from toolstash.store.table import Found, Table
 
 
 class StoredSecret(Item, discriminator="secret/1"):
@@ -28,10 +27,14 @@ class StoredSecret(Item, discriminator="secret/1"):
     def secret_id(self) -> str:
         return self.sk.partition("#")[0]
 
+    @property
+    def owner(self) -> list[str]:
+        """As much of a scope as its level has."""
+        return list(self.about["scope"])
 
-def secret_address(snapshot: Snapshot, name: str, scope: Scope) -> Address:
-    owner = digest(scope.at(snapshot.secrets[name].per))
-    return Address(layout.SECRETS + snapshot.uid, f"{snapshot.secret_id(name)}#{owner}")
+    @property
+    def updated_at(self) -> float:
+        return float(self.about["updated"])
 
 
 class Secrets:
@@ -46,26 +49,33 @@ class Secrets:
         except Unreadable:
             return None
 
-    def seal(
-        self, snapshot: Snapshot, name: str, scope: Scope, value: str, version: str | None
-    ) -> StoredSecret:
+    def seal(self, at: ScopeAddresses, name: str, value: str, version: str | None) -> StoredSecret:
         """An item for `replace`: of the given version, or of a new one."""
-        address = secret_address(snapshot, name, scope)
+        address, owner = at.secret(name), at.scope.at(at.snapshot.secrets[name].per)
+        whose = at.whose(len(owner))
         return StoredSecret(
             *address,
-            value=self._payloads.dump(value, seal_to=address),
+            value=self._payloads.dump(value, whose, seal_to=address),
             version=version or secrets.token_hex(8),
             serial=secrets.token_hex(8),
-            about={"scope": scope.at(snapshot.secrets[name].per), "updated": time.time()},
+            about={"scope": owner, "updated": time.time()},
+            whose=whose or None,
         )
 
-    def replace(self, seen: StoredSecret | None, secret: StoredSecret) -> bool:
+    def replace(self, seen: Found | None, secret: StoredSecret) -> bool:
         """Store a value, unless another was stored since `seen` was read."""
-        unchanged = StoredSecret.serial == seen.serial if seen else StoredSecret.pk.does_not_exist()
-        return self._table.put(secret, unchanged | (StoredSecret.serial == secret.serial))
+        return self._table.put(secret, _unchanged(seen) | (StoredSecret.serial == secret.serial))
+
+    def unset(self, address: Address, seen: Found | None) -> bool:
+        """Delete a value, unless another was stored since `seen` was read."""
+        return self._table.bury(address, _unchanged(seen))
 
     def of(self, agent_uid: str) -> list[StoredSecret]:
         return list(self._table.query(layout.SECRETS + agent_uid, StoredSecret))
 
     def delete(self, doomed: list[StoredSecret]) -> None:
         self._table.write_many(deletes=[secret.address for secret in doomed])
+
+
+def _unchanged(seen: Found | None) -> Condition:
+    return StoredSecret.serial == seen.serial if isinstance(seen, StoredSecret) else still_absent(seen)

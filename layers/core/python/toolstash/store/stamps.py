@@ -4,17 +4,14 @@ import secrets
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import lru_cache
 from typing import TypeVar
 
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute, UnicodeSetAttribute
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import digest
-from toolstash.definitions.scope import Scope
-from toolstash.store import layout
+from toolstash.store.addresses import Address
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.items import Address, Item
+from toolstash.store.items import Item
 from toolstash.store.table import Table
 
 T = TypeVar("T")
@@ -35,14 +32,8 @@ class Stamp(Item, discriminator="stamp/1"):
         return self.marks != self.expired_marks(now)
 
 
-# One call asks for each address several times.
-@lru_cache(maxsize=256)
-def stamp_address(agent_uid: str, scope: Scope, name: str) -> Address:
-    return Address(layout.STAMPS + digest(agent_uid, scope.at("account"), name)[:40])
-
-
-def new_mark(until: float) -> str:
-    return f"{until:.1f}#{secrets.token_hex(6)}"
+def new_mark(expires_at: float) -> str:
+    return f"{expires_at:.1f}#{secrets.token_hex(6)}"
 
 
 class Stamps:
@@ -50,7 +41,7 @@ class Stamps:
         self._table = table
 
     def bump(self, addresses: Iterable[Address], by: str, mark: str | None = None) -> set[str]:
-        """Returns the expired marks that it saw."""
+        """Move the stamps, and mark them for a write. Returns the expired marks that it saw."""
         now = time.time()
         actions = [
             # A random start keeps a stamp that was swept and made again from repeating a count.
@@ -60,7 +51,7 @@ class Stamps:
             *([Stamp.marks.add({mark})] if mark else []),
         ]
         stamps = _side_by_side(lambda address: self._table.update_and_get(address, Stamp, actions), addresses)
-        return {expired for stamp in stamps for expired in stamp.expired_marks(now)}
+        return {mark for stamp in stamps if isinstance(stamp, Stamp) for mark in stamp.expired_marks(now)}
 
     def unmark(self, addresses: Iterable[Address], marks: set[str], seconds: float) -> None:
         """Waits no longer than `seconds`. A removal that lands later is as good."""

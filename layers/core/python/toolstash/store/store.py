@@ -9,7 +9,7 @@ from toolstash.store.idempotency import Idempotency
 from toolstash.store.keys import Keys
 from toolstash.store.locks import Locks
 from toolstash.store.payloads import Payloads
-from toolstash.store.read_set import ReadSet
+from toolstash.store.pending import PendingCalls
 from toolstash.store.rollups import Rollups
 from toolstash.store.secrets import Secrets
 from toolstash.store.stamps import Stamps
@@ -19,21 +19,19 @@ from toolstash.store.vault import Vault
 
 
 class Store:
-    def __init__(self, table: str, bucket: str, kms_key: str) -> None:
+    def __init__(self, table: str, bucket: str, kms_key: str, history_seconds: int) -> None:
         self.table = Table(table)
         self.clients = Clients(self.table.connection.session)
         self.payloads = Payloads(self.clients, bucket, Vault(self.clients, kms_key))
         self.agents = Agents(self.table, self.payloads)
         self.secrets = Secrets(self.table, self.payloads)
         self.keys = Keys(self.table)
-        self.entries = Entries(self.table)
+        self.entries = Entries(self.table, self.payloads)
         self.stamps = Stamps(self.table)
-        self.values = Values(self.table)
+        self.values = Values(self.table, self.payloads)
         self.locks = Locks(self.table)
-        self.history = History(self.table)
+        self.history = History(self.table, self.payloads, history_seconds)
+        self.pending = PendingCalls(self.table, self.payloads)
         self.idempotency = Idempotency(self.table)
-        self.conversations = Conversations(self.table)
+        self.conversations = Conversations(self.table, self.payloads)
         self.rollups = Rollups(self.table)
-
-    def new_read_set(self) -> ReadSet:
-        return ReadSet(self.table)

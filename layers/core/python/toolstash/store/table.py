@@ -5,9 +5,11 @@ be safe to send twice, and to land after the writes that follow it.
 """
 
 import random
+import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 from pynamodb.connection import Connection
@@ -17,13 +19,16 @@ from pynamodb.expressions.condition import Condition
 from pynamodb.expressions.update import Action
 
 from toolstash.connections import tune_connections
+from toolstash.definitions import limits
 from toolstash.store import layout
-from toolstash.store.errors import StoreRefused, StoreUnavailable, error_code, store_error
-from toolstash.store.items import Address, Item, decode
+from toolstash.store.addresses import Address
+from toolstash.store.errors import StoreRefused, StoreUnavailable, Unreadable, error_code, store_error
+from toolstash.store.items import Item, Tombstone, UnknownItem
 
 T = TypeVar("T")
 ItemT = TypeVar("ItemT", bound=Item)
 Raw: TypeAlias = dict[str, Any]
+Found: TypeAlias = Item | UnknownItem
 
 # An attempt that is unanswered after this long has stalled. The next gets all the time that is left,
 # so that a table that is only slow can still answer.
@@ -61,16 +66,19 @@ class Table:
         tune_connections(self.client)
 
     def get(self, address: Address, kind: type[ItemT]) -> ItemT | None:
-        item = self.get_many([address]).get(address)
+        item = self.find(address)
         return item if isinstance(item, kind) else None
 
-    def get_many(self, addresses: Sequence[Address]) -> dict[Address, Item]:
-        found: dict[Address, Item] = {}
+    def find(self, address: Address) -> Found | None:
+        """Whatever is there, readable or not."""
+        return self.get_many([address]).get(address)
+
+    def get_many(self, addresses: Sequence[Address]) -> dict[Address, Found]:
+        found: dict[Address, Found] = {}
 
         def read(keys: list[Any]) -> list[Any]:
             reply = self.connection.batch_get_item(self.name, keys, consistent_read=True)
-            items = map(decode, reply["Responses"].get(self.name, ()))
-            found.update((item.address, item) for item in items)
+            found.update((_address(raw), _decode(raw)) for raw in reply["Responses"].get(self.name, ()))
             return list(reply.get("UnprocessedKeys", {}).get(self.name, {}).get("Keys", ()))
 
         _in_batches([_key(address) for address in addresses], _BATCH_READ, read)
@@ -104,15 +112,18 @@ class Table:
     ) -> bool:
         return self._update(address, [Item.format.set(kind), *actions], condition, None) is not None
 
-    def update_and_get(self, address: Address, kind: type[ItemT], actions: Sequence[Action]) -> ItemT:
+    def update_and_get(self, address: Address, kind: type[Item], actions: Sequence[Action]) -> Found:
         reply = self._update(address, [Item.format.set(kind), *actions], None, "ALL_NEW")
         assert reply is not None
-        item = decode(reply["Attributes"])
-        assert isinstance(item, kind)
-        return item
+        return _decode(reply["Attributes"])
 
     def delete(self, address: Address, condition: Condition | None = None) -> bool:
         return _send(lambda: self.connection.delete_item(self.name, *address, condition)) is not None
+
+    def bury(self, address: Address, condition: Condition | None = None) -> bool:
+        """Delete an item by putting a tombstone in its place."""
+        stone = Tombstone(*address, serial=secrets.token_hex(8), ttl=int(time.time()) + limits.HOUR)
+        return self.put(stone, None if condition is None else condition | (Tombstone.serial == stone.serial))
 
     def query(
         self,
@@ -122,10 +133,10 @@ class Table:
         descending: bool = False,
         page_size: int | None = None,
     ) -> Iterator[ItemT]:
-        """Reads a page only when the one before it has been used up. Items of other kinds are skipped."""
+        """The readable items of that kind. A page is read only when the one before it has been used up."""
         options: Raw = {"consistent_read": True, "limit": page_size, "scan_index_forward": not descending}
         while page := _send(lambda: self.connection.query(self.name, pk, sort_keys, **options)):
-            yield from (item for item in map(decode, page["Items"]) if isinstance(item, kind))
+            yield from (item for item in map(_decode, page["Items"]) if isinstance(item, kind))
             if not page.get("LastEvaluatedKey"):
                 return
             options["exclusive_start_key"] = page["LastEvaluatedKey"]
@@ -147,6 +158,57 @@ class Table:
                 self.name, *address, actions, condition, return_values=returning
             )
         )
+
+
+class ReadSet:
+    """One call's view of the table.
+
+    It reads each item once, and only after the call began: so none is behind a change that had returned.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._items: dict[Address, Found | None] = {}
+
+    def fetch(self, addresses: Iterable[Address]) -> None:
+        """Read, in one request, those that haven't been read yet."""
+        if missing := [address for address in addresses if address not in self._items]:
+            self.read_again(missing)
+
+    def read_again(self, addresses: list[Address]) -> None:
+        """If that fails, what was read before stays."""
+        found = self._table.get_many(list(dict.fromkeys(addresses)))
+        self._items.update((address, found.get(address)) for address in addresses)
+
+    def find(self, address: Address) -> Found | None:
+        """Whatever is there, readable or not."""
+        if address not in self._items:
+            self.read_again([address])
+        return self._items[address]
+
+    def get(self, address: Address, kind: type[ItemT]) -> ItemT | None:
+        item = self.find(address)
+        return item if isinstance(item, kind) else None
+
+
+def _decode(raw: Raw) -> Found:
+    try:
+        item = Item.from_raw_data(raw)
+        if raw.keys() >= _required_attributes(type(item)):
+            return item
+    except (Unreadable, PynamoDBException, ValueError, TypeError, LookupError):
+        pass
+    return UnknownItem(_address(raw), raw)
+
+
+@cache
+def _required_attributes(kind: type[Item]) -> frozenset[str]:
+    attributes = kind.get_attributes().values()
+    return frozenset(each.attr_name for each in attributes if not each.null and each.default is None)
+
+
+def _address(raw: Raw) -> Address:
+    return Address(raw[layout.PARTITION_KEY]["S"], raw[layout.SORT_KEY]["S"])
 
 
 def _key(address: Address) -> Raw:

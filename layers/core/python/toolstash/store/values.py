@@ -1,18 +1,40 @@
 """Named caches' current values."""
 
 import time
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import digest
-from toolstash.definitions.scope import Scope
+from toolstash.definitions.jsontext import Json, digest
 from toolstash.rules.basis import Basis
 from toolstash.rules.freshness import Provenance
-from toolstash.rules.snapshots import Snapshot
-from toolstash.store import layout
-from toolstash.store.items import Address, Item, PackedAttribute, PayloadAttribute
+from toolstash.store.addresses import ScopeAddresses
+from toolstash.store.items import Item
+from toolstash.store.payloads import Origin, OriginAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import Table
+
+
+@dataclass(frozen=True)
+class CacheValue:
+    """What a named cache holds."""
+
+    content: Json
+    provenance: Provenance
+    basis: Basis
+
+    @classmethod
+    def from_json(cls, parts: Json) -> Self:
+        return cls(parts[0], Provenance(*parts[1][: len(Provenance._fields)]), parts[2])
+
+    def as_json(self) -> Json:
+        return [self.content, self.provenance, self.basis]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.content)[:32]
 
 
 class CurrentValue(Item, discriminator="value/1"):
@@ -22,15 +44,8 @@ class CurrentValue(Item, discriminator="value/1"):
     order = NumberAttribute()
     # Which input of the filler gave it.
     input = UnicodeAttribute(null=True)
-    origin = PackedAttribute(null=True)
+    origin = OriginAttribute(null=True)
     value = PayloadAttribute(null=True)
-
-
-def value_address(snapshot: Snapshot, cache: str, scope: Scope, conversation: str | None) -> Address:
-    owner = scope.at(snapshot.cache_level(cache))
-    is_credential = cache in snapshot.credentials
-    parts = digest(snapshot.caches[cache].id, is_credential, owner, None if is_credential else conversation)
-    return Address(f"{layout.VALUES}{snapshot.uid}#{parts}")
 
 
 def order_after(began: float, seen: CurrentValue | None) -> int:
@@ -38,26 +53,34 @@ def order_after(began: float, seen: CurrentValue | None) -> int:
     return max(int(began * 1e6), int(seen.order) + 2 if seen else 0)
 
 
-def empty_value(address: Address, order: int) -> CurrentValue:
-    return CurrentValue(*address, order=order, ttl=int(time.time()) + limits.HOUR)
-
-
-def filled_value(
-    address: Address, order: int, input: str, payload: bytes, made: Provenance, basis: Basis
-) -> CurrentValue:
-    return CurrentValue(
-        *address,
-        order=order,
-        input=input,
-        value=payload,
-        origin={"made": made, "basis": basis},
-        ttl=int(made.ends) + limits.HOUR,
-    )
-
-
 class Values:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, payloads: Payloads) -> None:
         self._table = table
+        self._payloads = payloads
+
+    def load(self, stored: CurrentValue) -> CacheValue:
+        return CacheValue(self._payloads.load(stored.value, stored.address), *stored.origin)
+
+    def item(
+        self,
+        at: ScopeAddresses,
+        cache: str,
+        order: int,
+        input: str | None = None,
+        value: CacheValue | None = None,
+        payload: bytes | None = None,
+    ) -> CurrentValue:
+        """An item for `set`. `payload` spares packing a value that has been packed already."""
+        address = at.value(cache)
+        whose = at.whose(len(at.scope.at(at.snapshot.cache_level(cache))))
+        item = CurrentValue(*address, order=order, whose=whose or None, ttl=int(time.time()) + limits.HOUR)
+        if value:
+            if cache in at.snapshot.credentials:
+                payload = self._payloads.dump(value.content, whose, seal_to=address)
+            item.input, item.origin = input, Origin(value.provenance, value.basis)
+            item.value = payload or self._payloads.dump(value.content, whose)
+            item.ttl = int(value.provenance.ends) + limits.HOUR
+        return item
 
     def set(self, value: CurrentValue) -> None:
-        self._table.put(value, CurrentValue.pk.does_not_exist() | (CurrentValue.order <= value.order))
+        self._table.put(value, CurrentValue.order.does_not_exist() | (CurrentValue.order <= value.order))

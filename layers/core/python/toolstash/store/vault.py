@@ -5,19 +5,13 @@ from functools import lru_cache
 
 from botocore.exceptions import ClientError
 
+from toolstash.store.addresses import Address
 from toolstash.store.clients import Clients
-from toolstash.store.errors import StoreUnavailable, error_code, reaching
-from toolstash.store.items import Address
+from toolstash.store.errors import Unreadable, error_code, reaching
 
 _NONCE_BYTES = 12
+_DOESNT_OPEN = "a sealed value doesn't open"
 _NOT_OURS = ("InvalidCiphertextException", "IncorrectKeyException")
-
-
-class Unreadable(StoreUnavailable):
-    """Sealed data that will never open: it is damaged, or was sealed for another item or KMS key."""
-
-    def __init__(self) -> None:
-        super().__init__("a sealed value doesn't open")
 
 
 class Vault:
@@ -51,13 +45,13 @@ class Vault:
         nonce_at = 2 + int.from_bytes(sealed[:2])
         nonce, ciphertext = sealed[nonce_at : nonce_at + _NONCE_BYTES], sealed[nonce_at + _NONCE_BYTES :]
         if len(nonce) < _NONCE_BYTES:
-            raise Unreadable
+            raise Unreadable(_DOESNT_OPEN)
         try:
             return AESGCM(self._data_key(sealed[2:nonce_at], address)).decrypt(
                 nonce, ciphertext, _binding(address)
             )
         except InvalidTag:
-            raise Unreadable from None
+            raise Unreadable(_DOESNT_OPEN) from None
 
     def _unwrap(self, wrapped: bytes, address: Address) -> bytes:
         with reaching("KMS"):
@@ -67,7 +61,7 @@ class Vault:
                 )
             except ClientError as error:
                 if error_code(error) in _NOT_OURS:
-                    raise Unreadable from None
+                    raise Unreadable(_DOESNT_OPEN) from None
                 raise
         return bytes(reply["Plaintext"])
 

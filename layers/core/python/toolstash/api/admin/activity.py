@@ -54,7 +54,7 @@ def list_calls(request: Request, agent: str) -> Response[Any]:
 @routes.add("GET", "/calls/<call>", "Get a call, with its nested calls", replies={200: "CallDetail"})
 def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     session = session_that_can(request, agent, "approve")
-    if session.key.is_admin:
+    if session.principal.is_admin:
         return reply(queries.describe_call(session, call))
     return reply(approvals.describe_waiting_call(session, request.scope, call))
 

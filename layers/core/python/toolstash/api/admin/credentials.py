@@ -10,7 +10,7 @@ from toolstash.api.http import Request, empty, page, reply
 from toolstash.api.routing import Routes
 from toolstash.services.admin import secrets
 from toolstash.services.auth import api_keys
-from toolstash.services.auth.session import RequestedScope
+from toolstash.services.auth.principal import RequestedScope
 from toolstash.store.keys import ADMIN
 
 routes = Routes("/admin/v1")

@@ -28,7 +28,7 @@ def list_agents(request: Request) -> Response[Any]:
 
 @routes.add("GET", "/<agent>", "Get an agent's definition")
 def get_agent(request: Request, agent: str) -> Response[Any]:
-    return _definition(admin_session(request, agent).snapshot.document)
+    return _definition(definitions.get_agent(admin_store(request), agent))
 
 
 @routes.add("PUT", "/<agent>", "Create or replace an agent", body=models.AgentDefinition, **_EDIT)

@@ -5,13 +5,14 @@ from toolstash.api.mcp import results
 from toolstash.api.mcp.dispatcher import unknown_tool
 from toolstash.api.mcp.results import ToolResult
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, encode
-from toolstash.definitions.wording import HIDDEN_OUTPUT
-from toolstash.services.auth.session import RequestedScope, Session, open_session, with_session
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.protocol import model_text
+from toolstash.protocol.replies import CallReply
+from toolstash.services.auth.principal import RequestedScope
+from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls import polling, tool_lists
-from toolstash.services.calls.submit import CallRequest, place_call
-from toolstash.services.errors import NotFound
-from toolstash.services.pipeline.arguments import REFRESH
+from toolstash.services.calls.submit import CallRequest, submit_call
+from toolstash.services.errors import NotFound, UnknownTool
 
 _GET_CALL_RESULT: JsonObject = {
     "name": "get_call_result",
@@ -23,7 +24,6 @@ _GET_CALL_RESULT: JsonObject = {
     },
     "annotations": {"readOnlyHint": True},
 }
-_PENDING = {"running": "is still running", "awaiting_approval": "awaits a person's approval"}
 
 
 class AgentServer:
@@ -36,9 +36,9 @@ class AgentServer:
         self._request, self._agent = request, agent
 
     def admit(self, requested: RequestedScope) -> Session:
-        session = open_session(self._request.runtime, self._request.token, self._agent)
-        session.require("call")
-        session.check_requested(requested)
+        session = open_session(self._request.bearer, self._agent)
+        session.principal.require("call")
+        session.principal.check_requested(requested)
         return session
 
     def list_tools(self, requested: RequestedScope) -> list[JsonObject]:
@@ -48,16 +48,10 @@ class AgentServer:
         if name == _GET_CALL_RESULT["name"]:
             return self._collect(requested, arguments)
         wanted = CallRequest(name, arguments, idempotency_key=self._request.header("idempotency-key"))
-
-        def place(session: Session) -> JsonObject:
-            session.require("call")
-            try:
-                session.tool(name)
-            except NotFound:
-                raise unknown_tool(name) from None
-            return place_call(session, requested, wanted)
-
-        return _present(with_session(self._request.runtime, self._request.token, self._agent, place))
+        try:
+            return _present(submit_call(self._request.bearer, self._agent, requested, wanted))
+        except UnknownTool:
+            raise unknown_tool(name) from None
 
     def _collect(self, requested: RequestedScope, arguments: JsonObject) -> ToolResult:
         session, call_id = self.admit(requested), arguments.get("id")
@@ -69,31 +63,27 @@ class AgentServer:
         except NotFound as error:
             return results.failure(f"{error} Pass the ID exactly as the call returned it.")
         # A person takes longer than a request can wait, so the model hears of that at once.
-        if call["status"] == "running":
+        if call.status == "running":
             call = polling.await_reply(session, call_id, limits.WAIT_SECONDS, approvals_too=False) or call
         return _present(call)
 
 
-def _present(call: JsonObject) -> ToolResult:
+def _present(call: CallReply) -> ToolResult:
     result = _outcome(call)
-    if call.get("truncated"):
-        result.add_note("[The call succeeded, but this is only the start of its result.]")
-    if call["cache"]["status"] == "hit":
-        result.add_note(
-            f"[Reused result, fetched {round(call['cache']['age'])} s ago. "
-            f'For fresh data, call again with "{REFRESH}": true.]'
-        )
-    about = {name: call[name] for name in ("id", "status", "hidden", "truncated", "cost") if name in call}
-    result.meta = {"toolstash/cache": call["cache"], "toolstash/call": about}
+    for note in model_text.notes(call):
+        result.add_note(note)
+    summary = call.summary()
+    about = {name: summary[name] for name in summary if name not in ("tool", "error", "cache", "duration_ms")}
+    result.meta = {"toolstash/cache": summary["cache"], "toolstash/call": about}
     return result
 
 
-def _outcome(call: JsonObject) -> ToolResult:
-    if state := _PENDING.get(call["status"]):
-        advice = f"The call {state}. Don't make it again: pass this id to get_call_result."
-        return results.data({"id": call["id"], "status": call["status"], "message": advice})
-    if call["error"]:
-        return results.failure(encode(call["error"]))
-    if call.get("hidden"):
-        return results.notice(HIDDEN_OUTPUT)
-    return results.file_or_data(call["result"], call["id"])
+def _outcome(call: CallReply) -> ToolResult:
+    if call.pending:
+        advice = (
+            f"The call {model_text.waiting_for(call)}. Don't make it again: pass this id to get_call_result."
+        )
+        return results.data({"id": call.id, "status": call.status, "message": advice})
+    if text := model_text.in_place_of_result(call):
+        return results.notice(text, is_error=not call.ok)
+    return results.file_or_data(call.result, call.id)

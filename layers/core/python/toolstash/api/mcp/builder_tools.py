@@ -1,7 +1,7 @@
 """The builder's tools. A class's fields are the tool's arguments, and its docstring is what a model reads."""
 
 from abc import abstractmethod
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar
 
 from pydantic import Field, SkipValidation
 
@@ -13,10 +13,12 @@ from toolstash.definitions.base import Ttl
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import LEVELS, Level
+from toolstash.protocol.replies import CacheStatus, Status
 from toolstash.rules.context import without_file_contents
 from toolstash.services.admin import caches, listings, tool_tests
-from toolstash.services.auth.session import RequestedScope, Session, open_session
-from toolstash.services.calls.submit import CallRequest, place_call
+from toolstash.services.auth.principal import RequestedScope
+from toolstash.services.auth.session import Session, open_session
+from toolstash.services.calls.submit import CallRequest, submit_call
 from toolstash.services.history import queries
 
 
@@ -40,13 +42,14 @@ class _OnAgent(BuilderTool):
     agent: str
 
     def run(self, request: Request, requested: RequestedScope) -> JsonObject:
-        return self.run_in(open_session(request.runtime, request.token, self.agent), requested)
+        return self.run_in(open_session(request.bearer, self.agent), requested)
 
     @abstractmethod
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject: ...
 
 
-class _InScope(_OnAgent):
+class _InScope(BuilderTool):
+    agent: str
     tool: str
     environment: Label | None = Field(None, description="The agent's first, if left out.")
     account: Label | None = None
@@ -178,13 +181,13 @@ class TryTool(_InScope):
     arguments: JsonObject = Field({})
     refresh: bool = Field(False, description="Run the tool even if a result is stored.")
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
         wanted = CallRequest(self.tool, self.arguments, self.refresh, source="try")
-        call = place_call(session, self.scope(requested), wanted)
+        call = submit_call(request.bearer, self.agent, self.scope(requested), wanted).as_json()
         return call | {"result": without_file_contents(call["result"])}
 
 
-class RunTests(_InScope):
+class RunTests(_InScope, _OnAgent):
     """Run the `tests` in a tool's definition, as real calls. get_call shows what each call returned."""
 
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
@@ -199,8 +202,8 @@ class ListCalls(_OnAgent):
 
     read_only = True
     tool: str | None = None
-    status: Literal["succeeded", "failed", "denied", "running", "awaiting_approval"] | None = None
-    cache: Literal["hit", "miss", "bypass"] | None = None
+    status: Status | None = None
+    cache: CacheStatus | None = None
     environment: Label | None = None
     account: Label | None = None
     person: Label | None = None

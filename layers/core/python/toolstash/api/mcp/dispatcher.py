@@ -12,7 +12,7 @@ from toolstash.api.mcp.results import ToolResult, failure
 from toolstash.api.problems import problem_for
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonObject
-from toolstash.services.auth.session import RequestedScope
+from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.errors import Forbidden, TooLarge
 
 _SERVER_INFO = {"name": "toolstash", "version": "1"}

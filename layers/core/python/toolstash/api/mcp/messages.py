@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from toolstash.api.http import Request
 from toolstash.definitions.jsontext import Json, JsonObject, encode
-from toolstash.services.auth.session import RequestedScope
+from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.errors import Malformed, Refused
 
 MODERN = "2026-07-28"

@@ -35,12 +35,12 @@ class ToolResult:
         return fields | ({"_meta": self.meta} if self.meta else {})
 
 
-def notice(text: str) -> ToolResult:
-    return ToolResult([_text(text)])
+def notice(text: str, is_error: bool = False) -> ToolResult:
+    return ToolResult([_text(text)], is_error=is_error)
 
 
 def failure(text: str) -> ToolResult:
-    return ToolResult([_text(f"Error: {text}")], is_error=True)
+    return notice(f"Error: {text}", is_error=True)
 
 
 def data(value: Json) -> ToolResult:

@@ -104,7 +104,7 @@ def _variables(agent: Agent) -> list[str]:
 
 def _misplaced(agent: Agent, inside: Place, rules: TemplateRules, reference: Reference) -> str | None:
     cache = agent.cache_name(reference.name) if reference.kind == "cache" else None
-    is_confidential = reference.kind == "secret" or cache in agent.credentials
+    is_confidential = agent.is_confidential(reference)
     if inside[0] in ("reads", "writes") and (is_confidential or reference.kind == "call"):
         return (
             "a record's name may use only arguments, variables, the scope and caches that aren't credentials"

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from toolstash.rules.outcome import CallFailed, Failure
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import CallFailed
 
 CUT_SHORT = "The model's reply was cut short at its token limit."
 FILTERED = "The model refused, or its reply was filtered."
@@ -37,7 +38,7 @@ class Turn:
 
 
 class ModelFailed(CallFailed):
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: CallError) -> None:
         super().__init__(failure.code, failure.message)
         self.failure = failure
 

@@ -8,7 +8,7 @@ from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonError, JsonObject, encode
 from toolstash.definitions.kinds.ai import Ai, Price
 from toolstash.definitions.schemas import ArgumentSchema
-from toolstash.definitions.wording import HIDDEN_OUTPUT
+from toolstash.protocol.model_text import HIDDEN_OUTPUT
 from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.ai.chat import Chat, ToolAnswer, ToolCall, Turn
 from toolstash.runners.job import Job

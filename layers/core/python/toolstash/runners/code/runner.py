@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonError
-from toolstash.rules.outcome import CallFailed, Failure, Outcome
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.code.engine import Engine
 from toolstash.runners.code.syntax import syntax_error
 from toolstash.runners.job import Job
@@ -86,4 +87,4 @@ class _Run:
 
 
 def _failed(code: str, message: str) -> Outcome:
-    return Outcome(error=Failure(code, message))
+    return Outcome(error=CallError(code, message))

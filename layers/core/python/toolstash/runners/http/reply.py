@@ -9,7 +9,8 @@ from email.utils import mktime_tz, parsedate_tz
 from http.client import responses
 
 from toolstash.definitions.jsontext import JsonError, JsonObject
-from toolstash.rules.outcome import Failure, Outcome
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import Outcome
 from toolstash.runners.net.transport import ERROR_BODY_BYTES, Reply
 from toolstash.runners.results import parse_result, well_formed
 
@@ -28,11 +29,11 @@ def outcome_of(reply: Reply, *, wants_text: bool, is_write: bool) -> Outcome:
     )
 
 
-def status_failure(reply: Reply) -> Failure:
+def status_failure(reply: Reply) -> CallError:
     message = f"The service answered {reply.status} {responses.get(reply.status, '')}".rstrip() + "."
     if 300 <= reply.status < 400 and "Location" in reply.headers:
         message += " The redirect was not followed: it leaves the origin, loops, or would drop the request."
-    return Failure("http_status", message, reply.status, _retry_after(reply), text_of(reply) or None)
+    return CallError("http_status", message, reply.status, _retry_after(reply), text_of(reply) or None)
 
 
 def text_of(reply: Reply) -> str:
@@ -71,7 +72,9 @@ def _unreadable(reply: Reply, message: str, is_write: bool) -> Outcome:
     # The write was done. To call it a failure would invite a second one.
     if is_write:
         return Outcome(text_of(reply), incomplete=reply.broken or reply.status == 206)
-    return Outcome(error=Failure("bad_reply", message, reply.status, body=text_of(reply)[:ERROR_BODY_BYTES]))
+    return Outcome(
+        error=CallError("bad_reply", message, reply.status, body=text_of(reply)[:ERROR_BODY_BYTES])
+    )
 
 
 def _media_type(reply: Reply) -> str:

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from urllib.parse import quote, urljoin
 
-from toolstash.rules.outcome import CallFailed, Failure, Outcome
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.http.reply import outcome_of
 from toolstash.runners.http.request import build_request
 from toolstash.runners.job import Job
@@ -57,7 +58,7 @@ def _redirected(request: Request, reply: Reply) -> Request | None:
     return replace(request, method="GET", url=url, headers=headers, body=None)
 
 
-def _after_delivery(failure: Failure, status: int) -> Failure:
+def _after_delivery(failure: CallError, status: int) -> CallError:
     """Keeps the redirect's status: a 401 here would get the write sent again with a new credential."""
     message = f"The request was delivered and answered with {status}; only fetching its result failed."
     return replace(failure, message=f"{message} {failure.message}", status=status)

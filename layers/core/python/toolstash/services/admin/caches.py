@@ -8,10 +8,11 @@ from toolstash.services.admin.definitions import part_of
 from toolstash.services.auth.session import Session
 from toolstash.services.credentials import sensitive_values
 from toolstash.services.scope_state import ScopeState
+from toolstash.store.addresses import ScopeAddresses
 
 
 def clear_tool(session: Session, name: str) -> None:
-    session.tool(name)
+    session.plan(name)
     session.runtime.store.agents.clear(session.snapshot, name)
 
 
@@ -24,8 +25,8 @@ def clear_cache(session: Session, name: str) -> None:
 def view_value(session: Session, name: str, scope: Scope) -> JsonObject:
     snapshot = session.snapshot
     part_of(snapshot, "caches", name)
-    facts = ScopeState(session.runtime.store, snapshot, scope, None, session.reads)
-    value, is_credential = facts.current(name), name in snapshot.credentials
+    state = ScopeState(session.runtime.store, ScopeAddresses(snapshot, scope), session.reads)
+    value, is_credential = state.current(name), name in snapshot.credentials
     if value is None:
         return {
             "empty": True,
@@ -37,11 +38,11 @@ def view_value(session: Session, name: str, scope: Scope) -> JsonObject:
     content, jwt = value.content, snapshot.jwt(snapshot.fillers[name])
     if is_credential and not jwt:
         # A token's reply may hold the next refresh token, and secrets are write-only.
-        content = Redactor(sensitive_values.secrets_of(facts)).value(content)
+        content = Redactor(sensitive_values.secrets_of(state)).value(content)
     return {
         "empty": False,
         "value": content,
-        "stored_at": iso(value.made.began + (jwt.backdate if jwt else 0)),
-        "expires_at": iso(value.made.window_end(snapshot.caches[name].ttl)),
+        "stored_at": iso(value.provenance.began + (jwt.backdate if jwt else 0)),
+        "expires_at": iso(value.provenance.window_end(snapshot.caches[name].ttl)),
         "credential": is_credential,
     }

@@ -19,6 +19,7 @@ from toolstash.runners.code.runner import syntax_error
 from toolstash.services.errors import Conflict, NotFound, Outdated, TooLarge
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.agents import UnreadableDefinition
 from toolstash.store.store import Store
 
 
@@ -45,6 +46,18 @@ def part_of(snapshot: Snapshot, section: str, name: str) -> JsonObject:
     if name not in snapshot.document.get(section, {}):
         raise NotFound(f"The agent's {section} have none called {name[:80]!r}.")
     return dict(snapshot.document[section][name])
+
+
+def get_agent(store: Store, name: str) -> JsonObject:
+    """The stored document, also one that this release can't run: its owner needs it to mend it."""
+    try:
+        return _existing(
+            store.agents.current(name) if re.fullmatch(NAME_PATTERN, name) else None, name
+        ).document
+    except UnreadableDefinition as unreadable:
+        if not unreadable.remains.applied["editions"]:
+            raise Conflict(str(unreadable)) from None
+        return unreadable.remains.document
 
 
 def put_agent(store: Store, name: str, document: Json, terms: Terms) -> JsonObject:
@@ -108,9 +121,9 @@ def _edit(store: Store, name: str, change: Callable[[Snapshot | None], Json], te
     for _ in until(time.time() + limits.WAIT_SECONDS):
         current = _current(store, name)
         agent, document = _checked(name, change(current), current)
-        if current and _is_same(current.document, document):
+        if current and current.is_readable and _is_same(current.document, document):
             return document
-        if current and agent.environments.keys() - current.environments.keys():
+        if current and current.is_readable and agent.environments.keys() - current.environments.keys():
             # An environment that comes back must find nothing of its last life, even if that sweep failed.
             _delete_orphans(store, current.uid, current)
         applied = succeed(current, agent, document, terms.keep_results, _new_id)
@@ -140,10 +153,8 @@ def _with_cache_ids(document: JsonObject, current: Snapshot | None) -> JsonObjec
     def identified(name: str, cache: Json) -> Json:
         if not isinstance(cache, dict) or cache.get("id") is not None:
             return cache
-        return {
-            **cache,
-            "id": current.caches[name].id if current and name in current.caches else str(uuid.uuid4()),
-        }
+        known = current.document.get("caches", {}).get(name, {}) if current else {}
+        return {**cache, "id": known.get("id") or str(uuid.uuid4())}
 
     caches = document.get("caches")
     if not isinstance(caches, dict):
@@ -165,7 +176,7 @@ def _removes_any(current: Snapshot, applied: Applied, agent: Agent) -> bool:
         for name in identities
         if name.startswith("secret:")
     )
-    return lost or bool(current.environments.keys() - agent.environments.keys())
+    return lost or not current.is_readable or bool(current.environments.keys() - agent.environments.keys())
 
 
 def _sweep(store: Store, uid: str, agent: str | None) -> None:
@@ -177,12 +188,12 @@ def _sweep(store: Store, uid: str, agent: str | None) -> None:
 def _delete_orphans(store: Store, uid: str, snapshot: Snapshot | None) -> None:
     environments = snapshot.environments if snapshot else {}
     secret_ids = {snapshot.secret_id(name) for name in snapshot.secrets} if snapshot else set()
-    store.keys.revoke([key for key in store.keys.of(uid) if key.grant["environment"] not in environments])
+    store.keys.delete([key for key in store.keys.of(uid) if key.grant["environment"] not in environments])
     store.secrets.delete(
         [
             secret
             for secret in store.secrets.of(uid)
-            if secret.secret_id not in secret_ids or secret.about["scope"][0] not in environments
+            if secret.secret_id not in secret_ids or secret.owner[0] not in environments
         ]
     )
 
@@ -198,7 +209,11 @@ def _is_among(current: Json, header: str) -> bool:
 
 
 def _current(store: Store, name: str) -> Snapshot | None:
-    return store.agents.current(name) if re.fullmatch(NAME_PATTERN, name) else None
+    """Also what remains of a definition that can't be read, so that it can be replaced or deleted."""
+    try:
+        return store.agents.current(name) if re.fullmatch(NAME_PATTERN, name) else None
+    except UnreadableDefinition as unreadable:
+        return unreadable.remains
 
 
 def _existing(snapshot: Snapshot | None, name: str) -> Snapshot:

@@ -16,6 +16,7 @@ def list_agents(store: Store) -> list[JsonObject]:
             "environments": list(snapshot.environments),
             "tools": len(snapshot.tools),
             **about,
+            **({} if snapshot.is_readable else {"unreadable": True}),
         }
         for snapshot, about in store.agents.all(_refuse)
     ]

@@ -9,33 +9,43 @@ from toolstash.definitions.scope import DEFAULT, LEVELS, Scope
 from toolstash.rules.signing import BadKey, load_key
 from toolstash.rules.times import iso
 from toolstash.services.admin.definitions import part_of
-from toolstash.services.auth.session import ANYONE, RequestedScope, Session
+from toolstash.services.auth.principal import ANYONE, RequestedScope
+from toolstash.services.auth.session import Session
 from toolstash.services.errors import Conflict, Forbidden
 from toolstash.services.retries import until
-from toolstash.store.secrets import StoredSecret, secret_address
+from toolstash.store.addresses import ScopeAddresses
+from toolstash.store.secrets import StoredSecret
+
+_CONTESTED = "Other changes to this secret kept getting in first. Try again."
 
 
 def set_secret(session: Session, name: str, owner: RequestedScope, value: str) -> None:
     store, snapshot = session.runtime.store, session.snapshot
     scope = _owning_scope(session, name, owner)
     _require_fit_for_signing(session, name, value)
-    secret = store.secrets.seal(snapshot, name, scope, value, version=None)
+    secret = store.secrets.seal(ScopeAddresses(snapshot, scope), name, value, version=None)
     for _ in until(time.time() + limits.WAIT_SECONDS):
-        seen = store.table.get(secret.address, StoredSecret)
+        seen = store.table.find(secret.address)
         # The same value again is no change, and costs no hits.
-        if (seen and store.secrets.reveal(seen) == value) or store.secrets.replace(seen, secret):
+        if (isinstance(seen, StoredSecret) and store.secrets.reveal(seen) == value) or store.secrets.replace(
+            seen, secret
+        ):
             return
-    raise Conflict("Other changes to this secret kept getting in first. Try again.")
+    raise Conflict(_CONTESTED)
 
 
 def delete_secret(session: Session, name: str, owner: RequestedScope) -> None:
     scope = _owning_scope(session, name, owner)
-    session.runtime.store.table.delete(secret_address(session.snapshot, name, scope))
+    store, address = session.runtime.store, ScopeAddresses(session.snapshot, scope).secret(name)
+    for _ in until(time.time() + limits.WAIT_SECONDS):
+        if store.secrets.unset(address, store.table.find(address)):
+            return
+    raise Conflict(_CONTESTED)
 
 
 def list_secrets(session: Session) -> list[JsonObject]:
     snapshot, stored = session.snapshot, session.runtime.store.secrets.of(session.snapshot.uid)
-    stored.sort(key=lambda secret: secret.about["scope"])
+    stored.sort(key=lambda secret: secret.owner)
     return [
         {
             "name": name,
@@ -47,13 +57,13 @@ def list_secrets(session: Session) -> list[JsonObject]:
 
 
 def _owner(secret: StoredSecret) -> JsonObject:
-    levels = dict.fromkeys(LEVELS) | dict(zip(LEVELS, secret.about["scope"], strict=False))
-    return {**levels, "updated_at": iso(secret.about["updated"])}
+    levels: JsonObject = dict.fromkeys(LEVELS) | dict(zip(LEVELS, secret.owner, strict=False))
+    return {**levels, "updated_at": iso(secret.updated_at)}
 
 
 def _owning_scope(session: Session, name: str, owner: RequestedScope) -> Scope:
-    session.require("secrets")
-    session.check_requested(owner)
+    session.principal.require("secrets")
+    session.principal.check_requested(owner)
     part_of(session.snapshot, "secrets", name)
     per = session.snapshot.secrets[name].per
     for level in LEVELS[1:]:
@@ -61,9 +71,9 @@ def _owning_scope(session: Session, name: str, owner: RequestedScope) -> Scope:
         if is_needed != is_given:
             advice = "is required" if is_needed else "must be left out"
             raise Invalid([Finding((level,), f"{advice}: `{name}` is set per {per}")])
-        if not (is_needed or session.key.is_admin or session.key.grant[level] in (ANYONE, DEFAULT)):
+        if not (is_needed or getattr(session.principal.grant, level, ANYONE) in (ANYONE, DEFAULT)):
             raise Forbidden(f"This key is for one {level}, and `{name}` is shared by the whole {per}.")
-    if owner.environment is None and session.key.is_admin and len(session.snapshot.environments) > 1:
+    if owner.environment is None and session.principal.is_admin and len(session.snapshot.environments) > 1:
         raise Invalid([Finding(("environment",), "is required: the agent has more than one")])
     if owner.environment and owner.environment not in session.snapshot.environments:
         raise Invalid([Finding(("environment",), f"the agent has no environment {owner.environment!r}")])

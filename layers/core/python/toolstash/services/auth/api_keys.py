@@ -31,7 +31,7 @@ def revoke_key(store: Store, owner: str, key_id: str) -> None:
     key = store.keys.find(owner, key_id) if re.fullmatch("[0-9a-f]{12}", key_id) else None
     if key is None:
         raise NotFound("There is no such key.")
-    store.keys.revoke([key])
+    store.keys.revoke(key)
 
 
 def _create(store: Store, owner: str, grant: JsonObject) -> JsonObject:

@@ -5,16 +5,16 @@ import time
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.definitions.scope import LEVELS
-from toolstash.rules.outcome import Failure
-from toolstash.services.auth.session import ANYONE, RequestedScope, Session
+from toolstash.definitions.scope import Scope
+from toolstash.protocol.replies import CallError, CallReply
+from toolstash.services.auth.principal import RequestedScope
+from toolstash.services.auth.session import Session
 from toolstash.services.calls.background import QUEUED_SECONDS, wake_worker
 from toolstash.services.calls.polling import await_reply
 from toolstash.services.calls.worker import edited_since
 from toolstash.services.errors import Conflict, Forbidden, NotFound
-from toolstash.services.history.call_states import closed, summary_of
 from toolstash.services.history.queries import describe_record
-from toolstash.services.history.views import with_result
+from toolstash.services.history.summaries import closed, summary_of
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.history import CallRecord
@@ -22,32 +22,32 @@ from toolstash.store.history import CallRecord
 _DECIDED = "This call is no longer waiting for approval."
 
 
-def approve(session: Session, requested: RequestedScope, call_id: str) -> JsonObject:
+def approve(session: Session, requested: RequestedScope, call_id: str) -> CallReply:
     store, me = session.runtime.store, secrets.token_hex(8)
     record = _waiting_call(session, requested, call_id)
-    if edited_since(session.snapshot, record.summary, store.payloads.load(record.order, record.address)):
+    if edited_since(session.snapshot, record.summary, store.pending.order(record)):
         raise Conflict("The tool was edited after this call asked for approval. Deny it, and call again.")
     try:
-        if not store.history.move(record, "awaiting_approval", "queued", me, time.time() + QUEUED_SECONDS):
+        if not store.pending.move(record, "awaiting_approval", "queued", me, time.time() + QUEUED_SECONDS):
             raise Conflict(_DECIDED)
         wake_worker(session.runtime, session.snapshot.name, call_id)
     except StoreUnavailable:
         with tolerating_store_trouble("taking back an approval"):
-            store.history.undo_approval(record, me)
+            store.pending.undo_approval(record, me)
         raise
-    running = with_result(record.summary | {"status": "running"}, None)
+    running = CallReply.from_json(record.summary, status="running")
     return await_reply(session, call_id, limits.WAIT_SECONDS) or running
 
 
-def deny(session: Session, requested: RequestedScope, call_id: str) -> JsonObject:
+def deny(session: Session, requested: RequestedScope, call_id: str) -> CallReply:
     record = _waiting_call(session, requested, call_id)
     denied = closed(
-        record, "denied", Failure("denied", "A person denied this call. Don't repeat it unasked.")
+        record, "denied", CallError("denied", "A person denied this call. Don't repeat it unasked.")
     )
     denied.mover = secrets.token_hex(8)
-    if not session.runtime.store.history.close_unapproved(denied):
+    if not session.runtime.store.pending.close_unapproved(denied):
         raise Conflict(_DECIDED)
-    return with_result(denied.summary, None)
+    return CallReply.from_json(denied.summary)
 
 
 def describe_waiting_call(session: Session, requested: RequestedScope, call_id: str) -> JsonObject:
@@ -59,17 +59,11 @@ def describe_waiting_call(session: Session, requested: RequestedScope, call_id: 
 
 
 def _waiting_call(session: Session, requested: RequestedScope, call_id: str) -> CallRecord:
-    session.require("approve")
-    session.check_requested(requested)
+    session.principal.require("approve")
+    session.principal.check_requested(requested)
     record = session.runtime.store.history.find(session.snapshot.uid, call_id)
-    if record is None or not _is_within_reach(session, requested, record.summary["scope"]):
+    if record is None or not session.principal.reaches(Scope(**record.summary["scope"]), requested):
         raise NotFound("There is no such call.")
     if summary_of(record)["status"] != "awaiting_approval":
         raise Conflict(_DECIDED)
     return record
-
-
-def _is_within_reach(session: Session, requested: RequestedScope, scope: JsonObject) -> bool:
-    return session.key.is_admin or all(
-        (getattr(requested, level) or session.key.grant[level]) in (ANYONE, scope[level]) for level in LEVELS
-    )

@@ -1,91 +1,88 @@
-"""Calls that a worker will run: because they may take long, or once a person has approved."""
+"""Calls that outlast their request: those that a worker will run, because they are long or once approved."""
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.definitions.jsontext import encode
 from toolstash.definitions.templates import Reference
 from toolstash.rules.outcome import CallFailed
 from toolstash.services.call import Answer, Call
-from toolstash.services.history.record import new_record
-from toolstash.services.history.views import Origin
+from toolstash.services.history.record import CallEvent, Requester
 from toolstash.services.pipeline.references import References
 from toolstash.services.runtime import Runtime
-from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.services.telemetry import request_id, tolerating_store_trouble
+from toolstash.store.addresses import record_address
 from toolstash.store.errors import StoreUnavailable, reaching
-from toolstash.store.history import DEFERRED_LANE, CallRecord, State
+from toolstash.store.pending import Order, State
+from toolstash.store.values import CacheValue
 
 # A call that no worker has taken by then has failed, and none will take it later.
 QUEUED_SECONDS = 90
 
 
-def is_deferred(call_id: str) -> bool:
-    return call_id.endswith(DEFERRED_LANE)
+def open_running(call: Call, requester: Requester) -> None:
+    """Record a call with an idempotency key before it runs: repeats wait on that record."""
+    _open(
+        call, call.answer(call.before_lookup, status="running"), requester, "running", call.deadline + 5, None
+    )
 
 
-def open_record(answer: Answer, origin: Origin, state: State, until: float) -> CallRecord:
-    call = answer.call
-    empty = _fix_values(call) if state == "awaiting_approval" else []
-    record = new_record(answer, origin)
-    record.state, record.until = state, until
-    if state != "running":
-        record.order = call.store.payloads.dump(_order(call, empty))
+def ask_approval(call: Call, answer: Answer, requester: Requester) -> Answer:
+    order = _order(call, _values_now(call))
+    waiting = replace(answer, status="awaiting_approval", children=call.effects.children)
+    _open(call, waiting, requester, "awaiting_approval", call.started + limits.DAY, order)
+    return waiting
+
+
+def hand_over(call: Call, answer: Answer, requester: Requester) -> None:
+    order = _order(call, dict(answer.substituted))
+    _open(call, answer, requester, "queued", time.time() + QUEUED_SECONDS, order)
     try:
-        call.store.history.open(record)
-    except StoreUnavailable:
-        with tolerating_store_trouble("withdrawing a call"):
-            call.store.history.withdraw(record.address, state)
-        raise
-    return record
-
-
-def ask_approval(answer: Answer, origin: Origin) -> None:
-    answer.status = "awaiting_approval"
-    open_record(answer, origin, "awaiting_approval", answer.call.started + limits.DAY)
-
-
-def hand_over(answer: Answer, origin: Origin) -> None:
-    call = answer.call
-    record = open_record(answer, origin, "queued", time.time() + QUEUED_SECONDS)
-    try:
-        wake_worker(call.tree.runtime, call.snapshot.name, call.id)
+        wake_worker(call.context.runtime, call.snapshot.name, call.id)
     except StoreUnavailable:
         # The event may have arrived all the same. Only a call that is taken back can be refused.
-        withdrawn = False
-        with tolerating_store_trouble("withdrawing a call"):
-            withdrawn = call.store.history.withdraw(record.address, "queued")
-        if withdrawn:
+        if withdraw(call, "queued"):
             raise
 
 
+def withdraw(call: Call, state: State) -> bool:
+    """Take back a call that is still in that state. False if it has moved on, or that isn't known."""
+    with tolerating_store_trouble("withdrawing a call"):
+        return call.store.pending.withdraw(record_address(call.snapshot.uid, call.id), state)
+    return False
+
+
 def wake_worker(runtime: Runtime, agent: str, call_id: str) -> None:
+    event = {"agent": agent, "call": call_id, "request_id": request_id()}
     with reaching("Lambda"):
         runtime.store.clients["lambda"].invoke(
-            FunctionName=runtime.worker,
-            InvocationType="Event",
-            Payload=encode({"agent": agent, "call": call_id}),
+            FunctionName=runtime.worker, InvocationType="Event", Payload=encode(event)
         )
 
 
-def _fix_values(call: Call) -> list[str]:
-    """Take now the value of every cache that the run may use, nested tools' too. Returns the empty ones."""
+def _open(
+    call: Call, answer: Answer, requester: Requester, state: State, expires_at: float, order: Order | None
+) -> None:
+    record = CallEvent(answer, call.state.at, requester).new_record(call.store.history)
+    try:
+        call.store.pending.open(record, state, expires_at, order)
+    except StoreUnavailable:
+        withdraw(call, state)
+        raise
+
+
+def _values_now(call: Call) -> dict[str, CacheValue | None]:
+    """The value of every cache that the run may use, nested tools' too, so that approval fixes them."""
     snapshot, references = call.snapshot, References(call)
     caches = {cache for name in snapshot.shaped_by(call.name) for cache in snapshot.uses(name).caches}
-    for cache in sorted(caches - snapshot.credentials - call.substituted_values.keys()):
+    for cache in sorted(caches - snapshot.credentials):
         with suppress(CallFailed):
             references.resolve([Reference("cache", cache)])
-    return sorted(caches - snapshot.credentials - call.substituted_values.keys())
+    return {cache: call.effects.substituted.get(cache) for cache in sorted(caches - snapshot.credentials)}
 
 
-def _order(call: Call, empty: list[str]) -> JsonObject:
-    """What the worker needs beside the record."""
-    snapshot, facts = call.snapshot, call.facts
-    return {
-        "edition": snapshot.edition(call.name, facts.scope.environment),
-        "approved": call.tool.approval,
-        "refresh": call.demand.refresh,
-        "max_age": call.demand.max_age,
-        "values": {cache: value.as_json() for cache, value in call.substituted_values.items()}
-        | dict.fromkeys(empty),
-    }
+def _order(call: Call, values: dict[str, CacheValue | None]) -> Order:
+    edition = call.snapshot.edition(call.name, call.state.scope.environment)
+    return Order(edition, call.plan.tool.approval, call.cache_control, values)

@@ -5,36 +5,38 @@ from collections.abc import Callable
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
-from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions.jsontext import digest
 from toolstash.definitions.scope import Scope
-from toolstash.services.auth.session import Session, check_label
+from toolstash.protocol.replies import CallReply
+from toolstash.services.auth.principal import check_label
+from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
-from toolstash.services.calls.background import is_deferred
+from toolstash.services.calls.background import withdraw
 from toolstash.services.calls.polling import await_reply
 from toolstash.services.errors import Conflict
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.addresses import Address, ScopeAddresses, started_at
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.history import State, record_address, started_at
-from toolstash.store.idempotency import FirstCall, idempotency_address
-from toolstash.store.items import Address
+from toolstash.store.idempotency import FirstCall
+from toolstash.store.pending import State
 
 # A call is recorded before it runs, and never starts past its deadline. So one that has no record
 # by then never ran, and never will.
 _ABANDONED_SECONDS = limits.REQUEST_SECONDS + 4
 
 
-def first_call_of_repeat(session: Session, scope: Scope, key: str, sent: str) -> JsonObject | None:
+def first_call_of_repeat(session: Session, scope: Scope, key: str, sent: str) -> CallReply | None:
     """The reply to this very request, if it was made before: also where an edit would refuse it now."""
     check_label("The Idempotency-Key", key)
-    first = session.reads.get(idempotency_address(session.snapshot.uid, scope, key), FirstCall)
+    first = session.reads.get(ScopeAddresses(session.snapshot, scope).idempotency_key(key), FirstCall)
     return _reply_of(session, first) if first and first.ttl > time.time() and first.sent == sent else None
 
 
 def once(
-    session: Session, call: Call, key: str, sent: str, first_reply: Callable[[], JsonObject]
-) -> JsonObject:
-    address = idempotency_address(call.snapshot.uid, call.facts.scope, key)
+    session: Session, call: Call, key: str, sent: str, first_reply: Callable[[], CallReply]
+) -> CallReply:
+    address = call.state.at.idempotency_key(key)
     request = digest(call.name, call.arguments)
     first = session.reads.get(address, FirstCall)
     for _ in until(session.began + limits.WAIT_SECONDS):
@@ -51,7 +53,7 @@ def once(
     raise StoreUnavailable("the first request with this Idempotency-Key has not been recorded")
 
 
-def _reply_of(session: Session, first: FirstCall) -> JsonObject | None:
+def _reply_of(session: Session, first: FirstCall) -> CallReply | None:
     return await_reply(session, first.call_id, limits.WAIT_SECONDS, approvals_too=False)
 
 
@@ -62,13 +64,13 @@ def _is_abandoned(call: Call, first: FirstCall) -> bool:
 
 def _claim(call: Call, address: Address, seen: FirstCall | None, request: str, sent: str) -> bool:
     try:
-        return call.store.idempotency.claim(address, seen, call.id, request, sent)
+        return call.store.idempotency.claim(address, seen, call.id, request, sent, call.state.at.whose())
     except StoreUnavailable:
         _release(call, address)
         raise
 
 
-def _run(call: Call, address: Address, first_reply: Callable[[], JsonObject]) -> JsonObject:
+def _run(call: Call, address: Address, first_reply: Callable[[], CallReply]) -> CallReply:
     try:
         return first_reply()
     except (StoreUnavailable, Invalid):
@@ -78,9 +80,9 @@ def _run(call: Call, address: Address, first_reply: Callable[[], JsonObject]) ->
 
 def _release(call: Call, address: Address) -> None:
     """Free the key of a request that was refused, so that trying again can work."""
-    unstarted: State = "queued" if is_deferred(call.id) else "running"
-    if call.tool.approval:
+    unstarted: State = "queued" if call.plan.is_deferred else "running"
+    if call.plan.tool.approval:
         unstarted = "awaiting_approval"
     with tolerating_store_trouble("releasing an idempotency key"):
-        if call.store.history.withdraw(record_address(call.snapshot.uid, call.id), unstarted):
+        if withdraw(call, unstarted):
             call.store.idempotency.release(address, call.id)

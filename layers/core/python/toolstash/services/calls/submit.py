@@ -1,21 +1,28 @@
-"""A top-level call: answered on the spot, handed to a worker, or held for approval."""
+"""A top-level call, from its request to its reply. Start reading at `submit_call`."""
 
 import time
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 from toolstash.definitions import limits
+from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, digest
+from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
-from toolstash.services.auth.session import RequestedScope, Session
-from toolstash.services.call import Answer, CacheReport, Call, RequestContext
+from toolstash.rules.plans import ToolPlan
+from toolstash.services.auth.principal import RequestedScope
+from toolstash.services.auth.session import Access, Bearer, Session, expected_access, open_session
+from toolstash.services.call import Call, RequestContext
 from toolstash.services.calls import background, idempotency
-from toolstash.services.calls.polling import await_reply, kept_result
-from toolstash.services.history import record as recording
-from toolstash.services.history.views import Origin, reply_for
-from toolstash.services.pipeline import answer as pipeline
-from toolstash.services.pipeline.arguments import accept_arguments
+from toolstash.services.calls.polling import await_reply
+from toolstash.services.errors import Refused
+from toolstash.services.history.record import Requester, record
+from toolstash.services.pipeline.answer import answer, answer_nested
+from toolstash.services.pipeline.resolve import OpeningRead, accept_arguments, plan_opening_read
 from toolstash.services.scope_state import ScopeState
-from toolstash.store.history import new_call_id
+from toolstash.store.addresses import ScopeAddresses, new_call_id
 
 
 @dataclass(frozen=True)
@@ -28,64 +35,102 @@ class CallRequest:
     idempotency_key: str | None = None
 
 
-def place_call(session: Session, requested: RequestedScope, request: CallRequest) -> JsonObject:
-    """The reply to a call. Reads before it changes anything, so it may run under `with_session`."""
-    session.require("call")
-    origin, key = Origin(session.key.id, request.source), request.idempotency_key
-    if key is None:
-        return _first_reply(session, _new_call(session, requested, request), origin, keep_result=False)
-    if request.tool in session.snapshot.tools:
-        session.tool(request.tool)  # An internal one stays hidden, whatever the key.
-    sent = digest(request.tool, request.arguments)
-    if reply := idempotency.first_call_of_repeat(session, session.scope(requested), key, sent):
-        return reply
-    call = _new_call(session, requested, request)
-    return idempotency.once(
-        session, call, key, sent, lambda: _first_reply(session, call, origin, keep_result=True)
+class Prepared(NamedTuple):
+    """A call that has passed every check that needs no store."""
+
+    at: ScopeAddresses
+    plan: ToolPlan
+    arguments: JsonObject
+    cache_control: CacheControl
+    opening: OpeningRead
+
+
+def submit_call(bearer: Bearer, agent: str, requested: RequestedScope, request: CallRequest) -> CallReply:
+    """Answer a call. A hit takes one read and one write."""
+    # 1. Guess the key and the definition, and from them the items that the call needs. Nothing is read yet.
+    prepared = _guess(expected_access(bearer, agent), requested, request)
+    # 2. Authenticate, in one read that brings those items too. Only a session can write.
+    session = open_session(bearer, agent, also_read=prepared.opening.addresses if prepared else ())
+    if prepared and prepared.at.snapshot is not session.snapshot:
+        prepared = None
+    if request.idempotency_key is not None:
+        return _once(session, requested, request, request.idempotency_key, prepared)
+    call = _new_call(session, prepared or prepare(session, requested, request))
+    # 3. Look it up, and on a miss run it. 4. Record it.
+    return _answer_and_record(session, call, request, keep_result=False)
+
+
+def submit_test(session: Session, requested: RequestedScope, request: CallRequest) -> CallReply:
+    """As `submit_call`, with a result that a test's `expect` may see even where it is hidden."""
+    call = _new_call(session, prepare(session, requested, request))
+    reply = _answer_and_record(session, call, request, keep_result=False)
+    kept = call.store.history.kept_result(call.snapshot.uid, call.id) if call.plan.is_deferred else {}
+    return replace(reply, **kept)
+
+
+def prepare(access: Access, requested: RequestedScope, request: CallRequest) -> Prepared:
+    access.principal.require("call")
+    plan = access.plan(request.tool)
+    at = ScopeAddresses(access.snapshot, access.scope(requested), requested.conversation)
+    arguments, refresh = accept_arguments(plan, request.arguments)
+    opening = plan_opening_read(at, plan, arguments)
+    if request.idempotency_key is not None:
+        opening.addresses.append(at.idempotency_key(request.idempotency_key))
+    return Prepared(at, plan, arguments, CacheControl(request.refresh or refresh, request.max_age), opening)
+
+
+def _guess(expected: Access | None, requested: RequestedScope, request: CallRequest) -> Prepared | None:
+    """A refusal counts only once the caller is authenticated and the definition is known to be current."""
+    with suppress(Refused, Invalid):
+        return prepare(expected, requested, request) if expected else None
+    return None
+
+
+def _new_call(session: Session, prepared: Prepared) -> Call:
+    at, plan, arguments, cache_control, opening = prepared
+    session.reads.fetch(opening.addresses)
+    now = time.time()
+    context = RequestContext(
+        session.runtime, new_call_id(now, plan.is_deferred), session.deadline, answer_nested
+    )
+    state = ScopeState(session.runtime.store, at, session.reads)
+    return Call(
+        context,
+        context.id,
+        plan,
+        arguments,
+        state,
+        context.deadline,
+        cache_control,
+        opening.inputs,
+        started=now,
     )
 
 
-def place_call_and_peek(
-    session: Session, requested: RequestedScope, request: CallRequest
-) -> tuple[JsonObject, Json]:
-    """The reply and the result, which a test's `expect` may see even where it is hidden."""
-    call = _new_call(session, requested, request)
-    origin = Origin(session.key.id, request.source)
-    answer = pipeline.answer(call, may_run=not background.is_deferred(call.id))
-    reply = _reply(session, answer, origin, keep_result=False)
-    if answer.status == "running":
-        return reply, kept_result(session, call.id).get("result")
-    return reply, answer.result
+def _answer_and_record(session: Session, call: Call, request: CallRequest, keep_result: bool) -> CallReply:
+    requester = Requester(session.principal.id, request.source)
+    if keep_result and not call.plan.is_deferred:
+        background.open_running(call, requester)
+    answered = answer(call, may_run=not call.plan.is_deferred)
+    if not answered.pending:
+        record(call, answered, requester, keep_result)
+        return answered
+    if call.plan.tool.approval:
+        return background.ask_approval(call, answered, requester)
+    background.hand_over(call, answered, requester)
+    return await_reply(session, call.id, limits.WAIT_SECONDS) or answered
 
 
-def _new_call(session: Session, requested: RequestedScope, request: CallRequest) -> Call:
-    scope = session.scope(requested)
-    tool = session.tool(request.tool)
-    arguments, refresh = accept_arguments(session.snapshot, request.tool, request.arguments)
-    now = time.time()
-    call_id = new_call_id(now, deferred=tool.approval or tool.seconds_allowed > limits.WAIT_SECONDS)
-    tree = RequestContext(session.runtime, call_id, session.deadline, pipeline.answer_nested)
-    facts = ScopeState(session.runtime.store, session.snapshot, scope, requested.conversation, session.reads)
-    demand = CacheControl(request.refresh or refresh, request.max_age)
-    return Call(tree, call_id, request.tool, arguments, facts, tree.deadline, demand, started=now)
-
-
-def _first_reply(session: Session, call: Call, origin: Origin, keep_result: bool) -> JsonObject:
-    deferred = background.is_deferred(call.id)
-    if keep_result and not deferred:
-        # Repeats wait on this record, and its absence tells them that nothing ran.
-        report = CacheReport("miss", "cold") if call.ttl else CacheReport("bypass", "reuse_off")
-        background.open_record(Answer(call, report, "running"), origin, "running", call.deadline + 5)
-    return _reply(session, pipeline.answer(call, may_run=not deferred), origin, keep_result)
-
-
-def _reply(session: Session, answer: Answer, origin: Origin, keep_result: bool) -> JsonObject:
-    call = answer.call
-    if answer.status != "running":
-        recording.record(answer, origin, keep_result)
-        return reply_for(answer)
-    if call.tool.approval:
-        background.ask_approval(answer, origin)
-        return reply_for(answer)
-    background.hand_over(answer, origin)
-    return await_reply(session, call.id, limits.WAIT_SECONDS) or reply_for(answer)
+def _once(
+    session: Session, requested: RequestedScope, request: CallRequest, key: str, prepared: Prepared | None
+) -> CallReply:
+    session.principal.require("call")
+    if request.tool in session.snapshot.tools:
+        session.plan(request.tool)  # One that the caller may not see stays unseen, whatever the key.
+    sent = digest(request.tool, request.arguments)
+    if reply := idempotency.first_call_of_repeat(session, session.scope(requested), key, sent):
+        return reply
+    call = _new_call(session, prepared or prepare(session, requested, request))
+    return idempotency.once(
+        session, call, key, sent, partial(_answer_and_record, session, call, request, True)
+    )

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.protocol.model_text import REFRESH
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.auth.session import Session
-from toolstash.services.pipeline.arguments import REFRESH
 
 Format: TypeAlias = Literal["mcp", "openai", "anthropic", "bedrock"]
 _REFRESH_SCHEMA = {
@@ -17,9 +17,9 @@ _REFUSED_AT_ROOT = ("oneOf", "anyOf", "allOf", "not", "enum", "const")
 
 
 def tool_list(session: Session, format: Format) -> list[JsonObject]:
-    session.require("call")
+    session.principal.require("call")
     snapshot = session.snapshot
-    visible = [name for name, tool in snapshot.tools.items() if session.key.is_admin or not tool.internal]
+    visible = [name for name in snapshot.tools if session.may_call(name)]
     return [_FORMATS[format](snapshot, name) for name in visible]
 
 

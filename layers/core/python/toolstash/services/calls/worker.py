@@ -9,19 +9,20 @@ from functools import partial
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
-from toolstash.rules.freshness import CacheControl
-from toolstash.rules.outcome import Failure
+from toolstash.protocol.replies import CallError
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.call import Call, RequestContext
-from toolstash.services.history import record as recording
-from toolstash.services.history.call_states import closed
-from toolstash.services.history.views import Origin
-from toolstash.services.pipeline import answer as pipeline
+from toolstash.services.history.record import Requester, record
+from toolstash.services.history.summaries import closed
+from toolstash.services.pipeline.answer import answer_nested
 from toolstash.services.retries import retry_until
 from toolstash.services.runtime import Runtime
-from toolstash.services.scope_state import ScopeState, Value
+from toolstash.services.scope_state import ScopeState
 from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.history import CallRecord
+from toolstash.store.pending import Order
+from toolstash.store.table import ReadSet
 
 # A worker says every few seconds that it lives. A call whose worker falls silent has failed.
 HEARTBEAT_SECONDS = 4
@@ -37,61 +38,49 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
     )
     if taken is None:
         return
-    snapshot, record, order, arguments = taken
-    summary = record.summary
+    snapshot, pending, order, arguments = taken
+    store, summary = runtime.store, pending.summary
     if edited_since(snapshot, summary, order):
-        failure = Failure("edited", f"`{summary['tool']}` was edited before the call could run.")
-        runtime.store.table.put(closed(record, "failed", failure))
+        failure = CallError("edited", f"`{summary['tool']}` was edited before the call could run.")
+        store.table.put(closed(pending, "failed", failure))
         return
-    values = {cache: pinned and Value.from_json(pinned) for cache, pinned in order["values"].items()}
-    store, scope = runtime.store, Scope(**summary["scope"])
-    facts = ScopeState(store, snapshot, scope, summary["conversation"], store.new_read_set(), values)
-    tree = RequestContext(runtime, call_id, deadline, pipeline.answer_nested)
+    at = ScopeAddresses(snapshot, Scope(**summary["scope"]), summary["conversation"])
+    state = ScopeState(store, at, ReadSet(store.table), order.values)
+    context = RequestContext(runtime, call_id, deadline, answer_nested)
     call = Call(
-        tree,
-        call_id,
-        summary["tool"],
-        arguments,
-        facts,
-        deadline,
-        CacheControl(order["refresh"], order["max_age"]),
+        context, call_id, snapshot.plans[summary["tool"]], arguments, state, deadline, order.cache_control
     )
-    with _heartbeat(runtime, record):
-        answer = pipeline.answer_nested(call)
-        recording.record(answer, Origin(summary["key_id"], summary["source"]), keep_result=True)
+    with _heartbeat(runtime, pending):
+        record(call, answer_nested(call), Requester(summary["key_id"], summary["source"]), keep_result=True)
 
 
-def edited_since(snapshot: Snapshot, summary: JsonObject, order: JsonObject) -> bool:
-    """What was asked for, or approved, is no longer what would run."""
+def edited_since(snapshot: Snapshot, summary: JsonObject, order: Order) -> bool:
+    """Whether what was asked for, or approved, is no longer what would run."""
     edition = snapshot.edition(summary["tool"], summary["scope"]["environment"])
-    return bool(
-        edition != order["edition"] or (snapshot.tools[summary["tool"]].approval and not order["approved"])
-    )
+    return edition != order.edition or (snapshot.tools[summary["tool"]].approval and not order.approved)
 
 
 def _take(
     runtime: Runtime, agent: str, call_id: str, me: str
-) -> tuple[Snapshot, CallRecord, JsonObject, JsonObject] | None:
+) -> tuple[Snapshot, CallRecord, Order, JsonObject] | None:
     store = runtime.store
     snapshot = store.agents.current(agent)
-    record = store.history.find(snapshot.uid, call_id) if snapshot else None
-    if not (snapshot and record and record.order):
+    pending = store.history.find(snapshot.uid, call_id) if snapshot else None
+    if not (snapshot and pending and pending.order):
         return None
-    order, detail = (
-        store.payloads.load(payload, record.address) for payload in (record.order, record.detail)
-    )
-    is_mine = store.history.move(record, "queued", "running", me, time.time() + SILENCE_SECONDS)
-    return (snapshot, record, order, detail["arguments"]) if is_mine else None
+    order, arguments = store.pending.order(pending), store.history.detail(pending)["arguments"]
+    is_mine = store.pending.move(pending, "queued", "running", me, time.time() + SILENCE_SECONDS)
+    return (snapshot, pending, order, arguments) if is_mine else None
 
 
 @contextmanager
-def _heartbeat(runtime: Runtime, record: CallRecord) -> Iterator[None]:
+def _heartbeat(runtime: Runtime, pending: CallRecord) -> Iterator[None]:
     ended = threading.Event()
 
     def beat() -> None:
         while not ended.wait(HEARTBEAT_SECONDS):
             with tolerating_store_trouble("showing that a worker lives"):
-                runtime.store.history.extend(record, time.time() + SILENCE_SECONDS)
+                runtime.store.pending.extend(pending, time.time() + SILENCE_SECONDS)
 
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()

@@ -13,8 +13,8 @@ from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
 from toolstash.services.scope_state import ScopeState
 from toolstash.services.telemetry import tolerating_store_trouble
-from toolstash.store.conversations import SavedCall, conversation_key
-from toolstash.store.items import Address
+from toolstash.store.addresses import Address, ScopeAddresses
+from toolstash.store.conversations import About, SavedCall
 
 # Counting further, or passing over more, would take work in proportion to the conversation.
 MOST_DROPPED_COUNTED = 1_000
@@ -24,8 +24,9 @@ _USUAL_ENTRY_CHARACTERS = 500
 
 def read_context(session: Session, scope: Scope, conversation: str, tokens: int) -> JsonObject:
     store, budget = session.runtime.store, budget_for(tokens)
-    key = conversation_key(session.snapshot.uid, scope, conversation)
-    reader = _Reader(ScopeState(store, session.snapshot, scope, conversation, session.reads), key, budget)
+    at = ScopeAddresses(session.snapshot, scope, conversation)
+    key = at.conversation_key()
+    reader = _Reader(ScopeState(store, at, session.reads), key, budget)
     text, shown = compose(reader.newest_first(), budget, time.time())
     dropped = 0
     if not reader.reached_end:
@@ -41,26 +42,28 @@ def read_context(session: Session, scope: Scope, conversation: str, tokens: int)
 
 
 def delete_context(session: Session, scope: Scope, conversation: str) -> None:
-    session.runtime.store.conversations.delete(conversation_key(session.snapshot.uid, scope, conversation))
+    session.runtime.store.conversations.delete(
+        ScopeAddresses(session.snapshot, scope, conversation).conversation_key()
+    )
 
 
 class _Reader:
-    def __init__(self, facts: ScopeState, key: str, budget: int) -> None:
-        self._facts, self._key, self._budget = facts, key, budget
+    def __init__(self, state: ScopeState, key: str, budget: int) -> None:
+        self._state, self._key, self._budget = state, key, budget
         self.withheld = 0
         self.reached_end = False
         # Repeats that ran side by side can't replace each other when they are saved.
         self.leftovers: list[Address] = []
 
     def newest_first(self) -> Iterator[Entry]:
-        facts, seen = self._facts, set()
+        state, seen = self._state, set()
         for batch in self._batches():
-            names = (name for saved in batch for name in (*saved.about["basis"], *saved.about["values"]))
-            facts.reads.fetch(facts.addresses(names))
+            names = (name for saved in batch for name in (*saved.about.basis, *saved.about.values))
+            state.reads.fetch(state.at.of_dependencies(names))
             for saved in batch:
                 if saved.slot in seen:
                     self.leftovers.append(saved.address)
-                elif facts.snapshot.withholds(saved.about["tool"]):
+                elif state.snapshot.withholds(saved.about.tool):
                     self.withheld += 1
                 else:
                     yield self._entry(saved)
@@ -73,7 +76,7 @@ class _Reader:
         """Each shares one read of what its entries rest on, and holds no more than might be shown."""
         most = min(max(self._budget // _USUAL_ENTRY_CHARACTERS, 4), 100)
         batch: list[SavedCall] = []
-        for saved in self._facts.store.conversations.newest_first(self._key, most):
+        for saved in self._state.store.conversations.newest_first(self._key, most):
             batch.append(saved)
             if len(batch) == most or sum(len(each.content) for each in batch) > self._budget:
                 yield batch
@@ -81,28 +84,28 @@ class _Reader:
         yield batch
 
     def _entry(self, saved: SavedCall) -> Entry:
-        about, tool = saved.about, self._facts.snapshot.tools.get(saved.about["tool"])
-        if about["guidance"] in ("done", "attempted"):
-            guidance = about["guidance"]
+        about, tool = saved.about, self._state.snapshot.tools.get(saved.about.tool)
+        if about.guidance in ("done", "attempted"):
+            guidance = about.guidance
         elif not tool or self._is_overtaken(about):
             guidance = "outdated"
         else:
-            guidance = about["guidance"] or tool.context
-        content = self._facts.store.payloads.load(saved.content, saved.address)
+            guidance = about.guidance or tool.context
+        content = self._state.store.conversations.content(saved)
         return Entry(
-            about["tool"],
-            content["arguments"],
-            content["result"],
-            about["fetched_at"],
+            about.tool,
+            content.arguments,
+            content.result,
+            about.fetched_at,
             guidance,
             tool.context_note if tool else None,
-            content["cut"],
+            content.cut,
         )
 
-    def _is_overtaken(self, about: JsonObject) -> bool:
+    def _is_overtaken(self, about: About) -> bool:
         """A substituted value that has only run out says nothing. Another one makes it another question."""
-        values = {name: state for name, state in self._facts.observe(about["values"]).items() if state}
-        return bool(changes(about["basis"] | about["values"], self._facts.observe(about["basis"]) | values))
+        values = {name: state for name, state in self._state.observe(about.values).items() if state}
+        return bool(changes(about.basis | about.values, self._state.observe(about.basis) | values))
 
 
 def _listed(shown: Shown, longest_arguments: int | None = None) -> JsonObject:

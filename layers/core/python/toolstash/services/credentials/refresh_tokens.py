@@ -15,8 +15,8 @@ from toolstash.rules.redaction import REDACTED
 from toolstash.services import telemetry
 from toolstash.services.call import Call
 from toolstash.services.retries import retry_until, until
+from toolstash.store.addresses import Address
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.items import Address
 
 _SAVING_SECONDS = 30
 # With less time than this, a run would spend the token and not live to hear of the next.
@@ -26,35 +26,38 @@ _SHORTEST_RUN = 1
 @contextmanager
 def one_at_a_time(call: Call) -> Iterator[None]:
     """Hold every secret that the tool replaces, and see the value that the last holder left."""
-    addresses = sorted(map(call.facts.secret_address, call.tool.saves))
+    addresses = sorted(map(call.state.at.secret, call.plan.tool.saves))
     owner = secrets.token_hex(8)
     with ExitStack() as held:
         for address in addresses:
             held.callback(_release, call, address, owner)
             _acquire(call, address, owner)
         if addresses:
-            call.facts.reads.read_again(addresses)
+            call.state.reads.read_again(addresses)
         yield
 
 
-def rotated_values(call: Call, result: Json) -> dict[str, str]:
+def _rotated_values(call: Call, result: Json) -> dict[str, str]:
     """The new secrets in a reply. A server that didn't rotate leaves its member out."""
-    found = {name: resolve_pointer(result, pointer, None) for name, pointer in call.tool.saves.items()}
+    found = {name: resolve_pointer(result, pointer, None) for name, pointer in call.plan.tool.saves.items()}
     texts = {name: value for name, value in found.items() if isinstance(value, str) and value}
     # A model is shown only redacted results, and to save that mark would lose the token.
     return {name: value for name, value in texts.items() if REDACTED not in value}
 
 
-def save(call: Call, values: dict[str, str]) -> None:
+def save(call: Call, result: Json) -> None:
+    """Replace each secret that the tool `saves` with its new value in the reply."""
+    values = _rotated_values(call, result)
+    call.context.sensitive.mark(values.values())
     deadline = min(call.deadline, time.time() + _SAVING_SECONDS)
     for name, value in values.items():
-        seen = call.facts.stored_secret(name)
-        seal = partial(call.store.secrets.seal, call.snapshot, name, call.facts.scope, value)
+        seen, found = call.state.stored_secret(name), call.state.reads.find(call.state.at.secret(name))
+        seal = partial(call.store.secrets.seal, call.state.at, name, value)
         try:
             secret = retry_until(deadline, partial(seal, seen.version if seen else None))
             # Refused only if someone has set the secret meanwhile, and theirs is the one to keep.
-            retry_until(deadline, partial(call.store.secrets.replace, seen, secret))
-            call.inherit({SECRET + name: secret.version})
+            retry_until(deadline, partial(call.store.secrets.replace, found, secret))
+            call.effects.inherit({SECRET + name: secret.version})
         except StoreUnavailable as error:
             telemetry.count("SecretSaveFailures")
             telemetry.logger().error(
@@ -68,7 +71,7 @@ def save(call: Call, values: dict[str, str]) -> None:
 def _acquire(call: Call, address: Address, owner: str) -> None:
     for _ in until(call.deadline - _SHORTEST_RUN):
         now = time.time()
-        lapses = min(call.deadline, now + call.tool.seconds_allowed + _SAVING_SECONDS) + 5
+        lapses = min(call.deadline, now + call.plan.tool.seconds_allowed + _SAVING_SECONDS) + 5
         if now <= call.deadline - _SHORTEST_RUN and call.store.locks.acquire(address, owner, lapses):
             return
     raise CallFailed("timeout", f"`{call.name}` ran out of time waiting for another run that uses its token.")

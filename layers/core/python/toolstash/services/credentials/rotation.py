@@ -13,21 +13,26 @@ from toolstash.rules.times import iso
 from toolstash.services import telemetry
 from toolstash.services.credentials import jwts
 from toolstash.services.scope_state import ScopeState
+from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.renewals import FailedRenewal, failed_renewal, renewal_address
 from toolstash.store.store import Store
+from toolstash.store.table import ReadSet
 
 
 def rotate(store: Store) -> None:
     for snapshot, _ in store.agents.all(_report_unreadable_agent):
+        if not snapshot.is_readable:
+            telemetry.count("RotationFailures")
+            telemetry.logger().error("tokens not renewed", agent=snapshot.name, cause="unreadable definition")
         for name in snapshot.definition.jwts:
             if not _is_signed_on_first_use(snapshot, name):
                 for environment in snapshot.environments:
-                    _renew_or_report(_facts(store, snapshot, environment), name)
+                    _renew_or_report(_state(store, snapshot, environment), name)
 
 
 def renewals(store: Store, snapshot: Snapshot, name: str) -> list[JsonObject]:
-    return [_renewal(_facts(store, snapshot, environment), name) for environment in snapshot.environments]
+    return [_renewal(_state(store, snapshot, environment), name) for environment in snapshot.environments]
 
 
 def _report_unreadable_agent(error: StoreUnavailable) -> None:
@@ -35,10 +40,10 @@ def _report_unreadable_agent(error: StoreUnavailable) -> None:
     telemetry.report_store_trouble(error, "loading an agent to renew its tokens")
 
 
-def _renew_or_report(facts: ScopeState, name: str) -> None:
+def _renew_or_report(state: ScopeState, name: str) -> None:
     """One token's trouble, of whatever kind, must not stop the rest."""
     try:
-        _renew_if_due(facts, name)
+        _renew_if_due(state, name)
         return
     except CallFailed as failed:
         message = failed.failure.message
@@ -47,39 +52,39 @@ def _renew_or_report(facts: ScopeState, name: str) -> None:
     except Exception as error:
         telemetry.report_fault(error)
         message = "toolstash failed while signing the token."
-    snapshot, environment = facts.snapshot, facts.scope.environment
+    snapshot, environment = state.snapshot, state.scope.environment
     telemetry.count("RotationFailures")
     telemetry.logger().error(
         "token not renewed", agent=snapshot.name, jwt=name, environment=environment, cause=message
     )
     with telemetry.tolerating_store_trouble("noting a failed renewal"):
-        facts.store.table.put(failed_renewal(renewal_address(snapshot.uid, name, environment), message))
+        state.store.table.put(failed_renewal(renewal_address(snapshot.uid, name, environment), message))
 
 
-def _renew_if_due(facts: ScopeState, name: str) -> None:
-    snapshot, producer = facts.snapshot, JWT + name
+def _renew_if_due(state: ScopeState, name: str) -> None:
+    snapshot, producer = state.snapshot, JWT + name
     cache = snapshot.definition.jwts[name].cache
-    facts.reads.fetch(facts.addresses([VALUE + cache]))
-    token = jwts.current_token(facts, producer)
-    if token is None or time.time() >= jwt_renewal(token.made.began, snapshot.caches[cache].ttl):
-        references = {each: jwts.fixed_value(facts, each) for each in snapshot.uses(producer).references}
-        jwts.keep(facts, producer, jwts.issue(facts, producer, references, cached={}))
+    state.reads.fetch(state.at.of_dependencies([VALUE + cache]))
+    token = jwts.current_token(state, producer)
+    if token is None or time.time() >= jwt_renewal(token.provenance.began, snapshot.caches[cache].ttl):
+        references = {each: jwts.fixed_value(state, each) for each in snapshot.uses(producer).references}
+        jwts.keep(state, producer, jwts.issue(state, producer, references, cached={}))
 
 
-def _renewal(facts: ScopeState, name: str) -> JsonObject:
-    snapshot, environment = facts.snapshot, facts.scope.environment
+def _renewal(state: ScopeState, name: str) -> JsonObject:
+    snapshot, environment = state.snapshot, state.scope.environment
     jwt, on_first_use = snapshot.definition.jwts[name], _is_signed_on_first_use(snapshot, name)
-    token = None if on_first_use else jwts.current_token(facts, JWT + name)
-    failure = facts.reads.get(renewal_address(snapshot.uid, name, environment), FailedRenewal)
+    token = None if on_first_use else jwts.current_token(state, JWT + name)
+    failure = state.reads.get(renewal_address(snapshot.uid, name, environment), FailedRenewal)
     ttl = snapshot.caches[jwt.cache].ttl
-    renewed_at = token.made.began + jwt.backdate if token else 0
+    renewed_at = token.provenance.began + jwt.backdate if token else 0
     # `iat` is cut to the second, so a failure within that second came before.
     is_failing = failure and not on_first_use and failure.at >= renewed_at + 1 and failure.ttl > time.time()
     return {
         "environment": environment,
         "renewed_at": token and iso(renewed_at),
-        "next_renewal_at": token and iso(jwt_renewal(token.made.began, ttl)),
-        "expires_at": token and iso(token.made.began + ttl),
+        "next_renewal_at": token and iso(jwt_renewal(token.provenance.began, ttl)),
+        "expires_at": token and iso(token.provenance.began + ttl),
         "error": failure.message if failure and is_failing else None,
         "on_first_use": on_first_use,
     }
@@ -89,5 +94,5 @@ def _is_signed_on_first_use(snapshot: Snapshot, name: str) -> bool:
     return snapshot.share(JWT + name) != "environment" or bool(snapshot.uses(JWT + name).caches)
 
 
-def _facts(store: Store, snapshot: Snapshot, environment: str) -> ScopeState:
-    return ScopeState(store, snapshot, Scope(environment), None, store.new_read_set())
+def _state(store: Store, snapshot: Snapshot, environment: str) -> ScopeState:
+    return ScopeState(store, ScopeAddresses(snapshot, Scope(environment)), ReadSet(store.table))

@@ -10,13 +10,9 @@ from toolstash.definitions.jsontext import JsonObject, encode
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
 from toolstash.services.errors import NotFound
-from toolstash.services.history.call_states import summary_of
-from toolstash.store.history import (
-    DEFERRED_LANE,
-    QUICK_LANES,
-    CallRecord,
-    id_floor,
-)
+from toolstash.services.history.summaries import summary_of
+from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor
+from toolstash.store.history import CallRecord
 
 # History has no index, so a filter that matches little gives a short page and a cursor.
 MOST_EXAMINED = 5_000
@@ -101,7 +97,7 @@ def _expanded(session: Session, record: CallRecord) -> JsonObject:
             | {"result": call.get("result"), "logs": call.get("logs", []), "children": children}
         )
 
-    return complete(summary | session.runtime.store.payloads.load(record.detail, record.address))
+    return complete(summary | session.runtime.store.history.detail(record))
 
 
 def _outline(call: JsonObject) -> JsonObject:

@@ -9,11 +9,12 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.statistics import Totals, add, count_call
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
-from toolstash.services.history.call_states import summary_of
 from toolstash.services.history.queries import END_OF_TIME
+from toolstash.services.history.summaries import summary_of
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import report_store_trouble, tolerating_store_trouble
-from toolstash.store.history import DEFERRED_LANE, QUICK_LANES, CallRecord, id_floor, started_at
+from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
+from toolstash.store.history import CallRecord
 from toolstash.store.rollups import new_rollup
 
 # Counted apart, so that a call that waits a day for approval holds up only its own lane.
@@ -63,7 +64,7 @@ def _count_some(runtime: Runtime, uid: str, lanes: str) -> bool:
     store, settled = runtime.store, time.time() - SETTLING_SECONDS
     rollup = next(store.rollups.newest_first(uid, lanes, since=0, page_size=1), None)
     records = store.history.between(uid, lanes, rollup.through if rollup else id_floor(0), id_floor(settled))
-    final = takewhile(lambda record: not record.state or record.until < settled, records)
+    final = takewhile(lambda record: not record.state or record.expires_at < settled, records)
     step = list(islice(final, _MOST_PER_STEP))
     for hour, calls in groupby(step, _hour_of):
         if rollup is None or rollup.hour != hour:

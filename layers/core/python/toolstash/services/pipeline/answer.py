@@ -1,64 +1,65 @@
-"""The call pipeline: resolve, look up, claim, run, judge, store. Nested calls take the same way."""
+"""The pipeline that every call takes, top-level or nested."""
+
+from dataclasses import replace
+from typing import assert_never
 
 from toolstash.definitions.findings import Invalid
-from toolstash.rules.outcome import CallFailed, Failure
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import CallFailed
 from toolstash.services import telemetry
-from toolstash.services.call import Answer, Call
-from toolstash.services.endings import invalid_arguments, refusal
+from toolstash.services.call import Answer, Call, Inputs
 from toolstash.services.pipeline import named_caches
-from toolstash.services.pipeline.finish import judge_run, store_result
-from toolstash.services.pipeline.lookup import RunPermit, look, look_up
-from toolstash.services.pipeline.resolve import Inputs, resolve
-from toolstash.services.pipeline.run import run
+from toolstash.services.pipeline.finish import finish, give_up
+from toolstash.services.pipeline.lookup import Defer, Hit, Run, look_up
+from toolstash.services.pipeline.nested import invalid_arguments
+from toolstash.services.pipeline.resolve import resolve
+from toolstash.services.pipeline.run import begin, run
 from toolstash.store.errors import StoreUnavailable
 
 
 def answer(call: Call, may_run: bool = True) -> Answer:
-    """Raises Invalid or StoreUnavailable only where the tool has not run.
+    """Answer a call from the cache, or by running its tool.
 
     Without `may_run`, a call that would have to run comes back as `running`, for a worker to take on.
+    Raises Invalid or StoreUnavailable only where the tool has not run.
     """
     try:
         inputs = resolve(call)
     except CallFailed as failed:
-        return _concluded(refusal(call, failed.failure), None)
-    found = look_up(call, inputs) if may_run else look(call, inputs)
-    if isinstance(found, Answer):
-        return _concluded(found, inputs)
-    if not may_run:
-        named_caches.before_run(call, inputs.entry)
-        return Answer(call, found.cache, "running")
-    return _concluded(_take_turn(call, inputs, found), inputs)
+        return named_caches.publish(call, call.refusal(failed.failure), None)
+    match look_up(call, inputs, may_run):
+        case Hit(reused):
+            answered = reused
+        case Run() as permit:
+            answered = _run(call, inputs, permit)
+        case Defer(report):
+            named_caches.before_run(call, inputs.entry)
+            return replace(call.answer(report, status="running"), duration_ms=0, cost=0)
+        case other:
+            assert_never(other)
+    return (
+        named_caches.publish(call, answered, inputs.entry) if call.plan.fills or answered.filled else answered
+    )
 
 
 def answer_nested(call: Call) -> Answer:
-    """Its parent may have written already, so what would refuse a request only fails this call."""
+    """As `answer`, but a refusal only fails this call, since its parent may have written already."""
     try:
         return answer(call)
     except Invalid as error:
         return invalid_arguments(call, error)
     except StoreUnavailable as error:
         telemetry.report_store_trouble(error, "starting a nested call")
-        return refusal(
-            call, Failure("store_unavailable", f"`{call.name}` did not run: the store is unavailable.")
+        return call.refusal(
+            CallError("store_unavailable", f"`{call.name}` did not run: the store is unavailable.")
         )
 
 
-def _take_turn(call: Call, inputs: Inputs, turn: RunPermit) -> Answer:
+def _run(call: Call, inputs: Inputs, permit: Run) -> Answer:
     try:
-        named_caches.before_run(call, inputs.entry)
-        result = judge_run(call, turn, run(call, inputs))
+        ticket = begin(call, inputs, permit)
+        ticket, outcome = run(call, inputs, ticket)
     except StoreUnavailable:
-        if inputs.entry and turn.number:
-            with telemetry.tolerating_store_trouble("giving up a turn"):
-                call.store.entries.finish(inputs.entry, turn.number, None)
+        give_up(call, inputs, permit)
         raise
-    if inputs.entry:
-        store_result(result, inputs.entry, turn)
-    return result
-
-
-def _concluded(result: Answer, inputs: Inputs | None) -> Answer:
-    named_caches.after_call(result, inputs.entry if inputs else None)
-    result.duration_ms = result.call.elapsed_ms
-    return result
+    return finish(call, ticket, outcome)

@@ -1,49 +1,28 @@
-"""A caller's arguments, in the one form in which they are compared and run."""
+"""Arguments that stand for a named cache's value, by its ID."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 
-from toolstash.definitions import limits
-from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import Json, JsonObject, depth, encode, strings
+from toolstash.definitions.jsontext import Json, JsonObject, strings
 from toolstash.definitions.templates import Reference, cache_id_reference
-from toolstash.rules.snapshots import Snapshot
-from toolstash.services.errors import Malformed, TooLarge
-
-REFRESH = "_refresh"
+from toolstash.rules.plans import ToolPlan
 
 
-def accept_arguments(snapshot: Snapshot, tool: str, given: Json) -> tuple[JsonObject, bool]:
-    """The arguments with their defaults, and whether they asked for a refresh."""
-    if not isinstance(given, dict):
-        raise Invalid([Finding(("arguments",), "must be an object")])
-    if depth(given) > limits.ARGUMENT_DEPTH:
-        raise Malformed(f"The arguments are nested more than {limits.ARGUMENT_DEPTH} levels deep.")
-    if len(encode(given).encode()) > limits.ARGUMENT_BYTES:
-        raise TooLarge("The arguments are larger than 1 MB.")
-    arguments = dict(given)
-    refresh = arguments.pop(REFRESH, None)
-    if not isinstance(refresh, bool | None):
-        raise Invalid([Finding(("arguments", REFRESH), "must be true or false")])
-    schema = snapshot.schema(tool)
-    arguments = schema.with_defaults(arguments)
-    # With a cache's ID among them, it is the substituted arguments that must fit.
-    if not argument_references(snapshot, tool, arguments) and (findings := schema.findings(arguments)):
-        raise Invalid(findings)
-    return arguments, bool(refresh)
-
-
-def argument_references(snapshot: Snapshot, tool: str, arguments: JsonObject) -> dict[str, Reference]:
+def argument_references(plan: ToolPlan, arguments: JsonObject) -> dict[str, Reference]:
     """The arguments' strings that stand for a cache that the tool accepts."""
-    accepted = [
-        snapshot.caches[snapshot.cache_name(name)].id or "" for name in snapshot.tools[tool].accepts_caches
-    ]
-    texts = (text for _, text in strings(arguments)) if accepted else ()
-    return {text: reference for text in texts if (reference := cache_id_reference(text, accepted))}
+    texts = (text for _, text in strings(arguments)) if plan.accepted_cache_ids else ()
+    return {text: found for text in texts if (found := cache_id_reference(text, plan.accepted_cache_ids))}
 
 
-def substitute(value: Json, replace: Callable[[str], Json]) -> Json:
+def substituted(plan: ToolPlan, arguments: JsonObject, values: Mapping[Reference, Json]) -> JsonObject:
+    """The arguments, with each such string replaced where its value is among these."""
+    references = argument_references(plan, arguments)
+    known = {text: values[reference] for text, reference in references.items() if reference in values}
+    return dict(_replaced(arguments, known)) if known else arguments
+
+
+def _replaced(value: Json, known: Mapping[str, Json]) -> Json:
     if isinstance(value, dict):
-        return {key: substitute(member, replace) for key, member in value.items()}
+        return {key: _replaced(member, known) for key, member in value.items()}
     if isinstance(value, list):
-        return [substitute(member, replace) for member in value]
-    return replace(value) if isinstance(value, str) else value
+        return [_replaced(member, known) for member in value]
+    return known.get(value, value) if isinstance(value, str) else value

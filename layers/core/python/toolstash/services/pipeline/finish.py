@@ -1,108 +1,123 @@
-"""Turning a run into an answer, and storing it where it may be stored."""
+"""The end of a run: its outcome is redacted and judged, and stored where it may be.
+
+`finish` is the only way from an upstream's reply to an Answer, and so to a caller, an item or a parent tool.
+"""
 
 import time
 from dataclasses import replace
 from functools import partial
 
+from toolstash.protocol.replies import CallError, NotStored
 from toolstash.rules.basis import STAMP, without
 from toolstash.rules.freshness import Provenance
 from toolstash.rules.lifetimes import credential_end
-from toolstash.rules.outcome import Failure
+from toolstash.rules.outcome import Outcome
 from toolstash.rules.storability import judge
 from toolstash.services import telemetry
-from toolstash.services.call import Answer, Call
-from toolstash.services.pipeline.lookup import RunPermit
-from toolstash.services.pipeline.run import Run
-from toolstash.services.retries import write_by
-from toolstash.store.entries import StoredResult
+from toolstash.services.call import Answer, Call, Inputs
+from toolstash.services.pipeline import invalidation
+from toolstash.services.pipeline.lookup import Run
+from toolstash.services.pipeline.run import Ticket
+from toolstash.store.addresses import Address
+from toolstash.store.entries import PackedResult
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.items import Address
+from toolstash.store.payloads import Origin
 
 _LOG_CHARACTERS = 2_000
 
 
-def judge_run(call: Call, turn: RunPermit, run: Run) -> Answer:
-    is_credential = call.snapshot.makes_credential(call.name)
-    wrote = (call.tool.is_write and run.started) or any(nested.wrote for nested in call.nested)
-    verdict = judge(call.tool, run.outcome, run.redactor, wrote, call.handles_credential)
-    cost = (
-        (call.tool.cost if run.started else 0) + run.outcome.cost + sum(child.cost for child in call.children)
-    )
-    began = min([run.began, *(nested.made.began for nested in call.nested if nested.made)])
+def finish(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
+    invalidation.end_write(call, ticket.marks, outcome)
+    answer = _judged(call, ticket, outcome)
+    return _stored(call, answer, ticket.entry, ticket.permit) if ticket.entry else answer
+
+
+def give_up(call: Call, inputs: Inputs, permit: Run) -> None:
+    """End a turn in which nothing ran, so that nobody waits for it."""
+    if inputs.entry and permit.turn:
+        with telemetry.tolerating_store_trouble("giving up a turn"):
+            call.store.entries.finish(inputs.entry, permit.turn, None)
+
+
+def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
+    plan, effects, redactor = call.plan, call.effects, call.context.sensitive.redactor()
+    wrote = (plan.is_write and ticket.started) or any(nested.wrote for nested in effects.nested)
+    verdict = judge(plan.tool, outcome, redactor, wrote, call.handles_credential)
+    own_cost = (plan.tool.cost if ticket.started else 0) + outcome.cost
+    cost = round(own_cost + sum(child.cost for child in effects.children), 9)
+    began = min([ticket.began, *(nested.provenance.began for nested in effects.nested if nested.provenance)])
     ttl = call.snapshot.ttl(call.name) or 0
-    ends = credential_end([run.outcome.result, verdict.result], began, ttl) if is_credential else began + ttl
-    inherited = without(call.inherited, STAMP) if is_credential else call.inherited
-    return Answer(
-        call,
-        replace(turn.cache, age=None if verdict.error else round(max(time.time() - began, 0), 3)),
-        status="failed" if verdict.error else "succeeded",
+    ends = (
+        credential_end([outcome.result, verdict.result], began, ttl) if plan.makes_credential else began + ttl
+    )
+    inherited = without(effects.inherited, STAMP) if plan.makes_credential else effects.inherited
+    flaws = (verdict.uncacheable, *(nested.uncacheable for nested in effects.nested))
+    return call.answer(
+        replace(ticket.permit.cache, age=None if verdict.error else round(max(time.time() - began, 0), 3)),
         result=verdict.result,
         error=verdict.error and _fit_for_caller(call, verdict.error),
         truncated=verdict.truncated,
-        uncacheable=verdict.uncacheable
-        or next((nested.uncacheable for nested in call.nested if nested.uncacheable), None),
-        made=Provenance(call.id, began, ends, call.elapsed_ms, round(cost, 9)),
+        uncacheable=next(filter(None, flaws), None),
+        provenance=Provenance(call.id, began, ends, call.elapsed_ms, cost),
         # The run's own reading came first, and the earlier state is the safe one.
-        basis=inherited | turn.basis,
-        race=None if is_credential else _doubt(call, turn),
+        basis=inherited | ticket.permit.basis,
+        race=None if plan.makes_credential else _race(call, ticket.permit),
         wrote=wrote,
-        logs=[run.redactor.text(line)[:_LOG_CHARACTERS] for line in run.outcome.logs],
-        cost=round(cost, 9),
+        logs=tuple(redactor.text(line)[:_LOG_CHARACTERS] for line in outcome.logs),
+        cost=cost,
     )
 
 
-def store_result(answer: Answer, address: Address, turn: RunPermit) -> None:
+def _stored(call: Call, answer: Answer, address: Address, permit: Run) -> Answer:
     """End the turn whatever the result, so that nobody waits for it any longer."""
-    report, store, cutoff = answer.cache, answer.call.store, answer.call.tree.reply_deadline
-    not_leader = None if turn.number else report.not_stored or "superseded"
-    report.not_stored = answer.uncacheable or answer.race or not_leader
-    if turn.number is None:
-        return
-    result = None
-    try:
-        if not report.not_stored:
-            result = write_by(cutoff, partial(_storable, answer, address))
-    except StoreUnavailable as error:
-        _could_not_store(answer, error)
-    try:
-        finished = write_by(cutoff, partial(store.entries.finish, address, turn.number, result))
-        report.stored = finished and result is not None
-    except StoreUnavailable as error:
-        _could_not_store(answer, error)
-    if not report.stored:
-        report.not_stored = report.not_stored or "superseded"
+    not_leader = None if permit.turn else answer.cache.not_stored or "superseded"
+    not_stored, packed = answer.uncacheable or answer.race or not_leader, None
+    if permit.turn:
+        try:
+            packed = None if not_stored else call.context.write_in_time(partial(_pack, call, answer, address))
+        except StoreUnavailable as error:
+            not_stored = _could_not_store(error)
+        try:
+            if not call.context.write_in_time(
+                partial(call.store.entries.finish, address, permit.turn, packed)
+            ):
+                not_stored = not_stored or "superseded"
+        except StoreUnavailable as error:
+            trouble = _could_not_store(error)
+            not_stored = not_stored or trouble
+    report = replace(answer.cache, stored=not not_stored, not_stored=not_stored)
+    return replace(answer, cache=report, payload=packed and packed.value, duration_ms=call.elapsed_ms)
 
 
-def _storable(answer: Answer, address: Address) -> StoredResult:
-    call, dump = answer.call, answer.call.store.payloads.dump
-    assert answer.made
-    is_credential = call.snapshot.makes_credential(call.name)
-    answer.payload = dump(answer.result, seal_to=address if is_credential else None)
-    left = {
-        cache: value.as_json()
-        for cache, value in call.filled.items()
-        if value and cache not in call.snapshot.credentials
-    }
-    return StoredResult(answer.payload, answer.made, answer.basis, dump(left) if left else None)
+def _pack(call: Call, answer: Answer, address: Address) -> PackedResult:
+    assert answer.provenance
+    nested = {cache: value for cache, value in answer.filled.items() if value}
+    whose, seal_to = (
+        call.state.at.whose(call.plan.share_depth),
+        address if call.plan.makes_credential else None,
+    )
+    return call.store.entries.pack(
+        answer.result, Origin(answer.provenance, answer.basis), nested, whose, seal_to
+    )
 
 
-def _could_not_store(answer: Answer, error: StoreUnavailable) -> None:
+def _could_not_store(error: StoreUnavailable) -> NotStored:
     telemetry.report_store_trouble(error, "storing a result")
-    answer.cache.not_stored = answer.cache.not_stored or "store_unavailable"
+    return "store_unavailable"
 
 
-def _fit_for_caller(call: Call, error: Failure) -> Failure:
-    if call.snapshot.is_hidden(call.name) and (error.status or 0) < 400:
+def _fit_for_caller(call: Call, error: CallError) -> CallError:
+    if call.plan.is_hidden and (error.status or 0) < 400:
         # The body of a reply that HTTP calls good is the output itself.
         error = replace(error, body=None)
-    if writers := ", ".join(dict.fromkeys(f"`{nested.call.name}`" for nested in call.nested if nested.wrote)):
+    if writers := ", ".join(dict.fromkeys(f"`{each.tool}`" for each in call.effects.nested if each.wrote)):
         warning = f"By then it had called {writers}, so calling it again may repeat a change."
         error = replace(error, message=f"{error.message} {warning}")
     return error
 
 
-def _doubt(call: Call, turn: RunPermit) -> str | None:
-    if turn.write_in_flight:
+def _race(call: Call, permit: Run) -> NotStored | None:
+    if permit.write_in_flight:
         return "write_in_flight"
-    nested_doubt = next((nested.race for nested in call.nested if nested.race), None)
-    return nested_doubt or ("superseded" if call.conflicted else None)
+    nested_race = next((nested.race for nested in call.effects.nested if nested.race), None)
+    return nested_race or ("superseded" if call.effects.conflicted else None)

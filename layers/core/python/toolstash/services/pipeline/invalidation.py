@@ -1,16 +1,17 @@
-"""Telling the cache about a write before it happens."""
+"""Invalidation: telling the cache about a write before it happens, or about a change made elsewhere."""
 
 import time
-from collections.abc import Callable
+from typing import NamedTuple
 
 from toolstash.definitions.scope import Scope
-from toolstash.rules.outcome import CallFailed, Outcome
+from toolstash.rules.outcome import Outcome
 from toolstash.rules.records import stamps_written
 from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
 from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.stamps import new_mark, stamp_address
+from toolstash.store.stamps import new_mark
 
 # A write of unknown outcome may land 30 s after its timeout; the rest allows for clocks that differ.
 IN_FLIGHT_SECONDS = 32
@@ -20,34 +21,40 @@ _REFUSAL_SECONDS = 2.4
 REPORTED_CHANGE = "/invalidate"
 
 
-def run_marked(call: Call, stamps: list[str], stop: float, run: Callable[[], Outcome]) -> Outcome:
-    """Move and mark every stamp that the write could reach, run it, and unmark if its outcome is known."""
+class Marks(NamedTuple):
+    """The mark that a write has put on some stamps, and the expired ones that it found there."""
+
+    stamps: list[str]
+    own: str
+    expired: list[str]
+
+
+def begin_write(call: Call, stamps: list[str], tool_deadline: float) -> Marks | None:
+    """Move and mark every stamp that the write could reach. If this raises, the write must not be sent."""
     if not stamps:
-        return run()
-    addresses = [call.facts.stamp_address(name) for name in stamps]
-    mark = new_mark(stop + IN_FLIGHT_SECONDS)
-
-    def unmark(marks: set[str], seconds: float) -> None:
-        with tolerating_store_trouble("ending a write"):
-            call.store.stamps.unmark(addresses, marks, seconds)
-
-    refuse_by = time.monotonic() + _REFUSAL_SECONDS
+        return None
+    mark, refuse_by = new_mark(tool_deadline + IN_FLIGHT_SECONDS), time.monotonic() + _REFUSAL_SECONDS
     try:
-        expired = call.store.stamps.bump(addresses, call.name, mark)
-        if time.time() >= stop:
+        expired = call.store.stamps.bump(map(call.state.at.stamp, stamps), call.name, mark)
+        if time.time() >= tool_deadline:
             raise StoreUnavailable("recording the write took all of its time")
     except StoreUnavailable:
-        unmark({mark}, max(refuse_by - time.monotonic(), 0.1))
+        _unmark(call, stamps, {mark}, max(refuse_by - time.monotonic(), 0.1))
         raise
-    try:
-        outcome = run()
-    except CallFailed as failed:
-        outcome = Outcome(error=failed.failure)
-    if finished := expired | (set() if outcome.unsettled else {mark}):
-        unmark(finished, max(call.tree.reply_deadline - time.time(), 0))
-    return outcome
+    return Marks(stamps, mark, sorted(expired))
+
+
+def end_write(call: Call, marks: Marks | None, outcome: Outcome) -> None:
+    """Take the write's mark away if its outcome is known. Otherwise the mark lapses by itself."""
+    if marks and (finished := {*marks.expired, *(() if outcome.unsettled else [marks.own])}):
+        _unmark(call, marks.stamps, finished, max(call.context.reply_deadline - time.time(), 0))
 
 
 def invalidate(session: Session, scope: Scope, records: list[str] | None) -> None:
-    addresses = [stamp_address(session.snapshot.uid, scope, name) for name in stamps_written(records)]
-    session.runtime.store.stamps.bump(addresses, REPORTED_CHANGE)
+    at = ScopeAddresses(session.snapshot, scope)
+    session.runtime.store.stamps.bump(map(at.stamp, stamps_written(records)), REPORTED_CHANGE)
+
+
+def _unmark(call: Call, stamps: list[str], marks: set[str], seconds: float) -> None:
+    with tolerating_store_trouble("ending a write"):
+        call.store.stamps.unmark(map(call.state.at.stamp, stamps), marks, seconds)

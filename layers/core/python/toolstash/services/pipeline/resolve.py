@@ -1,83 +1,116 @@
-"""Resolving a call: everything that tells it apart from other calls, and what its result would depend on."""
+"""From a call's arguments to its cache key, and to all that its result would depend on."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from toolstash.definitions.findings import Invalid
-from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions import limits
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import Json, JsonObject, depth, encode
 from toolstash.definitions.templates import Expander, Reference
+from toolstash.protocol.model_text import REFRESH
 from toolstash.rules.basis import VALUE
+from toolstash.rules.plans import ToolPlan
 from toolstash.rules.records import name_records, stamps_read, stamps_written
-from toolstash.services.call import Call
-from toolstash.services.conversations import save as conversation_log
-from toolstash.services.credentials import sensitive_values
-from toolstash.services.pipeline import named_caches
-from toolstash.services.pipeline.arguments import argument_references, substitute
+from toolstash.services.call import Call, Inputs
+from toolstash.services.errors import Malformed, TooLarge
+from toolstash.services.pipeline.arguments import argument_references, substituted
 from toolstash.services.pipeline.references import References
-from toolstash.store.entries import entry_address
-from toolstash.store.items import Address
-
-Resolved: TypeAlias = dict[Reference, Json]
+from toolstash.store.addresses import Address, ScopeAddresses
 
 
-@dataclass
-class Inputs:
-    references: References
-    # All but secrets and credentials, which only a run needs.
-    resolved: Resolved
-    # The arguments' strings that stand for a cache.
-    standing_for: dict[str, Reference]
-    dependencies: list[str]
-    stamps_written: list[str]
-    # None where reuse isn't in play.
-    entry: Address | None
+class OpeningRead(NamedTuple):
+    """The items that a call reads first, and its inputs if they can be known before that."""
 
-    def arguments(self, call: Call, values: Resolved) -> JsonObject:
-        return _substituted(call.arguments, self.standing_for, values)
+    addresses: list[Address]
+    inputs: Inputs | None
+
+
+def accept_arguments(plan: ToolPlan, given: Json) -> tuple[JsonObject, bool]:
+    """The arguments as they are compared and run, and whether they ask for a refresh."""
+    if not isinstance(given, dict):
+        raise Invalid([Finding(("arguments",), "must be an object")])
+    if depth(given) > limits.ARGUMENT_DEPTH:
+        raise Malformed(f"The arguments are nested more than {limits.ARGUMENT_DEPTH} levels deep.")
+    if len(encode(given).encode()) > limits.ARGUMENT_BYTES:
+        raise TooLarge("The arguments are larger than 1 MB.")
+    arguments = dict(given)
+    refresh = arguments.pop(REFRESH, None)
+    if not isinstance(refresh, bool | None):
+        raise Invalid([Finding(("arguments", REFRESH), "must be true or false")])
+    arguments = plan.schema.with_defaults(arguments)
+    # With a cache's ID among them, it is the substituted arguments that must fit.
+    has_cache_ids = plan.accepted_cache_ids and argument_references(plan, arguments)
+    if not has_cache_ids and (findings := plan.schema.findings(arguments)):
+        raise Invalid(findings)
+    return arguments, bool(refresh)
+
+
+def plan_opening_read(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) -> OpeningRead:
+    """For a top-level call, without the store: so the read that authenticates it can bring these too."""
+    if caches := _caches_in_input(at, plan, arguments):
+        return OpeningRead(list(at.of_dependencies(VALUE + cache for cache in caches)), None)
+    inputs = _inputs(at, plan, arguments, {}, plan.ttl is not None)
+    return OpeningRead(_addresses(at, plan, arguments, inputs, is_top_level=True), inputs)
 
 
 def resolve(call: Call) -> Inputs:
-    """Makes the opening read: one request, or two where a cache's value is part of the input."""
-    snapshot, facts, tool = call.snapshot, call.facts, call.tool
-    references = References(call)
-    standing_for = argument_references(snapshot, call.name, call.arguments)
-    wanted = [*snapshot.uses(call.name).references, *standing_for.values()]
-    open_to_see = [each for each in wanted if each.kind != "secret" and not references.is_credential(each)]
-    if caches := [snapshot.cache_name(each.name) for each in open_to_see if each.kind == "cache"]:
-        facts.reads.fetch(facts.addresses(VALUE + cache for cache in caches))
-    resolved = references.resolve(open_to_see)
-    arguments = _substituted(call.arguments, standing_for, resolved)
-    if standing_for and (findings := snapshot.schema(call.name).findings(arguments, quote_values=False)):
-        raise Invalid(findings)
-
-    expander = Expander(snapshot.templates(call.name), arguments, resolved)
-    reached_by_writes = not (tool.is_write or snapshot.makes_credential(call.name))
-    stamps = stamps_read(name_records(tool.records_read, expander)) if reached_by_writes else []
-    cached = [
-        resolved[each]
-        for each in snapshot.uses(call.name).references
-        if each in resolved and each.kind == "cache"
+    """Make the opening read: one request, or two where a cache's value is part of the input."""
+    at, plan, reads = call.state.at, call.plan, call.state.reads
+    if call.inputs:
+        return call.inputs
+    reads.fetch(at.of_dependencies(VALUE + cache for cache in _caches_in_input(at, plan, call.arguments)))
+    standing_for = argument_references(plan, call.arguments).values()
+    wanted = [
+        *plan.open_references,
+        *(each for each in standing_for if not at.snapshot.is_confidential(each)),
     ]
-    inputs = Inputs(
-        references,
-        resolved,
-        standing_for,
-        dependencies=[*snapshot.standing_dependencies(call.name), *stamps],
-        stamps_written=stamps_written(name_records(tool.writes, expander)) if tool.is_write else [],
-        entry=entry_address(snapshot, call.name, facts.scope, [arguments, cached]) if call.ttl else None,
-    )
-    facts.reads.fetch(
-        [
-            *facts.addresses(inputs.dependencies),
-            # Without an entry the call is sure to run.
-            *([inputs.entry] if inputs.entry else sensitive_values.addresses(facts)),
-            *named_caches.addresses(call),
-            *conversation_log.addresses(call),
-        ]
-    )
+    values = References(call).resolve(each for each in wanted if each.kind == "cache")
+    arguments = substituted(plan, call.arguments, values)
+    if standing_for and (findings := plan.schema.findings(arguments, quote_values=False)):
+        raise Invalid(findings)
+    inputs = _inputs(at, plan, arguments, values, call.ttl is not None)
+    reads.fetch(_addresses(at, plan, call.arguments, inputs, call.id == call.context.id))
     return inputs
 
 
-def _substituted(arguments: JsonObject, standing_for: dict[str, Reference], values: Resolved) -> JsonObject:
-    known = {text: values[reference] for text, reference in standing_for.items() if reference in values}
-    return dict(substitute(arguments, lambda text: known.get(text, text))) if known else arguments
+def _caches_in_input(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) -> list[str]:
+    if not plan.reads_caches:
+        return []
+    references = (*plan.open_references, *argument_references(plan, arguments).values())
+    caches = (at.snapshot.cache_name(each.name) for each in references if each.kind == "cache")
+    return [cache for cache in caches if cache not in at.snapshot.credentials]
+
+
+def _inputs(
+    at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject, values: Mapping[Reference, Json], reuses: bool
+) -> Inputs:
+    def records(templates: list[str] | None) -> list[str] | None:
+        plain = {
+            each: at.snapshot.plain_value(each, at.scope)
+            for each in plan.open_references
+            if each.kind in ("var", "scope")
+        }
+        return name_records(templates, Expander(plan.templates, arguments, plain | dict(values)))
+
+    stamps = stamps_read(records(plan.tool.reads)) if plan.stamps_read is None else plan.stamps_read
+    cached = [values[each] for each in plan.open_references if each.kind == "cache"]
+    return Inputs(
+        entry=at.entry(plan, [arguments, cached]) if reuses else None,
+        dependencies=[*plan.dependencies, *stamps],
+        stamps_written=stamps_written(records(plan.tool.writes)) if plan.is_write else [],
+    )
+
+
+def _addresses(
+    at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject, inputs: Inputs, is_top_level: bool
+) -> list[Address]:
+    # Without an entry the call is sure to run, and a run needs to know what to redact.
+    addresses = [
+        *at.of_dependencies(inputs.dependencies),
+        *([inputs.entry] if inputs.entry else at.sensitive()),
+    ]
+    if plan.fills and plan.is_substituted:
+        addresses += at.values(plan.fills)
+    if is_top_level and at.conversation and plan.is_for_model and not plan.is_write:
+        addresses.append(at.conversation_slot([plan.name, arguments]))
+    return addresses

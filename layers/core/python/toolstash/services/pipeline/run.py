@@ -6,99 +6,94 @@ from functools import partial
 
 from toolstash import runners
 from toolstash.definitions.templates import Expander
-from toolstash.rules.outcome import CallFailed, Failure, Outcome
-from toolstash.rules.redaction import Redactor
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.job import Job
 from toolstash.services import telemetry
-from toolstash.services.call import Call
-from toolstash.services.credentials import refresh_tokens, sensitive_values
-from toolstash.services.pipeline.invalidation import run_marked
+from toolstash.services.call import Call, Inputs
+from toolstash.services.credentials import refresh_tokens
+from toolstash.services.pipeline import invalidation, named_caches
+from toolstash.services.pipeline.arguments import argument_references, substituted
+from toolstash.services.pipeline.invalidation import Marks
+from toolstash.services.pipeline.lookup import Run
 from toolstash.services.pipeline.nested import call_nested
-from toolstash.services.pipeline.resolve import Inputs, Resolved
+from toolstash.services.pipeline.references import References
+from toolstash.store.addresses import Address
 
 
 @dataclass(frozen=True)
-class Run:
-    outcome: Outcome
-    redactor: Redactor
+class Ticket:
+    """All that `finish` needs to know of a run's beginning. It is plain data, so it can be stored."""
+
+    permit: Run
+    entry: Address | None
     began: float
-    # False where it failed before the tool was started.
-    started: bool
+    # False until the tool itself has been started.
+    started: bool = False
+    # What a write has put on its stamps, and must take away.
+    marks: Marks | None = None
 
 
-def run(call: Call, inputs: Inputs) -> Run:
-    began = time.time()
-    attempts = _Attempts(call, inputs)
+def begin(call: Call, inputs: Inputs, permit: Run) -> Ticket:
+    """Do what must be done before a tool runs, wherever it is to run."""
+    named_caches.before_run(call, inputs.entry)
+    return Ticket(permit, inputs.entry, time.time())
+
+
+def run(call: Call, inputs: Inputs, ticket: Ticket) -> tuple[Ticket, Outcome]:
+    """Run the tool here. The outcome is as the upstream gave it, and only `finish` may show it."""
+    call.context.sensitive.load(call.state)
+    references = References(call)
     try:
         with refresh_tokens.one_at_a_time(call):
-            outcome = attempts.make()
-            if _deserves_new_credentials(call, outcome) and inputs.references.reject_credentials():
-                outcome = attempts.make()
-            rotated = refresh_tokens.rotated_values(call, outcome.result)
-            attempts.sensitive.extend(rotated.values())
-            refresh_tokens.save(call, rotated)
+            ticket, outcome = _attempt(call, inputs, ticket, references)
+            if _deserves_new_credentials(call, outcome) and references.reject_credentials():
+                invalidation.end_write(call, ticket.marks, outcome)
+                ticket = replace(ticket, marks=None)
+                ticket, outcome = _attempt(call, inputs, ticket, references)
+            refresh_tokens.save(call, outcome.result)
     except CallFailed as failed:
         outcome = Outcome(error=failed.failure)
-    if call.fatal:
-        outcome = replace(outcome, result=None, error=call.fatal)
-    return Run(outcome, Redactor(attempts.sensitive), began, attempts.started)
+    return ticket, replace(outcome, result=None, error=call.effects.fatal) if call.effects.fatal else outcome
 
 
 def _deserves_new_credentials(call: Call, outcome: Outcome) -> bool:
     """Only a run that has done nothing else is safe to repeat, and not one that spends a rotating token."""
-    refused = outcome.error is not None and outcome.error.status == 401
-    return refused and call.tool.kind.repeats_after_401 and not (call.nested or call.tool.saves)
+    tool, refused = call.plan.tool, outcome.error is not None and outcome.error.status == 401
+    return refused and tool.kind.repeats_after_401 and not (call.effects.nested or tool.saves)
 
 
-class _Attempts:
-    def __init__(self, call: Call, inputs: Inputs) -> None:
-        self._call, self._inputs = call, inputs
-        self.sensitive = sensitive_values.known_sensitive(call.facts)
-        self.started = False
+def _attempt(call: Call, inputs: Inputs, ticket: Ticket, references: References) -> tuple[Ticket, Outcome]:
+    plan = call.plan
+    values = references.resolve(
+        [*call.snapshot.uses(call.name).references, *argument_references(plan, call.arguments).values()]
+    )
+    arguments = substituted(plan, call.arguments, values)
+    tool_deadline = min(time.time() + plan.timeout, call.deadline)
+    if tool_deadline <= time.time():
+        raise CallFailed("timeout", f"No time was left to run `{call.name}`.")
+    job = Job(
+        tool=plan.tool,
+        arguments=arguments,
+        scope=call.state.scope,
+        call_id=call.id,
+        expander=Expander(plan.templates, arguments, values),
+        tool_deadline=tool_deadline,
+        allowed_networks=call.context.runtime.allowed_networks,
+        nested_tools={name: call.snapshot.tools[name] for name in plan.tool.nested_tools},
+        call_tool=partial(call_nested, call, tool_deadline),
+    )
+    marks = invalidation.begin_write(call, inputs.stamps_written, tool_deadline)
+    return replace(ticket, started=True, marks=marks), _start(job)
 
-    def make(self) -> Outcome:
-        call, inputs = self._call, self._inputs
-        values = inputs.resolved | self._confidential_values()
-        arguments = inputs.arguments(call, values)
-        stop = min(time.time() + call.tool.seconds_allowed, call.deadline)
-        if stop <= time.time():
-            raise CallFailed("timeout", f"No time was left to run `{call.name}`.")
-        job = Job(
-            tool=call.tool,
-            arguments=arguments,
-            scope=call.facts.scope,
-            call_id=call.id,
-            expander=Expander(call.snapshot.templates(call.name), arguments, values),
-            tool_deadline=stop,
-            allowed_networks=call.tree.runtime.allowed_networks,
-            nested_tools={name: call.snapshot.tools[name] for name in call.tool.nested_tools},
-            call_tool=partial(call_nested, call, stop),
+
+def _start(job: Job) -> Outcome:
+    try:
+        return runners.run(job)
+    except CallFailed as failed:
+        return Outcome(error=failed.failure)
+    except Exception as error:
+        telemetry.report_fault(error)
+        return Outcome(
+            error=CallError("internal_error", "toolstash failed while running the tool."), unsettled=True
         )
-        return run_marked(call, inputs.stamps_written, stop, partial(self._start, job))
-
-    def _start(self, job: Job) -> Outcome:
-        self.started = True
-        try:
-            return runners.run(job)
-        except CallFailed:
-            raise
-        except Exception as error:
-            telemetry.report_fault(error)
-            return Outcome(
-                error=Failure("internal_error", "toolstash failed while running the tool."), unsettled=True
-            )
-
-    def _confidential_values(self) -> Resolved:
-        call, inputs = self._call, self._inputs
-        wanted = [*call.snapshot.uses(call.name).references, *inputs.standing_for.values()]
-        fills_before = len(call.children)
-        # Secrets first: one that is missing should spare a credential's filler its run.
-        values = inputs.references.resolve(each for each in wanted if each.kind == "secret")
-        values |= inputs.references.resolve(filter(inputs.references.is_credential, wanted))
-        self.sensitive += sensitive_values.sent_by(call.snapshot, call.name, values, inputs.references.values)
-        if len(call.children) > fills_before:
-            # A filler has sent tokens of its own, and may have saved a secret.
-            self.sensitive += sensitive_values.known_sensitive(
-                replace(call.facts, reads=call.store.new_read_set())
-            )
-        return values

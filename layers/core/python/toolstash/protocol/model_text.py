@@ -1,0 +1,59 @@
+"""What a model is told about a call, over MCP and by the client alike."""
+
+import json
+from typing import Any
+
+from toolstash.protocol.replies import CallReply
+
+HIDDEN_OUTPUT = "The call succeeded. Its output is hidden."
+# The argument by which a model asks for a fresh result.
+REFRESH = "_refresh"
+
+
+def describe(call: CallReply) -> str:
+    """The whole call as one text."""
+    if call.pending:
+        advice = "Don't make it again: it would run twice."
+        return f"Call {call.id} {waiting_for(call)}, and has no result yet. {advice}"
+    return "\n\n".join([in_place_of_result(call) or result_text(call.result), *notes(call)])
+
+
+def waiting_for(call: CallReply) -> str:
+    return "is still running" if call.status == "running" else "awaits a person's approval"
+
+
+def in_place_of_result(call: CallReply) -> str | None:
+    """What stands where a call that has ended has no result to show."""
+    if call.status == "denied":
+        return "Error: a person denied this call, so it didn't run. Don't make it again unless the user asks."
+    if call.error:
+        return f"Error: {_json(call.error.as_json())}"
+    return HIDDEN_OUTPUT if call.hidden else None
+
+
+def result_text(result: Any) -> str:
+    match result:
+        case {"file": {"base64": str(), "media_type": media_type} as file} if len(result) == 1:
+            # Base64 tells a model nothing, and can fill its context.
+            return _json({"file": {"name": file.get("name"), "media_type": media_type}})
+        # Model APIs refuse a block of blank text.
+        case str() if result.strip():
+            return result
+    return _json(result)
+
+
+def notes(call: CallReply) -> list[str]:
+    """What the model should know about the result, each in brackets."""
+    told = []
+    if call.truncated:
+        told.append("[The call succeeded, but its result was too long and has been cut.]")
+    if call.hit:
+        told.append(
+            f"[Reused result, fetched {round(call.cache.age or 0)} s ago. "
+            f'For fresh data, call again with "{REFRESH}": true.]'
+        )
+    return told
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,121 @@
+"""The reply to a call: one definition, for the services, OpenAPI and the client."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeAlias, TypeVar
+
+Status: TypeAlias = Literal["succeeded", "failed", "denied", "running", "awaiting_approval"]
+CacheStatus: TypeAlias = Literal["hit", "miss", "bypass"]
+# Why the tool ran.
+Reason: TypeAlias = Literal[
+    "cold", "expired", "cleared", "edited", "invalidated", "refresh", "too_old", "reuse_off", "approval"
+]
+# Why its result wasn't stored.
+NotStored: TypeAlias = Literal[
+    "failed",
+    "looks_failed",
+    "incomplete",
+    "file",
+    "expiring_link",
+    "wrote",
+    "write_in_flight",
+    "superseded",
+    "store_unavailable",
+]
+PENDING = ("running", "awaiting_approval")
+
+T = TypeVar("T")
+# Members that the JSON has only where they are set.
+_OPTIONAL = frozenset({"hidden", "truncated"})
+
+
+@dataclass(frozen=True)
+class CacheReport:
+    """What the cache did for a call."""
+
+    status: CacheStatus
+    reason: Reason | None = None
+    stored: bool = False
+    not_stored: NotStored | None = None
+    # Seconds since the result's run began.
+    age: float | None = None
+    invalidated_by: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value or name not in _OPTIONAL}
+
+
+@dataclass(frozen=True)
+class CallError:
+    """Why a call failed. `status`, `retry_after` and `body` are the upstream's."""
+
+    code: str
+    message: str
+    status: int | None = None
+    retry_after: float | None = None
+    # Runners give the body whole. It is cut after redaction, since a cut could split a secret.
+    body: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallFields:
+    """What a reply shares with the call's line in the history."""
+
+    id: str
+    tool: str
+    status: Status
+    hidden: bool = False
+    truncated: bool = False
+    error: CallError | None = None
+    cache: CacheReport
+    duration_ms: int = 0
+    cost: float = 0
+
+    def summary(self) -> dict[str, Any]:
+        members = ((name, getattr(self, name)) for name in CallFields.__dataclass_fields__)
+        return {name: value for name, value in members if value or name not in _OPTIONAL} | {
+            "error": self.error and self.error.as_json(),
+            "cache": self.cache.as_json(),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallReply(CallFields):
+    """A call, as its caller sees it."""
+
+    result: Any = None
+
+    @classmethod
+    def from_json(cls, raw: Mapping[str, Any], **more: Any) -> Self:
+        """Members that a newer release has added are passed over."""
+        parts = {
+            "error": raw["error"] and from_known(CallError, raw["error"]),
+            "cache": from_known(CacheReport, raw["cache"]),
+        }
+        return from_known(cls, {**raw, **parts, **more})
+
+    def as_json(self) -> dict[str, Any]:
+        """Every reply passes through here, so hidden output can't leave by another way."""
+        head = {"id": self.id, "tool": self.tool, "status": self.status}
+        return head | {"result": None if self.hidden else self.result} | self.summary()
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "succeeded"
+
+    @property
+    def hit(self) -> bool:
+        return self.cache.status == "hit"
+
+    @property
+    def pending(self) -> bool:
+        return self.status in PENDING
+
+
+def from_known(kind: type[T], raw: Mapping[str, Any]) -> T:
+    """Build a dataclass from those members of a JSON object that it has fields for."""
+    names = kind.__dataclass_fields__  # type: ignore[attr-defined]
+    return kind(**{name: raw[name] for name in names if name in raw})

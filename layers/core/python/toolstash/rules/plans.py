@@ -1,0 +1,86 @@
+"""All that the pipeline needs to know about one tool, worked out once for each definition."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from toolstash.definitions import limits
+from toolstash.definitions.models import Tool
+from toolstash.definitions.schemas import ArgumentSchema
+from toolstash.definitions.scope import LEVELS
+from toolstash.definitions.templates import Reference, Templates
+from toolstash.rules.records import stamps_read
+
+if TYPE_CHECKING:
+    from toolstash.rules.snapshots import Snapshot
+
+
+@dataclass(frozen=True)
+class ToolPlan:
+    name: str
+    tool: Tool
+    id: str
+    schema: ArgumentSchema
+    templates: Templates
+    # None where results are never reused.
+    ttl: int | None
+    # How many levels of a scope tell its results apart: 1 if the environment shares them, 3 for a person.
+    share_depth: int
+    timeout: float
+    is_write: bool
+    is_hidden: bool
+    is_for_model: bool
+    # It runs in the worker, since it may take long or must wait for approval.
+    is_deferred: bool
+    # The named cache that it fills, and whether that holds a credential or is substituted by some tool.
+    fills: str | None
+    makes_credential: bool
+    is_substituted: bool
+    # Its templates' references, less secrets and credentials, which only a run needs.
+    open_references: tuple[Reference, ...]
+    # Whether a cache's value may be part of its input.
+    reads_caches: bool
+    accepted_cache_ids: tuple[str, ...]
+    # What every result depends on, whatever its arguments.
+    dependencies: tuple[str, ...]
+    # The stamps that a result depends on, or None if they vary with the arguments.
+    stamps_read: tuple[str, ...] | None
+
+
+class ToolPlans(dict[str, ToolPlan]):
+    """Each tool's plan, made on first use."""
+
+    def __init__(self, snapshot: "Snapshot") -> None:
+        super().__init__()
+        self._snapshot = snapshot
+
+    def __missing__(self, name: str) -> ToolPlan:
+        return self.setdefault(name, _plan(self._snapshot, name))
+
+
+def _plan(snapshot: "Snapshot", name: str) -> ToolPlan:
+    tool, uses, fills = snapshot.tools[name], snapshot.uses(name), snapshot.cache_filled_by(name)
+    records = [] if tool.is_write or snapshot.makes_credential(name) else tool.records_read
+    return ToolPlan(
+        name=name,
+        tool=tool,
+        id=snapshot.applied["identities"][f"tool:{name}"][1],
+        schema=ArgumentSchema(tool.schema_of_arguments),
+        templates=snapshot.templates(name),
+        ttl=None if tool.approval else snapshot.ttl(name),
+        share_depth=LEVELS.index(snapshot.share(name)) + 1,
+        timeout=tool.seconds_allowed,
+        is_write=tool.is_write,
+        is_hidden=snapshot.is_hidden(name),
+        is_for_model=snapshot.is_for_model(name),
+        is_deferred=tool.approval or tool.seconds_allowed > limits.WAIT_SECONDS,
+        fills=fills,
+        makes_credential=snapshot.makes_credential(name),
+        is_substituted=fills is not None and fills in snapshot.substituted_caches,
+        open_references=tuple(each for each in uses.references if not snapshot.is_confidential(each)),
+        reads_caches=bool(tool.accepts_caches or uses.caches - snapshot.credentials),
+        accepted_cache_ids=tuple(
+            snapshot.caches[snapshot.cache_name(cache)].id or "" for cache in tool.accepts_caches
+        ),
+        dependencies=tuple(snapshot.standing_dependencies(name)),
+        stamps_read=None if records else tuple(stamps_read(records)),
+    )

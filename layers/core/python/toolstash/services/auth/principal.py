@@ -1,0 +1,80 @@
+"""Authorization: who is asking, and what they may do."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from toolstash.definitions.models import Tool
+from toolstash.definitions.scope import DEFAULT, LEVELS, Scope
+from toolstash.services.errors import Forbidden, Malformed
+
+Ability: TypeAlias = Literal["call", "invalidate", "secrets", "approve"]
+# In a grant, in place of an account or a person: whichever the request names.
+ANYONE = "*"
+LABEL_PATTERN = r"^[ -~]{1,256}$"
+
+
+class RequestedScope(NamedTuple):
+    """The scope and conversation that a request names."""
+
+    environment: str | None = None
+    account: str | None = None
+    person: str | None = None
+    conversation: str | None = None
+
+
+@dataclass(frozen=True)
+class Principal:
+    """An authenticated caller."""
+
+    # As the history shows it.
+    id: str
+    # The scopes that it reaches, and what it may do there. An admin has neither, and may do anything.
+    grant: Scope | None = None
+    abilities: frozenset[str] = frozenset()
+
+    @property
+    def is_admin(self) -> bool:
+        return self.grant is None
+
+    def require(self, ability: Ability) -> None:
+        if not (self.is_admin or ability in self.abilities):
+            raise Forbidden(f"This key's `can` doesn't include `{ability}`.")
+
+    def may_call(self, name: str, tool: Tool | None) -> bool:
+        """Whether it may see and call a tool. `tool` is None for one that has been deleted."""
+        return self.is_admin or not (tool and tool.internal)
+
+    def check_requested(self, requested: RequestedScope) -> None:
+        """Refuse a scope that is malformed, or that contradicts the grant."""
+        for name, value in zip(requested._fields, requested, strict=True):
+            if value is not None:
+                check_label(f"The {name}", value)
+        for level, granted, named in zip(LEVELS, self.grant or (), requested, strict=False):
+            if named is not None and granted not in (ANYONE, named):
+                raise Forbidden(f"This key is for another {level}.")
+
+    def scope(self, requested: RequestedScope, default_environment: str, needed: tuple[str, ...]) -> Scope:
+        """The grant's own values, and where it has `*` the request's. Those in `needed` must be named."""
+        self.check_requested(requested)
+        if self.grant is None:
+            environment, account, person, _ = requested
+            return Scope(environment or default_environment, account or DEFAULT, person or DEFAULT)
+        values = []
+        for level, granted, named in zip(LEVELS, self.grant, requested, strict=False):
+            if granted == ANYONE and named is None and level in needed:
+                raise Malformed(
+                    f"This key serves any {level}: name one in the Toolstash-{level.title()} header."
+                )
+            values.append((named or DEFAULT) if granted == ANYONE else granted)
+        return Scope(*values)
+
+    def reaches(self, scope: Scope, requested: RequestedScope) -> bool:
+        """Whether a scope lies within the grant, as far as the request narrows it."""
+        levels = zip(self.grant or (), requested, scope, strict=False)
+        return all((named or granted) in (ANYONE, value) for granted, named, value in levels)
+
+
+def check_label(what: str, value: object) -> None:
+    if not (isinstance(value, str) and re.fullmatch(LABEL_PATTERN, value)):
+        raise Malformed(f"{what} must be 1 to 256 printable ASCII characters.")

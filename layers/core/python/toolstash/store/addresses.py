@@ -1,0 +1,136 @@
+"""Where each item lives in the table.
+
+Keys carry the agent's random `uid`, so an agent that is deleted and made again inherits nothing. Scopes are
+hashed as JSON arrays, so no choice of names can make two keys meet.
+"""
+
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from toolstash.definitions.jsontext import Json, digest
+from toolstash.definitions.scope import Scope
+from toolstash.rules.basis import CLEAR, SECRET, STAMP, VALUE
+from toolstash.rules.plans import ToolPlan
+from toolstash.rules.snapshots import Snapshot
+from toolstash.store import layout
+
+# A call's ID is its start in microseconds, random digits, and its lane: so IDs sort by time and say where
+# their record is. Quick calls spread over four lanes. Calls that may stay open long have a fifth.
+QUICK_LANES = "0123"
+DEFERRED_LANE = "d"
+CALL_ID = re.compile(r"[0-9a-f]{27}[0-3d]")
+# The sort keys of a conversation's two kinds of item.
+SAVED, SLOT = "saved#", "slot#"
+
+
+class Address(NamedTuple):
+    """An item's primary key."""
+
+    pk: str
+    sk: str = "-"
+
+
+def head_address(agent: str) -> Address:
+    return Address(f"{layout.DEFINITIONS}head#{agent}")
+
+
+def new_call_id(now: float, deferred: bool) -> str:
+    return id_floor(now) + secrets.token_hex(7) + (DEFERRED_LANE if deferred else secrets.choice(QUICK_LANES))
+
+
+def id_floor(moment: float) -> str:
+    """Sorts before the ID of every call that began at that moment or later."""
+    return f"{int(moment * 1e6):013x}"
+
+
+def started_at(call_id: str) -> float:
+    return int(call_id[:13], 16) / 1e6
+
+
+def record_address(agent_uid: str, call_id: str) -> Address:
+    return Address(f"{layout.HISTORY}{agent_uid}#{call_id[-1]}", call_id)
+
+
+def reply_address(agent_uid: str, call_id: str) -> Address:
+    return Address(f"{layout.REPLIES}{agent_uid}#{call_id}")
+
+
+@lru_cache(maxsize=1024)
+def whose(agent_uid: str, owner: tuple[str, ...]) -> str:
+    """The tag by which an account's or a person's items and objects are found, to be erased.
+
+    It is `ACCOUNT/` or `ACCOUNT/PERSON/`, as digests, and empty for what a whole environment shares.
+    """
+    return "".join(f"{digest(agent_uid, owner[:depth])[:16]}/" for depth in range(2, len(owner) + 1))
+
+
+class ScopeAddresses(NamedTuple):
+    """The addresses of one scope's items, in one conversation or in none."""
+
+    snapshot: Snapshot
+    scope: Scope
+    conversation: str | None = None
+
+    def whose(self, depth: int = 3) -> str:
+        return whose(self.snapshot.uid, self.scope[:depth])
+
+    def entry(self, plan: ToolPlan, inputs: Json) -> Address:
+        parts = digest(self.scope[: plan.share_depth], plan.id, inputs)
+        return Address(f"{layout.ENTRIES}{self.snapshot.uid}#{parts}")
+
+    def stamp(self, name: str) -> Address:
+        return _stamp_address(self.snapshot.uid, self.scope[:2], name)
+
+    def secret(self, name: str) -> Address:
+        owner = digest(self.scope.at(self.snapshot.secrets[name].per))
+        return Address(layout.SECRETS + self.snapshot.uid, f"{self.snapshot.secret_id(name)}#{owner}")
+
+    def value(self, cache: str) -> Address:
+        """A named cache's current value. A credential belongs to the scope, not to a conversation."""
+        snapshot, is_credential = self.snapshot, cache in self.snapshot.credentials
+        owner = self.scope.at(snapshot.cache_level(cache))
+        parts = digest(
+            snapshot.caches[cache].id, is_credential, owner, None if is_credential else self.conversation
+        )
+        return Address(f"{layout.VALUES}{snapshot.uid}#{parts}")
+
+    def values(self, cache: str) -> list[Address]:
+        """Where a filler's call leaves its value: the caller's own, and in a conversation the scope's too."""
+        return list(dict.fromkeys([self.value(cache), self._replace(conversation=None).value(cache)]))
+
+    def conversation_key(self) -> str:
+        return layout.CONVERSATIONS + digest(self.snapshot.uid, self.scope, self.conversation)
+
+    def conversation_slot(self, identity: Json) -> Address:
+        return Address(self.conversation_key(), SLOT + digest(identity)[:32])
+
+    def idempotency_key(self, key: str) -> Address:
+        return Address(layout.IDEMPOTENCY + digest(self.snapshot.uid, self.scope, key))
+
+    def sensitive(self) -> list[Address]:
+        """Every secret and credential of the scope."""
+        return [*map(self.secret, self.snapshot.secrets), *map(self.value, self.snapshot.credentials)]
+
+    def of_dependencies(self, names: Iterable[str]) -> Iterator[Address]:
+        """The items that hold the state of these dependencies."""
+        snapshot = self.snapshot
+        for name in names:
+            subject = name.partition(":")[2]
+            if name.startswith(STAMP):
+                yield self.stamp(name)
+            elif name.startswith(CLEAR):
+                yield head_address(snapshot.name)
+            elif name.startswith(SECRET) and subject in snapshot.secrets:
+                yield self.secret(subject)
+            elif name.startswith(VALUE) and subject in snapshot.fillers:
+                yield self.value(subject)
+                yield from self.of_dependencies(snapshot.standing_dependencies(snapshot.fillers[subject]))
+
+
+# One call asks for each address several times.
+@lru_cache(maxsize=256)
+def _stamp_address(agent_uid: str, owner: tuple[str, ...], name: str) -> Address:
+    return Address(layout.STAMPS + digest(agent_uid, owner, name)[:40])

@@ -1,0 +1,88 @@
+"""The state of calls that haven't ended: who may run each one, and with what.
+
+The state is kept in the call's history item, so that one conditional write both decides and shows a move.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from toolstash.rules.freshness import CacheControl
+from toolstash.rules.snapshots import Edition
+from toolstash.store.addresses import Address
+from toolstash.store.history import CallRecord
+from toolstash.store.items import Tombstone
+from toolstash.store.payloads import Payloads
+from toolstash.store.table import Table
+from toolstash.store.values import CacheValue
+
+State: TypeAlias = Literal["awaiting_approval", "queued", "running"]
+
+
+@dataclass(frozen=True)
+class Order:
+    """What was asked for, beside the tool and its arguments."""
+
+    edition: Edition | None
+    approved: bool
+    cache_control: CacheControl
+    # Named caches' values as they were then. None stands for a cache that was empty.
+    values: Mapping[str, CacheValue | None]
+
+
+class PendingCalls:
+    def __init__(self, table: Table, payloads: Payloads) -> None:
+        self._table = table
+        self._payloads = payloads
+
+    def open(self, record: CallRecord, state: State, expires_at: float, order: Order | None) -> None:
+        record.state, record.expires_at = state, expires_at
+        if order:
+            stored = {
+                "edition": order.edition,
+                "approved": order.approved,
+                "refresh": order.cache_control.refresh,
+                "max_age": order.cache_control.max_age,
+                "values": {cache: value and value.as_json() for cache, value in order.values.items()},
+            }
+            record.order = self._payloads.dump(stored, record.whose)
+        self._table.put(record, CallRecord.pk.does_not_exist())
+
+    def order(self, record: CallRecord) -> Order:
+        stored = self._payloads.load(record.order, record.address)
+        values = {cache: value and CacheValue.from_json(value) for cache, value in stored["values"].items()}
+        return Order(
+            stored["edition"], stored["approved"], CacheControl(stored["refresh"], stored["max_age"]), values
+        )
+
+    def move(self, record: CallRecord, source: State, target: State, mover: str, expires_at: float) -> bool:
+        """Of all who try the same move, one succeeds; nobody does once the state has lapsed."""
+        actions = [
+            CallRecord.state.set(target),
+            CallRecord.mover.set(mover),
+            CallRecord.expires_at.set(expires_at),
+        ]
+        movable = (CallRecord.state == source) & (CallRecord.expires_at > time.time())
+        # A move that is sent twice must not be refused by its own first copy.
+        moved_by_me = (CallRecord.state == target) & (CallRecord.mover == mover)
+        return self._table.update(record.address, CallRecord, actions, movable | moved_by_me)
+
+    def undo_approval(self, record: CallRecord, mover: str) -> None:
+        """Let a call wait again, if no worker has taken it since `mover` approved."""
+        actions = [CallRecord.state.set("awaiting_approval"), CallRecord.expires_at.set(record.expires_at)]
+        untaken = (CallRecord.state == "queued") & (CallRecord.mover == mover)
+        self._table.update(record.address, CallRecord, actions, untaken)
+
+    def extend(self, record: CallRecord, expires_at: float) -> None:
+        still_running = (CallRecord.state == "running") & (CallRecord.expires_at < expires_at)
+        self._table.update(record.address, CallRecord, [CallRecord.expires_at.set(expires_at)], still_running)
+
+    def close_unapproved(self, closed: CallRecord) -> bool:
+        waiting = (CallRecord.state == "awaiting_approval") & (CallRecord.expires_at > time.time())
+        return self._table.put(closed, waiting | (CallRecord.mover == closed.mover))
+
+    def withdraw(self, address: Address, state: State) -> bool:
+        """Forget a call that never ran. False if it has moved on."""
+        forgotten = CallRecord.pk.does_not_exist() | Tombstone.serial.exists()
+        return self._table.bury(address, forgotten | (CallRecord.state == state))
