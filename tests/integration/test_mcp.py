@@ -431,7 +431,7 @@ def test_a_store_outage_gets_503_and_runs_nothing(mcp, stack, upstream):
 
 
 def test_a_fault_of_ours_is_an_internal_error_that_quotes_nothing(mcp, monkeypatch):
-    monkeypatch.setattr(agent, "place_call", lambda *_: {}["private words"])
+    monkeypatch.setattr(agent, "submit_call", lambda *_: {}["private words"])
     response = mcp.send("tools/call", {"name": "read"})
 
     assert refusal(response) == (200, -32603)

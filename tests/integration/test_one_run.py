@@ -34,10 +34,12 @@ def meeting(count):
 
 
 def test_50_cold_calls_that_all_claim_at_once_give_1_run_and_50_results(stack, upstream):
-    all_have_missed = threading.Barrier(50)
+    all_have_missed, arrived = threading.Barrier(50), set()
 
     def line_up(request, send):
-        if is_claim(request):
+        # On a busy machine a claim may stall, and be sent again.
+        if is_claim(request) and threading.get_ident() not in arrived:
+            arrived.add(threading.get_ident())
             all_have_missed.wait(PATIENCE)
         return send()
 

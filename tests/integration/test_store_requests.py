@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError, ConnectTimeoutError, ReadTimeoutError
 
-from tests.support.tools import is_unmark, read, served, write
+from tests.support.tools import is_bump, is_unmark, read, served, write
 from tests.support.upstream import Gate, Reply, Upstream
 from toolstash.services.runtime import current_runtime
 from toolstash.store import table
@@ -131,6 +131,15 @@ def test_a_silent_table_gives_503_within_3_s(
 
     assert (response.status, upstream.requests) == (503, [])
     assert max(stalls) < 2.9
+
+
+def test_a_write_of_many_records_does_not_wait_out_a_failure_for_each(stack, upstream, monkeypatch):
+    monkeypatch.setattr(table, "RETRY_SECONDS", 0)
+    stack.apply(tools={"write": write(upstream, writes=[f"order:{number}" for number in range(25)])})
+    with stack.failing(is_bump), stack.counting() as requests:
+        assert (post(stack, "write").status, upstream.requests) == (503, [])
+
+    assert 1 <= len(list(filter(is_bump, requests))) <= 4
 
 
 @pytest.mark.parametrize("code", ["AccessDeniedException", "ResourceNotFoundException"])

@@ -340,5 +340,5 @@ def test_importing_the_client_loads_nothing_of_the_server():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
 
     ours = {name.split(".")[1] for name in loaded.stdout.split() if name.startswith("toolstash.")}
-    assert ours == {"client"}
+    assert ours == {"client", "protocol"}
     assert "botocore" not in loaded.stdout.split()

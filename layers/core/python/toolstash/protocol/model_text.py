@@ -46,7 +46,7 @@ def notes(call: CallReply) -> list[str]:
     """What the model should know about the result, each in brackets."""
     told = []
     if call.truncated:
-        told.append("[The call succeeded, but its result was too long and has been cut.]")
+        told.append("[The call succeeded, but this is only the start of its result: the rest has been cut.]")
     if call.hit:
         told.append(
             f"[Reused result, fetched {round(call.cache.age or 0)} s ago. "

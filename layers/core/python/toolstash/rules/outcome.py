@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from toolstash.definitions.jsontext import Json
+from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.protocol.replies import CallError
 
 
@@ -26,8 +26,10 @@ class Outcome:
     is_file: bool = False
     # The reply was past the limit, and the result is the start of its text.
     oversized: bool = False
-    # The request may still take effect: no reply came, or HTTP 202, 502 or 504.
+    # The request may still take effect, as when no reply came.
     unsettled: bool = False
+    # The query parameters of a page that the reply has beyond those that were fetched.
+    next_page: JsonObject | None = None
     logs: list[str] = field(default_factory=list)
     # US dollars for model tokens.
     cost: float = 0

@@ -35,3 +35,5 @@ class Job:
     nested_tools: Mapping[str, Tool]
     # Safe to call from several threads. Raises CallFailed where the nested call must fail its parent.
     call_tool: Callable[[str, Json], NestedReply]
+    # The caller's W3C trace context, to pass upstream.
+    traceparent: str | None = None

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from toolstash.definitions import limits
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.snapshots import Edition
 from toolstash.store.addresses import Address
@@ -85,4 +86,10 @@ class PendingCalls:
     def withdraw(self, address: Address, state: State) -> bool:
         """Forget a call that never ran. False if it has moved on."""
         forgotten = CallRecord.pk.does_not_exist() | Tombstone.serial.exists()
-        return self._table.bury(address, forgotten | (CallRecord.state == state))
+        # A tombstone, so that a stalled `open` can't land afterwards.
+        actions = [Tombstone.serial.set(state), Tombstone.ttl.set(int(time.time()) + limits.HOUR)]
+        actions += [
+            each.remove()
+            for each in (CallRecord.summary, CallRecord.detail, CallRecord.order, CallRecord.state)
+        ]
+        return self._table.update(address, Tombstone, actions, forgotten | (CallRecord.state == state))

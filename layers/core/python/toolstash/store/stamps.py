@@ -62,12 +62,29 @@ class Stamps:
         _side_by_side(remove, addresses, seconds)
 
 
+# Each request takes over a millisecond of CPU, so more threads would add little but TLS handshakes.
+_REQUESTS_AT_ONCE = 4
+# A 503 is due within 3 s, however many requests are slow in turn.
+_BUMP_SECONDS = 2.8
+
+
 def _side_by_side(
-    work: Callable[[Address], T], addresses: Iterable[Address], seconds: float | None = None
+    work: Callable[[Address], T], addresses: Iterable[Address], seconds: float = _BUMP_SECONDS
 ) -> list[T]:
-    """Every request is sent and waited for, even where one raises."""
-    pool = ThreadPoolExecutor(max_workers=limits.RECORDS + 1)
-    futures = [pool.submit(work, address) for address in addresses]
+    """Once a request has failed no other is sent, but those under way are waited for."""
+    failures: list[StoreUnavailable] = []
+
+    def unless_failed(address: Address) -> T:
+        if failures:
+            raise failures[0]
+        try:
+            return work(address)
+        except StoreUnavailable as error:
+            failures.append(error)
+            raise
+
+    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
+    futures = [pool.submit(unless_failed, address) for address in addresses]
     pool.shutdown(wait=False)
     if wait(futures, seconds).not_done:
         raise StoreUnavailable("DynamoDB: no reply")
