@@ -12,6 +12,7 @@ from toolstash.definitions import limits
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.snapshots import Edition
 from toolstash.store.addresses import Address
+from toolstash.store.errors import StoreUnavailable
 from toolstash.store.history import CallRecord
 from toolstash.store.items import Tombstone
 from toolstash.store.payloads import Payloads
@@ -92,4 +93,8 @@ class PendingCalls:
             each.remove()
             for each in (CallRecord.summary, CallRecord.detail, CallRecord.order, CallRecord.state)
         ]
-        return self._table.update(address, Tombstone, actions, forgotten | (CallRecord.state == state))
+        unmoved = forgotten | (CallRecord.state == state)
+        try:
+            return self._table.update(address, Tombstone, actions, unmoved)
+        except StoreUnavailable:
+            return self._table.delete(address, unmoved)
