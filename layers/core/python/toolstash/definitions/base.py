@@ -5,6 +5,7 @@ from typing import Annotated, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field
 
 from toolstash.definitions import limits
+from toolstash.definitions.scope import Level
 
 NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
 HEADER_NAME_PATTERN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
@@ -21,3 +22,11 @@ Place: TypeAlias = tuple[str | int, ...]
 class Model(BaseModel):
     # Building validators on first use keeps unused ones out of the cold start.
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+class RateLimit(Model):
+    """At most `runs` runs in `seconds`, across all instances. Hits are free."""
+
+    runs: int = Field(ge=1, le=1_000_000_000)
+    seconds: int = Field(ge=1, le=31 * limits.DAY)
+    per: Level = Field("environment", description="Who shares the allowance.")

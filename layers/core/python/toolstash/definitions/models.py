@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeAlias, get_args
 from pydantic import Field
 
 from toolstash.definitions import limits
-from toolstash.definitions.base import UUID_PATTERN, Dollars, Model, Name, Scalar, Ttl
+from toolstash.definitions.base import UUID_PATTERN, Dollars, Model, Name, RateLimit, Scalar, Ttl
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.kinds.ai import Ai
 from toolstash.definitions.kinds.code import Code
@@ -21,6 +21,7 @@ _SPEAKS_OF_OTHERS = frozenset(
     | {"$ref", "allOf", "anyOf", "oneOf", "if"}
 )
 
+History: TypeAlias = Literal["full", "summary"]
 KeyType: TypeAlias = Literal["secret", "base64", "base64url", "hex", "pem", "der"]
 Algorithm: TypeAlias = Literal[
     "HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"
@@ -31,6 +32,14 @@ class Reuse(Model):
     ttl: Ttl | None = Field(None, description="Seconds; 60 if neither this nor `cache` is given.")
     cache: Name | None = None
     share: Level = Field("person", description="Who may share a result.")
+    mode: Literal["on", "shadow"] = Field(
+        "on", description="In shadow the tool always runs, and is compared."
+    )
+    verify: float = Field(0, ge=0, le=1, description="The share of hits that run instead, and are compared.")
+    compare: str | None = Field(None, description="JMESPath for the part of a result that must be the same.")
+    stale_if_error: Annotated[int, Field(ge=1, le=limits.DAY)] | None = Field(
+        None, description="Seconds past its window in which a result may answer for an upstream that is down."
+    )
 
 
 class ToolTest(Model):
@@ -61,6 +70,8 @@ class Tool(Model):
     context: Literal["prefer", "fresh", "skip"] = "prefer"
     context_note: str | None = None
     cost: Dollars = Field(0, description="US dollars per run.")
+    limit: RateLimit | None = None
+    history: History | None = Field(None, description="The agent's, if left out.")
     tests: list[ToolTest] = []
 
     @property
@@ -144,7 +155,11 @@ class Jwt(Model):
 class AgentDefinition(Model):
     agent: Name
     description: str = ""
-    environments: dict[Name, dict[Name, Scalar]] = Field({"production": {}}, min_length=1)
+    environments: dict[Name, dict[Name, RateLimit, Scalar]] = Field({"production": {}}, min_length=1)
+    accounts: Literal["shared", "separate"] = Field(
+        "shared", description="With `separate`, a write reaches only its own account's results."
+    )
+    history: History = Field("full", description="`summary` keeps arguments and results out of the history.")
     secrets: dict[Name, Secret] = {}
     caches: dict[Name, Cache] = {}
     jwts: dict[Name, Jwt] = {}
