@@ -336,7 +336,9 @@ def test_meta_is_held_to_the_headers_rules(mcp, stack, upstream):
     assert status({"toolstash/conversation": "a"}, person="user-1", conversation="b") == 400
     assert status({"toolstash/account": "other"}, person="user-1") == 403
     assert status({"toolstash/environment": "staging"}, person="user-1") == 403
-    assert {status({"toolstash/person": bad}) for bad in ("", 0, 5, [], {}, "é", "a\n", "x" * 257)} == {400}
+    assert {status({"toolstash/person": bad}) for bad in ("", 0, 5, [], {}, "\x85", "a\n", "x" * 257)} == {
+        400
+    }
     assert not upstream.requests
 
 
@@ -449,3 +451,11 @@ def test_the_gateway_loads_neither_an_mcp_sdk_nor_the_builder():
         "toolstash.api.mcp.builder",
         "toolstash.services.admin.definitions",
     }
+
+
+@pytest.mark.parametrize(("version", "has_id"), [("2026-07-28", False), ("2025-11-25", True)])
+def test_an_unreadable_mcp_request_has_a_null_id_only_in_the_legacy_era(stack, version, has_id):
+    stack.apply()
+    for body in ("{", "[]", '{"id": {}}'):
+        reply = stack.gateway("POST", "/mcp", body=body, headers={"MCP-Protocol-Version": version})
+        assert (reply.status, "id" in reply.json, reply.json.get("id")) == (400, has_id, None)

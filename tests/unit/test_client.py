@@ -99,7 +99,7 @@ def test_binding_leaves_the_original_alone_and_none_unsets(client, upstream):
     assert scopes == [("acme", "user-2"), ("acme", None), ("acme", "user-1"), (None, None)]
 
 
-@pytest.mark.parametrize("person", ["", " padded", "a\r\nX: y", "é", "x" * 257, 7])
+@pytest.mark.parametrize("person", ["", "\ud800", "a\r\nX: y", "\x85", "x" * 257, 7])
 def test_a_person_that_a_header_cannot_carry_is_refused(client, person):
     with pytest.raises(ToolstashError, match="The person must be"):
         client.bind(person=person)

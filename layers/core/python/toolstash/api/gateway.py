@@ -41,7 +41,7 @@ _OF_A_CONVERSATION: dict[str, Any] = {
 def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
     with _refusing_strangers_first(request, agent):
         body = request.body(forms.CallBody)
-    key = request.header("idempotency-key")
+    key = request.text_header("idempotency-key")
     wanted = CallRequest(tool, body.arguments or {}, body.refresh, body.max_age, body.source, key)
     return call_reply(submit_call(request.bearer, agent, request.scope, wanted))
 

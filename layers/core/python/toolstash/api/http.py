@@ -40,6 +40,19 @@ class Request:
         value: str | None = (self.event.get("headers") or {}).get(name)
         return value
 
+    def text_header(self, name: str) -> str | None:
+        """A header that holds any text, which may be written as `=?base64?…?=`."""
+        value = self.header(name)
+        if value is None or (value.isascii() and not value.startswith("=?")):
+            return value
+        from toolstash.protocol.header_text import from_header
+
+        try:
+            return from_header(value)
+        except ValueError:
+            form = "=?base64?...?=, around the base64 of its UTF-8"
+            raise Malformed(f"In the {name.title()} header, write text that isn't ASCII as {form}.") from None
+
     @cached_property
     def bearer(self) -> Bearer:
         scheme, _, token = (self.header("authorization") or "").partition(" ")
@@ -53,7 +66,7 @@ class Request:
 
     @property
     def scope(self) -> RequestedScope:
-        return RequestedScope(*(self.header(f"toolstash-{name}") for name in RequestedScope._fields))
+        return RequestedScope(*(self.text_header(f"toolstash-{name}") for name in RequestedScope._fields))
 
     @cached_property
     def json(self) -> Json:

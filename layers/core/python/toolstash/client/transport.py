@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import random
+import re
 import time
 from collections.abc import Generator
 from typing import Any, TypeAlias, TypeVar
@@ -14,6 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 import httpx
 
 from toolstash.client.errors import ToolstashError
+from toolstash.protocol.header_text import to_header
 
 T = TypeVar("T")
 Flow: TypeAlias = Generator[httpx.Request | float, Any, T]
@@ -23,6 +25,7 @@ FIRST_PAUSE = 0.25
 _PASSING_STATUSES = (None, 429, 500, 502, 503, 504)
 # API Gateway ends every request at 30 s.
 _TIMEOUT = httpx.Timeout(35, connect=5, pool=None)
+_LABEL = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}")
 
 
 class Gateway:
@@ -37,7 +40,8 @@ class Gateway:
             raise ToolstashError(None, f"The gateway's URL is not valid: {error}") from None
         if address.scheme not in ("http", "https") or not address.host:
             raise ToolstashError(None, "The gateway's URL must start with https:// or http://, then a host.")
-        header_value("The key", self._key)
+        if header_value("The key", self._key) != self._key:
+            raise ToolstashError(None, "The key must be printable ASCII characters.")
         # A proxy can't reach this machine's loopback, and has no business seeing the key.
         self.may_use_proxy = address.host not in ("127.0.0.1", "localhost", "::1")
 
@@ -70,13 +74,10 @@ def _setting(given: str | None, variable: str, noun: str) -> str:
 
 
 def header_value(subject: str, value: str) -> str:
-    fits = isinstance(value, str) and 1 <= len(value) <= 256 and value.isascii() and value.isprintable()
-    if not fits or value != value.strip():
-        raise ToolstashError(
-            None,
-            f"{subject} must be text of 1 to 256 printable ASCII characters, with no space at either end.",
-        )
-    return value
+    if not (isinstance(value, str) and _LABEL.fullmatch(value)):
+        message = f"{subject} must be text of 1 to 256 characters, with no control characters."
+        raise ToolstashError(None, message)
+    return to_header(value)
 
 
 def _encode(body: Any) -> bytes:

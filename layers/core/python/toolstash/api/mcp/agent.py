@@ -47,7 +47,7 @@ class AgentServer:
     def call_tool(self, requested: RequestedScope, name: str, arguments: JsonObject) -> ToolResult:
         if name == _GET_CALL_RESULT["name"]:
             return self._collect(requested, arguments)
-        wanted = CallRequest(name, arguments, idempotency_key=self._request.header("idempotency-key"))
+        wanted = CallRequest(name, arguments, idempotency_key=self._request.text_header("idempotency-key"))
         try:
             return _present(submit_call(self._request.bearer, self._agent, requested, wanted))
         except UnknownTool:

@@ -11,7 +11,7 @@ from toolstash.api.mcp.messages import Message, RpcError
 from toolstash.api.mcp.results import ToolResult, failure
 from toolstash.api.problems import problem_for
 from toolstash.definitions.findings import Invalid
-from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.errors import Forbidden, TooLarge
 
@@ -48,7 +48,7 @@ def serve(request: Request, server: Server) -> Response[Any]:
             return empty(202)
         return reply({"jsonrpc": "2.0", "id": body["id"], "result": _result(server, message)})
     except Exception as error:
-        return _error_reply(body.get("id"), error)
+        return _error_reply(_envelope(request, body), error)
 
 
 def unknown_tool(name: str) -> RpcError:
@@ -103,7 +103,13 @@ def _call(server: Server, message: Message) -> ToolResult:
         return failure(f"Nothing was done. Correct this and call again: {error}")
 
 
-def _error_reply(request_id: Json, error: Exception) -> Response[Any]:
+def _envelope(request: Request, body: JsonObject) -> JsonObject:
+    """Where a request's ID can't be read, JSON-RPC says null, and the modern era leaves the member out."""
+    is_modern = request.header("mcp-protocol-version") not in (None, *messages.LEGACY)
+    return {"jsonrpc": "2.0"} if is_modern and "id" not in body else {"jsonrpc": "2.0", "id": body.get("id")}
+
+
+def _error_reply(envelope: JsonObject, error: Exception) -> Response[Any]:
     """The gateway's own refusals keep their status, in a body from which MCP clients show the reason."""
     headers = {}
     if not isinstance(error, RpcError):
@@ -116,4 +122,4 @@ def _error_reply(request_id: Json, error: Exception) -> Response[Any]:
             if status == 500
             else RpcError(status, detail, status)
         )
-    return reply({"jsonrpc": "2.0", "id": request_id, "error": error.fields}, error.status, headers)
+    return reply({**envelope, "error": error.fields}, error.status, headers)

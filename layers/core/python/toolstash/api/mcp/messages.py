@@ -4,7 +4,6 @@ The *modern* era has no handshake: each request names its version in `_meta`, an
 method and tool in headers. The *legacy* era opens with `initialize`.
 """
 
-import base64
 from dataclasses import dataclass
 
 from toolstash.api.http import Request
@@ -119,16 +118,14 @@ def _check_headers(message: Message) -> None:
         "Mcp-Method": (header("mcp-method"), message.method),
     }
     if message.method == "tools/call" and "name" in message.params:
-        pairs["Mcp-Name"] = (_decoded(header("mcp-name")), message.params["name"])
+        pairs["Mcp-Name"] = (_named_tool(message.request), message.params["name"])
     for name, (in_header, in_body) in pairs.items():
         if in_header != in_body:
             raise RpcError(HEADER_MISMATCH, f"The {name} header is missing, or differs from the body.")
 
 
-def _decoded(header: str | None) -> str | None:
-    if not (header and header.startswith("=?base64?") and header.endswith("?=")):
-        return header
+def _named_tool(request: Request) -> str | None:
     try:
-        return base64.b64decode(header.removeprefix("=?base64?").removesuffix("?="), validate=True).decode()
-    except ValueError:
+        return request.text_header("mcp-name")
+    except Malformed:
         return None

@@ -11,7 +11,7 @@ from toolstash.services.errors import Forbidden, Malformed
 Ability: TypeAlias = Literal["call", "invalidate", "secrets", "approve"]
 # In a grant, in place of an account or a person: whichever the request names.
 ANYONE = "*"
-LABEL_PATTERN = r"^[ -~]{1,256}$"
+LABEL_PATTERN = r"^[^\x00-\x1f\x7f-\x9f]{1,256}$"
 
 
 class RequestedScope(NamedTuple):
@@ -77,4 +77,4 @@ class Principal:
 
 def check_label(what: str, value: object) -> None:
     if not (isinstance(value, str) and re.fullmatch(LABEL_PATTERN, value)):
-        raise Malformed(f"{what} must be 1 to 256 printable ASCII characters.")
+        raise Malformed(f"{what} must be text of 1 to 256 characters, with no control characters.")
