@@ -65,6 +65,12 @@ class ScopeQuery(Query):
         return RequestedScope(self.environment, self.account, self.person)
 
 
+class TestQuery(ScopeQuery):
+    refresh: bool = Field(
+        False, description="Run the tool, and its nested calls, even if a result is stored."
+    )
+
+
 class ToolListQuery(Query):
     format: Format = "mcp"
 

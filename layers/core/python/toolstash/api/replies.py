@@ -104,6 +104,7 @@ class Preview(BaseModel):
 
 class TestResult(BaseModel):
     name: str
+    expect: str | None
     passed: bool
     call: Call
 

@@ -36,12 +36,11 @@ def view_value(request: Request, agent: str, name: str) -> Response[Any]:
 
 
 @routes.add(
-    "POST", "/tools/<name>/test", "Run a tool's tests", query=forms.ScopeQuery, replies={200: "TestPage"}
+    "POST", "/tools/<name>/test", "Run a tool's tests", query=forms.TestQuery, replies={200: "TestPage"}
 )
 def test_tool(request: Request, agent: str, name: str) -> Response[Any]:
-    return page(
-        tool_tests.run_tests(admin_session(request, agent), request.query(forms.ScopeQuery).scope, name)
-    )
+    session, query = admin_session(request, agent), request.query(forms.TestQuery)
+    return page(tool_tests.run_tests(session, query.scope, name, query.refresh))
 
 
 @routes.add("GET", "/calls", "List calls, newest first", query=forms.HistoryQuery, replies={200: "CallPage"})

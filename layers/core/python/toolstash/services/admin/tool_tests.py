@@ -11,17 +11,19 @@ from toolstash.services.calls.submit import CallRequest, submit_test
 from toolstash.store.table import ReadSet
 
 
-def run_tests(session: Session, requested: RequestedScope, tool: str) -> list[JsonObject]:
+def run_tests(
+    session: Session, requested: RequestedScope, tool: str, refresh: bool = False
+) -> list[JsonObject]:
     session.scope(requested)
-    return [_run(session, requested, tool, test) for test in session.plan(tool).tool.tests]
+    return [_run(session, requested, tool, test, refresh) for test in session.plan(tool).tool.tests]
 
 
-def _run(session: Session, requested: RequestedScope, tool: str, test: ToolTest) -> JsonObject:
+def _run(session: Session, requested: RequestedScope, tool: str, test: ToolTest, refresh: bool) -> JsonObject:
     # Each test reads for itself, so that it sees what the ones before it did.
     own = replace(session, reads=ReadSet(session.runtime.store.table))
-    reply = submit_test(own, requested, CallRequest(tool, test.arguments, source="test"))
+    reply = submit_test(own, requested, CallRequest(tool, test.arguments, refresh, source="test"))
     try:
         passed = reply.ok and (test.expect is None or holds(test.expect, reply.result))
     except ExpressionError:
         passed = False
-    return {"name": test.name, "passed": passed, "call": reply.as_json()}
+    return {"name": test.name, "expect": test.expect, "passed": passed, "call": reply.as_json()}

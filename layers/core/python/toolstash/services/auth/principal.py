@@ -8,7 +8,7 @@ from toolstash.definitions.models import Tool
 from toolstash.definitions.scope import DEFAULT, LEVELS, Scope
 from toolstash.services.errors import Forbidden, Malformed
 
-Ability: TypeAlias = Literal["call", "invalidate", "secrets", "approve"]
+Ability: TypeAlias = Literal["call", "invalidate", "secrets", "approve", "run"]
 # In a grant, in place of an account or a person: whichever the request names.
 ANYONE = "*"
 LABEL_PATTERN = r"^[^\x00-\x1f\x7f-\x9f]{1,256}$"
