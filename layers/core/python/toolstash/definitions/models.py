@@ -155,7 +155,7 @@ class Jwt(Model):
 class AgentDefinition(Model):
     agent: Name
     description: str = ""
-    environments: dict[Name, dict[Name, RateLimit, Scalar]] = Field({"production": {}}, min_length=1)
+    environments: dict[Name, dict[Name, Scalar]] = Field({"production": {}}, min_length=1)
     accounts: Literal["shared", "separate"] = Field(
         "shared", description="With `separate`, a write reaches only its own account's results."
     )
