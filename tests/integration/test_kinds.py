@@ -13,8 +13,13 @@ from toolstash.rules.snapshots import Snapshot, succeed
 
 SECRET = "${secret:key}"
 # By kind, the fields that a runner never expands, and those that change no result.
-NEVER_EXPANDED = {"code": {"source", "tools"}, "ai": {"instruction", "tools", "output"}}
-COSMETIC = {"ai": {("model", "price")}}
+NEVER_EXPANDED = {
+    "http": {"upstream", "response_headers", "paginate"},
+    "code": {"source", "tools"},
+    "ai": {"instruction", "tools", "output"},
+}
+# What an upstream supplies counts, and its name doesn't.
+COSMETIC = {"http": {("upstream",)}, "ai": {("model", "price")}}
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=lambda kind: kind.name)
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from toolstash.definitions.base import Place, Scalar
 from toolstash.definitions.jsontext import strings
 from toolstash.definitions.kinds.kind import TemplateRules
+from toolstash.definitions.kinds.remote import Remote
 from toolstash.definitions.models import DEFAULT_TTL, AgentDefinition, Jwt, Tool
 from toolstash.definitions.scope import LEVELS, Level, Scope, narrowest
 from toolstash.definitions.templates import Part, Reference, Templates
@@ -33,7 +34,9 @@ class Agent:
     def __init__(self, definition: AgentDefinition) -> None:
         self.definition = definition
         self.name = definition.agent
-        self.tools = definition.tools
+        self.upstreams = definition.upstreams
+        # Each with what its upstream supplies, so that nothing else need know of upstreams.
+        self.tools = {name: self._with_upstream(tool) for name, tool in definition.tools.items()}
         self.caches = definition.caches
         self.secrets = definition.secrets
         self.environments = definition.environments
@@ -151,6 +154,15 @@ class Agent:
 
     def secrets_behind(self, producer: str) -> list[str]:
         return sorted({secret for each in self.shaped_by(producer) for secret in self.uses(each).secrets})
+
+    def _with_upstream(self, tool: Tool) -> Tool:
+        # Not `tool.kind`, whose cached value the copy would keep.
+        kind = next(iter(tool.kinds_given), None) if self.upstreams else None
+        if not (isinstance(kind, Remote) and kind.upstream in self.upstreams):
+            return tool
+        upstream = self.upstreams[kind.upstream]
+        timeout = tool.timeout or upstream.timeout
+        return tool.model_copy(update={kind.name: kind.with_upstream(upstream), "timeout": timeout})
 
     def _reach(self, producer: str, through_credentials: bool) -> list[str]:
         found = [producer]

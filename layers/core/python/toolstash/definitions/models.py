@@ -3,16 +3,17 @@
 from functools import cached_property
 from typing import Annotated, Literal, TypeAlias, get_args
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, model_validator
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import UUID_PATTERN, Dollars, Model, Name, RateLimit, Scalar, Ttl
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.kinds.ai import Ai
 from toolstash.definitions.kinds.code import Code
 from toolstash.definitions.kinds.http import Http
 from toolstash.definitions.kinds.kind import Kind
 from toolstash.definitions.kinds.lambda_ import Lambda
+from toolstash.definitions.kinds.remote import Upstream
 from toolstash.definitions.scope import Level
 
 DEFAULT_TTL = 60
@@ -153,6 +154,8 @@ class Jwt(Model):
 
 
 class AgentDefinition(Model):
+    model_config = ConfigDict(json_schema_extra={"patternProperties": {"^x-": {}}})
+
     agent: Name
     description: str = ""
     environments: dict[Name, dict[Name, Scalar]] = Field({"production": {}}, min_length=1)
@@ -163,4 +166,13 @@ class AgentDefinition(Model):
     secrets: dict[Name, Secret] = {}
     caches: dict[Name, Cache] = {}
     jwts: dict[Name, Jwt] = {}
+    upstreams: dict[Name, Upstream] = {}
     tools: dict[Name, Tool] = Field({}, max_length=limits.TOOLS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_extensions(cls, document: Json) -> Json:
+        """Keys that start with `x-` are the author's own, such as a place for YAML anchors."""
+        if not isinstance(document, dict):
+            return document
+        return {key: value for key, value in document.items() if not str(key).startswith("x-")}

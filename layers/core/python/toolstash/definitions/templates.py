@@ -52,6 +52,11 @@ def cache_id_reference(text: str, cache_ids: Collection[str]) -> Reference | Non
     return None
 
 
+def literal(text: str) -> str:
+    """The template that gives exactly this text. In a URL, percent-encode it instead."""
+    return text.replace("{", "\\{")
+
+
 @dataclass(frozen=True)
 class Templates:
     """Reads the templates of one tool or JWT."""

@@ -10,6 +10,7 @@ from toolstash.definitions.checks.graph import check_graph
 from toolstash.definitions.checks.references import check_references
 from toolstash.definitions.checks.shape import read_definition
 from toolstash.definitions.checks.tools import check_tools
+from toolstash.definitions.checks.upstreams import with_upstream_findings
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json
 
@@ -36,6 +37,6 @@ def check(document: Json, syntax_error: SyntaxCheck | None = None) -> Agent:
     for name, tool in agent.tools.items():
         if tool.code and syntax_error and (message := syntax_error(tool.code.source)):
             findings.append(Finding(("tools", name, "code", "source"), message))
-    if findings:
+    if findings := with_upstream_findings(agent, findings):
         raise Invalid(list(dict.fromkeys(findings)))
     return agent

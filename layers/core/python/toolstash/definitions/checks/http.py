@@ -6,13 +6,17 @@ from urllib.parse import urlsplit
 
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import HEADER_NAME_PATTERN, Place, Scalar
+from toolstash.definitions.checks.languages import check_expression
+from toolstash.definitions.checks.names import hint, undeclared
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import as_text
-from toolstash.definitions.kinds.http import Http
+from toolstash.definitions.kinds.http import Cursor, Http
+from toolstash.definitions.kinds.remote import Remote
 from toolstash.definitions.templates import Expression, Part, Reference
 from toolstash.definitions.wording import preview
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_NOT_A_HEADER = "is not a valid header name: use letters, digits and -"
 _SET_BY_THE_GATEWAY = ("host", "content-length", "transfer-encoding")
 _ORIGIN = re.compile(r"https?://([^/?#]*)", re.IGNORECASE)
 # Stands for an argument while a URL is examined; a URL may hold no control character of its own.
@@ -20,18 +24,61 @@ _ARGUMENT = "\0"
 
 
 def check_request(agent: Agent, tool: str, http: Http) -> Iterator[Finding]:
-    yield from check_url(agent, agent.templates(tool).parse_url(http.url), ("url",))
-    yield from _headers(http)
-    if http.body is not None and http.form is not None:
-        yield Finding(("form",), "can't stand beside `body`: a request sends one or the other")
+    yield from check_remote(agent, tool, http)
+    yield from _body(agent, tool, http)
+    yield from _paging(agent, tool, http)
+    parameters = agent.tools[tool].parameter_names
+    for name in http.styles.keys() - parameters:
+        yield Finding(("styles", name), f"is not a parameter{hint(name, parameters)}")
+    for name in http.cookies:
+        if not re.fullmatch(HEADER_NAME_PATTERN, name):
+            yield Finding(("cookies", name), "is not a valid cookie name: use letters, digits, _ and -")
+    for index, name in enumerate(http.response_headers):
+        if not re.fullmatch(HEADER_NAME_PATTERN, name):
+            yield Finding(("response_headers", index), _NOT_A_HEADER)
 
 
-def _headers(http: Http) -> Iterator[Finding]:
+def check_remote(agent: Agent, tool: str, remote: Remote) -> Iterator[Finding]:
+    """The upstream, URL and headers, which `http` and `mcp` tools have alike."""
+    if remote.upstream and remote.upstream not in agent.upstreams:
+        yield Finding(("upstream",), undeclared("upstream", remote.upstream, agent.upstreams))
+    elif not remote.url:
+        yield Finding(("url",), "is required, unless the tool names an `upstream`")
+    else:
+        yield from check_url(agent, agent.templates(tool).parse_url(remote.url), ("url",))
+    yield from _headers(remote)
+
+
+def _body(agent: Agent, tool: str, http: Http) -> Iterator[Finding]:
+    given = http.bodies_given
+    for field in given[1:]:
+        yield Finding((field,), f"can't stand beside `{given[0]}`: a request sends one or the other")
+    for field, fields in (("form", http.form), ("multipart", http.multipart)):
+        parts = agent.templates(tool).parse(fields) if isinstance(fields, str) else []
+        is_one_value = len(parts) == 1 and not isinstance(parts[0], str)
+        if not (fields is None or isinstance(fields, dict) or is_one_value):
+            yield Finding((field,), f"must be an object, or one argument that is (got {preview(fields)})")
+
+
+def _paging(agent: Agent, tool: str, http: Http) -> Iterator[Finding]:
+    if not http.paginate:
+        return
+    if agent.tools[tool].is_write:
+        message = "would repeat a write for each page; say `read_only: true` if the tool changes nothing"
+        yield Finding(("paginate",), message)
+    if http.response == "text":
+        yield Finding(("paginate",), "can't stand beside `response: text`: pages are joined as JSON")
+    yield from check_expression(http.paginate.items, ("paginate", "items"))
+    if isinstance(http.paginate.next, Cursor):
+        yield from check_expression(http.paginate.next.cursor, ("paginate", "next", "cursor"))
+
+
+def _headers(http: Remote) -> Iterator[Finding]:
     seen = set()
     for name, value in http.headers.items():
         here = ("headers", name)
         if not re.fullmatch(HEADER_NAME_PATTERN, name):
-            yield Finding(here, "is not a valid header name: use letters, digits and -")
+            yield Finding(here, _NOT_A_HEADER)
         elif name.lower() in _SET_BY_THE_GATEWAY:
             yield Finding(here, "is set by the gateway; leave it out")
         elif name.lower() in seen:

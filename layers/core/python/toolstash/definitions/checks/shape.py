@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, get_args, get_origin
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -137,6 +138,7 @@ def _type_at(place: Place) -> Any:
     for step in place:
         is_collection = get_origin(annotation) in (dict, list)
         annotation = get_args(annotation)[-1] if is_collection else _fields(annotation)[str(step)]
-        if type(None) in get_args(annotation):
+        # Of `X | None`, and of `X | Literal[...]`, only X has an inside.
+        if get_origin(annotation) in (Union, UnionType) and annotation != Scalar:
             annotation = get_args(annotation)[0]
     return annotation

@@ -56,6 +56,11 @@ class Kind(Model):
         return []
 
     @property
+    def upstream_name(self) -> str | None:
+        """Only a `Remote` kind can name an upstream."""
+        return None
+
+    @property
     def why_a_write(self) -> str | None:
         """Why the tool counts as a write if it declares nothing, or None if it then counts as a read."""
         return None if self.is_composite else f"it is a `{self.name}` tool"

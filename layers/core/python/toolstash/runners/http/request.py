@@ -6,7 +6,8 @@ from urllib.parse import urlencode
 
 from toolstash.definitions.base import HEADER_NAME_PATTERN
 from toolstash.definitions.jsontext import as_text, encode, strings
-from toolstash.definitions.kinds.http import Basic, Http
+from toolstash.definitions.kinds.http import Http
+from toolstash.definitions.kinds.remote import Basic, Remote
 from toolstash.definitions.templates import ABSENT, Argument, Expander, Expression, Templates
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.http.fields import form_fields
@@ -22,7 +23,7 @@ def build_request(http: Http, job: Job) -> Request:
     unplaced = {
         name: value for name, value in job.arguments.items() if name not in placed and job.tool.declares(name)
     }
-    headers = _headers(http, job.expander)
+    headers = request_headers(http, job)
     query, body, media_type = {}, None, "application/json"
     if http.form is not None:
         body = urlencode(form_fields(job.expander.value(http.form))).encode()
@@ -56,8 +57,9 @@ def _placed_arguments(http: Http, templates: Templates) -> set[str]:
     return {part.name for part in in_headers} | {name for part in in_url for name in part.names}
 
 
-def _headers(http: Http, expander: Expander) -> dict[str, str]:
-    headers = {}
+def request_headers(http: Remote, job: Job) -> dict[str, str]:
+    expander = job.expander
+    headers = {"traceparent": job.traceparent} if job.traceparent else {}
     for name, value in expander.value(http.headers).items():
         if not re.fullmatch(HEADER_NAME_PATTERN, name):
             raise CallFailed("invalid_argument", f"{name!r} is not a valid name for a header.")

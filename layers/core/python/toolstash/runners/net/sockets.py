@@ -26,10 +26,16 @@ class TimedSocket(socket.socket):
     """A socket's timeout starts again with each byte. This one's shrinks, so dripping can't outlast it."""
 
     stop: float
+    # The other side has closed it.
+    ended = False
+    # The last reply was read to its end, so another request may follow.
+    between_replies = False
 
     def recv_into(self, *arguments: Any, **options: Any) -> int:
         self.settimeout(seconds_left(self.stop))
-        return super().recv_into(*arguments, **options)
+        received = super().recv_into(*arguments, **options)
+        self.ended = not received
+        return received
 
     def sendall(self, data: Any, flags: int = 0, /) -> None:
         self.settimeout(seconds_left(self.stop))

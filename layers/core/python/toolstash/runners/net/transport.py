@@ -3,30 +3,29 @@
 Messages here never quote a URL or a header, since either may hold a secret.
 """
 
-import atexit
 import http.client
 import socket
 import ssl
-import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from email.message import Message
 from urllib.parse import quote, urlsplit
 
-import urllib3
-
 from toolstash.definitions import limits
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.net.addresses import Networks
+from toolstash.runners.net.bodies import Unfinished, pieces
+from toolstash.runners.net.pool import POOL
 from toolstash.runners.net.sockets import Origin, TimedSocket, connect
 
 ERROR_BODY_BYTES = 64 * 1024
 _PORTS = {"http": 80, "https": 443}
 _DEFAULT_HEADERS = {"User-Agent": "toolstash", "Accept": "application/json, */*", "Accept-Encoding": "gzip"}
 _URL_PUNCTUATION = "/?:@!$&'()*+,;=%[]"
-_IDLE_SECONDS = 30
-_IDLE_SOCKETS = 16
+_TOO_SLOW = "No complete reply came within the tool's timeout."
+_ENDED = "The connection ended before a reply came."
 
 
 @dataclass(frozen=True)
@@ -40,22 +39,79 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reply:
+class Head:
     status: int
     headers: Message
-    body: bytes
-    # The body was longer than we read.
-    oversized: bool = False
-    # The body broke off, or couldn't be decompressed.
-    broken: bool = False
 
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
 
+@dataclass(frozen=True)
+class Reply(Head):
+    body: bytes
+    # The body was longer than we read.
+    oversized: bool = False
+    # The body broke off, or couldn't be decompressed.
+    broken: bool = False
+
+
 class NoReply(CallFailed):
-    """The request went out, and may yet take effect."""
+    """The request went out, and may yet take effect. A plain CallFailed means that it was never sent."""
+
+
+class BrokenReply(NoReply):
+    def __init__(self) -> None:
+        super().__init__("bad_reply", "The reply broke off, or could not be decompressed.")
+
+
+class OversizedReply(NoReply):
+    def __init__(self) -> None:
+        super().__init__("result_too_large", "The result is larger than 4 MB. Ask for less of it.")
+
+
+@dataclass(frozen=True)
+class Stream(Head):
+    """A reply whose body is still to be read, once, by `chunks` or by `read`."""
+
+    _response: http.client.HTTPResponse
+    _connection: TimedSocket
+    _limit: int
+
+    def chunks(self) -> Iterator[bytes]:
+        """The decompressed body as it comes. Raises BrokenReply, OversizedReply, or NoReply on a timeout."""
+        room = self._limit if self.ok else ERROR_BODY_BYTES
+        try:
+            for piece in pieces(self._response):
+                yield piece[:room]
+                if (room := room - len(piece)) < 0:
+                    raise OversizedReply
+        except TimeoutError:
+            raise NoReply("timeout", _TOO_SLOW) from None
+        except Unfinished:
+            raise BrokenReply from None
+        self._connection.between_replies = True
+
+    def read(self) -> Reply:
+        """Raises only on a timeout: the start of a broken or oversized body is still of use."""
+        body = bytearray()
+        try:
+            for chunk in self.chunks():
+                body += chunk
+        except BrokenReply:
+            return Reply(self.status, self.headers, bytes(body), broken=True)
+        except OversizedReply:
+            return Reply(self.status, self.headers, bytes(body), oversized=True)
+        return Reply(self.status, self.headers, bytes(body))
+
+    def drain(self, seconds: float = 0.02) -> None:
+        """Give the rest of a body a moment to end, so that its connection can be kept."""
+        self._connection.stop = min(self._connection.stop, time.time() + seconds)
+        with suppress(OSError, http.client.HTTPException):
+            while self._response.read1(ERROR_BODY_BYTES):
+                pass
+            self._connection.between_replies = True
 
 
 def origin_of(url: str) -> Origin:
@@ -74,50 +130,85 @@ def origin_of(url: str) -> Origin:
     return origin
 
 
-def exchange(request: Request, allowed: Networks, stop: float) -> Reply:
+def exchange(request: Request, allowed: Networks, stop: float, limit: int = limits.RESULT_BYTES) -> Reply:
     """Raises NoReply if the request may have arrived, and a plain CallFailed if it can't have."""
+    with stream(request, allowed, stop, limit) as reply:
+        return reply.read()
+
+
+@contextmanager
+def stream(
+    request: Request, allowed: Networks, stop: float, limit: int = limits.RESULT_BYTES
+) -> Iterator[Stream]:
+    """As `exchange`, but only up to the headers. To leave before the body's end closes the connection."""
     origin = origin_of(request.url)
-    route = (origin, *allowed)
+    connection, response = _start(request, origin, allowed, stop)
+    try:
+        with response:
+            yield Stream(response.status, response.headers, response, connection, limit)
+    finally:
+        if connection.between_replies and not (response.will_close or connection.ended):
+            POOL.keep((origin, *allowed), connection)
+        else:
+            connection.close()
+
+
+def _start(
+    request: Request, origin: Origin, allowed: Networks, stop: float
+) -> tuple[TimedSocket, http.client.HTTPResponse]:
+    if stop <= time.time():
+        raise CallFailed("timeout", "No time was left to send the request.")
     # The server may be closing a kept connection as we send, and then nobody can tell whether the request
     # arrived. So only a request that can be sent again takes that risk.
-    if request.repeatable and (kept := _idle.take(route)):
+    if request.repeatable and (kept := POOL.take((origin, *allowed))):
         kept.stop = stop
-        with suppress(NoReply):
-            return _converse(kept, request, origin, route)
+        try:
+            return kept, _send(kept, request, origin)
+        except NoReply as unanswered:
+            if unanswered.failure.code == "timeout":
+                raise
     try:
         connection = connect(origin, allowed, stop)
     except TimeoutError:
         raise CallFailed("timeout", "No connection was made within the tool's timeout.") from None
     except OSError as error:
         raise CallFailed("connection_failed", f"Could not connect: {_cause(error)}.") from None
-    return _converse(connection, request, origin, route)
+    return connection, _send(connection, request, origin)
 
 
-def _converse(connection: TimedSocket, request: Request, origin: Origin, route: object) -> Reply:
+def _send(connection: TimedSocket, request: Request, origin: Origin) -> http.client.HTTPResponse:
+    """Sends the request and reads the reply's headers, or else closes the connection."""
+    connection.between_replies = False
     client = http.client.HTTPConnection(origin.host, origin.port)
     client.default_port = _PORTS[origin.scheme]
-    client.response_class = _FinalResponse
     client.sock = connection
-    reusable = False
-    try:
-        # A server that refuses a long body may answer and hang up before it is all sent.
-        with suppress(BrokenPipeError, ConnectionResetError):
-            client.request(request.method, _target(request.url), request.body, _headers(request))
-        with client.getresponse() as response:
-            reply = _read(response, request.method)
-            reusable = not (response.will_close or reply.oversized or reply.broken)
-        return reply
-    except TimeoutError:
-        raise NoReply("timeout", "No complete reply came within the tool's timeout.") from None
-    except OSError:
-        raise NoReply("connection_failed", "The connection ended before a reply came.") from None
-    except http.client.HTTPException:
-        raise NoReply("bad_reply", "The reply was not valid HTTP.") from None
-    finally:
-        if reusable:
-            _idle.keep(route, connection)
-        else:
-            connection.close()
+    with ExitStack() as on_failure:
+        on_failure.enter_context(connection)
+        response = on_failure.enter_context(http.client.HTTPResponse(connection, method=request.method))
+        try:
+            # A server that refuses a long body may answer and hang up before it is all sent.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                client.request(request.method, _target(request.url), request.body, _headers(request))
+            _read_final_headers(response)
+        except TimeoutError:
+            raise NoReply("timeout", _TOO_SLOW) from None
+        except OSError:
+            raise NoReply("connection_failed", _ENDED) from None
+        except http.client.HTTPException:
+            raise NoReply("bad_reply", "The reply was not valid HTTP.") from None
+        # http.client takes the connection's end for the blank line after the headers.
+        if connection.ended:
+            raise NoReply("bad_reply", "The reply broke off inside its headers.")
+        on_failure.pop_all()
+    return response
+
+
+def _read_final_headers(response: http.client.HTTPResponse) -> None:
+    """Skips every interim reply, such as 103 Early Hints; http.client skips only 100 Continue."""
+    response.begin()
+    while 101 < response.status < 200:
+        response.headers = None  # type: ignore[assignment]
+        response.begin()
 
 
 def _target(url: str) -> str:
@@ -126,29 +217,10 @@ def _target(url: str) -> str:
 
 
 def _headers(request: Request) -> dict[str, bytes]:
-    headers = urllib3.HTTPHeaderDict(_DEFAULT_HEADERS)
-    headers.update(request.headers)
+    given = {name.lower(): (name, value) for name, value in (_DEFAULT_HEADERS | request.headers).items()}
     # The body's framing is ours alone to state.
-    headers.discard("Content-Length")
-    headers.discard("Transfer-Encoding")
-    return {name: value.encode() for name, value in headers.items()}
-
-
-def _read(response: http.client.HTTPResponse, method: str) -> Reply:
-    limit = limits.RESULT_BYTES if 200 <= response.status < 300 else ERROR_BODY_BYTES
-    # urllib3 decompresses no more than is asked for.
-    stream = urllib3.HTTPResponse(
-        response, dict(response.getheaders()), response.status, preload_content=False, request_method=method
-    )
-    body = bytearray()
-    try:
-        while len(body) <= limit and (chunk := stream.read1(64 * 1024, decode_content=True)):
-            body += chunk
-    except urllib3.exceptions.TimeoutError:
-        raise TimeoutError from None
-    except urllib3.exceptions.HTTPError:
-        return Reply(response.status, response.headers, bytes(body), broken=True)
-    return Reply(response.status, response.headers, bytes(body[:limit]), oversized=len(body) > limit)
+    framing = ("content-length", "transfer-encoding")
+    return {name: value.encode() for key, (name, value) in given.items() if key not in framing}
 
 
 def _cause(error: OSError) -> str:
@@ -159,43 +231,3 @@ def _cause(error: OSError) -> str:
     if isinstance(error, socket.gaierror):
         return "the host name was not found"
     return (error.strerror or "the network failed").lower()
-
-
-class _FinalResponse(http.client.HTTPResponse):
-    """Skips every interim reply, such as 103 Early Hints; http.client skips only 100 Continue."""
-
-    def _read_status(self) -> tuple[str, int, str]:
-        version, status, reason = super()._read_status()  # type: ignore[misc]
-        return version, 100 if status in (102, 103) else status, reason
-
-
-class _IdleSockets:
-    """Open connections, which save the next read to the same origin its handshakes."""
-
-    def __init__(self) -> None:
-        self._kept: list[tuple[object, float, TimedSocket]] = []
-        self._lock = threading.Lock()
-
-    def keep(self, route: object, connection: TimedSocket) -> None:
-        with self._lock:
-            self._kept.append((route, time.time(), connection))
-            self._close_old()
-
-    def take(self, route: object) -> TimedSocket | None:
-        with self._lock:
-            self._close_old()
-            found = [index for index, (kept_for, _, _) in enumerate(self._kept) if kept_for == route]
-            return self._kept.pop(found[-1])[2] if found else None
-
-    def close(self) -> None:
-        while self._kept:
-            self._kept.pop()[2].close()
-
-    def _close_old(self) -> None:
-        oldest = time.time() - _IDLE_SECONDS
-        while self._kept and (len(self._kept) > _IDLE_SOCKETS or self._kept[0][1] < oldest):
-            self._kept.pop(0)[2].close()
-
-
-_idle = _IdleSockets()
-atexit.register(_idle.close)

@@ -1,0 +1,77 @@
+"""Upstreams, and the settings that the kinds which call one have in common."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import Field
+
+from toolstash.definitions import limits
+from toolstash.definitions.base import Model, Name, Place, RateLimit, Scalar
+from toolstash.definitions.kinds.kind import Kind, TemplateRules
+
+_WHOLE_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|\$\{")
+
+
+class Basic(Model):
+    username: str
+    password: str = ""
+
+
+class Upstream(Model):
+    """What the tools of one service share."""
+
+    url: str = Field(min_length=1, description="What its tools' own URLs are added to.")
+    headers: dict[str, Scalar] = {}
+    basic: Basic | None = None
+    timeout: Annotated[float, Field(ge=1, le=limits.TIMEOUT_SECONDS)] | None = None
+    limit: RateLimit | None = Field(None, description="Counts the runs of all its tools together.")
+
+
+class Remote(Kind):
+    """A kind that sends requests to a URL, which an upstream may supply together with credentials."""
+
+    upstream: Name | None = Field(None, description="The name of one of the agent's `upstreams`.")
+    url: str = Field("", description="An RFC 6570 template. Beside `upstream`, what follows its URL.")
+    headers: dict[str, Scalar] = {}
+    basic: Basic | None = None
+
+    @property
+    def upstream_name(self) -> str | None:
+        return self.upstream
+
+    def with_upstream(self, upstream: Upstream) -> Self:
+        """These settings laid over the upstream's."""
+        own = self.headers_set
+        inherited = {name: value for name, value in upstream.headers.items() if name.lower() not in own}
+        return self.model_copy(
+            update={
+                "url": _joined(upstream.url, self.url),
+                "headers": inherited | self.headers,
+                "basic": self.basic if "authorization" in own else upstream.basic,
+            }
+        )
+
+    @property
+    def headers_set(self) -> set[str]:
+        """In lower case, the headers that the tool decides for itself."""
+        return {name.lower() for name in self.headers} | ({"authorization"} if self.basic else set())
+
+    def template_rules(self, field: Place) -> TemplateRules:
+        match field:
+            case ("url",):
+                return TemplateRules(is_url=True)
+            case ("headers", str(name)):
+                return TemplateRules(authorizes=name.lower() == "authorization")
+            case ("basic", _):
+                return TemplateRules(authorizes=True)
+        return TemplateRules(braces_are_text=True)
+
+
+def _joined(base: str, own: str) -> str:
+    if not own or _WHOLE_URL.match(own):
+        return own or base
+    # The upstream's own query, which may hold its API key, goes last.
+    address, query = [*re.split(r"(?<!\{)\?", base, maxsplit=1), ""][:2]
+    if not own.startswith(("?", "{?")):
+        address = address.removesuffix("/") + ("" if own.startswith(("/", "{/")) else "/")
+    return address + own + (f"{'&' if '?' in own else '?'}{query}" if query else "")
