@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import toolstash
+from tests.support.gitea import running_gitea
 from tests.support.stack import WORKER, Stack
 from tests.support.upstream import Upstream
 from toolstash.local.aws import EmbeddedAws, create_resources, fake_aws_environment
@@ -12,6 +13,12 @@ from toolstash.services.runtime import current_runtime
 @pytest.fixture
 def upstream():
     with Upstream() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gitea(tmp_path_factory):
+    with running_gitea(tmp_path_factory.mktemp("gitea")) as server:
         yield server
 
 
