@@ -238,7 +238,7 @@ def test_a_conflicting_edit_is_explained_and_neither_edit_is_lost(console):
     console.api("PUT", "/tools/ping", json={**PING, "timeout": 5})
     console.expect_refusal(412)
     console.press("Save changes")
-    expect(console.dialog.get_by_role("listitem")).to_have_text(["timeout"])
+    expect(console.dialog.get_by_role("listitem")).to_have_text(["timeoutTheirs5"])
     console.confirm("Keep editing")
     expect(console.box("Description")).to_have_value("Mine.")
     assert console.stored("/tools/ping") == {**PING, "timeout": 5}

@@ -4,6 +4,7 @@ Tests import it before pytest does, hence PYTEST_DONT_REWRITE.
 """
 
 import itertools
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -104,6 +105,22 @@ class Console:
         )
         assert reply.ok, reply.text()
         return reply.json()
+
+    @contextmanager
+    def holding(self, method, pattern):
+        """Keeps the next such request from the gateway until the block ends."""
+        held = []
+
+        def hold(route):
+            if route.request.method == method and not held:
+                held.append(route)
+            else:
+                route.fallback()
+
+        self.page.route(pattern, hold)
+        yield
+        [route] = held
+        route.fallback()
 
     def open(self, screen):
         """Loads the screen afresh, signed in."""

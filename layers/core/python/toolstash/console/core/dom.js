@@ -27,6 +27,10 @@ export function live(selector, draw) {
   return element.redraw();
 }
 
+/** The gateway's messages put names and code in backticks. */
+export const withCode = (message) =>
+  message.split(/`([^`]+)`(?=[\s,.;:?!)']|$)/).map((piece, index) => (index % 2 ? h("code", piece) : piece));
+
 export const uniqueId = () => `id-${++lastId}`;
 
 const isPresent = (value) => value != null && value !== false;

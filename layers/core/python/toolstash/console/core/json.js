@@ -26,6 +26,20 @@ export function parse(text) {
   });
 }
 
+/** The first name that one object of a valid JSON text has twice. Parsing keeps only the last. */
+export function repeatedName(text) {
+  const open = [];
+  for (const [token, name, colon] of text.matchAll(/("(?:[^"\\]|\\.)*")(\s*:)?|[{}]/g)) {
+    if (token === "{") open.push(new Set());
+    else if (token === "}") open.pop();
+    else if (colon) {
+      if (open.at(-1).has(JSON.parse(name))) return name;
+      open.at(-1).add(JSON.parse(name));
+    }
+  }
+  return undefined;
+}
+
 export const isNumber = (value) => typeof value === "number" || value instanceof ExactNumber;
 export const isObject = (value) =>
   typeof value === "object" && value !== null && !Array.isArray(value) && !isNumber(value);

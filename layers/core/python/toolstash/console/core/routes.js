@@ -2,8 +2,6 @@
 
 import { queryString } from "./api.js";
 
-let isUnsaved = () => false;
-
 export function link(agent, screen = "overview", id, query) {
   return `#/${[agent, screen, id].filter(Boolean).map(encodeURIComponent).join("/")}${queryString(query)}`;
 }
@@ -22,15 +20,9 @@ export function replaceQuery(query) {
 
 /** Goes somewhere on purpose, after a save or a delete, so without asking about unsaved edits. */
 export function go(address) {
-  watchEdits(() => false);
-  location.hash = address;
+  history.pushState(null, "", address);
+  dispatchEvent(new Event("go"));
 }
-
-export function watchEdits(check) {
-  isUnsaved = check;
-}
-
-export const hasUnsavedEdits = () => isUnsaved();
 
 // Unlike decodeURIComponent, this doesn't throw on a link that was cut in the middle of an escape.
 const decodeStep = (step) => new URLSearchParams(`step=${step}`).get("step");

@@ -1,7 +1,8 @@
 // Controls for single values. Each is `(value, change) => element`, and reports an empty box as undefined.
 
 import { h, uniqueId } from "../core/dom.js";
-import { asText, isNumber, isObject, parse, pretty } from "../core/json.js";
+import { asText, isNumber, isObject, parse, pretty, repeatedName } from "../core/json.js";
+import { judge } from "./errors.js";
 import { checkbox } from "./form.js";
 
 const NAME = /^[A-Za-z_][A-Za-z0-9_-]{0,63}$/;
@@ -13,9 +14,9 @@ export function typed(selector, { read = (text) => text, show = asText, label, .
     const oninput = () => {
       try {
         change(input.value === "" ? undefined : read(input.value));
-        input.setCustomValidity("");
+        judge(input, "readable");
       } catch (error) {
-        input.setCustomValidity(error.message);
+        judge(input, "readable", error.message);
       }
     };
     const shown = value === undefined ? "" : show(value);
@@ -30,7 +31,10 @@ export function insist(condition, message) {
 
 export const text = (options) => typed("input", options);
 export const prose = (options) => typed("textarea", options);
-export const code = (options) => typed("input.mono", { spellcheck: "false", ...options });
+export const verbatim = (options) => typed("input.mono", { spellcheck: "false", ...options });
+/** For names, URLs and expressions, where spaces at the ends come from pasting and mean nothing. */
+export const code = ({ read = (trimmed) => trimmed, ...options } = {}) =>
+  verbatim({ ...options, read: (pasted) => (pasted.trim() ? read(pasted.trim()) : undefined) });
 export const source = (options) => typed("textarea.mono.tall", { spellcheck: "false", ...options });
 
 export function name({ taken = [], ...options } = {}) {
@@ -42,6 +46,12 @@ export function name({ taken = [], ...options } = {}) {
   return code({ required: true, read, ...options });
 }
 
+/** The box for the name of something new, which goes in its URL and not in its draft. */
+export function newName(taken, placeholder) {
+  const box = name({ taken, placeholder })(undefined, (typedName) => (box.chosen = typedName));
+  return box;
+}
+
 /** Not `type=number`, which rounds big integers. */
 export const number = (options) => typed("input", { inputmode: "decimal", read: readNumber, ...options });
 
@@ -51,12 +61,26 @@ export function readNumber(typedNumber) {
   return parse(spelled);
 }
 
+/** A time in the browser's zone, as ISO text. */
+export function time(options) {
+  const show = (iso) => {
+    const moment = new Date(iso);
+    return new Date(moment - moment.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 16) ?? "";
+  };
+  const read = (local) => new Date(local).toISOString();
+  return typed("input", { type: "datetime-local", read, show, ...options });
+}
+
 export function readJson(typedJson) {
+  let value;
   try {
-    return parse(typedJson);
+    value = parse(typedJson);
   } catch (error) {
     throw new Error(`This is not valid JSON. ${error.message}`);
   }
+  const repeated = repeatedName(typedJson);
+  insist(!repeated, `${repeated} is listed twice.`);
+  return value;
 }
 
 export const json = (options) => source({ read: readJson, show: pretty, ...options });

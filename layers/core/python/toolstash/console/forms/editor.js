@@ -1,33 +1,43 @@
 // A page-long form over a stored definition, with a bar to save or discard the changes.
 
 import { h, live } from "../core/dom.js";
-import { watchEdits } from "../core/routes.js";
 import { button, toast } from "../ui/buttons.js";
 import { Draft } from "./draft.js";
 import { form, submitButton } from "./form.js";
-import { keepResultsOption, save } from "./saving.js";
+import { keepResultsOption, load, save } from "./saving.js";
 
-/** `fields(draft)` draws the form, which starts afresh after each save. */
-export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onSave }) {
-  const restart = () => element.redraw().querySelector("[type=submit]").focus({ preventScroll: true });
+/**
+ * `fields(draft)` draws the form. After a save or a discard it starts afresh from what is stored, once
+ * `onRestart(stored)` has fetched whatever else the fields show.
+ */
+export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRestart }) {
+  const restart = async (latest) => {
+    loaded = latest;
+    try {
+      await onRestart?.(loaded.body);
+    } catch (error) {
+      toast(`The page may be out of date. ${error.message}`, "warn");
+    }
+    element.redraw().querySelector("[type=submit]").focus({ preventScroll: true });
+  };
   const element = live("div", () => {
     const draft = new Draft(loaded.body);
-    const bar = saveBar(restart);
+    const bar = saveBar(() => page.whileLocked(async () => restart(await load(loaded.url))));
     const submit = async () => {
       await beforeSave?.(draft);
-      loaded = await save(loaded, draft.value, bar.keepsResults());
+      const saved = await save(loaded, draft.value, bar.keepsResults());
       toast("Saved.");
-      restart();
-      await onSave(loaded.body);
+      await restart(saved);
     };
+    const page = form({ submit, errorRoot, isChanged: () => draft.isChanged }, fields(draft), bar.element);
     const showChanges = () => {
-      bar.showUnsaved(draft.isChanged);
-      onChange?.(draft);
+      bar.showUnsaved(page.isUnsaved());
+      onChange?.(page.isUnsaved());
     };
     draft.addEventListener("change", showChanges);
+    // Removing a row is a click, and may take refused text with it.
+    for (const event of ["input", "click"]) page.addEventListener(event, showChanges);
     showChanges();
-    const page = form({ submit, errorRoot }, fields(draft), bar.element);
-    watchEdits(() => page.isConnected && draft.isChanged);
     return page;
   });
   return element;

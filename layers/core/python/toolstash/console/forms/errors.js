@@ -1,9 +1,19 @@
 // Puts each error beside the field that it is about.
 
-import { h, uniqueId } from "../core/dom.js";
-import { notice, withCode } from "../ui/layout.js";
+import { h, uniqueId, withCode } from "../core/dom.js";
+import { notice } from "../ui/layout.js";
 
 const INPUTS = "input, select, textarea";
+const refusals = new WeakMap();
+
+/** Refuses an input's text, or with no message accepts it. Each `rule` keeps its own verdict. */
+export function judge(input, rule, message) {
+  refusals.set(input, { ...refusals.get(input), [rule]: message });
+  input.setCustomValidity(Object.values(refusals.get(input)).find(Boolean) ?? "");
+}
+
+export const hasRefusedText = (container) =>
+  [...container.querySelectorAll(INPUTS)].some((input) => input.validity.customError);
 
 export function clearErrors(container) {
   for (const message of container.querySelectorAll(".field-error, .form-error")) message.remove();
@@ -27,7 +37,7 @@ export function showProblem(form, problem, root) {
   form.querySelector("[aria-invalid]")?.focus();
   if (errors.length && !elsewhere.length) return;
   const lines = elsewhere.map(({ place, message }) =>
-    h("p", place ? [h("code", place), ": "] : null, message),
+    h("p", place ? [h("code", place), ": "] : null, withCode(message)),
   );
   const summary = h("div.form-error", notice("bad", lines.length ? lines : withCode(problem.message)));
   (form.querySelector(".dialog-body") ?? form).prepend(summary);
@@ -48,19 +58,24 @@ function showBesideField(form, { path, message }, root) {
     const field = fields.find((each) => each.dataset.path === wanted);
     if (!field) continue;
     const inside = path.slice(length);
-    const row = [...field.querySelectorAll("[data-step]")].find((each) =>
-      inside.map(String).includes(each.dataset.step),
-    );
+    const part = inside.reduce(partAt, field);
     const where = inside.map((step) => (typeof step === "number" ? `Row ${step + 1}` : step)).join(" › ");
-    mark(field, (row ?? field).querySelector(INPUTS), where ? `${where}: ${message}` : message);
+    mark(part.closest(".field"), part.querySelector(INPUTS), where ? `${where}: ${message}` : message);
     return true;
   }
   return false;
 }
 
+/** The row or box directly inside `outer` that the step names. A step that has none is passed over. */
+function partAt(outer, step) {
+  const isOwn = (part) => part.parentElement.closest("[data-step], [data-path]") === outer;
+  const parts = [...outer.querySelectorAll("[data-step]")];
+  return parts.find((part) => part.dataset.step === String(step) && isOwn(part)) ?? outer;
+}
+
 function mark(field, input, message) {
   const id = uniqueId();
-  const error = h("p.field-error", { id, role: "alert" }, message);
+  const error = h("p.field-error", { id, role: "alert" }, withCode(message));
   field.insertBefore(error, field.querySelector(":scope > .hint"));
   field.closest("details")?.setAttribute("open", "");
   input?.setAttribute("aria-invalid", "true");

@@ -2,13 +2,39 @@
 
 import { h, uniqueId } from "../core/dom.js";
 import { whileBusy } from "../ui/buttons.js";
-import { clearErrors, showInvalidInputs, showProblem } from "./errors.js";
+import { clearErrors, hasRefusedText, showInvalidInputs, showProblem } from "./errors.js";
 
 /** Thrown by a form's `submit` to leave the form as it is, with nothing to report. */
 export class Abandoned extends Error {}
 
-/** `errorRoot()` is where the form's draft sits in the paths of the server's errors. */
-export function form({ submit, errorRoot = () => [] }, ...content) {
+/**
+ * A form that saves something. It is locked while it is sent, so nothing can be typed or cancelled that the
+ * outcome would overrule. `errorRoot()` is where its draft sits in the paths of the server's errors.
+ * Without `isChanged()`, any input counts as a change.
+ */
+export function form({ isChanged, ...options }, ...content) {
+  let isTouched = false;
+  const fields = h("fieldset", { role: "none", oninput: () => (isTouched = true) }, content);
+  const whileLocked = async (work) => {
+    const focused = document.activeElement;
+    fields.disabled = true;
+    try {
+      await work();
+    } finally {
+      fields.disabled = false;
+      if (fields.contains(focused)) focused.focus({ preventScroll: true });
+    }
+  };
+  const element = plainForm({ ...options, submit: () => whileLocked(options.submit) }, fields);
+  element.whileLocked = whileLocked;
+  element.isSaving = () => fields.disabled;
+  // Text that isn't a value yet has reached no draft.
+  element.isUnsaved = () => (isChanged?.() ?? isTouched) || hasRefusedText(element);
+  return element;
+}
+
+/** A form that only asks for something, so it may be changed or left at any time. */
+export function plainForm({ submit, errorRoot = () => [] }, ...content) {
   const attempt = async () => {
     clearErrors(element);
     if (showInvalidInputs(element)) return;
@@ -39,14 +65,16 @@ export function field(draft, path, label, control, { hint, fallback, after } = {
   return labelled(label, input, { hint, path });
 }
 
-export function labelled(label, input, { hint, path } = {}) {
+/** The server's errors find it by its `path` in the draft or, inside a row, by its `step`. */
+export function labelled(label, input, { hint, path, step } = {}) {
   const [id, hintId] = [uniqueId(), uniqueId()];
   if (hint) input.setAttribute("aria-describedby", hintId);
   const isSingle = input.matches("input, select, textarea");
   if (isSingle) input.id = id;
   else Object.assign(input, { role: "group", ariaLabel: label });
   const caption = isSingle ? h("label.label", { for: id }, label) : h("span.label", label);
-  return h("div.field", { "data-path": path }, caption, input, hint && h("p.hint", { id: hintId }, hint));
+  const place = { "data-path": path, "data-step": step };
+  return h("div.field", place, caption, input, hint && h("p.hint", { id: hintId }, hint));
 }
 
 export function toggle(draft, path, label, { hint, fallback = false } = {}) {
@@ -54,10 +82,10 @@ export function toggle(draft, path, label, { hint, fallback = false } = {}) {
   return checkbox(label, draft.get(path) ?? fallback, change, { hint, path });
 }
 
-export function checkbox(label, checked, change, { hint, path, role } = {}) {
+export function checkbox(label, checked, change, { hint, path, ...attributes } = {}) {
   const hintId = hint && uniqueId();
   const onchange = () => change(input.checked);
-  const input = h("input", { type: "checkbox", role, checked, onchange, "aria-describedby": hintId });
+  const input = h("input", { ...attributes, type: "checkbox", checked, onchange, "aria-describedby": hintId });
   return h(
     "div.field.checkbox",
     { "data-path": path },

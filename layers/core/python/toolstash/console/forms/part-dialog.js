@@ -2,7 +2,7 @@
 
 import { toast } from "../ui/buttons.js";
 import { formDialog } from "../ui/dialog.js";
-import { name as nameControl } from "./controls.js";
+import { newName } from "./controls.js";
 import { Draft } from "./draft.js";
 import { labelled } from "./form.js";
 import { create, keepResultsOption, load, save } from "./saving.js";
@@ -10,17 +10,17 @@ import { create, keepResultsOption, load, save } from "./saving.js";
 export function createPart(agent, { part, noun, example, fields, wide }, existing) {
   const draft = new Draft();
   const taken = existing.map(({ name }) => name);
-  const nameBox = nameControl({ taken, placeholder: example })(undefined, () => {});
+  const nameBox = newName(taken, example);
   const submit = async () => {
-    await create(agent.url(part, nameBox.value), draft.value);
-    toast(`Created ${nameBox.value}.`);
+    await create(agent.url(part, nameBox.chosen), draft.value);
+    toast(`Created ${nameBox.chosen}.`);
   };
   const options = {
     title: `Create ${noun}`,
     verb: "Create",
     wide,
     submit,
-    errorRoot: () => [part, nameBox.value],
+    errorRoot: () => [part, nameBox.chosen],
   };
   return formDialog(options, labelled("Name", nameBox), fields(draft));
 }

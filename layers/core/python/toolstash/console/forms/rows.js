@@ -4,8 +4,8 @@ import { h, live } from "../core/dom.js";
 import { asText, isNumber, isObject } from "../core/json.js";
 import { button, iconButton } from "../ui/buttons.js";
 import { icon } from "../ui/icons.js";
-import { choice, code, json, number, readJson } from "./controls.js";
-import { showInvalidInputs } from "./errors.js";
+import { choice, code, json, number, readJson, verbatim } from "./controls.js";
+import { clearErrors, hasRefusedText, judge, showInvalidInputs } from "./errors.js";
 
 /** `cells(item, change)` draws a row. With `nameOf`, the first boxes of the rows must all differ. */
 export function rows({ noun, blank, cells, nameOf, look = "plain" }) {
@@ -52,8 +52,8 @@ function labelRows(values, nameOf) {
   for (const [index, [row, item]] of [...values].entries()) {
     const step = nameOf ? nameOf(item) : index;
     row.dataset.step = step;
-    if (nameOf)
-      row.querySelector("input").setCustomValidity(step && seen.has(step) ? `${step} is listed twice.` : "");
+    const refusal = step && seen.has(step) ? `${step} is listed twice.` : undefined;
+    if (nameOf) judge(row.querySelector("input"), "unique", refusal);
     seen.add(step);
   }
 }
@@ -67,7 +67,7 @@ export const strings = (noun, placeholder) =>
 
 /** An object, as rows of name and value. */
 export function members(noun, { valueControl, placeholders = [] } = {}) {
-  const control = valueControl ?? plainValue(`${capital(noun)} value`, placeholders[1]);
+  const control = valueControl ?? plainValue(code, `${capital(noun)} value`, placeholders[1]);
   const nameControl = code({
     label: `${capital(noun)} name`,
     required: true,
@@ -85,16 +85,16 @@ export function members(noun, { valueControl, placeholders = [] } = {}) {
 export const typedMembers = (noun) => members(noun, { valueControl: anyValue(capital(noun)) });
 
 const plainValue =
-  (label, placeholder = "Value") =>
+  (box, label, placeholder = "Value") =>
   (value, change) =>
-    code({ label, placeholder })(value, (typed = "") => change(typed));
+    box({ label, placeholder })(value, (typed = "") => change(typed));
 
 const TYPES = { text: "Text", number: "Number", boolean: "True or false", json: "JSON" };
 
 function anyValue(noun) {
   const label = `${noun} value`;
   const controls = {
-    text: plainValue(label),
+    text: plainValue(verbatim, label),
     number: number({ label, required: true }),
     boolean: choice([true, false], { label }),
     json: code({ label, required: true, read: readJson, show: JSON.stringify }),
@@ -135,8 +135,9 @@ export function orJson(control, { fits = isObject, raw = json, label = "JSON", b
     };
     const editor = live("div", () => (isRaw ? raw({ label }) : control)(value, update));
     const flip = () => {
-      // Switching would throw away text that isn't a value yet.
-      if (isRaw && !editor.querySelector("textarea").validity.valid) return showInvalidInputs(editor);
+      // Switching would throw away text that isn't a value yet, or one of two rows with the same name.
+      clearErrors(editor.closest(".field"));
+      if (hasRefusedText(editor)) return showInvalidInputs(editor);
       isRaw = !isRaw;
       switcher.textContent = `Edit as ${isRaw ? back : label}`;
       return editor.redraw();

@@ -2,10 +2,11 @@
 
 import { Problem, request } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { isObject, same } from "../core/json.js";
+import { asText, withMember } from "../core/json.js";
 import { formDialog } from "../ui/dialog.js";
 import { badge } from "../ui/layout.js";
 import { Abandoned, checkbox } from "./form.js";
+import { merge } from "./merging.js";
 
 /** Gives `{ url, body, etag }`, which is what `save` wants back. */
 export const load = async (url) => ({ url, ...(await request("GET", url)) });
@@ -27,8 +28,21 @@ export async function save(loaded, body, keepResults) {
   } catch (error) {
     if (error.status !== 412) throw error;
     const latest = await load(url);
-    if (!(await agreeToMerge(loaded.body, body, latest.body))) throw new Abandoned();
-    return save(latest, merged(loaded.body, body, latest.body), keepResults);
+    const { value, changes } = merge(loaded.body, body, latest.body);
+    if (!(await agreeToMerge(changes))) throw new Abandoned();
+    return save(latest, value, keepResults);
+  }
+}
+
+/** Deletes one member of a section of the agent. Whatever is wrong without it is a use of it. */
+export async function removeMember(agent, section, name) {
+  const loaded = await load(agent.url());
+  try {
+    await save(loaded, withMember(loaded.body, section, withMember(loaded.body[section], name, undefined)));
+  } catch (error) {
+    if (!error.errors?.length) throw error;
+    const uses = [...new Set(error.errors.map(({ place }) => `\`${place}\``))].join(", ");
+    throw new Problem({ detail: `\`${name}\` is in use, so it was not deleted. First take it out of ${uses}.` });
   }
 }
 
@@ -39,36 +53,20 @@ export function keepResultsOption() {
   return element;
 }
 
-function agreeToMerge(base, mine, theirs) {
-  const myPaths = changedPaths(base, mine);
-  const overlaps = (path) =>
-    myPaths.some((own) => `${own}.`.startsWith(`${path}.`) || path.startsWith(`${own}.`));
-  const item = (path) =>
-    h("li", h("code", path), " ", overlaps(path) && badge("You changed this too", "warn"));
+function agreeToMerge(changes) {
+  const version = (whose, value) =>
+    h("p.version", h("span.muted", whose), value === undefined ? "Removed" : h("code", asText(value)));
+  const item = ({ path, theirs, mine, isLost }) =>
+    h(
+      "li",
+      h("div.inline", h("code.name", path.join(".")), isLost && badge("Yours will replace this", "warn")),
+      version("Theirs", theirs),
+      isLost && version("Yours", mine),
+    );
   return formDialog(
-    { title: "Someone else changed this", verb: "Save my changes on top", cancel: "Keep editing" },
+    { title: "Someone else changed this", verb: "Save my changes on top", cancel: "Keep editing", wide: true },
     h("p", "Nothing was saved, and your input is still in the form. Since you opened it, these changed:"),
-    h("ul.changes", changedPaths(base, theirs).map(item)),
+    h("ul.changes", changes.map(item)),
     h("p.muted", "Saving on top keeps their changes, except where you changed the same field."),
-  );
-}
-
-const namesIn = (...objects) => [...new Set(objects.flatMap(Object.keys))];
-const member = (object, name) => (Object.hasOwn(object, name) ? object[name] : undefined);
-
-function changedPaths(before, after, path = []) {
-  if (same(before, after)) return [];
-  if (!isObject(before) || !isObject(after)) return [path.join(".")];
-  return namesIn(before, after).flatMap((name) =>
-    changedPaths(member(before, name), member(after, name), [...path, name]),
-  );
-}
-
-function merged(base, mine, theirs) {
-  if (same(base, mine)) return theirs;
-  if (![base ?? {}, mine, theirs].every(isObject)) return mine;
-  const sides = [base ?? {}, mine, theirs];
-  return Object.fromEntries(
-    namesIn(theirs, mine).map((name) => [name, merged(...sides.map((side) => member(side, name)))]),
   );
 }

@@ -9,13 +9,20 @@ export const LEVELS = ["environment", "account", "person"];
 
 export function scopePart(options) {
   const read = (part) => {
-    insist(/^[ -~]{1,256}$/.test(part), "Use up to 256 printable ASCII characters.");
-    return part.trim() || undefined;
+    insist(/^[^\p{Cc}\p{Cs}]{1,256}$/u.test(part), "Use up to 256 characters, and no control characters.");
+    return part;
   };
   return code({ read, ...options });
 }
 
-export function scopePicker(agent, after) {
+/** Text that isn't ASCII can't stand in a header as it is. Nor can text that looks encoded already. */
+export function scopeHeaders(scope) {
+  const encoded = (text) => `=?base64?${btoa(String.fromCharCode(...new TextEncoder().encode(text)))}?=`;
+  const written = (text) => (/[^ -~]|^=\?base64\?/.test(text) ? encoded(text) : text);
+  return Object.fromEntries(LEVELS.map((level) => [`Toolstash-${level}`, written(scope[level])]));
+}
+
+export function scopePicker(agent) {
   const storageKey = `toolstash.scope.${agent.name}`;
   const saved = JSON.parse(sessionStorage.getItem(storageKey)) ?? {};
   if (!agent.environments.includes(saved.environment)) saved.environment = agent.environments[0];
@@ -23,7 +30,6 @@ export function scopePicker(agent, after) {
   draft.addEventListener("change", () => sessionStorage.setItem(storageKey, JSON.stringify(draft.value)));
   const element = h(
     "div.scope",
-    { onchange: after },
     field(draft, "environment", "Environment", choice(agent.environments)),
     field(draft, "account", "Account", scopePart({ placeholder: "default" })),
     field(draft, "person", "Person", scopePart({ placeholder: "default" })),

@@ -3,15 +3,16 @@
 import { get, post } from "../core/api.js";
 import { h, live } from "../core/dom.js";
 import { moment, period, secondsUntil } from "../core/format.js";
+import { filtered } from "../forms/filters.js";
 import { scopePicker } from "../forms/scope.js";
 import { button, toast } from "../ui/buttons.js";
 import { confirmDialog, openDialog } from "../ui/dialog.js";
 import { jsonView, textView } from "../ui/json-view.js";
-import { emptyState, facts, loader } from "../ui/layout.js";
+import { emptyState, facts } from "../ui/layout.js";
 
 export function showValue(agent, cache) {
-  const scope = scopePicker(agent, () => viewer.reload());
-  const viewer = loader(async () => {
+  const scope = scopePicker(agent);
+  const viewer = filtered(scope.element, async () => {
     const current = await get(agent.url("caches", cache.name, "value"), scope.value());
     return current.empty
       ? emptyState("caches", "No value in this scope", whyEmpty(cache))

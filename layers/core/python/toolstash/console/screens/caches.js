@@ -2,7 +2,7 @@ import { list, remove } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { period } from "../core/format.js";
 import { prose } from "../forms/controls.js";
-import { field, toggle } from "../forms/form.js";
+import { checkbox, field, toggle } from "../forms/form.js";
 import { createPart, editPart } from "../forms/part-dialog.js";
 import { ttl } from "../forms/ttl.js";
 import { copyable, createButton, rowButton } from "../ui/buttons.js";
@@ -37,7 +37,7 @@ function cacheTable(agent, all, thenReload) {
   ];
   const actions = (cache) => [
     rowButton("Value", `of ${cache.name}`, () => showValue(agent, cache)),
-    rowButton("Edit", cache.name, thenReload(editPart, agent, CACHE, cache.name)),
+    rowButton("Edit", cache.name, thenReload(editCache, agent, cache)),
     rowButton("Delete", cache.name, thenReload(deleteCache, agent, cache.name)),
   ];
   const columns = [
@@ -56,7 +56,11 @@ function filler(agent, { filler: source }) {
   return h("p.hint", `Filled by ${source.kind === "jwt" ? "the JWT " : ""}`, h("a", { href }, source.name));
 }
 
-function fields(draft) {
+const editCache = (agent, cache) =>
+  editPart(agent, { ...CACHE, fields: (draft) => fields(draft, cache.filler?.kind === "jwt") }, cache.name);
+
+function fields(draft, holdsJwt) {
+  const label = "Holds a credential";
   return [
     field(draft, "description", "Description", prose({ required: true }), {
       hint: "What it holds, for whoever uses it next.",
@@ -65,9 +69,9 @@ function fields(draft) {
       fallback: 60,
       hint: "How long a value lasts: 7 days at most.",
     }),
-    toggle(draft, "credential", "Holds a credential", {
-      hint: "A token is stored encrypted, and never shown to agents.",
-    }),
+    holdsJwt
+      ? checkbox(label, true, null, { disabled: true, hint: "A JWT fills it, so it always does." })
+      : toggle(draft, "credential", label, { hint: "A token is stored encrypted, and never shown to agents." }),
   ];
 }
 

@@ -6,16 +6,18 @@ import { cacheBadge, cacheExplanation, cacheSummary, callOutcome, statusBadge } 
 import { jsonView, textView } from "../ui/json-view.js";
 import { card, facts, meter, none, padded, pageHeader } from "../ui/layout.js";
 import { decisionButtons } from "./decision.js";
+import { wayBack } from "./history-place.js";
 
 export default async function callScreen({ agent, id, reload }) {
   const call = await get(agent.url("calls", id));
   const header = pageHeader(
     {
       title: h("span.mono", call.tool),
-      parent: ["History", agent.link("history")],
+      parent: ["History", wayBack(agent)],
       badges: [statusBadge(call), cacheBadge(call)],
     },
     call.status === "running" && iconButton("refresh", "Refresh", reload),
+    call.parent && h("a.button", { href: agent.link("history", call.parent) }, "Open parent call"),
     h("a.button", { href: agent.link("tools", call.tool) }, "Open tool"),
     call.status === "awaiting_approval" && decisionButtons(agent, call, reload),
   );

@@ -32,8 +32,8 @@ export function decisionButtons(agent, call, reload) {
   };
   const deny = async () => {
     const options = { title: `Deny ${call.tool}?`, verb: "Deny call", submit: submit("deny") };
-    if (await confirmDialog(options, h("p", "The tool will not run, and the caller is told so.")))
-      toast("Denied.");
+    const outcome = `It will not run in ${scopeText(call.scope)} with these arguments, and the caller is told so.`;
+    if (await confirmDialog(options, h("p", outcome), whatWillRun(call))) toast("Denied.");
     await reload();
   };
   return h(

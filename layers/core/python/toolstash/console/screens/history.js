@@ -2,71 +2,75 @@ import { get, list } from "../core/api.js";
 import { h, live } from "../core/dom.js";
 import { dollars, elapsed, moment, scopeText } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
-import { choice } from "../forms/controls.js";
+import { choice, time } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
+import { filtered } from "../forms/filters.js";
 import { field } from "../forms/form.js";
 import { scopePart } from "../forms/scope.js";
 import { button, iconButton } from "../ui/buttons.js";
 import { CACHE_STATUSES, cacheSummary, statusBadge, STATUSES } from "../ui/call.js";
-import { emptyState, loader, none, pageHeader } from "../ui/layout.js";
+import { emptyState, none, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
+import { rememberPlace, takePlace } from "./history-place.js";
 
 const ANY = [undefined, "Any"];
 
 export default async function history({ agent, query }) {
   const [tools, keys] = await Promise.all([list(agent.url("tools")), list(agent.url("keys"))]);
   const filters = new Draft(query);
-  const results = loader(() => callList(agent, { ...filters.value }));
-  const onchange = () => {
-    replaceQuery(filters.value);
-    results.reload();
-  };
   const labels = (statuses) => Object.entries(statuses).map(([status, [label]]) => [status, label]);
   const oneOf = (name, label, options) => field(filters, name, label, choice([ANY, ...options]));
+  const [toolNames, keyNames] = [tools.map(({ name }) => name), keys.map(({ id, name }) => [id, name || id])];
+  const boxes = h(
+    "search.filters",
+    { onchange: () => replaceQuery(filters.value) },
+    oneOf("tool", "Tool", toolNames),
+    oneOf("cache", "Cache", labels(CACHE_STATUSES)),
+    oneOf("status", "Status", labels(STATUSES)),
+    oneOf("key", "Key", keyNames),
+    oneOf("environment", "Environment", agent.environments),
+    field(filters, "account", "Account", scopePart({ placeholder: "Any" })),
+    field(filters, "person", "Person", scopePart({ placeholder: "Any" })),
+    field(filters, "since", "From", time()),
+    field(filters, "until", "Until", time()),
+  );
+  const results = filtered(boxes, () => callList(agent, { ...filters.value }));
   return [
     pageHeader(
       { title: "History", about: "Every call, newest first." },
       iconButton("refresh", "Refresh", results.reload),
     ),
-    h(
-      "search.filters",
-      { onchange },
-      oneOf(
-        "tool",
-        "Tool",
-        tools.map(({ name }) => name),
-      ),
-      oneOf("cache", "Cache", labels(CACHE_STATUSES)),
-      oneOf("status", "Status", labels(STATUSES)),
-      oneOf("environment", "Environment", agent.environments),
-      field(filters, "account", "Account", scopePart({ placeholder: "Any" })),
-      field(filters, "person", "Person", scopePart({ placeholder: "Any" })),
-      oneOf(
-        "key",
-        "Key",
-        keys.map(({ id, name }) => [id, name || id]),
-      ),
-    ),
+    boxes,
     h("div.card", results),
   ];
 }
 
 /** The gateway searches only so far at a time, so an empty page can still have older matches after it. */
 async function callList(agent, filters) {
-  let { items, cursor } = await get(agent.url("calls"), filters);
+  let [items, cursor, pages] = [[], undefined, 0];
+  const loadPage = async () => {
+    const page = await get(agent.url("calls"), { ...filters, cursor });
+    [items, cursor, pages] = [[...items, ...page.items], page.cursor, pages + 1];
+  };
+  const place = takePlace(agent, filters);
+  const isPlaceShown = () => pages >= place.pages && items.some(({ id }) => id === place.call);
+  // New calls may have pushed the one that was opened on to the next page.
+  do await loadPage();
+  while (place && cursor && pages <= place.pages && !isPlaceShown());
+  const open = (call) => rememberPlace(agent, { filters, pages, call: call.id });
   const rows = live("div", () => {
-    if (items.length) return callTable(agent, items);
+    if (items.length) return callTable(agent, items, open);
     return cursor
       ? emptyState("history", "No recent call matches", "An older one may.")
       : nothingFound(agent, filters);
   });
   const more = button("Show older calls", async () => {
-    const page = await get(agent.url("calls"), { ...filters, cursor });
-    [items, cursor] = [[...items, ...page.items], page.cursor];
+    await loadPage();
     rows.redraw();
     footer.hidden = !cursor;
   });
   const footer = h("div.table-foot", { hidden: !cursor }, more);
+  if (place) requestAnimationFrame(() => rows.querySelector(`a[href$="/${place.call}"]`)?.focus());
   return h("div", rows, footer);
 }
 
@@ -82,9 +86,9 @@ function nothingFound(agent, filters) {
   return emptyState("history", "No call matches", "Accounts and people must match exactly.", reset);
 }
 
-function callTable(agent, calls) {
+function callTable(agent, calls, open) {
   const tool = (call) => [
-    h("a.mono.name", { href: agent.link("history", call.id) }, call.tool),
+    h("a.mono.name", { href: agent.link("history", call.id), onclick: () => open(call) }, call.tool),
     call.source !== "live" && none(` ${call.source}`),
   ];
   return table(
@@ -92,7 +96,7 @@ function callTable(agent, calls) {
       ["Tool", tool],
       ["Cache", cacheSummary],
       ["Status", (call) => (call.status === "succeeded" ? none("Succeeded") : statusBadge(call))],
-      ["Scope", (call) => scopeText(call.scope)],
+      ["Scope", (call) => scopeText(call.scope), "prose"],
       ["Started", (call) => h("time", { datetime: call.started_at }, moment(call.started_at)), "number"],
       ["Time", (call) => elapsed(call.duration_ms), "number"],
       ["Cost", (call) => (call.cost > 0 ? dollars(call.cost) : none()), "number"],

@@ -1,5 +1,5 @@
 import { get, list, remove } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { h, withCode } from "../core/dom.js";
 import { secondsUntil } from "../core/format.js";
 import { choice, number } from "../forms/controls.js";
 import { field, sideBySide } from "../forms/form.js";
@@ -36,13 +36,17 @@ const KEY_TYPES = [
 ];
 
 export default async function jwts({ agent, thenReload }) {
-  const [all, definition] = await Promise.all([list(agent.url("jwts")), get(agent.url())]);
+  const [all, caches, definition] = await Promise.all([
+    list(agent.url("jwts")),
+    list(agent.url("caches")),
+    get(agent.url()),
+  ]);
   const kind = {
     part: "jwts",
     noun: "JWT",
     example: "shop",
     wide: true,
-    fields: (draft) => fields(agent, definition, draft),
+    fields: (draft) => fields(agent, { definition, caches }, draft),
   };
   const actions = ({ name }) =>
     h(
@@ -85,17 +89,17 @@ function nextRenewal({ next_renewal_at: time, on_first_use: onFirstUse }) {
 }
 
 function status({ error, on_first_use: onFirstUse, expires_at: expiry }) {
-  if (error) return [badge("Renewal failed", "bad"), h("p.error-text", error)];
+  if (error) return [badge("Renewal failed", "bad"), h("p.error-text", withCode(error))];
   if (onFirstUse) return none("Signed for each account or person");
   if (!expiry) return badge("Not signed yet");
   return secondsUntil(expiry) > 0 ? badge("Valid", "good") : badge("Expired", "warn");
 }
 
-function fields(agent, definition, draft) {
+function fields(agent, { definition, caches }, draft) {
   const under = (screen, title) => h("a", { href: agent.link(screen) }, title);
-  const caches = fillableCaches(definition, draft.original.cache);
+  const free = fillableCaches(caches, draft.original.cache);
   return [
-    field(draft, "cache", "Cache", choice(caches, { required: true }), {
+    field(draft, "cache", "Cache", choice(free, { required: true }), {
       hint: [
         "It holds the token, and its TTL is the token's life. Create one under ",
         under("caches", "Caches"),

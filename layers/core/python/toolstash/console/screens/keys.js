@@ -1,4 +1,4 @@
-import { adminUrl, list, post, remove } from "../core/api.js";
+import { adminUrl, list, post, remove, session } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { choice, text } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
@@ -28,10 +28,10 @@ export default async function keys({ agent, thenReload }) {
 
 function agentKeys(agent, all, thenReload) {
   const columns = [
-    ["Key", identity],
-    ["Environment", (key) => key.environment],
-    ["Account", (key) => whom(key.account)],
-    ["Person", (key) => whom(key.person)],
+    ["Key", (key) => identity(key)],
+    ["Environment", (key) => key.environment, "text"],
+    ["Account", (key) => whom(key.account), "text"],
+    ["Person", (key) => whom(key.person), "text"],
     [
       "Can",
       (key) =>
@@ -50,13 +50,14 @@ function agentKeys(agent, all, thenReload) {
 }
 
 function adminKeys(all, thenReload) {
-  const caution = "If you signed in with it, you are signed out.";
+  const isInUse = ({ id }) => session.key().includes(`_${id}_`);
+  const caution = (key) => isInUse(key) && "You signed in with it, so you are signed out.";
   const columns = [
-    ["Key", identity, "wide"],
+    ["Key", (key) => identity(key, isInUse(key) && badge("In use here", "info")), "wide"],
     ["Created", (key) => when(key.created_at)],
     [
       "Actions",
-      (key) => rowButton("Revoke", titleOf(key), thenReload(revoke, key, adminUrl, caution)),
+      (key) => rowButton("Revoke", titleOf(key), thenReload(revoke, key, adminUrl, caution(key))),
       "actions",
     ],
   ];
@@ -66,7 +67,10 @@ function adminKeys(all, thenReload) {
 }
 
 const titleOf = (key) => key.name || key.id;
-const identity = ({ id, name }) => [h("div.name", name || none("Unnamed")), h("code.hint", id)];
+const identity = ({ id, name }, mark) => [
+  h("div.inline", h("span.name", name || none("Unnamed")), mark),
+  h("code.hint", id),
+];
 const whom = (value) => (value === "*" ? none("Any, by header") : value);
 const nameField = (draft) =>
   field(draft, "name", "Name", text(), { hint: "So that you can tell your keys apart." });

@@ -7,7 +7,7 @@ import { iconButton } from "../ui/buttons.js";
 import { card, emptyState, loader, meter, none, padded, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 import { chart, legend } from "./overview/chart.js";
-import { isAllRecent, loadRows, RANGES, totals, totalsByTool, totalsOverTime } from "./overview/figures.js";
+import { isAllRecent, loadRows, RANGES, startOf, totals, totalsByTool, totalsOverTime } from "./overview/figures.js";
 import { costlyWrites, missReasons } from "./overview/misses.js";
 
 const SCALES = {
@@ -63,7 +63,7 @@ function report(agent, range, { rows, cutAt }, tools) {
     h("div.columns.three", headlines(all, points)),
     card({ title: "Calls", about, actions: legend(OUTCOMES) }, padded(calls)),
     h("div.columns", missReasons(rows), costlyWrites(agent, rows, tools)),
-    card({ title: "By tool" }, toolTable(agent, rows, tools)),
+    card({ title: "By tool" }, toolTable(agent, rows, tools, startOf(range))),
   ];
 }
 
@@ -101,14 +101,14 @@ function headlines(all, points) {
   ];
 }
 
-function toolTable(agent, rows, tools) {
+function toolTable(agent, rows, tools, since) {
   const name = (tool) =>
     tools.some((each) => each.name === tool.name)
       ? h("a.mono.name", { href: agent.link("tools", tool.name) }, tool.name)
       : h("code", tool.name);
   const calls = (tool, cache, number) =>
     number
-      ? h("a", { href: agent.link("history", null, { tool: tool.name, cache }) }, count(number))
+      ? h("a", { href: agent.link("history", null, { tool: tool.name, cache, since }) }, count(number))
       : none("0");
   const rate = ({ hitRate }) =>
     hitRate === null ? none("Not cached") : h("span.rate", meter(hitRate, "good"), percent(hitRate));

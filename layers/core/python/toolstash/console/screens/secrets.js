@@ -2,10 +2,10 @@ import { list, remove, request } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { scopeText } from "../core/format.js";
 import { withMember } from "../core/json.js";
-import { choice, name as nameControl, prose, source } from "../forms/controls.js";
+import { choice, newName, prose, source } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
 import { Abandoned, field, labelled, sideBySide, toggle } from "../forms/form.js";
-import { load, save } from "../forms/saving.js";
+import { load, removeMember, save } from "../forms/saving.js";
 import { LEVELS, scopePart } from "../forms/scope.js";
 import { button, createButton, rowButton, toast } from "../ui/buttons.js";
 import { confirmDialog, formDialog } from "../ui/dialog.js";
@@ -69,11 +69,8 @@ const withSecret = (definition, name, secret) =>
 async function declare(agent, existing) {
   const loaded = await load(agent.url());
   const draft = new Draft(existing ? loaded.body.secrets[existing] : {});
-  const nameBox = nameControl({ taken: Object.keys(loaded.body.secrets ?? {}), placeholder: "api_key" })(
-    undefined,
-    () => {},
-  );
-  const name = () => existing ?? nameBox.value;
+  const nameBox = newName(Object.keys(loaded.body.secrets ?? {}), "api_key");
+  const name = () => existing ?? nameBox.chosen;
   const submit = async () => {
     if (existing) await confirmNewLevel(existing, draft);
     await save(loaded, withSecret(loaded.body, name(), draft.value));
@@ -102,10 +99,7 @@ async function confirmNewLevel(name, { original, value }) {
 }
 
 function undeclare(agent, name) {
-  const submit = async () => {
-    const loaded = await load(agent.url());
-    await save(loaded, withSecret(loaded.body, name, undefined));
-  };
+  const submit = () => removeMember(agent, "secrets", name);
   const warning = h("p", "All of its values go with it, in every scope. This can't be undone.");
   return confirmDialog({ title: `Delete ${name}?`, verb: "Delete secret", submit }, warning);
 }

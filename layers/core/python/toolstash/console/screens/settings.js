@@ -12,7 +12,7 @@ import { card, facts, padded, pageHeader } from "../ui/layout.js";
 
 const DEFAULT_ENVIRONMENTS = { production: {} };
 
-export default async function settings({ agent, reload }) {
+export default async function settings({ agent }) {
   const loaded = await load(agent.url());
   const base = `${location.origin}/v1/agents/${agent.name}`;
   const endpoints = facts([
@@ -23,7 +23,7 @@ export default async function settings({ agent, reload }) {
   return h(
     "div.stack.reading-width",
     pageHeader({ title: "Settings", about: `The description, environments and variables of ${agent.name}.` }),
-    editor(loaded, { fields, beforeSave: confirmRemovals, onSave: reload }),
+    editor(loaded, { fields, beforeSave: confirmRemovals }),
     card(
       { title: "Endpoints", about: "Call these with an agent key as the bearer token." },
       padded(endpoints),

@@ -1,4 +1,4 @@
-import { get, remove } from "../core/api.js";
+import { remove } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { go } from "../core/routes.js";
 import { editor } from "../forms/editor.js";
@@ -7,17 +7,22 @@ import { button, toast } from "../ui/buttons.js";
 import { confirmDialog } from "../ui/dialog.js";
 import { pageHeader } from "../ui/layout.js";
 import { toolSections } from "./tool/sections.js";
+import { loadSurroundings } from "./tool/traits.js";
 import { tryIt } from "./tool/try-it.js";
 
 export default async function tool({ agent, id: name }) {
-  const [loaded, definition] = await Promise.all([load(agent.url("tools", name)), get(agent.url())]);
+  let [loaded, around] = await Promise.all([load(agent.url("tools", name)), loadSurroundings(agent)]);
+  const listed = () => around.tools.find((each) => each.name === name);
   const opened = new Set(["Basics"]);
-  const panel = tryIt(agent, name, loaded.body);
+  const panel = tryIt(agent, listed());
   const settings = editor(loaded, {
     errorRoot: () => ["tools", name],
-    fields: (draft) => toolSections({ agent, definition, draft, name, opened }),
-    onChange: (draft) => panel.showUnsaved(draft.isChanged),
-    onSave: (saved) => panel.useTool(saved),
+    fields: (draft) => toolSections({ ...around, agent, draft, name, listed: listed(), opened }),
+    onChange: panel.showUnsaved,
+    onRestart: async () => {
+      around = await loadSurroundings(agent);
+      panel.useTool(listed());
+    },
   });
   const header = pageHeader(
     { title: h("span.mono", name), parent: ["Tools", agent.link("tools")] },

@@ -1,10 +1,10 @@
 import { get, list, post } from "../core/api.js";
-import { fill, h, live } from "../core/dom.js";
+import { fill, h, live, withCode } from "../core/dom.js";
 import { period, plural } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
 import { text } from "../forms/controls.js";
 import { icon } from "../ui/icons.js";
-import { badge, emptyState, none, notice, pageHeader, withCode } from "../ui/layout.js";
+import { badge, emptyState, none, notice, pageHeader } from "../ui/layout.js";
 import { named, table } from "../ui/table.js";
 import { KINDS } from "./tool/traits.js";
 
@@ -37,7 +37,7 @@ function warningsAbout(agent) {
     .then((definition) => post(agent.url("check"), definition))
     .then(
       ({ warnings }) => warningList(agent, warnings),
-      (error) => notice("bad", error.message),
+      (error) => notice("bad", withCode(error.message)),
     )
     .then((content) => fill(element, content));
   return element;
@@ -75,8 +75,9 @@ function toolTable(agent, tools) {
   );
 }
 
-function reuseSummary({ effective_ttl: ttl, reuse }) {
+function reuseSummary({ effective_ttl: ttl, reuse, approval }) {
   if (!ttl) return none("Off");
+  if (approval) return none("Never, as it needs approval");
   return h("span.inline", badge(period(ttl), "good"), reuse.cache && h("code.muted", reuse.cache));
 }
 

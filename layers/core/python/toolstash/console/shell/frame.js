@@ -3,6 +3,7 @@
 import { session } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { link } from "../core/routes.js";
+import { mayLeave } from "../forms/leaving.js";
 import { button, iconButton } from "../ui/buttons.js";
 import { icon } from "../ui/icons.js";
 import { MENU, titleOf } from "./screens.js";
@@ -28,7 +29,7 @@ export function frame(agents, agentName, section, content) {
       h(
         "div.sidebar-foot",
         button([icon("theme"), "Switch theme"], switchTheme, { look: "quiet" }),
-        button([icon("leave"), "Sign out"], () => session.end(), { look: "quiet" }),
+        button([icon("leave"), "Sign out"], async () => (await mayLeave()) && session.end(), { look: "quiet" }),
       ),
     ),
   );

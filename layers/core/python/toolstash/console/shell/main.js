@@ -2,40 +2,42 @@
 
 import { adminUrl, list, session } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { currentRoute, hasUnsavedEdits, link, watchEdits } from "../core/routes.js";
-import { closeDialogs, confirmDialog } from "../ui/dialog.js";
-import { emptyState, loader } from "../ui/layout.js";
+import { currentRoute, link } from "../core/routes.js";
+import { hasWorkToLose, mayLeave } from "../forms/leaving.js";
+import { closeDialogs } from "../ui/dialog.js";
+import { emptyState, failedState, loader } from "../ui/layout.js";
 import { frame } from "./frame.js";
 import { screenAt } from "./screens.js";
 
 const app = document.getElementById("app");
 let agents;
-let shownAddress;
 let lastVisit;
 
 async function show() {
   const visit = (lastVisit = Symbol());
   takeKeyFromAddress();
   closeDialogs();
-  watchEdits(() => false);
   if (!session.key()) return showSignIn();
+  // The frame is drawn at once where its agent is known. The screen waits for the latest list.
+  const isKnown = agents?.some(({ name }) => name === currentRoute().agent);
   try {
-    if (!agents?.some(({ name }) => name === currentRoute().agent)) agents = await list(adminUrl("agents"));
+    if (!isKnown) await loadAgents();
   } catch (error) {
-    if (session.key())
-      fill(app, h("main.alone", emptyState("alert", "The console could not start", error.message)));
+    if (session.key()) fill(app, h("main.alone", failedState("The console could not start", error, show)));
     return;
   }
-  if (visit === lastVisit) await showScreen();
+  if (visit === lastVisit) await showScreen(!isKnown);
 }
 
-async function showScreen() {
+async function loadAgents() {
+  agents = await list(adminUrl("agents"));
+}
+
+async function showScreen(areAgentsFresh) {
   if (!currentRoute().agent && agents.length) history.replaceState(null, "", link(agents[0].name));
-  shownAddress = location.hash;
   const route = currentRoute();
   const screen = screenAt(route);
   const reload = async () => {
-    agents = await list(adminUrl("agents"));
     await content.reload();
     if (document.activeElement === document.body) focusHeading();
   };
@@ -44,7 +46,11 @@ async function showScreen() {
     (work, ...inputs) =>
     async () =>
       (await work(...inputs)) && reload();
-  const content = loader(() => drawScreen(screen, { ...route, reload, thenReload }));
+  const content = loader(async () => {
+    if (!areAgentsFresh) await loadAgents();
+    areAgentsFresh = false;
+    return drawScreen(screen, { ...route, reload, thenReload });
+  });
   document.title = [route.id, screen?.title, route.agent, "toolstash"].filter(Boolean).join(" · ");
   fill(app, frame(agents, route.agent, screen?.section, content));
   scrollTo(0, 0);
@@ -73,7 +79,6 @@ async function showSignIn(reason) {
   agents = null;
   lastVisit = null;
   closeDialogs();
-  watchEdits(() => false);
   const { signIn } = await import("./sign-in.js");
   document.title = "Sign in · toolstash";
   fill(app, signIn(reason, show)).querySelector("input").focus();
@@ -88,22 +93,27 @@ function takeKeyFromAddress() {
 
 const focusHeading = () => app.querySelector("h1")?.focus({ preventScroll: true });
 
-async function onAddressChange() {
-  if (hasUnsavedEdits()) {
-    const wanted = location.hash;
-    history.replaceState(null, "", shownAddress);
-    const question = { title: "Leave without saving?", verb: "Discard changes", cancel: "Keep editing" };
-    if (!(await confirmDialog(question, h("p", "Your changes on this page will be lost.")))) return;
-    history.replaceState(null, "", wanted);
+async function onAddressChange({ oldURL, newURL }) {
+  if (hasWorkToLose()) {
+    history.replaceState(null, "", oldURL);
+    if (!(await mayLeave())) return;
+    history.replaceState(null, "", newURL);
   }
   await show();
+}
+
+/** With a reason, the gateway has refused the key. Without one, the operator has chosen to sign out. */
+async function onSessionEnd({ detail: reason }) {
+  const mayStay = reason && hasWorkToLose();
+  if (!(mayStay && (await (await import("./sign-in.js")).signInAgain(reason)))) await showSignIn(reason);
 }
 
 // Without rawJSON, saving a definition would round its big integers.
 if (JSON.rawJSON) {
   addEventListener("hashchange", onAddressChange);
-  addEventListener("beforeunload", (event) => hasUnsavedEdits() && event.preventDefault());
-  session.addEventListener("end", ({ detail }) => showSignIn(detail));
+  addEventListener("go", show);
+  addEventListener("beforeunload", (event) => hasWorkToLose() && event.preventDefault());
+  session.addEventListener("end", onSessionEnd);
   show();
 } else {
   fill(app, h("main.alone", emptyState("alert", "This browser is too old", "Update it to use the console.")));

@@ -1,13 +1,13 @@
 // Buttons, and the toasts that say how their work went.
 
-import { fill, h } from "../core/dom.js";
+import { fill, h, withCode } from "../core/dom.js";
 import { icon } from "./icons.js";
 
 const TOAST_MS = 5000;
 const COPIED_MS = 1500;
 
 export function toast(message, tone = "good") {
-  const element = h(`div.toast.${tone}`, icon(tone === "good" ? "check" : "alert"), message);
+  const element = h(`div.toast.${tone}`, icon(tone === "good" ? "check" : "alert"), h("p", withCode(message)));
   fill(document.getElementById("toasts"), element);
   setTimeout(() => element.remove(), TOAST_MS);
 }

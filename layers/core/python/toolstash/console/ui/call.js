@@ -1,6 +1,6 @@
 // How a call went, as Try It, History and Approvals all show it.
 
-import { h } from "../core/dom.js";
+import { h, withCode } from "../core/dom.js";
 import { elapsed } from "../core/format.js";
 import { asText } from "../core/json.js";
 import { notStoredSentence, reasonLabel, whyItRan } from "../core/reasons.js";
@@ -51,7 +51,7 @@ export function callOutcome(call) {
 function failure({ code, message, status, retry_after: retryAfter, body }) {
   const details = [code, status && `HTTP ${status}`, retryAfter && `retry after ${retryAfter}`];
   return [
-    notice("bad", h("p", message), h("p.hint", details.filter(Boolean).join(" · "))),
+    notice("bad", h("p", withCode(message)), h("p.hint", details.filter(Boolean).join(" · "))),
     body ? textView(asText(body), "upstream reply") : null,
   ];
 }

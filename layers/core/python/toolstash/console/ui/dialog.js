@@ -1,4 +1,4 @@
-// Native modal dialogs, which keep the focus inside and close on Escape.
+// Native modal dialogs, which keep the focus inside. Escape closes one, unless its form is being sent.
 
 import { h, uniqueId } from "../core/dom.js";
 import { form, submitButton } from "../forms/form.js";
@@ -18,6 +18,11 @@ export function openDialog({ title, about, wide }, draw) {
   };
   const header = h("header", h("h2", { id }, title), about && h("p.muted", about));
   const dialog = h("dialog", { "aria-labelledby": id, class: wide && "wide", onclose }, header, draw(close));
+  // Cancelling the `cancel` event isn't enough: a second Escape closes the dialog regardless.
+  new MutationObserver(() => {
+    dialog.closedBy = dialog.querySelector("form[aria-busy]") ? "none" : "closerequest";
+  }).observe(dialog, { subtree: true, attributeFilter: ["aria-busy"] });
+  dialog.oncancel = () => dialog.closedBy !== "none";
   document.body.append(dialog);
   dialog.showModal();
   return promise;

@@ -1,6 +1,6 @@
 // The pieces that screens are laid out with.
 
-import { fill, h } from "../core/dom.js";
+import { fill, h, withCode } from "../core/dom.js";
 import { moment, relative } from "../core/format.js";
 import { button } from "./buttons.js";
 import { icon } from "./icons.js";
@@ -29,15 +29,14 @@ export const padded = (...content) => h("div.padded.stack", content);
 export const emptyState = (picture, title, advice, action) =>
   h("div.empty", icon(picture), h("h3", title), h("p.muted", advice), action);
 
+export const failedState = (title, error, retry) =>
+  emptyState("alert", title, withCode(error.message), button("Try again", retry));
+
 /** Tones are good, warn, bad, info and neutral. */
 export const badge = (text, tone = "neutral") => h(`span.badge.${tone}`, text);
 
 export const notice = (tone, ...content) =>
   h(`div.notice.${tone}`, { role: tone === "bad" && "alert" }, icon("alert"), h("div", content));
-
-/** The gateway's messages put names and code in backticks. */
-export const withCode = (message) =>
-  message.split(/`([^`]+)`(?=[\s,.;:]|$)/).map((piece, index) => (index % 2 ? h("code", piece) : piece));
 
 export const none = (text = "–") => h("span.muted", text);
 
@@ -62,8 +61,7 @@ export function meter(share, tone) {
 export function loader(draw) {
   const element = h("div.loader.stack", h("p.loading", { role: "status" }, "Loading…"));
   let latest;
-  const failure = (error) =>
-    emptyState("alert", "This could not be loaded", error.message, button("Try again", element.reload));
+  const failure = (error) => failedState("This could not be loaded", error, element.reload);
   element.reload = async () => {
     const mine = (latest = draw().catch(failure));
     element.ariaBusy = "true";

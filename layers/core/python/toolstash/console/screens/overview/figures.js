@@ -15,6 +15,12 @@ export const RANGES = {
   "30d": { label: "30 days", span: 30 * 24 * HOUR, step: 24 * HOUR },
 };
 
+/** The longer periods are whole hours, of which the last is under way. */
+export function startOf({ span, step }) {
+  const unit = Math.min(step, HOUR);
+  return new Date((Math.floor(Date.now() / unit) + 1) * unit - span).toISOString();
+}
+
 /** /stats counts by the hour, so minutes are counted here, from the history. */
 export async function loadRows(agent, { span, step }) {
   if (step >= HOUR) return { rows: await list(agent.url("stats"), { hours: span / HOUR }) };

@@ -26,7 +26,7 @@ export function behaviorSummary({ reuse, approval, internal }, { definition }) {
   const where = reuse?.cache ? ` in ${reuse.cache}` : "";
   return h(
     "span.inline",
-    reuse
+    reuse && !approval
       ? badge(`Caches results for ${period(seconds ?? DEFAULT_TTL)}${where}`, "good")
       : "Runs on every call",
     approval && badge("Needs approval", "info"),
@@ -50,7 +50,9 @@ export function behavior(context) {
       hint: "Only for tools that change nothing: a repeated call gets the stored result.",
     }),
     settings,
-    toggle(draft, "approval", "Needs approval", { hint: "Each call waits until a person approves it." }),
+    toggle(draft, "approval", "Needs approval", {
+      hint: "Each call waits until a person approves it, and is never answered with a stored result.",
+    }),
     toggle(draft, "internal", "Internal", {
       hint: "Only other tools and admins can call it. Agents don't see it.",
     }),
@@ -87,8 +89,8 @@ const durationField = (draft) =>
     hint: "60 by default, and 604,800 (7 days) at most.",
   });
 
-function cacheField({ agent, definition, draft }) {
-  const caches = fillableCaches(definition, draft.original.reuse?.cache);
+function cacheField({ agent, caches: all, draft }) {
+  const caches = fillableCaches(all, draft.original.reuse?.cache);
   const hint = caches.length
     ? "Results last as long as the cache says, and other tools can use the latest one."
     : ["No cache is free. Create one under ", h("a", { href: agent.link("caches") }, "Caches"), "."];

@@ -1,7 +1,7 @@
 // How a tool runs: one set of fields for each kind.
 
 import { h, live } from "../../core/dom.js";
-import { choice, code, number, prose, segments, several, source } from "../../forms/controls.js";
+import { choice, code, number, prose, segments, several, source, verbatim } from "../../forms/controls.js";
 import { checkbox, field, labelled, sideBySide } from "../../forms/form.js";
 import { members, orJson, typedMembers } from "../../forms/rows.js";
 import { schemaEditor } from "./schema-editor.js";
@@ -111,7 +111,7 @@ function basicFields(draft) {
       draft.get("http.basic") &&
       sideBySide(
         field(draft, "http.basic.username", "User name", code({ required: true })),
-        field(draft, "http.basic.password", "Password", code({ placeholder: "${secret:name}" }), { hint }),
+        field(draft, "http.basic.password", "Password", verbatim({ placeholder: "${secret:name}" }), { hint }),
       ),
   );
   let whileOff = {};

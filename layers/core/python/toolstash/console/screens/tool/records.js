@@ -4,7 +4,6 @@ import { h, live } from "../../core/dom.js";
 import { choice } from "../../forms/controls.js";
 import { field } from "../../forms/form.js";
 import { strings } from "../../forms/rows.js";
-import { isWrite } from "./traits.js";
 
 const EFFECTS = [
   [undefined, "Decide from the other settings"],
@@ -12,11 +11,14 @@ const EFFECTS = [
   [false, "It changes something"],
 ];
 
-export function recordsSummary(tool) {
+/** The gateway decides whether a tool is a write, so that is said only of the tool as it is saved. */
+export function recordsSummary(tool, { draft, listed }) {
   const named = (list) => list.join(", ") || "no records";
-  if (isWrite(tool))
-    return tool.writes ? `Writes ${named(tool.writes)}` : "A write, with no records declared";
-  return tool.reads ? `Reads ${named(tool.reads)}` : "A read, with no records declared";
+  const isSaved = listed && !draft.isChanged;
+  if (tool.writes) return `Writes ${named(tool.writes)}`;
+  if (isSaved && listed.is_write) return "A write, with no records declared";
+  if (tool.reads) return `Reads ${named(tool.reads)}`;
+  return isSaved ? "A read, with no records declared" : "No records declared";
 }
 
 export const records = ({ draft }) => [

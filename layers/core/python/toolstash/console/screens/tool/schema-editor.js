@@ -2,7 +2,7 @@
 
 import { h, live } from "../../core/dom.js";
 import { asText, isObject, same, withMember } from "../../core/json.js";
-import { choice, code, insist, jsonObject, readJson, readNumber, text } from "../../forms/controls.js";
+import { choice, code, insist, jsonObject, readJson, readNumber, text, verbatim } from "../../forms/controls.js";
 import { checkbox } from "../../forms/form.js";
 import { orJson, rows } from "../../forms/rows.js";
 
@@ -15,6 +15,7 @@ const TYPES = [
   ["List of numbers", "array", { type: "number" }],
   ["Object", "object"],
 ];
+const SCALARS = ["string", "integer", "number"];
 const OTHER = "Other";
 const SHOWN = ["description", "default"];
 const ROOT_KEYWORDS = [
@@ -83,12 +84,8 @@ function propertyCells(noun) {
       hiddenKeywords(item.schema),
     ]);
     const retype = (type) => {
-      put(
-        "schema",
-        type === typeLabel(original)
-          ? { ...original, description: item.schema.description }
-          : retyped(item.schema, type),
-      );
+      const [, ...standard] = TYPES.find(([name]) => name === type) ?? [OTHER, original.type, original.items];
+      put("schema", retyped(item.schema, ...standard));
       details.redraw();
     };
     const types = [...new Set([...TYPES.map(([name]) => name), typeLabel(original)])];
@@ -109,10 +106,17 @@ function propertyCells(noun) {
 const typeLabel = (schema) =>
   TYPES.find(([, type, items]) => type === schema.type && same(items, schema.items))?.[0] ?? OTHER;
 
-/** A default or choices of the old type would not fit the new one. */
-function retyped({ default: _default, enum: _enum, ...schema }, label) {
-  const [, type, items] = TYPES.find(([name]) => name === label);
-  return withMember({ ...schema, type }, "items", items);
+/** The default and choices are read again as the new type. What doesn't fit stays, for the gateway to point out. */
+function retyped(schema, type, items) {
+  const reread = (value) => {
+    try {
+      return value === null || value === undefined ? value : readerFor({ type })(asText(value));
+    } catch {
+      return value;
+    }
+  };
+  const changed = { type, items, default: reread(schema.default), enum: schema.enum?.map?.(reread) };
+  return Object.entries(changed).reduce((all, [key, value]) => withMember(all, key, value), schema);
 }
 
 function readerFor({ type }) {
@@ -122,11 +126,11 @@ function readerFor({ type }) {
 
 function defaultBox(schema, label) {
   const show = schema.type === "string" ? asText : JSON.stringify;
-  return code({ label, placeholder: "Default", read: readerFor(schema), show });
+  return verbatim({ label, placeholder: "Default", read: readerFor(schema), show });
 }
 
 const hasSimpleChoices = (schema) =>
-  ["string", "integer", "number"].includes(schema.type) &&
+  (SCALARS.includes(schema.type) || (schema.enum && typeLabel(schema) !== OTHER)) &&
   (schema.enum ?? []).every?.((each) => each !== null && /^[^,\s]([^,\n]*[^,\s])?$/.test(asText(each)));
 
 function choicesBox(schema, label) {

@@ -18,7 +18,7 @@ const CONTEXTS = [
   ["skip", "Don't remember results"],
 ];
 
-/** `context` has the `agent`, its `definition`, the tool's `draft` and `name`, and the `opened` titles. */
+/** `context` has the `agent` and its surroundings, the tool's `draft`, `name` and `listed` form, and the `opened` titles. */
 export function toolSections(context) {
   const { draft, opened } = context;
   const section = (title, summarize, content) => {
@@ -132,6 +132,7 @@ function testFields(test, update) {
     labelled(
       label,
       control(test[key], (value) => update((test = withMember(test, key, value)))),
+      { step: key },
     );
   return [
     sideBySide(

@@ -1,22 +1,23 @@
 // Calls the saved tool, or runs its tests, in a scope of the operator's choice.
 
 import { post, request } from "../../core/api.js";
-import { fill, h, live } from "../../core/dom.js";
+import { fill, h, live, withCode } from "../../core/dom.js";
 import { dollars, elapsed, plural } from "../../core/format.js";
 import { same } from "../../core/json.js";
 import { Draft } from "../../forms/draft.js";
 import { showInvalidInputs, clearErrors } from "../../forms/errors.js";
-import { field, form, submitButton, toggle } from "../../forms/form.js";
-import { scopePicker } from "../../forms/scope.js";
+import { field, plainForm, submitButton, toggle } from "../../forms/form.js";
+import { scopeHeaders, scopePicker } from "../../forms/scope.js";
 import { button } from "../../ui/buttons.js";
 import { cacheExplanation, cacheSummary, callOutcome, statusBadge } from "../../ui/call.js";
 import { badge, card, notice, padded } from "../../ui/layout.js";
 import { argumentsEditor } from "./arguments.js";
-import { isWrite } from "./traits.js";
 
 const WAIT_SECONDS = 20;
 
-export function tryIt(agent, name, tool) {
+/** `tool` is as the gateway lists it. */
+export function tryIt(agent, tool) {
+  const { name } = tool;
   const scope = scopePicker(agent);
   const draft = new Draft({ source: "try" });
   const output = h("div.try-output", { role: "status" });
@@ -28,39 +29,41 @@ export function tryIt(agent, name, tool) {
   const submit = () => showCall(output, agent, name, draft.value, scope.value());
   const test = () => {
     clearErrors(scope.element);
-    return showInvalidInputs(scope.element) || showTests(output, agent, name, scope.value());
+    return showInvalidInputs(scope.element) || showTests(output, agent, name, draft.value, scope.value());
   };
   const inputs = live("div", () => field(draft, "arguments", "Arguments", argumentsEditor(tool.parameters)));
+  const hasTests = () => tool.tests?.length > 0;
   const controls = live("div.stack", () => [
-    isWrite(tool) && notice("warn", "This tool is a write, and trying it really runs it."),
+    tool.is_write && notice("warn", "This tool is a write, and trying it really runs it."),
     toggle(draft, "refresh", "Refresh: run even if a result is stored"),
-    h("div.inline", submitButton("Run"), tool.tests?.length > 0 && button("Run tests", test)),
+    h("div.inline", submitButton("Run"), hasTests() && !tool.approval && button("Run tests", test)),
+    hasTests() && tool.approval && h("p.hint", "Its tests can't run, since each call needs approval."),
   ]);
   const about = "It shares one cache with your agent's calls.";
   return {
     element: card(
       { title: "Try It", about },
-      padded(form({ submit }, h("div.stack", scope.element, inputs, unsaved, controls))),
+      padded(plainForm({ submit }, h("div.stack", scope.element, inputs, unsaved, controls))),
       output,
     ),
     showUnsaved(isUnsaved) {
       unsaved.hidden = !isUnsaved;
     },
     useTool(saved) {
-      if (!same(saved.parameters, tool.parameters)) draft.set("arguments", undefined);
+      const [before, now] = [tool, saved].map(({ parameters }) => parameters?.properties ?? {});
+      const isRedrawn = !same(saved.parameters, tool.parameters);
+      const isGone = (argument) => Object.hasOwn(before, argument) && !Object.hasOwn(now, argument);
+      const kept = Object.entries(draft.value.arguments ?? {}).filter(([argument]) => !isGone(argument));
+      draft.set("arguments", Object.fromEntries(kept));
       tool = saved;
-      inputs.redraw();
+      if (isRedrawn) inputs.redraw();
       controls.redraw();
     },
   };
 }
 
-async function showCall(output, agent, name, body, { environment, account, person }) {
-  const headers = {
-    "Toolstash-Environment": environment,
-    "Toolstash-Account": account,
-    "Toolstash-Person": person,
-  };
+async function showCall(output, agent, name, body, scope) {
+  const headers = scopeHeaders(scope);
   const url = `/v1/agents/${agent.name}`;
   fill(output);
   let { body: call } = await request("POST", `${url}/tools/${name}/calls`, { body, headers });
@@ -92,10 +95,10 @@ function callReport(agent, call) {
   );
 }
 
-async function showTests(output, agent, name, scope) {
+async function showTests(output, agent, name, { refresh }, scope) {
   fill(output);
-  const { items } = await post(agent.url("tools", name, "test"), {}, scope);
-  const report = ({ name: title, passed, call }) =>
+  const { items } = await post(agent.url("tools", name, "test"), {}, { ...scope, refresh });
+  const report = ({ name: title, passed, expect, problem, call }) =>
     h(
       "div.stack.tight",
       h(
@@ -103,6 +106,8 @@ async function showTests(output, agent, name, scope) {
         h("span.inline", passed ? badge("Passed", "good") : badge("Failed", "bad"), title),
         h("a", { href: agent.link("history", call.id) }, cacheSummary(call)),
       ),
+      !passed && expect && h("p", "Expected ", h("code", expect), " to be true of the result."),
+      problem && h("p.error-text", withCode(problem)),
       !passed && callOutcome(call),
     );
   const passed = items.filter((item) => item.passed).length;

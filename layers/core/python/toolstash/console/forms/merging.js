@@ -1,0 +1,49 @@
+// A three-way merge of two people's edits to one definition.
+
+import { isObject, same } from "../core/json.js";
+
+// Lists whose items stand alone, so that two people can each add one. Any other list is one value.
+const COLLECTIONS = ["tests", "required", "accepts_caches", "reads", "writes", "tools", "records", "enum"];
+// Of those, the ones where absent means empty.
+const OPTIONAL = ["tests", "required", "accepts_caches"];
+// What lies inside these is the user's own data, whatever its members are called.
+const DATA = ["body", "arguments", "default", "claims", "options"];
+
+/** Gives the merged `value`, and `changes`: theirs, as `{ path, theirs, mine, isLost }`. */
+export function merge(base, mine, theirs) {
+  const changes = [];
+  const walk = (path, ...sides) => {
+    const [before, own, other] = sides;
+    if (same(before, other)) return own;
+    if ([before ?? {}, own, other].every(isObject)) {
+      const at = (name) => walk([...path, name], ...sides.map((side) => member(side ?? {}, name)));
+      const names = new Set([other, own, before ?? {}].flatMap(Object.keys));
+      return Object.fromEntries([...names].map((name) => [name, at(name)]));
+    }
+    const isLost = !same(before, own) && !same(own, other);
+    const items = isLost && asCollections(path, sides);
+    if (items) return mergeItems(items, (name, ...versions) => walk([...path, name], ...versions));
+    changes.push({ path, theirs: other, mine: own, isLost });
+    return isLost ? own : other;
+  };
+  return { value: walk([], base, mine, theirs), changes };
+}
+
+const member = (object, name) => (Object.hasOwn(object, name) ? object[name] : undefined);
+
+/** Each side as a map from its items' names, or undefined if the sides can't be merged item by item. */
+function asCollections(path, [base, ...edits]) {
+  const name = path.at(-1);
+  if (!COLLECTIONS.includes(name) || path.some((step) => DATA.includes(step))) return undefined;
+  const lists = [base ?? [], ...edits.map((list) => list ?? (OPTIONAL.includes(name) && []))];
+  if (!lists.every(Array.isArray)) return undefined;
+  const maps = lists.map((list) => new Map(list.map((item) => [String(item?.name ?? item), item])));
+  return maps.every((map, index) => map.size === lists[index].length) ? maps : undefined;
+}
+
+function mergeItems([base, mine, theirs], mergeItem) {
+  const names = new Set([...theirs.keys(), ...mine.keys(), ...base.keys()]);
+  return [...names]
+    .map((name) => mergeItem(name, base.get(name), mine.get(name), theirs.get(name)))
+    .filter((item) => item !== undefined);
+}
