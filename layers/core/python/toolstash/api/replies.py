@@ -106,6 +106,7 @@ class TestResult(BaseModel):
     name: str
     expect: str | None
     passed: bool
+    problem: str | None
     call: Call
 
 

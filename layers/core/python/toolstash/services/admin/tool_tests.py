@@ -7,6 +7,7 @@ from toolstash.definitions.models import ToolTest
 from toolstash.rules.expressions import ExpressionError, holds
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
+from toolstash.services.calls import approvals
 from toolstash.services.calls.submit import CallRequest, submit_test
 from toolstash.store.table import ReadSet
 
@@ -22,8 +23,14 @@ def _run(session: Session, requested: RequestedScope, tool: str, test: ToolTest,
     # Each test reads for itself, so that it sees what the ones before it did.
     own = replace(session, reads=ReadSet(session.runtime.store.table))
     reply = submit_test(own, requested, CallRequest(tool, test.arguments, refresh, source="test"))
+    problem = None
+    if reply.status == "awaiting_approval":
+        # Left waiting, it could be approved as if an agent had asked for it.
+        reply = approvals.deny(own, requested, reply.id)
+        problem = "A test can't wait for approval, so its call was denied."
     try:
         passed = reply.ok and (test.expect is None or holds(test.expect, reply.result))
-    except ExpressionError:
-        passed = False
-    return {"name": test.name, "expect": test.expect, "passed": passed, "call": reply.as_json()}
+    except ExpressionError as error:
+        passed, problem = False, str(error)
+    outcome = {"passed": passed, "problem": problem, "call": reply.as_json()}
+    return {"name": test.name, "expect": test.expect, **outcome}
