@@ -17,6 +17,7 @@ from toolstash.cli import (
     dev,
     doctor,
     history,
+    importing,
     keys,
     login,
     secrets,
@@ -80,7 +81,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
-for _group in (caches.app, secrets.app, keys.app):
+for _group in (importing.app, caches.app, secrets.app, keys.app):
     app.add_typer(_group)
 
 
@@ -100,6 +101,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _report(error: Exception) -> None:
     from toolstash.client import ToolstashError
     from toolstash.definitions.files import AgentFileError
+    from toolstash.importers.offers import CannotImport
 
     if isinstance(error, AgentFileError):
         note(str(error))
@@ -109,7 +111,7 @@ def _report(error: Exception) -> None:
             note("Check TOOLSTASH_KEY, or run `toolstash login` again.")
     elif isinstance(error, OSError) and error.filename:
         complain(f"{error.filename}: {error.strerror}")
-    elif isinstance(error, CliError | OSError):
+    elif isinstance(error, CliError | CannotImport | OSError):
         complain(str(error))
     else:
         complain(f"Unexpected {type(error).__name__}: {error}")

@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from toolstash.definitions import checks
+from toolstash.definitions import checks, includes
 from toolstash.definitions.base import Place
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject
-from toolstash.definitions.yamltext import YamlDocument, YamlError
+from toolstash.definitions.yamlnodes import YamlError
+from toolstash.definitions.yamltext import YamlDocument
 
 # JSON allows these inside a string, where a YAML parser refuses them or takes them for line breaks.
 _PLAIN_ONLY_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
@@ -41,34 +42,94 @@ class AgentFileError(Exception):
 
 
 @dataclass(frozen=True)
-class AgentFile:
+class Source:
+    """One file, as it is written."""
+
     path: Path
     text: str = field(repr=False)
-    _parsed: YamlDocument = field(repr=False)
+    parsed: YamlDocument = field(repr=False)
 
     @property
-    def document(self) -> Json:
-        return self._parsed.value
+    def value(self) -> Json:
+        return self.parsed.value
+
+    def locate(self, finding: Finding) -> Located:
+        return Located(self.path, self.parsed.line_of(finding.place), finding)
+
+
+@dataclass(frozen=True)
+class AgentFile:
+    """An agent file, and after it those that it includes. `document` is the whole definition."""
+
+    sources: list[Source]
+    document: Json = field(repr=False)
+
+    @property
+    def path(self) -> Path:
+        return self.sources[0].path
+
+    @property
+    def text(self) -> str:
+        return self.sources[0].text
 
     def line_of(self, place: Place) -> int:
-        """For a place that isn't in the file, the line of the nearest one around it."""
-        return self._parsed.line_of(place)
+        """For a place that isn't in a file, the line of the nearest one around it."""
+        return self._source_of(place).parsed.line_of(place)
 
     def locate(self, findings: Sequence[Finding]) -> list[Located]:
-        located = (Located(self.path, self.line_of(finding.place), finding) for finding in findings)
-        return sorted(located, key=lambda each: each.line or 0)
+        paths = [source.path for source in self.sources]
+        located = (self._source_of(finding.place).locate(finding) for finding in findings)
+        return sorted(located, key=lambda each: (paths.index(each.path), each.line or 0))
 
     def refusal(self, errors: Sequence[JsonObject]) -> AgentFileError:
         """A gateway's `errors` about this file, each with its line."""
         return AgentFileError(self.locate([Finding(tuple(each["path"]), each["message"]) for each in errors]))
 
+    def _source_of(self, place: Place) -> Source:
+        """The file that has most of the way to the place. Of two, the agent file, whose settings win."""
+        return max(self.sources, key=lambda source: includes.steps_present(source.value, place))
 
-def read_agent_file(path: Path | str) -> AgentFile:
+
+def read_agent_file(path: Path | str, without: Path | None = None) -> AgentFile:
+    """Reads a file and those that it includes, other than `without`. Raises AgentFileError."""
+    own = read_source(Path(path))
+    if not isinstance(own.value, dict) or "include" not in own.value:
+        return AgentFile([own], own.value)
+    included = _read_included(own, without)
+    earlier: dict[str, JsonObject] = {}
+    for source in included:
+        _refuse(source, includes.check_included(source.value, earlier))
+        earlier[str(source.path)] = source.value
+    if without is None:
+        _refuse(own, includes.check_overlays(own.value, list(earlier.values())))
+    return AgentFile([own, *included], includes.combine(own.value, list(earlier.values())))
+
+
+def _read_included(own: Source, without: Path | None) -> list[Source]:
+    _refuse(own, includes.check_list(own.value["include"]))
+    paths = {path: index for index, path in enumerate(included_paths(own)) if path != without}
+    absent = [path for path in paths if not path.is_file()]
+    _refuse(own, (Finding(("include", paths[path]), f"there is no file {path}") for path in absent))
+    return [read_source(path) for path in paths]
+
+
+def included_paths(source: Source) -> list[Path]:
+    """What the file's `include` names, as far as that can be made out."""
+    names = source.value.get("include") if isinstance(source.value, dict) else None
+    listed = names if isinstance(names, list) else ()
+    return [source.path.parent / name.replace("\\", "/") for name in listed if isinstance(name, str)]
+
+
+def _refuse(source: Source, findings: Iterable[Finding]) -> None:
+    if problems := [source.locate(finding) for finding in findings]:
+        raise AgentFileError(problems)
+
+
+def read_source(path: Path) -> Source:
     """Reads YAML 1.2 or JSON, in UTF-8 or UTF-16. Raises AgentFileError."""
-    path = Path(path)
     try:
         text = _read_text(path)
-        return AgentFile(path, text, YamlDocument(text))
+        return Source(path, text, YamlDocument(text))
     except OSError as error:
         line, message = None, f"can't be read: {error.strerror}"
     except UnicodeDecodeError as error:

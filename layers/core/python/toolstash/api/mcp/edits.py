@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from toolstash.definitions import limits
 from toolstash.definitions.checks import warnings
+from toolstash.definitions.includes import merge_patch
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.admin import definitions
@@ -34,7 +35,7 @@ def change(
         definitions.Terms(if_match=etag).require(part)
         with suppress(Outdated):
             return _put(
-                session, section, name, _merged(part, changes), definitions.Terms(definitions.etag(part))
+                session, section, name, merge_patch(part, changes), definitions.Terms(definitions.etag(part))
             )
         snapshot = _latest(session)
     raise Conflict("Other edits kept getting in first. Try again.")
@@ -54,16 +55,3 @@ def _latest(session: Session) -> Snapshot:
 
 def _tagged(definition: JsonObject) -> JsonObject:
     return {"definition": definition, "etag": definitions.etag(definition).strip('"')}
-
-
-def _merged(target: Json, patch: Json) -> Json:
-    """JSON Merge Patch, RFC 7396."""
-    if not isinstance(patch, dict):
-        return patch
-    merged = dict(target) if isinstance(target, dict) else {}
-    for name, member in patch.items():
-        if member is None:
-            merged.pop(name, None)
-        else:
-            merged[name] = _merged(merged.get(name), member)
-    return merged

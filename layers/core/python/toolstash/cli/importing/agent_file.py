@@ -1,0 +1,124 @@
+"""Adds to an agent file by inserting text, so that its comments, layout and encoding stay as they are."""
+
+import json
+import re
+from pathlib import Path
+
+from toolstash.cli.output import CliError
+from toolstash.definitions.files import read_source
+from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.wording import kind_of
+from toolstash.definitions.yamlnodes import Node, YamlError
+from toolstash.definitions.yamltext import YamlDocument, dump_yaml
+
+_LINE_END = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
+
+
+def with_additions(path: Path, agent: str, wanted: JsonObject) -> tuple[bytes, list[str], list[str]]:
+    """The file with what it lacks of `wanted`; the places added; and the URLs that it has otherwise."""
+    exists = path.exists() and path.stat().st_size > 0
+    source = read_source(path) if exists else None
+    document = source.value if source else {"agent": agent}
+    _require_shape(document, wanted, path)
+    missing = {key: part for key in wanted if (part := _lacking(document.get(key), wanted[key]))}
+    added = [
+        place
+        for key, part in missing.items()
+        for place in ([key] if isinstance(part, list) else [f"{key}.{name}" for name in part])
+    ]
+    expected = document | {key: _joined(document.get(key), part) for key, part in missing.items()}
+    if path.suffix.lower() == ".json":
+        text = json.dumps(expected, indent=2, ensure_ascii=False) + "\n"
+    elif source:
+        text = _inserted(source.text, missing, expected, path)
+    else:
+        text = "\n".join(dump_yaml({key: value}) for key, value in expected.items())
+    encoding = json.detect_encoding(path.read_bytes()) if source else "utf-8"
+    return text.encode(encoding), added, _other_urls(expected.get("upstreams"), wanted["upstreams"])
+
+
+def _require_shape(document: Json, wanted: JsonObject, path: Path) -> None:
+    if not isinstance(document, dict):
+        raise CliError(f"{path} is not an agent file, so it is left alone. Name another with --file.")
+    for key, part in wanted.items():
+        if not isinstance(document.get(key), type(part) | None):
+            raise CliError(f"{path}: `{key}` must be {kind_of(part)}. Nothing was imported.")
+
+
+def _lacking(present: Json, wanted: Json) -> Json:
+    if isinstance(wanted, list):
+        paths = [Path(str(each)) for each in present or ()]
+        return [each for each in wanted if Path(each) not in paths]
+    return {name: value for name, value in wanted.items() if name not in (present or {})}
+
+
+def _joined(present: Json, part: Json) -> Json:
+    return [*(present or ()), *part] if isinstance(part, list) else (present or {}) | part
+
+
+def _other_urls(present: Json, wanted: JsonObject) -> list[str]:
+    return [
+        f"upstreams.{name}.url"
+        for name, upstream in wanted.items()
+        if isinstance(present[name], dict)
+        and "${" not in str(url := present[name].get("url"))
+        and upstream.get("url", url) != url
+    ]
+
+
+def _inserted(text: str, missing: JsonObject, expected: JsonObject, path: Path) -> str:
+    newline = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
+    try:
+        for key, part in missing.items():
+            start, end, addition = _insertion(text, YamlDocument(text).root, key, part)
+            text = text[:start] + addition.replace("\n", newline) + text[end:]
+        if YamlDocument(text).value == expected:
+            return text
+    except YamlError:
+        pass
+    raise CliError(
+        f"{path} is laid out so that nothing can be added. Add this, and import again:\n{dump_yaml(missing)}"
+    )
+
+
+def _insertion(text: str, root: Node, key: str, part: Json) -> tuple[int, int, str]:
+    """The span of the text to replace, and what with."""
+    members = {name.value: (name, node) for name, node in root.value}
+    if key not in members:
+        return _appended(text, root, {key: part}, before=members.get("tools", (None,))[0])
+    name, node = members[key]
+    if node.kind != "scalar":
+        return _appended(text, node, part)
+    # The key is there with nothing under it, or with a word for null.
+    if node.value:
+        return node.start, node.end, json.dumps(part)
+    end = _end_of_line(text, name.end)
+    return end, end, _block(part, name.column + 2)
+
+
+def _appended(text: str, node: Node, part: Json, before: Node | None = None) -> tuple[int, int, str]:
+    last = node.children[-1] if node.children else None
+    if node.is_flow:
+        position = last.end if last else node.end - 1
+        return position, position, (", " if last else "") + json.dumps(part)[1:-1]
+    if before:
+        keys = [key for key, _ in node.value]
+        last = node.value[keys.index(before) - 1][1] if keys.index(before) else last
+    assert last
+    while last.kind != "scalar" and not last.is_flow:
+        last = last.children[-1]
+    # A block scalar ends after the line breaks that follow it.
+    position = _end_of_line(text, len(text[: last.end].rstrip()))
+    first = node.children[0]
+    line = _LINE_END.split(text[: first.start])[-1]
+    gap = "\n" if node.column == 0 and node.kind == "mapping" else ""
+    return position, position, gap + _block(part, len(line) - len(line.lstrip(" ")))
+
+
+def _block(value: Json, indent: int) -> str:
+    return "".join(f"\n{' ' * indent}{line}" for line in dump_yaml(value).splitlines())
+
+
+def _end_of_line(text: str, position: int) -> int:
+    found = _LINE_END.search(text, position)
+    return found.start() if found else len(text)

@@ -1,0 +1,41 @@
+"""What an importer finds in a source, before the user's selection is applied."""
+
+from dataclasses import dataclass, field
+
+from toolstash.definitions.jsontext import JsonObject
+
+
+class CannotImport(Exception):
+    """The source or the selection as a whole is unusable. The message says why, and what to do."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    # As the source spells it, valid or not.
+    name: str
+    # `description`, `parameters` and the kind. `select` adds `read_only` and `reuse`.
+    tool: JsonObject
+    # The source says that it changes nothing: by GET or HEAD, or by `readOnlyHint`.
+    claims_read_only: bool = False
+    tags: tuple[str, ...] = ()
+    # What a user should know about it, such as a parameter that was left out.
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str
+    reason: str
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Offer:
+    """All that a source holds, in its own order."""
+
+    entries: list[Candidate | Skipped]
+    # As in an agent file. Only those that a selected tool needs are kept.
+    upstreams: dict[str, JsonObject] = field(default_factory=dict)
+    secrets: dict[str, JsonObject] = field(default_factory=dict)
+    # What a user should know about the source as a whole.
+    notes: tuple[str, ...] = ()

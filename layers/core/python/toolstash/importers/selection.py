@@ -1,0 +1,164 @@
+"""From all that a source offers to the tools that a user gets: selected, named, classed and checked."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from toolstash.definitions import checks, limits
+from toolstash.definitions.checks.names import hint
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import JsonObject, encode, strings
+from toolstash.definitions.wording import preview
+from toolstash.importers.names import distinct_names, has_verb_of_change
+from toolstash.importers.offers import Candidate, CannotImport, Offer, Skipped
+
+_BUILT_IN = ["get_call_result"]
+_SECRET = re.compile(r"\$\{secret:([^{}]*)\}")
+_LARGEST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Selection:
+    # Globs, matched against a tool's name here, with or without the prefix, and its name in the source.
+    only: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    prefix: str = ""
+    # The ttl to give the read-only tools.
+    reuse: int | None = None
+
+
+@dataclass(frozen=True)
+class Import:
+    tools: dict[str, JsonObject]
+    skipped: list[Skipped]
+    upstreams: dict[str, JsonObject]
+    secrets: dict[str, JsonObject]
+    notes: list[str]
+    tags: dict[str, tuple[str, ...]] = field(repr=False)
+
+    @property
+    def read_only(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if tool["read_only"]]
+
+    def report(self) -> JsonObject:
+        return {
+            "imported": list(self.tools),
+            "skipped": [{"name": each.name, "reason": each.reason} for each in self.skipped],
+            "read_only": self.read_only,
+            "notes": self.notes,
+        }
+
+
+def select(offer: Offer, selection: Selection) -> Import:
+    """Raises CannotImport if no tool is left."""
+    # All are named before any is left out, so that a tool's name doesn't depend on the selection.
+    names = distinct_names([selection.prefix + entry.name for entry in offer.entries], _BUILT_IN)
+    entries = dict(zip(names, offer.entries, strict=True))
+    tools, skipped = {}, []
+    notes = [*_idle_filters(entries, selection), *offer.notes]
+    for name, entry in entries.items():
+        if not _is_selected(name, entry, selection):
+            continue
+        if isinstance(entry, Skipped):
+            skipped.append(Skipped(name, entry.reason))
+        elif fault := _fault(tool := _classed(entry, selection.reuse), offer):
+            skipped.append(Skipped(name, fault))
+        else:
+            tools[name] = tool
+            notes += [f"{name}: {note}" for note in entry.notes]
+    if not tools:
+        raise CannotImport(_why_nothing(entries, selection, skipped))
+    upstreams, secrets = needed_by(list(tools.values()), offer.upstreams, offer.secrets)
+    return Import(tools, skipped, upstreams, secrets, notes, {name: entries[name].tags for name in tools})
+
+
+def needed_by(
+    tools: list[JsonObject], upstreams: dict[str, JsonObject], secrets: dict[str, JsonObject]
+) -> tuple[dict[str, JsonObject], dict[str, JsonObject]]:
+    """Those of the upstreams and secrets that the tools name."""
+    kinds = [tool[kind] for tool in tools for kind in ("http", "mcp") if kind in tool]
+    named = {kind.get("upstream") for kind in kinds}
+    upstreams = {name: upstream for name, upstream in upstreams.items() if name in named}
+    used = {name for _, text in strings([kinds, upstreams]) for name in _SECRET.findall(text)}
+    return upstreams, {name: secret for name, secret in secrets.items() if name in used}
+
+
+def require_fit(tools: dict[str, JsonObject], others: JsonObject | None = None) -> None:
+    """Raises CannotImport if an agent can't hold these tools, beside the `others` that it has."""
+    sizes = {name: len(encode({name: tool}).encode()) for name, tool in ((others or {}) | tools).items()}
+    if len(sizes) > limits.TOOLS:
+        excess = f"{len(sizes)} tools, and may have {limits.TOOLS}"
+    elif sum(sizes.values()) > limits.DEFINITION_BYTES:
+        excess = f"{sum(sizes.values()) / limits.MEBIBYTE:.1f} MB of tools, and may have 4 MB"
+    else:
+        return
+    raise CannotImport(
+        f"The agent would have {excess}. Select fewer, by name or by tag. The largest are {largest(tools)}."
+    )
+
+
+def largest(tools: dict[str, JsonObject]) -> str:
+    sizes = sorted(((len(encode(tool).encode()), name) for name, tool in tools.items()), reverse=True)
+    return ", ".join(f"{name} ({size / 1024:,.1f} KB)" for size, name in sizes[:_LARGEST_NAMED])
+
+
+def _is_selected(name: str, entry: Candidate | Skipped, selection: Selection) -> bool:
+    def matches(globs: Sequence[str]) -> bool:
+        return any(_matches(glob, name, entry, selection) for glob in globs)
+
+    return (
+        (not selection.only or matches(selection.only))
+        and (not selection.tags or any(_has_tag(entry, tag) for tag in selection.tags))
+        and not matches(selection.excluded)
+    )
+
+
+def _matches(glob: str, name: str, entry: Candidate | Skipped, selection: Selection) -> bool:
+    return any(fnmatchcase(each, glob) for each in (name, name.removeprefix(selection.prefix), entry.name))
+
+
+def _has_tag(entry: Candidate | Skipped, tag: str) -> bool:
+    return tag.casefold() in map(str.casefold, entry.tags)
+
+
+def _idle_filters(entries: dict[str, Candidate | Skipped], selection: Selection) -> Iterator[str]:
+    for glob in (*selection.only, *selection.excluded):
+        if not any(_matches(glob, name, entry, selection) for name, entry in entries.items()):
+            yield f"No name matches {preview(glob)}{hint(glob, entries)}"
+    tags = sorted({tag for entry in entries.values() for tag in entry.tags})
+    for tag in selection.tags:
+        if not any(_has_tag(entry, tag) for entry in entries.values()):
+            yield f"Nothing has the tag {preview(tag)}{hint(tag, tags)}"
+
+
+def _classed(candidate: Candidate, ttl: int | None) -> JsonObject:
+    read_only = candidate.claims_read_only and not has_verb_of_change(candidate.name)
+    return candidate.tool | {"read_only": read_only} | ({"reuse": {"ttl": ttl}} if read_only and ttl else {})
+
+
+def _fault(tool: JsonObject, offer: Offer) -> str | None:
+    """Each tool is checked alone, so that a bad one costs only itself."""
+    upstreams, secrets = needed_by([tool], offer.upstreams, offer.secrets)
+    trial = {"agent": "trial", "secrets": secrets, "tools": {"tool": tool}}
+    if upstreams:
+        # The real URL may be missing still, or use the agent's variables.
+        trial["upstreams"] = {name: each | {"url": "https://host"} for name, each in upstreams.items()}
+    try:
+        checks.check(trial)
+    except Invalid as invalid:
+        first = invalid.findings[0]
+        return str(Finding(first.place[2:], first.message))
+    return None
+
+
+def _why_nothing(
+    entries: dict[str, Candidate | Skipped], selection: Selection, skipped: list[Skipped]
+) -> str:
+    if not entries:
+        return "The source describes no tools."
+    if not skipped:
+        return " ".join(["The selection leaves no tool.", *_idle_filters(entries, selection)])
+    others = f" ({len(skipped) - 1} more were skipped too)" if skipped[1:] else ""
+    return f"Nothing could be imported. {skipped[0].name}: {skipped[0].reason}{others}."
