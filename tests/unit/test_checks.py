@@ -32,7 +32,11 @@ GOOD = {
             "select": "sort_by(items, &price)[0:2]",
             "tests": [{"name": "one", "arguments": {"order_id": "1"}, "expect": "state == 'open'"}],
         },
-        "cancel": {"parameters": ORDER, "http": {"method": "post", "url": "${var:shop}/x"}, "writes": []},
+        "cancel": {
+            "parameters": ORDER,
+            "http": {"method": "post", "url": "${var:shop}/x"},
+            "writes": ["order:{order_id}"],
+        },
         "login": {"http": {"method": "POST", "url": "${var:shop}/token"}, "reuse": {"cache": "token"}},
         "late": {"code": {"source": "return 1", "tools": ["get"]}, "reuse": {"ttl": 5}},
         "ask": {"ai": {"instruction": "Answer.", "model": {"provider": "openai", "id": "small"}}},
@@ -75,6 +79,10 @@ SHARED = {"tools.get.reuse.share": "account"}
 
 # A value, its place, and a part of the one message that it must get there.
 BAD_VALUES = [
+    ("tools.get.reuse.compare", 'a == "b"', "write 'b'"),
+    ("tools.login.reuse.mode", "shadow", "fills a credential"),
+    ("tools.login.reuse.verify", 0.1, "fills a credential"),
+    ("tools.login.reuse.stale_if_error", 60, "fills a credential"),
     ("tols", {}, 'did you mean "tools"?'),
     ("tools.get.reuse.TTL", 5, 'did you mean "ttl"?'),
     ("tools.fn.lambda_", {}, 'did you mean "lambda"?'),
@@ -185,6 +193,10 @@ BAD_VALUES = [
 # Edits, and the start of the one finding that they must get.
 BAD_EDITS = [
     (
+        {"tools.get.reuse.mode": "shadow", "tools.get.reuse.verify": 0.1},
+        "tools.get.reuse.verify: can't stand",
+    ),
+    (
         {"tools.late.code": {"sorce": ""}},
         'tools.late.code.sorce: is not a known field; did you mean "source"?',
     ),
@@ -282,12 +294,12 @@ BAD_EDITS = [
         "tools.late.reuse.share: can't be account: it relies on get",
     ),
     (
-        {"tools.get.reuse.share": "environment"},
-        "tools.get.reuse.share: environment is for data that no write changes",
+        {"tools.get.reuse.share": "environment", "accounts": "separate"},
+        "tools.get.reuse.share: under `accounts: separate`, environment is for data that no write changes",
     ),
     (
-        {"tools.late.reuse.share": "environment"},
-        "tools.late.reuse.share: environment is for data that no write changes",
+        {"tools.late.reuse.share": "environment", "accounts": "separate"},
+        "tools.late.reuse.share: under `accounts: separate`, environment is for data that no write changes",
     ),
 ]
 
@@ -304,14 +316,13 @@ GOOD_EDITS = [
     {URL: f"HTTPS://shop.example/a@b?id={ID}/id&call=${{call:id}}"},
     {BODY: {"query": "{ order(id: {order_id}) {id} }", "plain": "$\\{env:HOME}", "id": f"{ID}/a~1b"}},
     {f"{HEADERS}.X-Json": '{"a": 1} \\{text}', f"{HEADERS}.X-Count": 1},
-    {"tools.cancel.writes": ["{order_id}:${scope:person}:${var:shop}:${cache:orders/id}"]},
+    {"tools.cancel.writes": ["{order_id}:${scope:person}${var:shop}${cache:orders/id}"]},
     {"tools.login.saves": {"own": "/refresh_token"}, "jwts.shop.backdate": 479},
     {"tools.get.accepts_caches": ["orders", "token"]},
-    {"tools.get.reuse.share": "environment", "tools.get.reads": [], "tools.late.reuse.share": "environment"},
+    {"tools.get.reuse.share": "environment", "tools.late.reuse.share": "environment"},
     {
         "tools.login.reuse.share": "environment",
         "tools.get.reuse.share": "environment",
-        "tools.get.reads": [],
         "tools.get.http.body": "${cache:token}",
     },
     {
@@ -350,7 +361,9 @@ def test_findings_of_every_sort_come_together():
 
 def test_a_write_by_default_is_warned_of_with_the_tools_that_it_costs():
     quiet = {"code": {"source": ""}, "reuse": {}}
-    [warning] = warnings(check(edited({"tools.cancel.writes": GONE, "tools.quiet": quiet})))
+    [warning] = warnings(
+        check(edited({"tools.cancel.writes": GONE, "tools.get.reads": GONE, "tools.quiet": quiet}))
+    )
     assert warning.place == ("tools", "cancel")
     assert "its method is POST, so each call drops the stored results of get, late;" in warning.message
 

@@ -23,6 +23,9 @@ EXPIRING = {
     "discord": f"{FILE}?ex=6b49d200&is=6b488080&hm=ab&",
     "supabase": "https://files.example/storage/v1/object/sign/bucket/a.pdf?token=ab",
     "github": f"{FILE}?jwt=eyJhbGciOiJIUzI1NiJ9.e30.ab",
+    "sharepoint": "https://a.sharepoint.com/_layouts/15/download.aspx?UniqueId=1&tempauth=v1.ab&ApiVersion=2.0",
+    "github-raw": "https://raw.githubusercontent.com/acme/shop/main/a.md?token=AAB4XY",
+    "any-jwt": f"{FILE}?page=1&ticket=eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhIiwiZXhwIjoxODAwMDAwMDAwfQ.ab",
     "akamai": f"{FILE}?__token__=st=1800000000~exp=1800000060~hmac=ab",
     "akamai-renamed": f"{FILE}?auth=exp=1800000060~acl=/*~hmac=ab",
     "cloud-cdn": f"{FILE}?Expires=1800000000&KeyName=k&Signature=ab",
@@ -58,6 +61,10 @@ def test_an_expiring_link_is_found_in_any_disguise(form):
         f"{FILE}?page=2&token=next",
         f"{FILE}?expires=2027-01-01&sort=expires",
         f"{FILE}?signature=required",
+        f"{FILE}?cursor=eyJhbGciOiJIUzI1NiJ9.eyJwYWdlIjoyfQ.ab",
+        f"{FILE}?cursor=a.eyJwY.b",
+        [f"{FILE}?page=2", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhIiwiZXhwIjoxODAwMDAwMDAwfQ.ab"],
+        "https://raw.githubusercontent.com/acme/shop/main/a.md",
         f"{FILE}?q=a&ie=UTF-8&oe=UTF-8",
         f"{FILE}?index=1&this=2&algorithm=3&ex=4",
         f"{FILE}?design=1&csv=1&sig=ab",
@@ -72,6 +79,8 @@ def test_an_ordinary_link_is_not_flagged(result):
     assert not has_expiring_link(encode(result))
 
 
-@pytest.mark.parametrize("piece", ["?", "&a", "\\", "%25", "&amp;", "&#0", "a", "/storage/v1/object/sign/"])
+@pytest.mark.parametrize(
+    "piece", ["?", "&a", "\\", "%25", "&amp;", "&#0", "a", "?a=.eyJ", "/storage/v1/object/sign/"]
+)
 def test_a_link_is_found_after_a_megabyte_that_would_stall_a_backtracking_search(piece):
     assert has_expiring_link(encode([piece * (1_000_000 // len(piece)), EXPIRING["azure"]]))

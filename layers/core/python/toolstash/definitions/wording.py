@@ -34,3 +34,12 @@ def listed(names: Collection[str]) -> str:
 def either(choices: Collection[str]) -> str:
     *others, last = choices
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def closest(name: str, known: Collection[str]) -> str | None:
+    """The known name that is most like this one, if any is near."""
+    from difflib import get_close_matches
+
+    by_lower_case = {each.lower(): each for each in known}
+    matches = get_close_matches(shorten(name).lower(), by_lower_case, n=1, cutoff=0.7)
+    return by_lower_case[matches[0]] if matches else None

@@ -1,5 +1,6 @@
 """Recognises links that stop working after a while, so that no result holding one is reused."""
 
+import base64
 import re
 
 # Each entry is query fields that, all in one link, mark it as signed.
@@ -22,6 +23,7 @@ _SIGNED_BY = [
         "q-sign-time",
         "ex is hm",  # Discord
         "expirationtimestamp",  # Notion
+        "tempauth",  # SharePoint and OneDrive
     )
 ]
 _EXPIRY_FIELDS = frozenset(("exp", "expire", "expires", "expires_at", "expiry", "expiration"))
@@ -35,6 +37,7 @@ _SIGNED_FORMS = [
         r"[?&](?:(?:jwt|token|access_token)=eyj|__token__=|hdnts=|hdnea=|oe=[0-9a-f]{8}\b|expire=\d{10}\b)",
         r"~hmac=[0-9a-f]",  # Akamai, whatever the field is called
         r"/(?:expire/\d{10}/|bcdn_token=)",  # googlevideo and Bunny, in the path
+        r"(?:raw\.githubusercontent\.com|codeload\.github\.com)/[^\s\"?]{1,2048}\?[^\s\"]{0,256}token=",
         r"\.airtableusercontent\.com/",
         r"dl\.dropboxusercontent\.com/(?:apitl|cd/0)/",
         r"\"x-(?:amz|goog)-signature\":",  # the fields of a presigned upload form
@@ -43,6 +46,8 @@ _SIGNED_FORMS = [
 
 _QUERY = re.compile(r"[?&][^\s\"<>]*")
 _FIELD = re.compile(r"[?&]([\w-]+)=")
+# The middle part of a JWT. The base64 of `{"` and a letter starts with eyJ.
+_CLAIMS = re.compile(r"\.(ey[Jj][A-Za-z0-9_-]+)\.")
 _PUNCTUATION = '&?=/~;#"'
 
 
@@ -51,7 +56,21 @@ def has_expiring_link(text: str) -> bool:
     plain = _unescaped(text.lower())
     if any(form.search(plain) for form in _SIGNED_FORMS):
         return True
-    return any(_is_signed(set(_FIELD.findall(query))) for query in set(_QUERY.findall(plain)) if "=" in query)
+    queries = {query for query in _QUERY.findall(plain) if "=" in query}
+    return any(_is_signed(set(_FIELD.findall(query))) for query in queries) or _has_expiring_jwt(
+        text, queries
+    )
+
+
+def _has_expiring_jwt(text: str, queries: set[str]) -> bool:
+    """The queries are in lower case, so a JWT's claims are read from the text as it came."""
+    in_queries = {claims for query in queries if "eyj" in query for claims in _CLAIMS.findall(query)}
+    if not in_queries:
+        return False
+    spellings = {claims for claims in _CLAIMS.findall(text) if claims.lower() in in_queries}
+    # A last character that completes no byte is left out, and so any length can be decoded.
+    whole = (claims[:-1] if len(claims) % 4 == 1 else claims for claims in spellings)
+    return any(re.search(rb'"exp"\s*:', base64.urlsafe_b64decode(claims + "==")) for claims in whole)
 
 
 def _is_signed(fields: set[str]) -> bool:

@@ -1,16 +1,22 @@
 """What is allowed in a definition, but probably isn't what its author wants."""
 
+import re
 from collections.abc import Iterator
 
 from toolstash.definitions.agent import Agent
-from toolstash.definitions.checks.names import closest
+from toolstash.definitions.checks.records import record_warnings
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import strings
-from toolstash.definitions.wording import listed, preview
+from toolstash.definitions.wording import closest, listed, preview, shorten
+
+# The strictest of the vendors' rules for a parameter's name, which is Anthropic's.
+_PORTABLE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_OPENAI_TOOLS = 128
 
 
 def warnings(agent: Agent) -> list[Finding]:
-    return [*_writes_by_default(agent), *_misspelt_members(agent), *_hasty_parents(agent)]
+    checks = (_writes_by_default, record_warnings, _misspelt_members, _hasty_parents, _refused_by_vendors)
+    return [finding for check in checks for finding in check(agent)]
 
 
 def _writes_by_default(agent: Agent) -> Iterator[Finding]:
@@ -49,3 +55,20 @@ def _hasty_parents(agent: Agent) -> Iterator[Finding]:
         if slower:
             message = f"is {tool.seconds_allowed:g} s, which also cuts short its calls to {listed(slower)}"
             yield Finding(("tools", name, "timeout"), message)
+
+
+def _refused_by_vendors(agent: Agent) -> Iterator[Finding]:
+    """What no conversion of a schema can mend."""
+    given_to_models = {name for tool in agent.tools.values() if tool.ai for name in tool.ai.tools}
+    for name, tool in agent.tools.items():
+        is_shown = name in given_to_models or not tool.internal
+        for parameter in sorted(tool.parameter_names) if is_shown else ():
+            if not _PORTABLE_NAME.fullmatch(parameter):
+                yield Finding(
+                    ("tools", name, "parameters", "properties", shorten(parameter)),
+                    "is a name for which some model APIs refuse the whole request; use up to 64 letters, "
+                    "digits, _, . and -, and keep the upstream's own name in `query` or `body`",
+                )
+        if tool.ai and tool.ai.model.provider == "openai" and len(tool.ai.tools) > _OPENAI_TOOLS:
+            message = f"lists {len(tool.ai.tools)} tools, and OpenAI refuses more than {_OPENAI_TOOLS}"
+            yield Finding(("tools", name, "ai", "tools"), message)

@@ -98,11 +98,12 @@ def _share_faults(agent: Agent, tool: str, share: Level) -> Iterator[str]:
         for thing, level in _scoped_things(agent, producer):
             if narrowest(level, share) != share:
                 yield f"can't be {share}: {who} uses {thing}, and that differs by {level}"
-    if share == "environment":
+    if share == "environment" and agent.definition.accounts == "separate":
         for name in agent.may_call(tool):
             if agent.tools[name].records_read != [] and not agent.makes_credential(name):
                 who = "this tool" if name == tool else f"{name}, which it may call"
-                yield f"environment is for data that no write changes, and needs `reads: []` on {who}"
+                why = "under `accounts: separate`, environment is for data that no write changes"
+                yield f"{why}, and needs `reads: []` on {who}"
 
 
 def _scoped_things(agent: Agent, producer: str) -> Iterator[tuple[str, Level]]:

@@ -9,6 +9,7 @@ from jmespath.exceptions import ParseError
 from jmespath.functions import Functions
 
 from toolstash.definitions.base import Place
+from toolstash.definitions.checks.literals import values_read_as_fields
 from toolstash.definitions.checks.names import hint
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonObject, strings
@@ -73,7 +74,8 @@ def check_expression(expression: str | None, place: Place) -> Iterator[Finding]:
     if expression is None:
         return
     try:
-        yield from (Finding(place, fault) for fault in _function_faults(jmespath.compile(expression).parsed))
+        faults = [*_function_faults(jmespath.compile(expression).parsed), *values_read_as_fields(expression)]
+        yield from (Finding(place, fault) for fault in faults)
     except ParseError as error:
         position = min(error.lex_position, len(expression))
         where = f"at {preview(expression[position:])}" if expression[position:] else "at its end"

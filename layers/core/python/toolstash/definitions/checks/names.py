@@ -1,17 +1,10 @@
 """Messages about names that match nothing."""
 
 from collections.abc import Collection
-from difflib import get_close_matches
 
 from toolstash.definitions.agent import JWT
 from toolstash.definitions.base import Place
-from toolstash.definitions.wording import listed, preview, shorten
-
-
-def closest(name: str, known: Collection[str]) -> str | None:
-    by_lower_case = {each.lower(): each for each in known}
-    matches = get_close_matches(shorten(name).lower(), by_lower_case, n=1, cutoff=0.7)
-    return by_lower_case[matches[0]] if matches else None
+from toolstash.definitions.wording import closest, listed, preview
 
 
 def hint(name: str, known: Collection[str], otherwise: str = "") -> str:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import Place
 from toolstash.definitions.checks.languages import check_pointer
-from toolstash.definitions.checks.names import closest, hint, place_of, undeclared
+from toolstash.definitions.checks.names import hint, place_of, undeclared
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.kinds.kind import TemplateRules
 from toolstash.definitions.scope import LEVELS
 from toolstash.definitions.templates import Argument, Expression, Part, Reference
-from toolstash.definitions.wording import listed, preview, shorten
+from toolstash.definitions.wording import closest, listed, preview, shorten
 
 _KINDS = ("var", "secret", "cache", "scope", "call")
 _UNCLOSED = re.compile(rf"\$\{{({'|'.join(_KINDS)}):")

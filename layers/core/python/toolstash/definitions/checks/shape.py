@@ -11,11 +11,11 @@ from pydantic_core import ErrorDetails
 from toolstash.definitions import limits
 from toolstash.definitions.base import NAME_PATTERN, Place, Scalar
 from toolstash.definitions.checks.languages import check_parameters
-from toolstash.definitions.checks.names import closest, hint
+from toolstash.definitions.checks.names import hint
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, depth
 from toolstash.definitions.models import AgentDefinition
-from toolstash.definitions.wording import either, kind_of, preview, shorten
+from toolstash.definitions.wording import closest, either, kind_of, preview, shorten
 
 _STAND_IN = {"code": {"source": ""}}
 _LARGEST_INTEGER = 10**1000

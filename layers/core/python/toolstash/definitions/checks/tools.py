@@ -24,6 +24,7 @@ def check_tools(agent: Agent) -> Iterator[Finding]:
         yield from _kind(tool, place)
         yield from _effects(tool, place)
         yield from _reuse(agent, tool, place)
+        yield from _checked_reuse(agent, name)
         yield from _nested_tools(agent, tool, place)
         for finding in tool.kind.check(agent, name):
             yield Finding((*place, tool.kind.name, *finding.place), finding.message)
@@ -56,6 +57,9 @@ def _effects(tool: Tool, place: Place) -> Iterator[Finding]:
     for inside, record in strings({"reads": tool.reads, "writes": tool.writes}):
         if not record.strip():
             yield Finding((*place, *inside), "can't be empty")
+        elif "*" in record:
+            advice = "give the read and the write one more record that they share, such as `comments`"
+            yield Finding((*place, *inside), f"can't hold *, since records have no wildcards; {advice}")
 
 
 def _reuse(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
@@ -65,6 +69,21 @@ def _reuse(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
         yield Finding((*place, "reuse", "ttl"), "can't stand beside `cache`, which has a ttl of its own")
     if tool.reuse.cache not in agent.caches:
         yield Finding((*place, "reuse", "cache"), undeclared("cache", tool.reuse.cache, agent.caches))
+
+
+def _checked_reuse(agent: Agent, name: str) -> Iterator[Finding]:
+    reuse, place = agent.tools[name].reuse, ("tools", name, "reuse")
+    if not reuse:
+        return
+    yield from check_expression(reuse.compare, (*place, "compare"))
+    is_shadow = reuse.mode == "shadow"
+    if agent.makes_credential(name):
+        given = {"mode": is_shadow, "verify": reuse.verify, "stale_if_error": reuse.stale_if_error}
+        why = "each run gives another token, and one that has run out is of no use"
+        for field in filter(given.get, given):
+            yield Finding((*place, field), f"is not for a tool that fills a credential: {why}")
+    elif is_shadow and reuse.verify:
+        yield Finding((*place, "verify"), "can't stand beside `mode: shadow`, which checks every call")
 
 
 def _nested_tools(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:

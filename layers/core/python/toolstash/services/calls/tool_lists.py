@@ -50,7 +50,7 @@ def _named(snapshot: Snapshot, name: str) -> JsonObject:
 def _schema(snapshot: Snapshot, name: str) -> JsonObject:
     tool = snapshot.tools[name]
     schema = _without_mcp_headers(tool.schema_of_arguments)
-    refresh = {REFRESH: _REFRESH_SCHEMA} if tool.reuse else {}
+    refresh = {REFRESH: _REFRESH_SCHEMA} if tool.reuse and tool.reuse.mode != "shadow" else {}
     properties = {name: _as_object(member) for name, member in schema.get("properties", {}).items()}
     return {**schema, "properties": properties | refresh}
 
