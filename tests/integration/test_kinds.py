@@ -15,11 +15,12 @@ SECRET = "${secret:key}"
 # By kind, the fields that a runner never expands, and those that change no result.
 NEVER_EXPANDED = {
     "http": {"upstream", "response_headers", "paginate"},
+    "mcp": {"upstream", "tool"},
     "code": {"source", "tools"},
     "ai": {"instruction", "tools", "output"},
 }
 # What an upstream supplies counts, and its name doesn't.
-COSMETIC = {"http": {("upstream",)}, "ai": {("model", "price")}}
+COSMETIC = {"http": {("upstream",)}, "mcp": {("upstream",)}, "ai": {("model", "price")}}
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=lambda kind: kind.name)
 
 

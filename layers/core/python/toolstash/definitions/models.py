@@ -13,6 +13,7 @@ from toolstash.definitions.kinds.code import Code
 from toolstash.definitions.kinds.http import Http
 from toolstash.definitions.kinds.kind import Kind
 from toolstash.definitions.kinds.lambda_ import Lambda
+from toolstash.definitions.kinds.mcp import Mcp
 from toolstash.definitions.kinds.remote import Upstream
 from toolstash.definitions.scope import Level
 
@@ -53,6 +54,7 @@ class Tool(Model):
     description: str = ""
     parameters: JsonObject | None = Field(None, description="A JSON Schema with an object root.")
     http: Http | None = None
+    mcp: Mcp | None = None
     lambda_: Lambda | None = Field(None, alias="lambda")
     code: Code | None = None
     ai: Ai | None = None

@@ -31,6 +31,7 @@ _IMPORTED_ON_FIRST_USE = (
     "jwt",
     "toolstash.runners.code.runner",
     "toolstash.runners.http.runner",
+    "toolstash.runners.mcp.runner",
 )
 
 

@@ -12,6 +12,7 @@ from toolstash.api.mcp.results import ToolResult, failure
 from toolstash.api.problems import problem_for
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.protocol import mcp
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.errors import Forbidden, TooLarge
 
@@ -52,7 +53,7 @@ def serve(request: Request, server: Server) -> Response[Any]:
 
 
 def unknown_tool(name: str) -> RpcError:
-    return RpcError(messages.INVALID_PARAMS, f"There is no tool {name[:80]!r}.", status=200)
+    return RpcError(mcp.INVALID_PARAMS, f"There is no tool {name[:80]!r}.", status=200)
 
 
 def _check_origin(request: Request) -> None:
@@ -79,15 +80,15 @@ def _handshake(server: Server, message: Message) -> JsonObject:
     about = {"capabilities": _CAPABILITIES, "instructions": server.instructions}
     match message.method, message.is_modern:
         case "server/discover", True:
-            return {"supportedVersions": messages.VERSIONS, **about, **_CACHE_HINTS}
+            return {"supportedVersions": mcp.VERSIONS, **about, **_CACHE_HINTS}
         case "initialize", False:
             wanted = message.params.get("protocolVersion")
-            version = wanted if wanted in messages.LEGACY else messages.LEGACY[0]
+            version = wanted if wanted in mcp.LEGACY else mcp.LEGACY[0]
             return {"protocolVersion": version, "serverInfo": _SERVER_INFO, **about}
         case "ping", False:
             return {}
     status = 404 if message.is_modern else 200
-    raise RpcError(messages.UNKNOWN_METHOD, f"There is no method {message.method[:80]!r}.", status)
+    raise RpcError(mcp.UNKNOWN_METHOD, f"There is no method {message.method[:80]!r}.", status)
 
 
 def _call(server: Server, message: Message) -> ToolResult:
@@ -95,7 +96,7 @@ def _call(server: Server, message: Message) -> ToolResult:
     if not (isinstance(name, str) and isinstance(arguments, dict | None)):
         server.admit(message.scope)
         advice = "A call needs a tool's `name`, and its `arguments` as an object."
-        raise RpcError(messages.INVALID_PARAMS, advice, status=200)
+        raise RpcError(mcp.INVALID_PARAMS, advice, status=200)
     try:
         return server.call_tool(message.scope, name, arguments or {})
     except (Invalid, TooLarge) as error:
@@ -105,7 +106,7 @@ def _call(server: Server, message: Message) -> ToolResult:
 
 def _envelope(request: Request, body: JsonObject) -> JsonObject:
     """Where a request's ID can't be read, JSON-RPC says null, and the modern era leaves the member out."""
-    is_modern = request.header("mcp-protocol-version") not in (None, *messages.LEGACY)
+    is_modern = request.header("mcp-protocol-version") not in (None, *mcp.LEGACY)
     return {"jsonrpc": "2.0"} if is_modern and "id" not in body else {"jsonrpc": "2.0", "id": body.get("id")}
 
 
@@ -118,8 +119,6 @@ def _error_reply(envelope: JsonObject, error: Exception) -> Response[Any]:
         headers = {name: str(value) for name, value in problem.headers.items() if name != "Content-Type"}
         # A proxy may repeat a request that gets a 500, and its tool may have run.
         error = (
-            RpcError(messages.INTERNAL_ERROR, detail, 200)
-            if status == 500
-            else RpcError(status, detail, status)
+            RpcError(mcp.INTERNAL_ERROR, detail, 200) if status == 500 else RpcError(status, detail, status)
         )
     return reply({**envelope, "error": error.fields}, error.status, headers)

@@ -1,30 +1,13 @@
-"""JSON-RPC messages, and the rules that each era of MCP sets for them.
-
-The *modern* era has no handshake: each request names its version in `_meta`, and repeats its version,
-method and tool in headers. The *legacy* era opens with `initialize`.
-"""
+"""JSON-RPC messages, and the rules that each era of MCP sets for them."""
 
 from dataclasses import dataclass
 
 from toolstash.api.http import Request
 from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.protocol import mcp
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.errors import Malformed, Refused
 
-MODERN = "2026-07-28"
-LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26")
-VERSIONS = (MODERN, *LEGACY)
-
-PARSE_ERROR = -32700
-INVALID_REQUEST = -32600
-UNKNOWN_METHOD = -32601
-INVALID_PARAMS = -32602
-INTERNAL_ERROR = -32603
-HEADER_MISMATCH = -32020
-UNSUPPORTED_VERSION = -32022
-
-_VERSION = "io.modelcontextprotocol/protocolVersion"
-_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 # The ID is echoed, and must not crowd out the result of a tool that has run.
 _LONGEST_ID = 1_000
 
@@ -50,8 +33,8 @@ class Message:
 
     @property
     def is_modern(self) -> bool:
-        named = (self.request.header("mcp-protocol-version"), self.meta.get(_VERSION))
-        return any(version is not None and version not in LEGACY for version in named)
+        named = (self.request.header("mcp-protocol-version"), self.meta.get(mcp.VERSION_KEY))
+        return any(version is not None and version not in mcp.LEGACY for version in named)
 
     @property
     def scope(self) -> RequestedScope:
@@ -69,28 +52,30 @@ class Message:
 
 def parse(request: Request) -> JsonObject:
     if not request.event.get("body"):
-        raise RpcError(PARSE_ERROR, "The body is empty. Send one JSON-RPC message.")
+        raise RpcError(mcp.PARSE_ERROR, "The body is empty. Send one JSON-RPC message.")
     try:
         body = request.json
     except Malformed as error:
-        raise RpcError(PARSE_ERROR, str(error)) from None
+        raise RpcError(mcp.PARSE_ERROR, str(error)) from None
     if isinstance(body, list):
-        raise RpcError(INVALID_REQUEST, "Batches are not supported. Send one message in each request.")
+        raise RpcError(mcp.INVALID_REQUEST, "Batches are not supported. Send one message in each request.")
     if not isinstance(body, dict):
-        raise RpcError(INVALID_REQUEST, "A JSON-RPC message must be an object.")
+        raise RpcError(mcp.INVALID_REQUEST, "A JSON-RPC message must be an object.")
     if "id" in body and (type(body["id"]) not in (str, int) or len(encode(body["id"])) > _LONGEST_ID):
-        raise RpcError(INVALID_REQUEST, "`id` must be a string or an integer, of at most 1,000 characters.")
+        raise RpcError(
+            mcp.INVALID_REQUEST, "`id` must be a string or an integer, of at most 1,000 characters."
+        )
     return body
 
 
 def accept(request: Request, body: JsonObject) -> Message:
     if body.get("jsonrpc") != "2.0" or not isinstance(body.get("method"), str):
-        raise RpcError(INVALID_REQUEST, 'A message needs `"jsonrpc": "2.0"` and a `method`.')
+        raise RpcError(mcp.INVALID_REQUEST, 'A message needs `"jsonrpc": "2.0"` and a `method`.')
     if not isinstance(body.get("params"), dict | None):
-        raise RpcError(INVALID_REQUEST, "`params` must be an object.")
+        raise RpcError(mcp.INVALID_REQUEST, "`params` must be an object.")
     message = Message(request, body["method"], body.get("params") or {}, "id" not in body)
     if not isinstance(message.params.get("_meta"), dict | None):
-        raise RpcError(INVALID_PARAMS, "`params._meta` must be an object.")
+        raise RpcError(mcp.INVALID_PARAMS, "`params._meta` must be an object.")
     _check_version(message)
     if message.is_modern and not message.is_notification:
         _check_meta(message.meta)
@@ -101,27 +86,30 @@ def accept(request: Request, body: JsonObject) -> Message:
 def _check_version(message: Message) -> None:
     """A client that disagrees with itself is told that instead, by the check of its headers."""
     version = message.request.header("mcp-protocol-version")
-    if version not in (None, *VERSIONS) and message.meta.get(_VERSION, version) == version:
-        data = {"supported": VERSIONS, "requested": version}
-        raise RpcError(UNSUPPORTED_VERSION, f"The supported versions are {', '.join(VERSIONS)}.", data=data)
+    if version not in (None, *mcp.VERSIONS) and message.meta.get(mcp.VERSION_KEY, version) == version:
+        data = {"supported": mcp.VERSIONS, "requested": version}
+        raise RpcError(
+            mcp.UNSUPPORTED_VERSION, f"The supported versions are {', '.join(mcp.VERSIONS)}.", data=data
+        )
 
 
 def _check_meta(meta: JsonObject) -> None:
-    if not (isinstance(meta.get(_VERSION), str) and isinstance(meta.get(_CAPABILITIES), dict)):
-        raise RpcError(INVALID_PARAMS, f"`params._meta` needs `{_VERSION}` and `{_CAPABILITIES}`.")
+    if not (isinstance(meta.get(mcp.VERSION_KEY), str) and isinstance(meta.get(mcp.CAPABILITIES_KEY), dict)):
+        needed = f"`{mcp.VERSION_KEY}` and `{mcp.CAPABILITIES_KEY}`"
+        raise RpcError(mcp.INVALID_PARAMS, f"`params._meta` needs {needed}.")
 
 
 def _check_headers(message: Message) -> None:
     header = message.request.header
     pairs = {
-        "MCP-Protocol-Version": (header("mcp-protocol-version"), message.meta[_VERSION]),
+        "MCP-Protocol-Version": (header("mcp-protocol-version"), message.meta[mcp.VERSION_KEY]),
         "Mcp-Method": (header("mcp-method"), message.method),
     }
     if message.method == "tools/call" and "name" in message.params:
         pairs["Mcp-Name"] = (_named_tool(message.request), message.params["name"])
     for name, (in_header, in_body) in pairs.items():
         if in_header != in_body:
-            raise RpcError(HEADER_MISMATCH, f"The {name} header is missing, or differs from the body.")
+            raise RpcError(mcp.HEADER_MISMATCH, f"The {name} header is missing, or differs from the body.")
 
 
 def _named_tool(request: Request) -> str | None:

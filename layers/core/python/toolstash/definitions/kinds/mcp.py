@@ -1,0 +1,36 @@
+"""The `mcp` kind: a call to one tool of an MCP server."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from toolstash.definitions.findings import Finding
+from toolstash.definitions.kinds.remote import Remote
+
+if TYPE_CHECKING:
+    from toolstash.definitions.agent import Agent
+
+# On a parameter's schema: a modern server wants the argument repeated in the header `Mcp-Param-VALUE`.
+HEADER_KEYWORD = "x-mcp-header"
+
+
+class Mcp(Remote):
+    name = "mcp"
+    runner = "toolstash.runners.mcp.runner"
+    literal_fields = {"upstream", "tool", "task"}
+    # What the upstream supplies is in the other fields by then.
+    cosmetic_fields = {"upstream"}
+    repeats_after_401 = True
+
+    tool: str = Field(min_length=1, description="The tool's name on the server.")
+    task: bool = Field(False, description="Call it as a task, which some tools require.")
+
+    @property
+    def why_a_write(self) -> str | None:
+        return "it is an MCP server's tool"
+
+    def check(self, agent: "Agent", tool: str) -> Iterable[Finding]:
+        from toolstash.definitions.checks.mcp import check_mcp
+
+        return check_mcp(agent, tool, self)

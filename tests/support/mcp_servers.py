@@ -1,0 +1,85 @@
+"""MCP servers that others wrote, each on loopback, and the conformance suite."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.environments import environment_of, install_group
+from tests.support.local import eventually
+from tests.support.prerequisites import require
+
+PEERS = Path(__file__).with_name("mcp_peers")
+PACKAGES = PEERS / "node_modules"
+REFERENCE = PACKAGES / "@modelcontextprotocol"
+# What the conformance suite needs, and newer than Debian's.
+NODE = "22.22.3"
+
+
+def install_node_peers():
+    """Installs the npm packages as locked, and returns a Node that runs them."""
+    node = shutil.which("node")
+    if not node or int(subprocess.check_output([node, "-p", "parseInt(process.versions.node)"])) < 22:
+        folder = environment_of("node22")
+        node = folder / "bin/node"
+        if not node.exists():
+            create = [require("micromamba"), "create", "--quiet", "--yes", "--prefix", folder]
+            subprocess.run([*create, "--channel", "conda-forge", f"nodejs={NODE}"], check=True)
+    installed = PACKAGES / ".package-lock.json"
+    if not installed.exists() or installed.stat().st_mtime < (PEERS / "package-lock.json").stat().st_mtime:
+        subprocess.run([require("npm"), "ci", "--ignore-scripts", "--no-audit"], cwd=PEERS, check=True)
+    return node
+
+
+class Peer:
+    """A server that is starting. Asking for its `url` waits for it, so that several can start at once."""
+
+    def __init__(self, process, port, log):
+        self._process, self._port, self._log = process, port, log
+
+    @property
+    def url(self):
+        eventually(self._listens, 120)
+        return f"http://127.0.0.1:{self._port}/mcp"
+
+    def _listens(self):
+        assert self._process.poll() is None, Path(self._log.name).read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self._port)) == 0
+
+
+@contextmanager
+def _serving(command, **variables):
+    """`{port}` stands for a free port. The server sees none of our environment, which one tool would show."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    command = [str(port) if word == "{port}" else word for word in command]
+    with tempfile.NamedTemporaryFile() as log:
+        environment = {"PATH": os.environ["PATH"], "PORT": str(port), **variables}
+        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        try:
+            yield Peer(process, port, log)
+        finally:
+            process.terminate()
+            process.wait(30)
+
+
+def memory_server(node, folder):
+    """The reference memory server, which speaks stdio, behind the mcp-proxy bridge."""
+    bridge = [node, PACKAGES / "mcp-proxy/dist/bin/mcp-proxy.mjs", "--host", "127.0.0.1", "--port", "{port}"]
+    server = [node, REFERENCE / "server-memory/dist/index.js"]
+    return _serving([*bridge, "--server", "stream", "--", *server], MEMORY_FILE_PATH=folder / "memory.jsonl")
+
+
+def everything_server(node):
+    server = REFERENCE / "server-everything/dist/index.js"
+    return _serving([node, "--require", PEERS / "loopback.cjs", server, "streamableHttp"])
+
+
+def notes_server():
+    python = install_group("peers", "--compile-bytecode")
+    return _serving([python, PEERS / "notes.py", "{port}"], FASTMCP_CHECK_FOR_UPDATES="off")
