@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.models import Bedrock, OpenAi, calls, point_aws_at
+from tests.support.models import Bedrock, OpenAi, Says, calls, point_aws_at
 from tests.support.tools import kept, served
 
 
@@ -58,3 +58,75 @@ def test_the_model_is_told_of_arguments_that_do_not_fit_and_can_try_again(stack,
     assert stack.call("assist")["result"] == "Shipped."
     assert "colour" in model.tool_answers()["call-0-0"]
     assert len(upstream.requests) == 1
+
+
+def apply_assist(stack, model, tools=None, options=None, **ai):
+    settings = model.settings | {"options": options or {}}
+    ai = {"instruction": "Help.", "model": settings, "tools": [*(tools or ())], **ai}
+    return stack.admin("PUT", "", {"tools": {**(tools or {}), "assist": {"ai": ai}}})
+
+
+def test_the_model_gets_its_tools_as_the_tool_list_gives_them(stack, model, upstream):
+    choice = [{"required": ["ids"]}, {"required": ["all"]}]
+    parameters = {"type": "object", "properties": {"ids": {"type": "array"}, "all": {}}, "anyOf": choice}
+    apply_assist(stack, model, {"find": {"parameters": parameters, "http": {"url": upstream.url}}})
+    model.script("Done.")
+    stack.call("assist")
+
+    request = model.requests[0].json
+    listed = stack.gateway("GET", f"/tools?format={model.settings['provider']}").json["items"]
+    assert request.get("toolConfig", request)["tools"] == listed[:1]
+    assert b'"anyOf"' not in model.requests[0].body
+
+
+@pytest.mark.parametrize(
+    ("said", "output", "result"),
+    [
+        ("<thinking>The user\nwants it.</thinking>\n\nShipped.", None, "Shipped."),
+        (
+            ' <thinking>{"a": 0}</thinking> <think></think>\n```json\n{"a": 1}\n```',
+            {"type": "object"},
+            {"a": 1},
+        ),
+        ("Wrap it in <thinking>tags</thinking>.", None, "Wrap it in <thinking>tags</thinking>."),
+    ],
+)
+def test_thoughts_before_the_answer_are_no_part_of_it(stack, model, said, output, result):
+    apply_assist(stack, model, output=output)
+    model.script(said)
+    assert (stack.call("assist")["result"], len(model.requests)) == (result, 1)
+
+
+def test_a_model_that_only_thinks_is_asked_again(stack, model):
+    model.script(
+        "<thinking>First I should", Says("<thinking>Look.</thinking>", [("get_order", {})]), "Shipped."
+    )
+    assert stack.call("assist")["result"] == "Shipped."
+
+
+def test_reasoning_content_goes_back_with_its_turn(stack):
+    call = {"id": "1", "type": "function", "function": {"name": "other", "arguments": "{}"}}
+    message = {"role": "assistant", "content": None, "tool_calls": [call], "reasoning_content": "Look first."}
+    with OpenAi() as model:
+        model.script({"choices": [{"message": message, "finish_reason": "tool_calls"}]}, "Done.")
+        apply_assist(stack, model)
+        assert (stack.call("assist")["result"], model.messages[2]) == ("Done.", message)
+
+
+def test_options_reach_the_provider_as_they_are(stack, model):
+    options = {"reasoning_effort": "none", "stop": ["${var:x}", "{y}"]}
+    if isinstance(model, Bedrock):
+        options = {"inferenceConfig": {"maxTokens": 8000, "stopSequences": options["stop"]}}
+    apply_assist(stack, model, options=options)
+    model.script("Done.")
+
+    assert stack.call("assist")["result"] == "Done."
+    assert options.items() <= model.requests[0].json.items()
+    assert "options.messages" in apply_assist(stack, model, options={"messages": []}).json["detail"]
+
+
+@pytest.mark.parametrize("model", [Bedrock], indirect=True)
+def test_an_option_that_converse_lacks_is_named(stack, model):
+    apply_assist(stack, model, options={"reasoning_effort": "low"})
+    error = stack.call("assist")["error"]
+    assert ("model.options" in error["message"], "reasoning_effort" in error["body"]) == (True, True)

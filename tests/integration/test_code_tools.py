@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.tools import kept, served
 from tests.support.upstream import Gate, Reply
+from toolstash.definitions import limits
 
 BY_ID = {"type": "object", "properties": {"id": {"type": "integer"}}}
 REUSED = {"reuse": {"ttl": 300}}
@@ -183,3 +184,19 @@ def test_the_gateway_starts_without_the_engine_or_a_model_client():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     costly = ("_quickjs", "toolstash.runners.code.engine", "toolstash.runners.ai", "toolstash.runners.aws")
     assert [module for module in loaded.split() if module.startswith(costly)] == []
+
+
+def test_the_limit_on_calls_that_a_child_meets_is_every_parents_failure(stack, define, monkeypatch):
+    monkeypatch.setattr(limits, "NESTED_CALLS", 4)
+    define(
+        child=code("for (;;) await tools.get_order({id: 1})", "get_order"),
+        parent=code("return await tools.child()", "child"),
+        forgiving=code("try { await tools.parent() } catch { return 'fine' }", "parent"),
+    )
+    assert [stack.call(tool)["error"]["code"] for tool in ("parent", "forgiving")] == ["nested_limit"] * 2
+
+
+def test_a_call_to_a_tool_that_is_not_listed_names_it(stack, define):
+    define(parent=code("return await tools.get_order(args)"), asking=code("return typeof tools.get_order"))
+    assert "add get_order to `code.tools`" in stack.call("parent")["error"]["message"]
+    assert stack.call("asking")["result"] == "undefined"

@@ -89,7 +89,7 @@ def test_the_header_keyword_goes_but_a_parameter_of_that_name_stays(stack):
     assert shown == {"region": {"type": "string"}, "x-mcp-header": {"type": "string"}}
 
 
-@pytest.mark.parametrize("format", ["openai", "anthropic", "bedrock"])
+@pytest.mark.parametrize("format", ["openai", "anthropic"])
 def test_a_choice_at_the_root_is_told_in_words_and_still_enforced(stack, format):
     choice = [{"required": ["id"]}, {"required": ["email"]}]
     parameters = {"type": "object", "properties": {"id": {}, "email": {}}, "anyOf": choice}
@@ -99,3 +99,65 @@ def test_a_choice_at_the_root_is_told_in_words_and_still_enforced(stack, format)
     assert schema.keys() == {"type", "properties", "description"}
     assert '{"required":["email"]}' in schema["description"]
     assert stack.gateway("POST", "/tools/get/calls", {}).status == 422
+
+
+def shown(stack, format, parameters):
+    stack.apply(tools={"get": {"parameters": {"type": "object", **parameters}, "http": READ}})
+    return SCHEMA_IN[format](listed(stack, format)[0])
+
+
+@pytest.mark.parametrize("format", SCHEMA_IN)
+def test_every_array_has_items_and_nullable_is_said_in_json_schema(stack, format):
+    example = {"default": {"type": "array", "nullable": True}}
+    properties = {"rows": {"type": "array", "items": {"type": "array", "nullable": True}}, "example": example}
+
+    assert shown(stack, format, {"properties": properties})["properties"] == {
+        "rows": {"type": "array", "items": {"type": ["array", "null"], "items": {}}},
+        "example": example,
+    }
+
+
+@pytest.mark.parametrize("format", ["openai", "anthropic", "bedrock"])
+def test_parameters_that_only_the_roots_branches_name_are_listed(stack, format):
+    choice = [{"properties": {"by": {"const": "name"}}}, {"properties": {"by": {"const": "date"}}}]
+    schema = shown(stack, format, {"allOf": [BY_ID], "oneOf": choice})
+
+    assert schema["properties"] == {
+        **BY_ID["properties"],
+        "by": {"anyOf": [{"const": "name"}, {"const": "date"}]},
+    }
+    assert (schema["required"], schema.keys() & {"allOf", "oneOf"}) == (["id"], set())
+
+
+def test_an_older_draft_is_shown_to_vendors_as_2020_12(stack):
+    properties = {"n": {"minimum": 0, "exclusiveMinimum": True}, "pair": {"type": "array", "items": [{}, {}]}}
+    schema = shown(
+        stack, "anthropic", {"$schema": "http://json-schema.org/draft-04/schema#", "properties": properties}
+    )
+
+    pair = {"type": "array", "prefixItems": [{}, {}], "items": {}}
+    assert schema == {"type": "object", "properties": {"n": {"exclusiveMinimum": 0}, "pair": pair}}
+
+
+def test_bedrock_gets_the_three_keywords_that_nova_takes_at_the_root_and_the_rest_in_words(stack):
+    node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}
+    parameters = {
+        "title": "Get",
+        "description": "By node.",
+        "additionalProperties": False,
+        "minProperties": 1,
+    }
+    parameters |= {"$defs": {"node": node}, "properties": {"first": {"$ref": "#/$defs/node"}}}
+
+    first = {"type": "object", "properties": {"next": {"type": "object"}}}
+    assert shown(stack, "bedrock", parameters) == {"type": "object", "properties": {"first": first}}
+    description = listed(stack, "bedrock")[0]["toolSpec"]["description"]
+    assert description == 'get By node. The arguments must also match this JSON Schema: {"minProperties":1}'
+
+
+def test_references_that_multiply_are_inlined_only_so_far(stack):
+    def pair(level):
+        return {"type": "object", "properties": {name: {"$ref": f"#/$defs/{level}"} for name in "ab"}}
+
+    definitions = {str(level): pair(level + 1) for level in range(30)} | {"30": {}}
+    assert len(str(shown(stack, "bedrock", pair(0) | {"$defs": definitions}))) < 200_000

@@ -8,7 +8,7 @@ from tests.support.upstream import Gate
 TTL = 300
 # Long enough that a busy machine times nothing out, and short enough to need no worker.
 TIMEOUT = 25
-_PARAMETERS = {"type": "object", "properties": {"id": {}}}
+_PARAMETERS = {"type": "object", "properties": {"id": {}}, "additionalProperties": True}
 
 
 def read(upstream, path="/read", **settings):

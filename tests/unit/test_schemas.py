@@ -88,7 +88,7 @@ def test_a_recursive_schema_fills_each_given_level_and_ends():
         (
             {**PAGE, "additionalProperties": False},
             {"sise": 1},
-            "arguments.x.sise: is not expected; the names here are size",
+            'arguments.x.sise: is not expected (did you mean "size"?); the names here are size',
         ),
         (
             {"anyOf": [{"type": "string"}, {"type": "null"}]},
@@ -163,7 +163,7 @@ def test_a_pattern_that_would_backtrack_too_long_refuses_the_value(pattern, leng
 
 @pytest.mark.parametrize("padding", ["", "x" * 100_000], ids=["small", "large"])
 def test_a_pattern_may_look_ahead(padding):
-    schema = schema_of(email={"pattern": r"^(?!\.)(?!.*\.\.)[\w.]+@([a-z]+\.)+[a-z]{2,}$"})
+    schema = schema_of(email={"pattern": r"^(?!\.)(?!.*\.\.)[\w.]+@([a-z]+\.)+[a-z]{2,}$"}, text={})
     assert said(schema, {"email": "user.1@shop.example", "text": padding}) == []
     assert said(schema, {"email": "user..1@shop.example", "text": padding})
 

@@ -1,6 +1,6 @@
 """The JSON Schema validator's errors, in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from jsonschema_rs import ValidationError
@@ -8,7 +8,7 @@ from jsonschema_rs import ValidationError
 from toolstash.definitions.base import Place
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json
-from toolstash.definitions.wording import either, kind_of, listed, preview
+from toolstash.definitions.wording import closest, either, kind_of, listed, preview
 
 _TYPES = {"null": "null", "integer": "an integer", "object": "an object", "array": "an array"}
 _DEMANDS = {
@@ -39,9 +39,8 @@ def explain(error: ValidationError, schema: Json, value: Json, quote: bool) -> I
         yield Finding((*place, details["property"]), "is required")
     elif keyword in ("additionalProperties", "unevaluatedProperties") or _forbids_members(error, member):
         known = _names_beside(schema, error.schema_path)
-        hint = f"; the names here are {listed(known)}" if known else ""
         for name in details.get("unexpected") or member:
-            yield Finding((*place, name), f"is not expected{hint}")
+            yield unexpected((*place, name), known)
     elif len(branches := _branches_of_this_type(error)) == 1:
         for inner in branches[0]:
             yield from explain(inner, schema, value, quote)
@@ -49,6 +48,15 @@ def explain(error: ValidationError, schema: Json, value: Json, quote: bool) -> I
         given = preview(member) if quote else kind_of(member)
         says_what_came = keyword in ("type", "anyOf", "oneOf") or (quote and given != kind_of(member))
         yield Finding(place, f"{_demand(error)} (got {given})" if says_what_came else _demand(error))
+
+
+def unexpected(place: Place, known: Collection[str]) -> Finding:
+    """For a member whose name is none of these. All are listed, as the nearest may not be the one meant."""
+    nearest = closest(str(place[-1]), known)
+    guess = f" (did you mean {preview(nearest)}?)" if nearest else ""
+    return Finding(
+        place, f"is not expected{guess}; the names here are {listed(known)}" if known else "is not expected"
+    )
 
 
 def _demand(error: ValidationError) -> str:

@@ -1,53 +1,79 @@
-"""A tool's JSON Schema at work: filling in defaults, and saying why arguments don't fit."""
+"""A tool's JSON Schema at work: repairing arguments, filling in defaults, and saying why they don't fit."""
 
 from collections.abc import Iterator
-from itertools import islice
-from urllib.parse import unquote
+from itertools import chain, islice
 
 import jsonschema_rs
-from jsonpointer import resolve_pointer
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import Place
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonObject, encode, parse_strictly
-from toolstash.definitions.schema_errors import explain
+from toolstash.definitions.repairs import repaired
+from toolstash.definitions.schema_errors import explain, unexpected
+from toolstash.definitions.subschemas import Subschemas, rewritten, without_nullable
 from toolstash.definitions.wording import shorten
 
 MOST_FINDINGS = 10
 _LARGE_ARGUMENTS = 10_000
 # Each backtrack of a pattern may read the whole text again, so large arguments are allowed fewer.
 _BACKTRACKS, _BACKTRACKS_IF_LARGE = 50_000, 500
+_SPEAK_OF_OTHERS = frozenset({"additionalProperties", "patternProperties", "unevaluatedProperties"})
 
 
 class ArgumentSchema:
-    def __init__(self, schema: JsonObject) -> None:
-        """Raises jsonschema_rs.ValidationError for a schema that `checks` would refuse."""
-        self._root = schema
+    def __init__(self, schema: JsonObject, names_are_closed: bool = True) -> None:
+        """Raises jsonschema_rs.ValidationError for a schema that `checks` would refuse.
+
+        JSON Schema lets unlisted members pass. With `names_are_closed`, a root that lists some must say so.
+        """
+        text = encode(schema)
+        if '"nullable":' in text:
+            schema = rewritten(schema, without_nullable)
+        self._parts = Subschemas(schema)
         try:
             self._usual = self._for_large = _compile(schema, jsonschema_rs.RegexOptions())
         except jsonschema_rs.ValidationError:
             # Lookarounds and backreferences are beyond the engine that runs in linear time.
             self._usual = _compile(schema, jsonschema_rs.FancyRegexOptions(_BACKTRACKS))
             self._for_large = _compile(schema, jsonschema_rs.FancyRegexOptions(_BACKTRACKS_IF_LARGE))
-        self._has_defaults = '"default":' in encode(schema)
-        self._applying: dict[int, list[JsonObject]] = {}
+        self._has_defaults = '"default":' in text
+        self._names = _only_names(self._parts) if names_are_closed else None
+
+    def prepared(self, arguments: JsonObject) -> JsonObject:
+        """The form on which a tool runs, if it has no findings: with defaults, and repaired where need be."""
+        filled = self.with_defaults(arguments)
+        return filled if self._fits(filled) else self.with_defaults(repaired(self._parts, arguments))
 
     def with_defaults(self, arguments: JsonObject) -> JsonObject:
         if not self._has_defaults:
             return arguments
-        filled: JsonObject = self._fill(arguments, self._all_of(self._root), frozenset())
+        filled: JsonObject = self._fill(arguments, self._parts.all_of(self._parts.root), frozenset())
         return filled
 
     def findings(self, arguments: Json, quote_values: bool = True) -> list[Finding]:
-        if self._usual is self._for_large and self._usual.is_valid(arguments):
+        unknown = self._unknown_names(arguments)
+        if not unknown and self._fits(arguments):
             return []
-        found = (
-            Finding(("arguments", *_shortened(finding.place)), finding.message)
-            for error in self._errors(arguments)
-            for finding in explain(error, self._root, arguments, quote_values)
+        found = chain(
+            (unexpected((name,), self._names or ()) for name in unknown),
+            (
+                finding
+                for error in self._errors(arguments)
+                for finding in explain(error, self._parts.root, arguments, quote_values)
+            ),
         )
-        return list(dict.fromkeys(islice(found, MOST_FINDINGS)))
+        placed = (Finding(("arguments", *_shortened(each.place)), each.message) for each in found)
+        return list(dict.fromkeys(islice(placed, MOST_FINDINGS)))
+
+    def _fits(self, arguments: Json) -> bool:
+        """False also where only `_errors` can tell in good time."""
+        return self._usual is self._for_large and self._usual.is_valid(arguments)
+
+    def _unknown_names(self, arguments: Json) -> list[str]:
+        if not (self._names and isinstance(arguments, dict)):
+            return []
+        return [name for name in arguments if name not in self._names]
 
     def _errors(self, arguments: Json) -> Iterator[jsonschema_rs.ValidationError]:
         if len(encode(arguments)) <= _LARGE_ARGUMENTS:
@@ -64,16 +90,18 @@ class ArgumentSchema:
         if not schemas or not isinstance(value, dict | list):
             return value
         if isinstance(value, list):
-            return [self._fill(item, self._of_item(schemas, i), defaulting) for i, item in enumerate(value)]
+            return [
+                self._fill(item, self._parts.of_item(schemas, i), defaulting) for i, item in enumerate(value)
+            ]
         filled = {
-            name: self._fill(member, self._of_member(schemas, name), defaulting)
+            name: self._fill(member, self._parts.of_member(schemas, name), defaulting)
             if isinstance(member, dict | list)
             else member
             for name, member in value.items()
         }
         for name in (name for schema in schemas for name in schema.get("properties", ())):
             if name not in filled:
-                filled.update(self._default(name, self._of_member(schemas, name), defaulting))
+                filled.update(self._default(name, self._parts.of_member(schemas, name), defaulting))
         return filled
 
     def _default(self, name: str, schemas: list[JsonObject], defaulting: frozenset[int]) -> JsonObject:
@@ -85,38 +113,20 @@ class ArgumentSchema:
                 return {name: value}
         return {}
 
-    def _of_member(self, schemas: list[JsonObject], name: str) -> list[JsonObject]:
-        members = (schema.get("properties", {}).get(name) or _of_others(schema, name) for schema in schemas)
-        return self._all_of_each(members)
-
-    def _of_item(self, schemas: list[JsonObject], index: int) -> list[JsonObject]:
-        return self._all_of_each(_of_position(schema, index) for schema in schemas)
-
-    def _all_of_each(self, schemas: Iterator[Json]) -> list[JsonObject]:
-        return list({id(each): each for schema in schemas for each in self._all_of(schema)}.values())
-
-    def _all_of(self, schema: Json) -> list[JsonObject]:
-        """The schema, and those that apply wherever it does."""
-        if not isinstance(schema, dict):
-            return []
-        if id(schema) not in self._applying:
-            found = [schema]
-            for each in found:
-                for other in (self._target(each), *each.get("allOf", ()), _unless_null(each)):
-                    if isinstance(other, dict) and not any(other is seen for seen in found):
-                        found.append(other)
-            self._applying[id(schema)] = found
-        return self._applying[id(schema)]
-
-    def _target(self, schema: JsonObject) -> Json:
-        reference = schema.get("$ref", "")
-        if reference == "#" or reference.startswith("#/"):
-            return resolve_pointer(self._root, unquote(reference[1:]), None)
-        return None
-
 
 def _compile(schema: JsonObject, patterns: "jsonschema_rs.PatternOptionsType") -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for(schema, offline=True, pattern_options=patterns)
+
+
+def _only_names(parts: Subschemas) -> dict[str, None] | None:
+    """The names that the root lists, in order; None if it lists none, or has rules of its own for others."""
+    schemas = parts.any_of(parts.root)
+    lists_some = any(schema.get("properties") for schema in schemas)
+    if not lists_some or any(not _SPEAK_OF_OTHERS.isdisjoint(schema) for schema in schemas):
+        return None
+    return {
+        name: None for each in schemas for name in (*each.get("properties", ()), *each.get("required", ()))
+    }
 
 
 def _shortened(place: Place) -> Place:
@@ -127,21 +137,3 @@ def _as_if_sent(default: Json) -> Json:
     if isinstance(default, dict | list | float):
         return parse_strictly(encode(default), limits.ARGUMENT_DEPTH)
     return default
-
-
-def _of_others(schema: JsonObject, name: str) -> Json:
-    is_other = name not in schema.get("properties", ()) and "patternProperties" not in schema
-    return schema.get("additionalProperties") if is_other else None
-
-
-def _of_position(schema: JsonObject, index: int) -> Json:
-    items = schema.get("items")
-    # Before draft 2020-12, a list under `items` did the job of `prefixItems`.
-    first, rest = (items, None) if isinstance(items, list) else (schema.get("prefixItems", ()), items)
-    return first[index] if index < len(first) else rest
-
-
-def _unless_null(schema: JsonObject) -> Json:
-    """The X of `anyOf: [X, null]`, which is how generated schemas say that X is optional."""
-    others = [branch for branch in schema.get("anyOf", ()) if branch != {"type": "null"}]
-    return others[0] if len(others) == 1 else None

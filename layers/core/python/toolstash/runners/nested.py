@@ -24,7 +24,11 @@ def call_nested(job: Job, name: str, arguments_text: str) -> NestedReply:
         return _refused("invalid_arguments", "The arguments must be a JSON object.")
     if time.time() >= job.tool_deadline:
         raise CallFailed("timeout", "The tool's timeout passed before its nested calls were made.")
-    return job.call_tool(name, arguments)
+    reply = job.call_tool(name, arguments)
+    # The limit is the whole call's, so no tool above the one that met it can carry on either.
+    if reply.error and reply.error.code == "nested_limit":
+        raise CallFailed(reply.error.code, reply.error.message)
+    return reply
 
 
 def _refused(code: str, message: str) -> NestedReply:

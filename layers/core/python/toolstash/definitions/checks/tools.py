@@ -133,6 +133,6 @@ def _tests(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:
             for inside, text in strings(arguments, ("arguments",))
             if tool.accepts_caches and cache_id_reference(text, agent.cache_ids)
         }
-        for misfit in schema.findings(schema.with_defaults(arguments)):
+        for misfit in schema.findings(schema.prepared(arguments)):
             if misfit.place not in substituted:
                 yield Finding((*place, "tests", index, *misfit.place), misfit.message)

@@ -13,6 +13,12 @@ from toolstash.definitions.kinds.kind import TARGET, Kind, TemplateRules
 if TYPE_CHECKING:
     from toolstash.definitions.agent import Agent
 
+# The fields of a request that toolstash sets, or whose replies it couldn't read.
+_OWN_FIELDS = {
+    "bedrock": ("modelId", "messages", "system", "toolConfig"),
+    "openai": ("model", "messages", "tools", "stream"),
+}
+
 
 class Price(Model):
     input: Dollars = 0
@@ -25,6 +31,9 @@ class AiModel(Model):
     base_url: str | None = None
     api_key: str | None = None
     price: Price | None = Field(None, description="US dollars per million tokens.")
+    options: JsonObject = Field(
+        {}, description="More fields for each request, such as `reasoning_effort` or `inferenceConfig`."
+    )
 
 
 class Ai(Kind):
@@ -35,7 +44,7 @@ class Ai(Kind):
         "instruction": True,
         "tools": True,
         "output": True,
-        "model": {"provider"},
+        "model": {"provider", "options"},
     }
     cosmetic_fields = {"model": {"price"}}
     is_composite = True
@@ -67,6 +76,9 @@ class Ai(Kind):
             if self.model.provider == "bedrock" and getattr(self.model, field) is not None:
                 message = "is only for the provider openai; Bedrock is reached with the stack's own role"
                 yield Finding(("model", field), message)
+        for field in _OWN_FIELDS[self.model.provider]:
+            if field in self.model.options:
+                yield Finding(("model", "options", field), "is toolstash's own to set; leave it out")
         if self.model.base_url is not None:
             parts = agent.templates(tool).parse(self.model.base_url)
             yield from check_url(agent, parts, ("model", "base_url"))

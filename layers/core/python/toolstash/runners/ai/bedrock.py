@@ -2,11 +2,13 @@
 
 import json
 
-from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
+from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError, ReadTimeoutError
 from botocore.parsers import ResponseParserError
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.kinds.ai import AiModel
+from toolstash.definitions.tool_formats import described
+from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.ai.chat import (
     CUT_SHORT,
@@ -37,13 +39,12 @@ class Chat:
         self._job = job
         self._messages: list[JsonObject] = []
         self._request: JsonObject = {
+            **model.options,
             "modelId": job.expander.text(model.id),
             "system": [{"text": instruction}],
         }
-        for name, tool in job.nested_tools.items():
-            schema = {"json": tool.schema_of_arguments}
-            spec = {"name": name, "description": tool.description or name, "inputSchema": schema}
-            self._request.setdefault("toolConfig", {"tools": []})["tools"].append({"toolSpec": spec})
+        if tools := [described(name, tool, "bedrock") for name, tool in job.nested_tools.items()]:
+            self._request["toolConfig"] = {"tools": tools}
 
     def say(self, text: str) -> None:
         self._messages.append({"role": "user", "content": [{"text": text}]})
@@ -66,6 +67,9 @@ class Chat:
             raise CallFailed("timeout", "The model did not answer within the tool's timeout.") from None
         except ClientError as error:
             raise ModelFailed(refusal(error, "model_error", "Bedrock", _ADVICE)) from None
+        except ParamValidationError as error:
+            message = "Converse doesn't take this request. See that `model.options` has only its fields."
+            raise ModelFailed(CallError("model_error", message, body=well_formed(str(error)))) from None
         except BotoCoreError as error:
             raise CallFailed(
                 "model_error", f"The request to Bedrock failed ({type(error).__name__})."

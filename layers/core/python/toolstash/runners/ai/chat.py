@@ -6,7 +6,7 @@ from typing import Protocol
 from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import CallFailed
 
-CUT_SHORT = "The model's reply was cut short at its token limit."
+CUT_SHORT = "The model's reply was cut short at its token limit, which `model.options` can raise."
 FILTERED = "The model refused, or its reply was filtered."
 UNREADABLE = "The model's reply is not in the form that its API defines."
 

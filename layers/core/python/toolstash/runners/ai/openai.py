@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
 from toolstash.definitions.kinds.ai import AiModel
+from toolstash.definitions.tool_formats import described
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.ai.chat import (
     CUT_SHORT,
@@ -23,6 +24,8 @@ from toolstash.runners.results import parse_result
 
 _DEFAULT_BASE_URL = "https://api.openai.com/v1"
 _FAULTS = {"length": CUT_SHORT, "content_filter": FILTERED, "error": "The model failed part-way."}
+# DeepSeek and OpenRouter refuse the next step unless they get these back.
+_REASONING = ("reasoning_content", "reasoning_details")
 
 
 class Chat:
@@ -37,10 +40,13 @@ class Chat:
             key = header_value("Authorization", job.expander.text(model.api_key))
             self._headers["Authorization"] = f"Bearer {key}"
         self._messages: list[JsonObject] = [{"role": "system", "content": instruction}]
-        self._body: JsonObject = {"model": job.expander.text(model.id), "messages": self._messages}
-        for name, tool in job.nested_tools.items():
-            function = {"name": name, "description": tool.description, "parameters": tool.schema_of_arguments}
-            self._body.setdefault("tools", []).append({"type": "function", "function": function})
+        self._body: JsonObject = {
+            **model.options,
+            "model": job.expander.text(model.id),
+            "messages": self._messages,
+        }
+        if tools := [described(name, tool, "openai") for name, tool in job.nested_tools.items()]:
+            self._body["tools"] = tools
 
     def say(self, text: str) -> None:
         self._messages.append({"role": "user", "content": text})
@@ -68,7 +74,8 @@ class Chat:
         calls = [_call(each) for each in message.get("tool_calls") or ()]
         # The calls go back as they came: some servers keep the model's reasoning state in them.
         said = {"content": text or None, "tool_calls": message["tool_calls"]} if calls else {"content": text}
-        self._messages.append({"role": "assistant", **said})
+        reasoning = {field: message[field] for field in _REASONING if message.get(field) is not None}
+        self._messages.append({"role": "assistant", **said, **reasoning})
         fault = FILTERED if message.get("refusal") else _FAULTS.get(choice.get("finish_reason"))
         tokens = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
         return Turn(text, calls, *tokens, fault)

@@ -18,6 +18,8 @@ from toolstash.runners.results import parse_result
 # Asked for in words, since models and servers differ in which schemas they can enforce beside tools.
 _OUTPUT_RULE = "\n\nGive your final answer as JSON alone, with no other text. It must fit this JSON Schema:\n"
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+# Nova, and open models on many servers, think aloud before they answer. Further on, such a tag is content.
+_THOUGHTS = re.compile(r"\A(?:\s*<(thinking|think)>.*?(?:</\1>\s*|\Z))+", re.DOTALL)
 
 
 class _Unfit(Exception):
@@ -85,17 +87,18 @@ class _Loop:
 
 
 def _final_answer(turn: Turn, schema: JsonObject | None) -> Json:
-    text = turn.text.strip()
+    answer = _THOUGHTS.sub("", turn.text)
+    text = answer.strip()
     if turn.malformed or not text:
         raise _Unfit("was malformed" if turn.malformed else "was empty")
     if schema is None:
-        return turn.text
+        return answer
     fenced = _FENCED.fullmatch(text)
     try:
         value = parse_result(fenced[1] if fenced else text)
     except JsonError as error:
         raise _Unfit(f"is not JSON: {error}") from None
-    if findings := ArgumentSchema(schema).findings(value, quote_values=False):
+    if findings := ArgumentSchema(schema, names_are_closed=False).findings(value, quote_values=False):
         faults = (Finding(("answer", *finding.place[1:]), finding.message) for finding in findings)
         raise _Unfit(f"does not fit the schema: {'; '.join(map(str, faults))}")
     return value

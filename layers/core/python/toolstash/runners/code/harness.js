@@ -16,6 +16,7 @@
   const waiting = new Map();
   let calls = 0;
   let logged = 0;
+  let unlisted;
 
   const keepDigits = (_, value, { source }) =>
     typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
@@ -44,7 +45,9 @@
     if (error === null) return say("fail", "The code ran out of memory, or threw null.");
     const lines = [...String(error?.stack).matchAll(/<input>:(\d+)/g)].map((match) => match[1] - OFFSET);
     const line = lines.find((number) => number > 0);
-    say("fail", show(error) + (line ? ` (line ${line})` : ""));
+    const calledUnlisted = unlisted && error instanceof TypeError && error.message === "not a function";
+    const advice = calledUnlisted ? `. There is no tools.${unlisted}: add ${unlisted} to \`code.tools\`.` : "";
+    say("fail", show(error) + (line ? ` (line ${line})` : "") + advice);
   }
 
   function call(name, args = {}) {
@@ -65,7 +68,14 @@
 
   async function start({ source, args, tools: names }) {
     globalThis.console = { log, info: log, warn: log, error: log, debug: log };
-    const tools = Object.fromEntries(names.map((name) => [name, (given) => call(name, given)]));
+    const listed = Object.fromEntries(names.map((name) => [name, (given) => call(name, given)]));
+    const tools = new Proxy(listed, {
+      // The engine's own error doesn't say what wasn't a function.
+      get(_, name) {
+        unlisted = name in listed ? undefined : String(name);
+        return listed[name];
+      },
+    });
     const run = (0, eval)(`${"\n".repeat(OFFSET)}(async function (args, tools) {${source}\n})`);
     send("done", write(await run(args, tools)));
   }

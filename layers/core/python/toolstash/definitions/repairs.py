@@ -1,0 +1,46 @@
+"""Mends the slips that models make in arguments. Only a value whose type can't fit is ever touched."""
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import Json, JsonError, JsonObject, parse_strictly
+from toolstash.definitions.subschemas import Subschemas, type_of
+
+
+def repaired(parts: Subschemas, arguments: JsonObject) -> JsonObject:
+    return _object(parts, arguments, parts.all_of(parts.root), limits.ARGUMENT_DEPTH)
+
+
+def _value(parts: Subschemas, value: Json, schemas: list[JsonObject], levels: int) -> Json:
+    """`levels` is how deep the value may be."""
+    if not schemas:
+        return value
+    if isinstance(value, str):
+        value = _unquoted(value, parts.types(schemas), levels)
+    if isinstance(value, dict):
+        return _object(parts, value, schemas, levels)
+    if isinstance(value, list):
+        schemas = parts.for_type(schemas, "array")
+        return [_value(parts, item, parts.of_item(schemas, i), levels - 1) for i, item in enumerate(value)]
+    return value
+
+
+def _object(parts: Subschemas, value: JsonObject, schemas: list[JsonObject], levels: int) -> JsonObject:
+    schemas = parts.for_type(schemas, "object")
+    required = {name for schema in schemas for name in schema.get("required", ())}
+    members = {}
+    for name, member in value.items():
+        own = parts.of_member(schemas, name)
+        means_absent = member in (None, "") and type_of(member) not in parts.types(own)
+        if name in required or not means_absent:
+            members[name] = _value(parts, member, own, levels - 1)
+    return members
+
+
+def _unquoted(text: str, allowed: frozenset[str], levels: int) -> Json:
+    """The value that the text is the JSON of, where that has a type that is allowed and text has not."""
+    if "string" in allowed or text != text.strip():
+        return text
+    try:
+        value = parse_strictly(text, levels)
+    except JsonError:
+        return text
+    return value if value is not None and type_of(value) in allowed else text
