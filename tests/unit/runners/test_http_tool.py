@@ -3,6 +3,7 @@ import gzip
 import subprocess
 import sys
 import time
+import zlib
 from email.utils import formatdate
 
 import pytest
@@ -117,6 +118,12 @@ def test_json_comes_back_exactly(call, upstream, text):
         (Reply(b"\n"), None),
         (Reply(b"", 204), None),
         (Reply(gzip.compress(b"[1]"), headers={"Content-Encoding": "gzip"}), [1]),
+        (
+            Reply(gzip.compress(b"[1") + gzip.compress(b"]") + b"\0", headers={"Content-Encoding": "gzip"}),
+            [1],
+        ),
+        (Reply(zlib.compress(b"[1]"), headers={"Content-Encoding": "deflate"}), [1]),
+        (Reply(zlib.compress(b"[1]", wbits=-15), headers={"Content-Encoding": "deflate"}), [1]),
     ],
 )
 def test_a_reply_is_read_by_its_type(call, upstream, reply, expected):
@@ -194,7 +201,7 @@ def test_a_failure_has_the_status_the_wait_and_the_body(call, upstream):
 def test_a_write_is_sent_once_and_its_status_says_whether_it_is_settled(call, upstream, status):
     upstream.on("/a", Reply({}, status))
     outcome = call(method="PUT")
-    assert (outcome.unsettled, outcome.incomplete) == (status in (202, 502, 504), status in (202, 206))
+    assert (outcome.unsettled, outcome.incomplete) == (status == 202 or status >= 500, status in (202, 206))
     assert len(upstream.requests) == 1
 
 

@@ -3,9 +3,7 @@
 import socket
 import ssl
 import threading
-from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import pytest
 from cryptography import x509
@@ -13,45 +11,15 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from tests.support.raw_server import KEPT_OPEN, raw_server
 from tests.support.upstream import Gate
 from tests.unit.runners.jobs import job_for
 from toolstash.runners import run
 from toolstash.runners.net import sockets
 
-KEPT_OPEN = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 2\r\n\r\nok"
-
 
 def call(url, method="GET", **job):
     return run(job_for({"http": {"method": method, "url": url}}, **job))
-
-
-@contextmanager
-def raw_server(answer, tls=None):
-    """`answer(send, turn)` is called for each request of a connection, and returns False to hang up.
-
-    Gives the URL, and a list of (method, turn) for the requests that came.
-    """
-    seen = []
-
-    class Handler(StreamRequestHandler):
-        def handle(self):
-            with suppress(OSError):
-                for turn, line in enumerate(iter(self.rfile.readline, b"")):
-                    while self.rfile.readline().strip():
-                        pass
-                    seen.append((line.split()[0].decode(), turn))
-                    if answer(self.request.sendall, turn) is False:
-                        return
-
-    with ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        server.daemon_threads = True
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"{'https' if tls else 'http'}://localhost:{server.server_address[1]}", seen
-        finally:
-            server.shutdown()
 
 
 @pytest.fixture

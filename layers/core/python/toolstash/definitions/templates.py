@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from toolstash.definitions import graphql
 from toolstash.definitions.base import UUID_PATTERN
 from toolstash.definitions.jsontext import Json, as_text
 
@@ -15,6 +16,8 @@ from toolstash.definitions.jsontext import Json, as_text
 @dataclass(frozen=True)
 class Argument:
     name: str
+    # Where it stands, if the template is a GraphQL document.
+    in_graphql: graphql.Position | None = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Templates:
         return f"${{cache:{reference.name}{reference.pointer}}}" if reference else match[0]
 
     def _parts(self, text: str, in_url: bool) -> Iterator[Part]:
-        position = 0
+        position, in_graphql = 0, graphql.positions(text)
         for match in _TOKEN.finditer(text):
             if position < match.start():
                 yield text[position : match.start()]
@@ -91,8 +94,10 @@ class Templates:
                 yield "{"
             elif in_url:
                 yield Expression(match["inner"])
+            elif match["inner"] in self.parameters and in_graphql.get(match.start()) != "selection":
+                yield Argument(match["inner"], in_graphql.get(match.start()))
             else:
-                yield Argument(match["inner"]) if match["inner"] in self.parameters else match[0]
+                yield match[0]
         if position < len(text):
             yield text[position:]
 
@@ -132,5 +137,8 @@ class Expander:
 
     def part(self, part: Part) -> Json:
         if isinstance(part, Argument):
-            return self.arguments.get(part.name, ABSENT)
+            value = self.arguments.get(part.name, ABSENT)
+            return (
+                graphql.escaped(value, part.in_graphql) if part.in_graphql and value is not ABSENT else value
+            )
         return self.references[part] if isinstance(part, Reference) else part

@@ -35,5 +35,7 @@ class Job:
     nested_tools: Mapping[str, Tool]
     # Safe to call from several threads. Raises CallFailed where the nested call must fail its parent.
     call_tool: Callable[[str, Json], NestedReply]
+    # Its result is a token, which other tools will look inside.
+    makes_credential: bool = False
     # The caller's W3C trace context, to pass upstream.
     traceparent: str | None = None

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.checks.records import record_warnings
+from toolstash.definitions.checks.request_warnings import request_warnings
 from toolstash.definitions.findings import Finding
-from toolstash.definitions.jsontext import strings
-from toolstash.definitions.wording import closest, listed, preview, shorten
+from toolstash.definitions.wording import listed, shorten
 
 # The strictest of the vendors' rules for a parameter's name, which is Anthropic's.
 _PORTABLE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -15,7 +15,7 @@ _OPENAI_TOOLS = 128
 
 
 def warnings(agent: Agent) -> list[Finding]:
-    checks = (_writes_by_default, record_warnings, _misspelt_members, _hasty_parents, _refused_by_vendors)
+    checks = (_writes_by_default, record_warnings, request_warnings, _hasty_parents, _refused_by_vendors)
     return [finding for check in checks for finding in check(agent)]
 
 
@@ -34,17 +34,6 @@ def _is_reached_by_writes(agent: Agent, tool: str) -> bool:
         return False
     called = (name for name in agent.may_call(tool) if not agent.makes_credential(name))
     return any(agent.tools[name].records_read != [] for name in called)
-
-
-def _misspelt_members(agent: Agent) -> Iterator[Finding]:
-    for name, tool in agent.tools.items():
-        sent = {"body": tool.http.body, "form": tool.http.form} if tool.http else {}
-        for place, text in strings(sent, ("tools", name, "http")):
-            is_text_in_braces = text[:1] + text[-1:] == "{}" and text[1:-1] not in tool.parameter_names
-            if is_text_in_braces and (meant := closest(text[1:-1], tool.parameter_names)):
-                yield Finding(
-                    place, f"{preview(text)} is sent as text; did you mean the argument {{{meant}}}?"
-                )
 
 
 def _hasty_parents(agent: Agent) -> Iterator[Finding]:

@@ -18,7 +18,7 @@ Method: TypeAlias = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
     BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
 ]
-Style: TypeAlias = Literal["comma", "space", "pipe", "tab", "brackets", "json"]
+Style: TypeAlias = Literal["repeat", "comma", "space", "pipe", "tab", "brackets", "json"]
 # The fields that give a request its body. A tool has at most one.
 BODIES = ("body", "form", "multipart", "text", "binary")
 _OBJECT_OR_ARGUMENT: JsonObject = {"type": ["object", "string", "null"]}

@@ -15,8 +15,8 @@ from toolstash.runners.ai.chat import (
     ToolCall,
     Turn,
 )
+from toolstash.runners.http.headers import header_value
 from toolstash.runners.http.reply import status_failure, text_of
-from toolstash.runners.http.request import header_value
 from toolstash.runners.http.urls import build_url
 from toolstash.runners.job import Job
 from toolstash.runners.net.transport import Request, exchange

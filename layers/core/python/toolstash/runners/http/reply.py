@@ -1,31 +1,36 @@
 """Turns an HTTP reply into an outcome."""
 
 import base64
-import json
 import re
 import time
+from contextlib import suppress
 from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
 from http.client import responses
+from typing import Literal, TypeAlias
+from urllib.parse import parse_qsl
+
+from w3lib.encoding import html_to_unicode
 
 from toolstash.definitions.jsontext import JsonError, JsonObject
 from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import Outcome
-from toolstash.runners.net.transport import ERROR_BODY_BYTES, Reply
+from toolstash.runners.http import media_types
+from toolstash.runners.http.fields import as_object
+from toolstash.runners.net.transport import ERROR_BODY_BYTES, BrokenReply, Reply
 from toolstash.runners.results import parse_result, well_formed
 
-_JSON = re.compile(r"(application|text)/(x-)?json|.*\+json|application/x-amz-json-.*")
-_TEXT = re.compile(
-    r"text/.*|application/(.*\+)?(x-)?(xml|yaml|toml|javascript|ndjson|jsonl|www-form-urlencoded|graphql|jwt)"
-)
+# What a tool wants of a reply: what its `response` says; `data` if something is going to look inside the
+# result; or else whatever the reply is labelled as.
+Wanted: TypeAlias = Literal["text", "json", "data", "as_labelled"]
 
 
-def outcome_of(reply: Reply, *, wants_text: bool, is_write: bool) -> Outcome:
-    outcome = _success(reply, wants_text, is_write) if reply.ok else Outcome(error=status_failure(reply))
+def outcome_of(reply: Reply, wanted: Wanted, *, is_write: bool) -> Outcome:
+    outcome = _success(reply, wanted, is_write) if reply.ok else Outcome(error=status_failure(reply))
     return replace(
         outcome,
         incomplete=outcome.incomplete or reply.status in (202, 206),
-        unsettled=reply.status in (202, 502, 504),
+        unsettled=reply.status == 202 or reply.status >= 500,
     )
 
 
@@ -36,56 +41,63 @@ def status_failure(reply: Reply) -> CallError:
     return CallError("http_status", message, reply.status, _retry_after(reply), text_of(reply) or None)
 
 
+def bad_reply(reply: Reply, message: str) -> Outcome:
+    body = text_of(reply)[:ERROR_BODY_BYTES]
+    return Outcome(error=CallError("bad_reply", message, reply.status, body=body))
+
+
 def text_of(reply: Reply) -> str:
-    charset = reply.headers.get_content_charset()
-    if not charset and _JSON.fullmatch(_media_type(reply)):
-        charset = json.detect_encoding(reply.body)
-    try:
-        text = reply.body.decode(charset or "utf-8", "replace")
-    except (LookupError, ValueError):  # The server named a charset that doesn't exist.
-        text = reply.body.decode("utf-8", "replace")
-    return well_formed(text.removeprefix("\ufeff"))
+    # Only XML and HTML declare a charset inside. JSON or plain text that quotes such a document doesn't.
+    default = "" if media_types.may_be_markup(media_type_of(reply)) else "utf-8"
+    return html_to_unicode(f"charset={reply.headers.get_content_charset(default)}", reply.body)[1]
 
 
-def _success(reply: Reply, wants_text: bool, is_write: bool) -> Outcome:
-    if reply.oversized:
-        return Outcome(text_of(reply), oversized=True)
+def media_type_of(reply: Reply) -> str:
+    return media_types.bare(reply.headers.get("Content-Type", "")) or media_types.BYTES
+
+
+def _success(reply: Reply, wanted: Wanted, is_write: bool) -> Outcome:
+    # To call a write that was done a failure would invite a second one, so it gets what there is.
+    if reply.oversized or (reply.broken and is_write):
+        return Outcome(text_of(reply), oversized=True, incomplete=reply.broken)
     if reply.broken:
-        return _unreadable(reply, "The reply broke off, or could not be decompressed.", is_write)
+        return bad_reply(reply, BrokenReply().failure.message)
     if not reply.body:
         return Outcome(None)
-    media_type = _media_type(reply)
-    is_json = _JSON.fullmatch(media_type)
-    is_attachment = reply.headers.get_content_disposition() == "attachment"
-    if not wants_text and (is_attachment or not (is_json or _TEXT.fullmatch(media_type))):
-        return Outcome({"file": _file(reply)}, is_file=True)
-    text = text_of(reply)
-    if wants_text or not is_json:
-        return Outcome(text)
     try:
-        return Outcome(parse_result(text) if text.strip() else None)
+        return _read(reply, wanted)
     except JsonError as error:
-        return _unreadable(reply, f"The reply is not usable JSON: {error}.", is_write)
+        message = f"The reply is not usable JSON: {error}."
+        return Outcome(text_of(reply)) if is_write else bad_reply(reply, message)
 
 
-def _unreadable(reply: Reply, message: str, is_write: bool) -> Outcome:
-    # The write was done. To call it a failure would invite a second one.
-    if is_write:
-        return Outcome(text_of(reply), incomplete=reply.broken or reply.status == 206)
-    return Outcome(
-        error=CallError("bad_reply", message, reply.status, body=text_of(reply)[:ERROR_BODY_BYTES])
-    )
-
-
-def _media_type(reply: Reply) -> str:
-    declared = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-    return declared or "application/octet-stream"
+def _read(reply: Reply, wanted: Wanted) -> Outcome:
+    """Raises JsonError for what should be JSON and isn't."""
+    media_type = media_type_of(reply)
+    is_text = media_types.is_text(media_type)
+    if wanted == "text":
+        return Outcome(text_of(reply))
+    if wanted != "as_labelled" and (is_text or media_type == media_types.BYTES):
+        text = text_of(reply)
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(JsonError):
+                return Outcome(parse_result(text))
+        elif media_type == media_types.FORM:
+            return Outcome(as_object(parse_qsl(text.strip(), keep_blank_values=True)))
+    is_json = media_types.is_json(media_type)
+    is_attachment = reply.headers.get_content_disposition() == "attachment"
+    if wanted == "json" or (is_json and (wanted == "data" or not is_attachment)):
+        text = text_of(reply)
+        return Outcome(parse_result(text) if text.strip() else None)
+    if is_text and not is_attachment:
+        return Outcome(text_of(reply))
+    return Outcome({"file": _file(reply)}, is_file=True)
 
 
 def _file(reply: Reply) -> JsonObject:
     name = reply.headers.get_filename()
     return {
-        "media_type": _media_type(reply),
+        "media_type": media_type_of(reply),
         # The name is the server's suggestion; a folder in it could mislead whoever saves the file.
         "name": well_formed(re.split(r"[/\\]", name)[-1]) if name else None,
         "base64": base64.b64encode(reply.body).decode(),

@@ -1,77 +1,46 @@
 """Turns an `http` tool and its arguments into a request."""
 
-import base64
-import re
-from urllib.parse import urlencode
+from dataclasses import replace
 
-from toolstash.definitions.base import HEADER_NAME_PATTERN
-from toolstash.definitions.jsontext import as_text, encode, strings
+from toolstash.definitions.jsontext import strings
 from toolstash.definitions.kinds.http import Http
-from toolstash.definitions.kinds.remote import Basic, Remote
-from toolstash.definitions.templates import ABSENT, Argument, Expander, Expression, Templates
-from toolstash.rules.outcome import CallFailed
-from toolstash.runners.http.fields import form_fields
+from toolstash.definitions.templates import Argument, Expression, Templates
+from toolstash.runners.http.fields import styled, with_spread
+from toolstash.runners.http.headers import add_cookies, request_headers, take_header
+from toolstash.runners.http.payloads import payload_of, payload_of_value
 from toolstash.runners.http.urls import build_url
 from toolstash.runners.job import Job
 from toolstash.runners.net.transport import Request
 
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
-
 
 def build_request(http: Http, job: Job) -> Request:
-    placed = _placed_arguments(http, job.expander.templates)
+    """Raises CallFailed where an argument can't be placed."""
+    arguments = {name: styled(value, http.styles.get(name)) for name, value in job.arguments.items()}
+    expander = replace(job.expander, arguments=arguments)
+    placed = _placed_arguments(http, expander.templates)
     unplaced = {
-        name: value for name, value in job.arguments.items() if name not in placed and job.tool.declares(name)
+        name: value for name, value in arguments.items() if name not in placed and job.tool.declares(name)
     }
-    headers = request_headers(http, job)
-    query, body, media_type = {}, None, "application/json"
-    if http.form is not None:
-        body = urlencode(form_fields(job.expander.value(http.form))).encode()
-        media_type = "application/x-www-form-urlencoded"
-    elif http.body is not None:
-        value = job.expander.value(http.body)
-        body = None if value is ABSENT else encode(value).encode()
+    headers = request_headers(http, replace(job, expander=expander))
+    add_cookies(headers, with_spread(expander.value(http.cookies), http.cookies))
+    content_type = take_header(headers, "content-type")
+    extra_query, payload = {}, None
+    if http.bodies_given:
+        payload = payload_of(http, expander, content_type)
     elif http.method in ("GET", "HEAD", "DELETE"):
-        query = unplaced
+        extra_query = with_spread(unplaced, unplaced)
     elif unplaced or job.tool.parameter_names - placed:
-        body = encode(unplaced).encode()
-    if body is not None:
-        headers = {"Content-Type": media_type, **headers}
-    repeatable = not (job.tool.is_write or job.tool.saves)
-    return Request(http.method, build_url(http.url, job.expander, query), headers, body, repeatable)
-
-
-def header_value(name: str, text: str) -> str:
-    # White space around a value, such as the line end of a pasted key, is no part of it in HTTP.
-    text = text.strip(" \t\r\n")
-    if _CONTROL.search(text):
-        raise CallFailed("invalid_argument", f"The header {name} can't hold a line break or control code.")
-    return text
+        payload = payload_of_value(unplaced, content_type)
+    body, content_type = payload or (None, content_type)
+    if content_type:
+        headers["Content-Type"] = content_type
+    url = build_url(http.url, expander, extra_query, http.query)
+    return Request(http.method, url, headers, body, repeatable=not (job.tool.is_write or job.tool.saves))
 
 
 def _placed_arguments(http: Http, templates: Templates) -> set[str]:
-    """The arguments that the URL and the headers use."""
-    texts = strings([http.headers, http.basic.model_dump() if http.basic else None])
-    in_headers = (part for _, text in texts for part in templates.parse(text) if isinstance(part, Argument))
+    """The arguments that the URL, the query, the headers and the cookies use."""
+    texts = strings([http.query, http.headers, http.cookies, http.basic.model_dump() if http.basic else None])
+    in_fields = (part for _, text in texts for part in templates.parse(text) if isinstance(part, Argument))
     in_url = (part for part in templates.parse_url(http.url) if isinstance(part, Expression))
-    return {part.name for part in in_headers} | {name for part in in_url for name in part.names}
-
-
-def request_headers(http: Remote, job: Job) -> dict[str, str]:
-    expander = job.expander
-    headers = {"traceparent": job.traceparent} if job.traceparent else {}
-    for name, value in expander.value(http.headers).items():
-        if not re.fullmatch(HEADER_NAME_PATTERN, name):
-            raise CallFailed("invalid_argument", f"{name!r} is not a valid name for a header.")
-        if value is not None:
-            headers[name] = header_value(name, as_text(value))
-    if http.basic:
-        headers["Authorization"] = _basic(http.basic, expander)
-    return headers
-
-
-def _basic(basic: Basic, expander: Expander) -> str:
-    username, password = expander.text(basic.username), expander.text(basic.password)
-    if ":" in username:
-        raise CallFailed("invalid_argument", "The user name for basic authentication can't hold a colon.")
-    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
+    return {part.name for part in in_fields} | {name for part in in_url for name in part.names}

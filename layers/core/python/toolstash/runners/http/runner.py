@@ -2,40 +2,61 @@
 
 from dataclasses import replace
 
-from toolstash.protocol.replies import CallError
+from toolstash.definitions.kinds.http import Http
 from toolstash.rules.outcome import CallFailed, Outcome
-from toolstash.runners.http.reply import outcome_of
+from toolstash.runners.http.next_pages import Pager
+from toolstash.runners.http.pages import fetch_pages
+from toolstash.runners.http.reply import Wanted, bad_reply
 from toolstash.runners.http.request import build_request
+from toolstash.runners.http.sending import send
+from toolstash.runners.http.texts import needs_members
 from toolstash.runners.job import Job
-from toolstash.runners.net.redirects import MAX_REDIRECTS, redirected
-from toolstash.runners.net.transport import NoReply, Request, exchange
+from toolstash.runners.net.transport import Reply
+
+_ONLY_TEXT = "The reply is text that isn't JSON, so `select` and `fails_when` can find nothing inside it."
 
 
 def run(job: Job) -> Outcome:
-    assert job.tool.http
+    http = job.tool.http
+    assert http
     try:
-        request = build_request(job.tool.http, job)
+        request = build_request(http, job)
     except CallFailed as refusal:
         return Outcome(error=refusal.failure)
-    return _send(request, job, MAX_REDIRECTS)
+    pager = Pager(http, job, request)
+    sent = (
+        fetch_pages(http.paginate, request, pager, job)
+        if http.paginate
+        else send(request, job, _wanted(http, job))
+    )
+    outcome = sent.outcome
+    if outcome.error or outcome.oversized or not sent.reply:
+        return outcome
+    if isinstance(outcome.result, str) and needs_members(job.tool):
+        if not job.tool.is_write:
+            return bad_reply(sent.reply, _ONLY_TEXT)
+        # The write was done. `select` leaves an incomplete result as it is.
+        outcome = replace(outcome, incomplete=True)
+    if not http.paginate and (following := pager.after(sent)):
+        outcome = replace(outcome, next_page=following.parameters)
+    return _with_headers(outcome, sent.reply, http.response_headers) if http.response_headers else outcome
 
 
-def _send(request: Request, job: Job, redirects_left: int) -> Outcome:
-    assert job.tool.http
-    try:
-        reply = exchange(request, job.allowed_networks, job.tool_deadline)
-    except CallFailed as failed:
-        return Outcome(error=failed.failure, unsettled=isinstance(failed, NoReply))
-    following = redirected(request, reply) if redirects_left else None
-    if not following:
-        return outcome_of(reply, wants_text=job.tool.http.response == "text", is_write=job.tool.is_write)
-    outcome = _send(following, job, redirects_left - 1)
-    if outcome.error and not request.repeatable and reply.status not in (307, 308):
-        return replace(outcome, error=_after_delivery(outcome.error, reply.status))
-    return outcome
+def _wanted(http: Http, job: Job) -> Wanted:
+    tool = job.tool
+    is_looked_into = tool.select or tool.fails_when or tool.saves or job.makes_credential
+    return http.response or ("data" if is_looked_into else "as_labelled")
 
 
-def _after_delivery(failure: CallError, status: int) -> CallError:
-    """Keeps the redirect's status: a 401 here would get the write sent again with a new credential."""
-    message = f"The request was delivered and answered with {status}; only fetching its result failed."
-    return replace(failure, message=f"{message} {failure.message}", status=status)
+def _with_headers(outcome: Outcome, reply: Reply, names: list[str]) -> Outcome:
+    headers = {name: _header(reply, name) for name in names}
+    if outcome.is_file:
+        # It keeps the shape by which a file is known.
+        return replace(outcome, result={"file": outcome.result["file"] | {"headers": headers}})
+    return replace(outcome, result={"body": outcome.result, "headers": headers})
+
+
+def _header(reply: Reply, name: str) -> str | None:
+    values = reply.headers.get_all(name)
+    # http.client reads headers as Latin-1. Those of today's servers are ASCII or UTF-8.
+    return ", ".join(values).encode("latin-1").decode(errors="replace") if values else None

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from urllib.parse import parse_qsl, quote, unquote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, unquote_plus, urlencode
 
 import uritemplate
 
 from toolstash.definitions.jsontext import Json, JsonObject, as_text
 from toolstash.definitions.templates import Expander, Expression, Part, Reference
 from toolstash.rules.outcome import CallFailed
-from toolstash.runners.http.fields import query_fields
+from toolstash.runners.http.fields import Fields, query_fields, refuse_taken, split_spread
 
 _HAS_HOST = re.compile(r"https?://[^/?#]", re.IGNORECASE)
 _PAST_HOST = re.compile(r"https?://[^/?#]+[/?#]", re.IGNORECASE)
@@ -20,8 +20,8 @@ _KEPT_IN_QUERY = "/:@!$'()*,"
 _KEPT_IN_PATH = _KEPT_IN_QUERY + "&+="
 
 
-def build_url(template: str, expander: Expander, extra: JsonObject) -> str:
-    """`extra` is arguments to add to the query."""
+def build_url(template: str, expander: Expander, extra: JsonObject, query: JsonObject | None = None) -> str:
+    """`query` is the tool's own fields, as templates. `extra` is arguments to add, under other names."""
     builder = _Builder(expander, query_fields(extra))
     parts = expander.templates.parse_url(template)
     for index, part in enumerate(parts):
@@ -31,11 +31,24 @@ def build_url(template: str, expander: Expander, extra: JsonObject) -> str:
             builder.add_expression(part)
         else:
             builder.add(str(part))
-    return builder.finish()
+    return builder.finish(query or {})
+
+
+def query_of(url: str) -> Fields:
+    return parse_qsl(url.partition("#")[0].partition("?")[2], keep_blank_values=True)
+
+
+def with_query(url: str, fields: Fields) -> str:
+    """The URL with these fields at its end, in place of any of the same names. The rest stays as written."""
+    address, _, query = url.partition("#")[0].partition("?")
+    names = {name for name, _ in fields}
+    kept = (each for each in query.split("&") if unquote_plus(each.partition("=")[0]) not in names)
+    query = "&".join(filter(None, (*kept, urlencode(fields, quote_via=quote))))
+    return f"{address}?{query}" if query else address
 
 
 class _Builder:
-    def __init__(self, expander: Expander, extra: list[tuple[str, str]]) -> None:
+    def __init__(self, expander: Expander, extra: Fields) -> None:
         self._expander = expander
         self._extra = extra
         self._url = ""
@@ -88,18 +101,14 @@ class _Builder:
             raise _invalid(f"The argument {names} is part of the URL's path, so it can't be empty or absent.")
         self.add(text)
 
-    def finish(self) -> str:
-        address, _, query = self._url.partition("#")[0].partition("?")
+    def finish(self, own_fields: JsonObject) -> str:
+        address = self._url.partition("#")[0].partition("?")[0]
         if any(unquote(segment) in (".", "..") for segment in address.split("/")[3:]):
             raise _invalid('"." and ".." can\'t be segments of the URL\'s path.')
-        fixed = [*self._named_fields, *(name for name, _ in parse_qsl(query, keep_blank_values=True))]
-        taken = [_field_path(name) for name in fixed]
-        for name in dict(self._extra):
-            path = _field_path(name)
-            if any(path[: len(other)] == other[: len(path)] for other in taken):
-                raise _invalid(f"The tool's URL sets the query field {name[:80]!r}; an argument can't.")
-        query = "&".join(filter(None, (query, urlencode(self._extra, quote_via=quote))))
-        return f"{address}?{query}" if query else address
+        own, spread, taken = split_spread(self._expander.value(own_fields), own_fields)
+        extra = self._extra + query_fields(spread)
+        refuse_taken(dict(extra), [*self._named_fields, *taken, *dict(query_of(self._url))])
+        return with_query(self._url, query_fields(own) + extra)
 
     def _hold_places(self, expression: Expression, given: JsonObject) -> JsonObject:
         """In `{?filters*}` the caller names the fields, so they are checked as extra arguments are."""
@@ -141,11 +150,6 @@ def _texts(value: Json) -> Json:
     if isinstance(value, dict):
         return {key: as_text(member) for key, member in value.items() if member is not None}
     return None if value is None else as_text(value)
-
-
-def _field_path(name: str) -> list[str]:
-    """A field's name as lenient servers read it: in any case, with `a[b]` inside `a`, and `a.b` as `a_b`."""
-    return re.findall(r"[^\[\]]+", re.sub(r"[. ]", "_", name.strip().casefold())) or [""]
 
 
 def _invalid(message: str) -> CallFailed:

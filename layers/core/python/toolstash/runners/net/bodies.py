@@ -18,7 +18,7 @@ def pieces(response: http.client.HTTPResponse) -> Iterator[bytes]:
     encoding = response.headers.get("Content-Encoding", "").strip().lower()
     try:
         if encoding in ("gzip", "x-gzip", "deflate", "br", "zstd"):
-            yield from _decompressed(_received(response))
+            yield from _decompressed(_received(response), encoding)
         else:
             yield from _received(response)
     except TimeoutError:
@@ -34,7 +34,7 @@ def _received(response: http.client.HTTPResponse) -> Iterator[bytes]:
         raise Unfinished
 
 
-def _decompressed(received: Iterable[bytes]) -> Iterator[bytes]:
+def _decompressed(received: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     """urllib3 and httpx both take half of a gzip stream for the whole."""
     member = None
     for rest in received:
@@ -42,7 +42,9 @@ def _decompressed(received: Iterable[bytes]) -> Iterator[bytes]:
             if member and member.eof and not rest.startswith(_GZIP_START):
                 break  # Padding after the end, which gzip itself ignores.
             if not member or member.eof:
-                member = zlib.decompressobj(_GZIP_OR_ZLIB)
+                # Some servers send `deflate` without the zlib header that it should have.
+                is_bare = encoding == "deflate" and rest[0] & 0x0F != zlib.DEFLATED
+                member = zlib.decompressobj(-zlib.MAX_WBITS if is_bare else _GZIP_OR_ZLIB)
             while not member.eof and (piece := member.decompress(rest, _PIECE_BYTES)):
                 yield piece
                 rest = member.unconsumed_tail

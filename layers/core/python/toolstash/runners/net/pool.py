@@ -1,7 +1,8 @@
 """Open connections, which save the next read to the same origin its handshakes.
 
 urllib3's pools never retire an idle socket, which a NAT drops in silence while a function is frozen, and
-they log URLs, which may hold secrets. httpcore's would be a second HTTP stack to import on a cold start.
+they log URLs, which may hold secrets. httpcore's would be a second HTTP stack, whose import adds about 0.1 s
+of CPU to a cold start.
 """
 
 import atexit

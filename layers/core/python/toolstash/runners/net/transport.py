@@ -25,7 +25,6 @@ _PORTS = {"http": 80, "https": 443}
 _DEFAULT_HEADERS = {"User-Agent": "toolstash", "Accept": "application/json, */*", "Accept-Encoding": "gzip"}
 _URL_PUNCTUATION = "/?:@!$&'()*+,;=%[]"
 _TOO_SLOW = "No complete reply came within the tool's timeout."
-_ENDED = "The connection ended before a reply came."
 
 
 @dataclass(frozen=True)
@@ -193,7 +192,7 @@ def _send(connection: TimedSocket, request: Request, origin: Origin) -> http.cli
         except TimeoutError:
             raise NoReply("timeout", _TOO_SLOW) from None
         except OSError:
-            raise NoReply("connection_failed", _ENDED) from None
+            raise NoReply("connection_failed", "The connection ended before a reply came.") from None
         except http.client.HTTPException:
             raise NoReply("bad_reply", "The reply was not valid HTTP.") from None
         # http.client takes the connection's end for the blank line after the headers.
