@@ -2,9 +2,15 @@
 
 import typer
 
+from toolstash.cli.importing import openapi
+
 app = typer.Typer(
     name="import",
-    help="Make tools from an API, an MCP server or functions that exist.",
+    help="""Make tools from an API, an MCP server or functions that exist.
+
+    Example: toolstash import openapi openapi.yaml --as shop --reuse 60
+    """,
     rich_markup_mode=None,
     no_args_is_help=True,
 )
+app.command("openapi")(openapi.import_openapi)

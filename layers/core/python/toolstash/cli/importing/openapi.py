@@ -1,0 +1,56 @@
+"""toolstash import openapi."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolstash.cli.importing import options
+from toolstash.cli.options import DEFAULT_FILE, AsJson
+from toolstash.cli.output import progress
+
+
+def import_openapi(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The document: a file, a URL or -.")],
+    name: options.As,
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="The API's base URL, if not the document's.")
+    ] = None,
+    only: options.Only = None,
+    excluded: options.Except = None,
+    tags: options.Tags = None,
+    prefix: options.Prefix = "",
+    reuse: options.ReuseSeconds = None,
+    headers: options.Headers = None,
+    file: options.Into = DEFAULT_FILE,
+    as_json: AsJson = False,
+) -> None:
+    """Make tools from a Swagger 2.0 or OpenAPI 3 document, in JSON or YAML.
+
+    The tools go to NAME.tools.yaml, and the agent file gains what it lacks to use them. Importing again
+    rewrites only the tools, and says what changed.
+
+    \b
+    Examples:
+      toolstash import openapi openapi.yaml --as shop --reuse 60
+      toolstash import openapi https://git.example/swagger.v1.json --as gitea --only 'issue*'
+      toolstash import openapi openapi.json --as shop --url https://staging.shop.example/v2 --tag orders
+    """
+    from toolstash.cli.importing.saving import save_import
+    from toolstash.importers.documents import fetch_document, parse_document
+    from toolstash.importers.openapi import Whereabouts, offer_of_document
+
+    access = options.access_with(headers)
+    with progress("Reading the document"):
+        if "://" in source:
+            content, fetched_from = fetch_document(source, access)
+        else:
+            content, fetched_from = (
+                sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes(),
+                "",
+            )
+        offer = offer_of_document(
+            parse_document(content), name, Whereabouts(url, fetched_from, access.headers)
+        )
+    save_import(offer, options.selection_of(only, excluded, tags, prefix, reuse), name, file, as_json)

@@ -1,0 +1,227 @@
+"""Credentials: a document's security schemes, and the parameters that hold one, as secrets."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from toolstash.definitions.base import HEADER_NAME_PATTERN
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.wording import listed
+from toolstash.importers.access import as_secrets, secret_name
+from toolstash.importers.names import unused_name
+from toolstash.importers.openapi.document import Document, Unusable, object_at, text_at
+from toolstash.importers.openapi.operations import Operation
+
+# These match a name in lower case, without its punctuation.
+_CREDENTIAL = re.compile(
+    r"authorization|cookie|\w*(api|app|application|subscription|auth)(key|token|secret)"
+    r"|x?(access|private|oauth|bearer)token|clientsecret"
+)
+_CREDENTIAL_IN_A_HEADER = re.compile(r"\w*(access|secret|private|session|security)(key|token)|x?token")
+_MAYBE_A_CREDENTIAL = re.compile(r"token|key|secret|auth")
+_SAYS_SO = re.compile(r"\b(auth\w*|api|access|bearer) (token|key)\b", re.IGNORECASE)
+# What goes before the key, in an Authorization header that a document can only describe in prose.
+_WORDS = "token|bot|apikey|api-key|key|basic|jwt|ssws|oauth"
+_PREFIX = re.compile(
+    rf"""["'`]({_WORDS}) ?["'`]|(?:["'`]|authorization: ?)({_WORDS}) [<{{\[$]""", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    # header, query, cookie or basic
+    location: str
+    field: str
+    prefix: str = ""
+
+    @property
+    def purpose(self) -> str:
+        return "token" if self.field.lower() in ("authorization", "access_token") else self.field
+
+
+class Security:
+    """The upstream gets the schemes that most operations take. A tool that needs others has its own."""
+
+    def __init__(
+        self, document: Document, operations: Sequence[Operation], name: str, headers: dict[str, str]
+    ) -> None:
+        self._name = name
+        self.secrets: dict[str, JsonObject] = {}
+        self._templates: dict[Scheme, str] = {}
+        self._declared = _declared_schemes(document)
+        self._schemes = {key: scheme for key, each in self._declared.items() if (scheme := _scheme(each))}
+        uses = Counter(each for operation in operations for each in self._usable(operation))
+        self._ranking = sorted(
+            uses, key=lambda each: (self._is_frowned_on(each), -uses[each], self._cost(each))
+        )
+        self._main = self._settings(self._ranking[0] if self._ranking else ())
+        if headers and not self._ranking:
+            templates, self.secrets = as_secrets(headers, name)
+            self._main = {"headers": templates}
+        names = Counter(_plain(each["name"]) for operation in operations for each in operation.parameters)
+        self._ubiquitous = {name for name, count in names.items() if count > max(2, len(operations) / 2)}
+        self._unsendable = [
+            key for each in operations if not self._usable(each) for key in sum(each.security, ())
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        advice = "Add the credential to the upstream yourself."
+        if self._unsendable:
+            return [
+                f"No credential is sent for the scheme {listed(dict.fromkeys(self._unsendable))}. {advice}"
+            ]
+        if self._schemes and not self._main:
+            return [
+                f"No operation asks for {listed(self._schemes)}, so it isn't sent. If it is needed: {advice}"
+            ]
+        return []
+
+    def upstream(self, url: str | None) -> JsonObject:
+        settings = dict(self._main)
+        query = "&".join(
+            f"{quote(name, safe='')}={value}" for name, value in settings.pop("query", {}).items()
+        )
+        return (
+            {"url": f"{url}{'&' if '?' in url else '?'}{query}" if query else url} if url else {}
+        ) | settings
+
+    def own_settings(self, operation: Operation) -> JsonObject:
+        """What a tool's `http` needs beside the upstream's credentials."""
+        usable = self._usable(operation)
+        best = next((each for each in self._ranking if each in usable), ())
+        own = self._settings(best)
+        return {field: value for field, value in own.items() if value != self._main.get(field)}
+
+    def is_sent(self, operation: Operation, location: str, name: str) -> bool:
+        """Whether the upstream or the operation's scheme fills this parameter already."""
+        field = {"header": "headers"}.get(location, location)
+        return any(
+            name.lower() in map(str.lower, settings.get(field, ()))
+            or (location == "cookie" and f"{name}=" in settings.get("headers", {}).get("Cookie", ""))
+            or ("basic" in settings and (location, name.lower()) == ("header", "authorization"))
+            for settings in (self._main, self.own_settings(operation))
+        )
+
+    def is_credential(self, location: str, name: str, description: str) -> bool:
+        plain = _plain(name)
+        if any(
+            (each.location, each.field.lower()) == (location, name.lower()) for each in self._schemes.values()
+        ):
+            return True
+        if _MAYBE_A_CREDENTIAL.fullmatch(plain) and _SAYS_SO.search(description):
+            return True
+        if plain == "token" and plain in self._ubiquitous:
+            return True
+        in_header = location in ("header", "cookie") and _CREDENTIAL_IN_A_HEADER.fullmatch(plain)
+        return bool(in_header or _CREDENTIAL.fullmatch(plain))
+
+    def authenticates(self, operation: Operation) -> bool:
+        return bool(self._usable(operation))
+
+    def for_parameter(self, location: str, name: str, description: str) -> str:
+        """The template that fills a parameter which holds a credential."""
+        if (location, name.lower()) == ("header", "authorization"):
+            return self._template(Scheme("header", "Authorization", _prefix(description)), name, description)
+        return self._secret(secret_name(self._name, Scheme(location, name).purpose), f"Sent as {name}.")
+
+    def _usable(self, operation: Operation) -> list[tuple[str, ...]]:
+        return [each for each in operation.security if all(key in self._schemes for key in each)]
+
+    def _is_frowned_on(self, keys: tuple[str, ...]) -> bool:
+        return any("deprecated" in text_at(self._declared[key], "description").lower() for key in keys)
+
+    def _cost(self, keys: tuple[str, ...]) -> int:
+        """A token is better than a password, and a header than a URL, which servers log."""
+        order = ("authorization", "header", "basic", "cookie", "query")
+        schemes = [self._schemes[key] for key in keys]
+        return sum(order.index(each.location) + 1 if each.field != "Authorization" else 1 for each in schemes)
+
+    def _settings(self, keys: tuple[str, ...]) -> JsonObject:
+        settings: JsonObject = {}
+        for key in keys:
+            scheme = self._schemes[key]
+            if scheme.location == "basic":
+                settings["basic"] = self._basic()
+                continue
+            template = self._template(scheme, key, text_at(self._declared[key], "description"))
+            fields = settings.setdefault("query" if scheme.location == "query" else "headers", {})
+            if scheme.location == "cookie":
+                fields["Cookie"] = "; ".join(
+                    filter(None, (fields.get("Cookie"), f"{scheme.field}={template}"))
+                )
+            else:
+                fields[scheme.field] = template
+        if "basic" in settings:
+            settings.get("headers", {}).pop("Authorization", None)
+        return settings
+
+    def _basic(self) -> JsonObject:
+        username, password = (secret_name(self._name, part) for part in ("username", "password"))
+        # A user's name is ordinary data in results.
+        self.secrets.setdefault(username, {"description": "For basic authentication.", "redact": False})
+        return {
+            part: self._secret(name, "For basic authentication.")
+            for part, name in (("username", username), ("password", password))
+        }
+
+    def _template(self, scheme: Scheme, key: str, description: str) -> str:
+        if scheme not in self._templates:
+            name = secret_name(self._name, scheme.purpose)
+            if name in self.secrets:
+                name = unused_name(secret_name(self._name, key), self.secrets)
+            if scheme.field != "Authorization":
+                use = f"Sent as {scheme.field}."
+            elif scheme.prefix:
+                use = f'Sent in the Authorization header, after "{scheme.prefix}".'
+            else:
+                use = f"The whole Authorization header, with any word before the key. {description[:200]}"
+            self._templates[scheme] = scheme.prefix + self._secret(name, use.strip())
+        return self._templates[scheme]
+
+    def _secret(self, name: str, description: str) -> str:
+        self.secrets.setdefault(name, {"description": description})
+        return f"${{secret:{name}}}"
+
+
+def _declared_schemes(document: Document) -> dict[str, JsonObject]:
+    root, declared = document.root, {}
+    both = object_at(root, "securityDefinitions") | object_at(
+        object_at(root, "components"), "securitySchemes"
+    )
+    for key, scheme in both.items():
+        with suppress(Unusable):
+            declared[key] = {"key": key} | document.resolved(scheme)
+    return declared
+
+
+def _scheme(declared: JsonObject) -> Scheme | None:
+    kind, word = text_at(declared, "type").lower(), text_at(declared, "scheme").lower()
+    location, field = text_at(declared, "in"), text_at(declared, "name")
+    if kind == "basic" or (kind, word) == ("http", "basic"):
+        return Scheme("basic", "")
+    if kind in ("oauth2", "openidconnect") or (kind == "http" and word in ("bearer", "")):
+        return Scheme("header", "Authorization", "Bearer ")
+    # The others are answers to a challenge, or signatures.
+    if kind == "http" and re.fullmatch(_WORDS, word) and word != "oauth":
+        return Scheme("header", "Authorization", f"{text_at(declared, 'scheme')} ")
+    if kind != "apikey" or location not in ("header", "query", "cookie"):
+        return None
+    if (location, field.lower()) == ("header", "authorization"):
+        return Scheme(
+            "header", "Authorization", _prefix(f"{declared['key']} {text_at(declared, 'description')}")
+        )
+    return Scheme(location, field) if re.fullmatch(HEADER_NAME_PATTERN, field) else None
+
+
+def _prefix(prose: str) -> str:
+    if "bearer" in prose.lower():
+        return "Bearer "
+    return f"{found[1] or found[2]} " if (found := _PREFIX.search(prose)) else ""
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
