@@ -7,6 +7,7 @@ import pytest
 def operations(stack, upstream):
     stack.apply(secrets={"get": {}}, tools={"get": {"http": {"url": upstream.url}}})
     names = {"agent": stack.agent, "name": "get", "tool": "get", "key": "0" * 12, "call": "0" * 28}
+    names["version"] = 1
     return [
         (method.upper(), path.format(**names), operation)
         for api in ("/v1", "/admin/v1")

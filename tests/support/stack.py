@@ -116,7 +116,7 @@ class Stack:
         key = self.admin_key if key is None else key
         sent = {**({"Authorization": f"Bearer {key}"} if key else {}), **(headers or {})}
         body = body if json_body is None else json.dumps(json_body)
-        handler = gateway_handler if target.startswith("/v1/") else admin_handler
+        handler = gateway_handler if target.startswith(("/v1/", "/.well-known/")) else admin_handler
         reply = handler(http_event(method, target, sent, body), lambda_context(30))
         assert len(json.dumps(reply)) <= LAMBDA_REPLY_BYTES
         text = base64.b64decode(reply["body"]).decode() if reply["isBase64Encoded"] else reply["body"]

@@ -71,6 +71,8 @@ def test_record(stack, monkeypatch):
     with stack.intercepting(watch):
         definition = stack.apply(**DEFINITION)
         key = stack.new_key(account="acme", person="user-1")
+        stack.new_key(tools=["get"], expires_at="2999-01-01T00:00:00Z")
+        stack.request("DELETE", f"/admin/v1/keys/{stack.request('POST', '/admin/v1/keys').json['id']}")
         stack.set_secret("signing_key", SIGNING_KEY)
         stack.rotate()
         for tool, arguments in [("get", {"id": "2"}), ("get", {"id": "1"}), ("parent", {})]:

@@ -1,10 +1,14 @@
 """What requests may carry in their bodies and queries."""
 
+from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticCustomError
 
 from toolstash.definitions import limits
+from toolstash.definitions.base import TOOL_GLOB_PATTERN
 from toolstash.definitions.scope import DEFAULT
 from toolstash.protocol.replies import CacheStatus, Status
 from toolstash.services.auth.principal import LABEL_PATTERN, Ability, RequestedScope
@@ -12,6 +16,7 @@ from toolstash.services.calls.tool_lists import Format
 
 Label: TypeAlias = Annotated[str, Field(pattern=LABEL_PATTERN)]
 KeyName: TypeAlias = Annotated[str, Field(max_length=200, description="For people, to tell keys apart.")]
+ToolGlob: TypeAlias = Annotated[str, Field(pattern=TOOL_GLOB_PATTERN)]
 SCOPE_HEADERS = ("Toolstash-Environment", "Toolstash-Account", "Toolstash-Person")
 CONVERSATION_HEADERS = (*SCOPE_HEADERS, "Toolstash-Conversation")
 
@@ -37,8 +42,16 @@ class InvalidateBody(Body):
     )
 
 
+def _parse_time(value: object) -> object:
+    with suppress(ValueError):
+        if isinstance(value, str) and (moment := datetime.fromisoformat(value)).tzinfo:
+            return moment
+    raise PydanticCustomError("time", "must be a time with its zone, such as 2030-01-31T12:00:00Z")
+
+
 class AdminKeyBody(Body):
     name: KeyName = ""
+    expires_at: Annotated[datetime, BeforeValidator(_parse_time)] | None = None
 
 
 class AgentKeyBody(AdminKeyBody):
@@ -46,6 +59,18 @@ class AgentKeyBody(AdminKeyBody):
     account: Label = Field(DEFAULT, description="A fixed value, or `*` to take it from a header.")
     person: Label = Field(DEFAULT, description="A fixed value, or `*` to take it from a header.")
     can: list[Ability] = Field(["call"], max_length=8)
+    tools: Annotated[list[ToolGlob], Field(max_length=limits.TOOLS)] | None = Field(
+        None, description="Globs for the only tools that it may see and call."
+    )
+
+
+class RollbackBody(Body):
+    version: Annotated[int, Field(ge=1)] | None = Field(None, description="By default, the one before.")
+    force: bool = Field(False, description="Even if that deletes keys, or secrets' values.")
+
+
+class TestBody(Body):
+    definition: dict[str, Any] | None = Field(None, description="A whole agent, to test without applying it.")
 
 
 class SecretBody(Body):
@@ -69,6 +94,11 @@ class TestQuery(ScopeQuery):
     refresh: bool = Field(
         False, description="Run the tool, and its nested calls, even if a result is stored."
     )
+
+
+class WebhookQuery(Query):
+    environment: Label | None = Field(None, description="The agent's first, if left out.")
+    account: Label | None = None
 
 
 class ToolListQuery(Query):

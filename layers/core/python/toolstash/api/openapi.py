@@ -53,6 +53,7 @@ def _operation(route: Route, schema_of: dict[Any, JsonObject]) -> JsonObject:
     refusal = content(replies.Problem, "application/problem+json")
     return {
         "summary": route.summary,
+        **({} if route.needs_key else {"security": []}),
         "parameters": list(_parameters(route)),
         **({"requestBody": content(route.body) | {"required": _needs_body(route)}} if route.body else {}),
         "responses": {

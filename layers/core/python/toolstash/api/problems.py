@@ -16,6 +16,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.Malformed: 400,
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
+    errors.IssuerUnavailable: 503,
     errors.NotFound: 404,
     errors.UnknownTool: 404,
     errors.Conflict: 409,
@@ -37,6 +38,9 @@ def problem_for(error: Exception) -> Response[Any]:
         return problem(
             503, f"The store is unavailable ({error}). No tool was run; try again.", {"Retry-After": "1"}
         )
+    if isinstance(error, errors.InsufficientScope):
+        challenge = f'Bearer error="insufficient_scope", scope="{" ".join(error.scopes)}"'
+        return problem(403, str(error), {"WWW-Authenticate": challenge})
     if status := _STATUSES.get(type(error)):
         return problem(status, str(error), {"WWW-Authenticate": "Bearer"} if status == 401 else None)
     telemetry.report_fault(error)

@@ -89,6 +89,30 @@ class NewKey(BaseModel):
     key: str
 
 
+class Version(BaseModel):
+    version: int
+    current: bool
+    applied_at: str | None
+    changed: list[str]
+    changes: int
+    restores: int | None
+
+
+class VersionPage(BaseModel):
+    items: list[Version]
+    cursor: str | None
+
+
+class Rollback(BaseModel):
+    restored: int
+    definition: dict[str, Any]
+
+
+class Invalidated(BaseModel):
+    invalidated: bool
+    records: list[str] | None
+
+
 class CacheValue(BaseModel):
     empty: bool
     value: Any

@@ -32,6 +32,7 @@ class Route:
     body: type[BaseModel] | None = None
     headers: tuple[str, ...] = ()
     required_headers: tuple[str, ...] = ()
+    needs_key: bool = True
     # By status, the name of the reply's model in `api.replies`; None for no body.
     replies: Mapping[int, str | None] = field(default_factory=lambda: {200: "Anything"})
 

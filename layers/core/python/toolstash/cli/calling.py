@@ -1,7 +1,6 @@
-"""toolstash call, test, approve and deny."""
+"""toolstash call, approve and deny."""
 
 from functools import cache
-from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,7 +10,7 @@ from toolstash.cli import phrases
 from toolstash.cli.arguments import read_arguments
 from toolstash.cli.connection import RemoteAgent, find_agent
 from toolstash.cli.options import FAILED, PENDING, Account, AgentName, AsJson, Environment, Person
-from toolstash.cli.output import CliError, Styled, complain, json_text, note, print_json, progress, say
+from toolstash.cli.output import complain, note, print_json, progress, say
 from toolstash.definitions import limits
 
 if TYPE_CHECKING:
@@ -63,46 +62,6 @@ def call(
         with progress(f"Call {reply['id']} is {phrases.status(reply).text}"):
             reply = client.get_call(reply["id"], wait=limits.WAIT_SECONDS).raw
     _finish(reply, as_json)
-
-
-def run_tests(
-    tools: Annotated[
-        list[str] | None, typer.Argument(metavar="TOOL", help="By default, every tool that has tests.")
-    ] = None,
-    agent_name: AgentName = None,
-    environment: Environment = None,
-    account: Account = None,
-    person: Person = None,
-    as_json: AsJson = False,
-) -> None:
-    """Run the tests of the applied tools.
-
-    They are real calls, so a write's tests do write. Exits with 1 if any fails.
-
-    \b
-    Examples:
-      toolstash test
-      toolstash test get_order --environment staging
-    """
-    agent = find_agent(agent_name)
-    results: list[dict[str, Any]] = []
-    for tool in tools or [tool["name"] for tool in agent.items("tools") if tool.get("tests")]:
-        with progress(f"Testing {tool}"):
-            reply = agent.ask(
-                "POST", "tools", tool, "test", environment=environment, account=account, person=person
-            )
-        results.extend({"tool": tool, **item} for item in reply["items"])
-        for item in () if as_json else reply["items"]:
-            _print_test(tool, item)
-    if not results:
-        raise CliError("There are no tests to run. Add `tests` to a tool, and apply the file.")
-    failures = sum(not result["passed"] for result in results)
-    if as_json:
-        print_json({"items": results})
-    else:
-        say(f"{len(results) - failures} passed, {failures} failed")
-    if failures:
-        raise typer.Exit(FAILED)
 
 
 def approve(call_id: CallId, agent_name: AgentName = None, as_json: AsJson = False) -> None:
@@ -179,18 +138,3 @@ def _print_call(reply: dict[str, Any]) -> None:
         note("Its output is hidden.")
     elif reply.get("truncated"):
         note("The result was too large, and is cut.")
-
-
-def _print_test(tool: str, item: dict[str, Any]) -> None:
-    reply = item["call"]
-    verdict = Styled("pass", "green") if item["passed"] else Styled("FAIL", "bold red")
-    say(verdict, f"  {tool}: {item['name']}  ", Styled(phrases.cache_outcome(reply).text, "dim"))
-    if item["passed"]:
-        return
-    if reply.get("error"):
-        why = phrases.failure(reply["error"])
-    elif reply["status"] != "succeeded":
-        why = f"The call is {phrases.status(reply).text}: {reply['id']}"
-    else:
-        why = f"`expect` is not true of {json_text(reply['result'], None)[:400]}"
-    say(indent(why, " " * 6))

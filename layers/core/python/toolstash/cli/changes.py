@@ -8,7 +8,7 @@ from toolstash.cli.output import Styled, json_text
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, digest
 
 _MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
-_SECTIONS = ("secrets", "caches", "jwts", "upstreams", "tools")
+_SECTIONS = ("secrets", "caches", "jwts", "upstreams", "sign_in", "webhooks", "tools")
 _SHORT = 60
 
 

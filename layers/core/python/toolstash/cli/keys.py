@@ -1,5 +1,7 @@
 """toolstash keys."""
 
+import re
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import typer
@@ -38,7 +40,8 @@ def list_keys(admin: Admin = False, agent_name: AgentName = None, as_json: AsJso
     elif items:
         rights = [] if admin else [Column("Scope", wraps=True), Column("Can", wraps=True)]
         print_table(
-            ["ID", Column("Name", wraps=True), *rights, "Created"], (_row(key, admin) for key in items)
+            ["ID", Column("Name", wraps=True), *rights, "Created", "Expires"],
+            (_row(key, admin) for key in items),
         )
     else:
         note("There are no keys yet. Make one with `toolstash keys create`.")
@@ -55,7 +58,17 @@ def create(
     ] = None,
     can: Annotated[
         list[str] | None,
-        typer.Option(metavar="RIGHTS", help="Of call, invalidate, secrets and approve.  [default: call]"),
+        typer.Option(
+            metavar="RIGHTS",
+            help="Of call, invalidate, secrets, approve, run and impersonate.  [default: call]",
+        ),
+    ] = None,
+    tools: Annotated[
+        list[str] | None, typer.Option(metavar="GLOBS", help="The only tools that it may see and call.")
+    ] = None,
+    expires: Annotated[
+        str | None,
+        typer.Option("--expires", "--expires-at", metavar="WHEN", help="Such as 12h, 90d or 2030-01-31."),
     ] = None,
     admin: Admin = False,
     agent_name: AgentName = None,
@@ -68,14 +81,16 @@ def create(
     Examples:
       toolstash keys create --name backend --account '*' --person '*'
       toolstash keys create --name webhook --can invalidate,secrets
+      toolstash keys create --name trial --tools 'get_*,search' --expires 30d
       toolstash keys create --name deploys --admin
     """
-    rights = [right.strip() for each in can for right in each.split(",")] if can else None
-    limits = {"environment": environment, "account": account, "person": person, "can": rights}
+    scope = {"environment": environment, "account": account, "person": person}
+    limits = {**scope, "can": _listed(can), "tools": _listed(tools)}
     if admin and any(limit is not None for limit in limits.values()):
-        raise CliError("An admin key can't be limited: drop --admin, or the scope and --can.")
+        raise CliError("An admin key can't be limited: drop --admin, or the scope, --can and --tools.")
     connection, path = _collection(admin, agent_name)
-    body = {field: value for field, value in {"name": name, **limits}.items() if value is not None}
+    wanted = {"name": name, "expires_at": None if expires is None else _moment(expires), **limits}
+    body = {field: value for field, value in wanted.items() if value is not None}
     made = connection.ask("POST", path, body)
     if as_json:
         print_json(made)
@@ -106,6 +121,23 @@ def revoke(
         say(f"Revoked the key {key_id}.")
 
 
+def _listed(options: list[str] | None) -> list[str] | None:
+    return [item.strip() for each in options for item in each.split(",")] if options else None
+
+
+def _moment(when: str) -> str:
+    """A span from now, or a date or time. One without a zone is in this machine's."""
+    try:
+        if span := re.fullmatch(r"(\d+) ?(s|m|min|h|d)", when):
+            unit = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}[span[2][0]]
+            return (datetime.now(UTC) + timedelta(**{unit: int(span[1])})).isoformat()
+        return datetime.fromisoformat(when).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        raise CliError(
+            f"--expires takes a span such as 12h or 90d, or a date or time, not {when!r}."
+        ) from None
+
+
 def _collection(admin: bool, agent_name: str | None) -> tuple[Connection, str]:
     if admin:
         return connect(), "/keys"
@@ -114,5 +146,7 @@ def _collection(admin: bool, agent_name: str | None) -> tuple[Connection, str]:
 
 
 def _row(key: dict[str, Any], admin: bool) -> list[str | Styled]:
-    rights = [] if admin else [phrases.scope(key), ", ".join(key["can"])]
-    return [Styled(key["id"], "dim"), key["name"] or "", *rights, phrases.relative(key["created_at"])]
+    only = f" (only {', '.join(key['tools']) or 'no tools'})" if "tools" in key else ""
+    rights = [] if admin else [phrases.scope(key), ", ".join(key["can"]) + only]
+    times = [phrases.relative(key[name]) if name in key else "never" for name in ("created_at", "expires_at")]
+    return [Styled(key["id"], "dim"), key["name"] or "", *rights, *times]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -60,10 +61,20 @@ class AdminClient:
         account: str | None = None,
         person: str | None = None,
         can: Iterable[str] | None = None,
+        tools: Iterable[str] | None = None,
+        expires_at: datetime | str | None = None,
     ) -> Key:
-        """Makes an agent key. Its `account` and `person` are each a fixed value, or `*` for any."""
+        """Makes an agent key. Its `account` and `person` are each a fixed value, or `*` for any.
+
+        `tools` are globs for the only tools that it may see and call. `expires_at` needs a time zone.
+        """
         rights = None if can is None else list(can)
         body = _given(name=name, environment=environment, account=account, person=person, can=rights)
+        body |= _given(
+            # A string is one glob: taken letter by letter, its `*` would allow every tool.
+            tools=[tools] if isinstance(tools, str) else None if tools is None else list(tools),
+            expires_at=expires_at.isoformat() if isinstance(expires_at, datetime) else expires_at,
+        )
         made = json_of(self.request("POST", f"{agent_path(agent)}/keys", json=body))
         return Key(made["id"], made["key"])
 
@@ -80,6 +91,35 @@ class AdminClient:
         """Name the scope down to the secret's `per`, and no further."""
         body = _given(value=value, environment=environment, account=account, person=person)
         self.request("PUT", f"{agent_path(agent)}/secrets/{quote(name, safe='')}", json=body)
+
+    def test(
+        self,
+        agent: str,
+        tool: str,
+        *,
+        definition: Mapping[str, Any] | None = None,
+        refresh: bool = False,
+        environment: str | None = None,
+        account: str | None = None,
+        person: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """Runs a tool's tests: as applied, or as in a whole `definition`, which then stores no result."""
+        path = f"{agent_path(agent)}/tools/{quote(tool, safe='')}/test"
+        body = None if definition is None else {"definition": dict(definition)}
+        params = _given(refresh=refresh or None, environment=environment, account=account, person=person)
+        return list(json_of(self.request("POST", path, json=body, params=params))["items"])
+
+    def versions(self, agent: str) -> list[dict[str, Any]]:
+        """The agent's last 20 definitions, newest first."""
+        return list(json_of(self.request("GET", f"{agent_path(agent)}/versions"))["items"])
+
+    def rollback(self, agent: str, version: int | None = None, *, force: bool = False) -> dict[str, Any]:
+        """Applies an earlier definition, by default the one before, and returns it.
+
+        Without `force`, it is refused where it would delete keys or secrets' values.
+        """
+        body = {"version": version, "force": force}
+        return dict(json_of(self.request("POST", f"{agent_path(agent)}/rollback", json=body))["definition"])
 
     def close(self) -> None:
         self._http.close()

@@ -16,6 +16,8 @@ from toolstash.definitions.kinds.lambda_ import Lambda
 from toolstash.definitions.kinds.mcp import Mcp
 from toolstash.definitions.kinds.remote import Upstream
 from toolstash.definitions.scope import Level
+from toolstash.definitions.sign_in import SignIn
+from toolstash.definitions.webhooks import Webhook
 
 DEFAULT_TTL = 60
 _SPEAKS_OF_OTHERS = frozenset(
@@ -169,6 +171,8 @@ class AgentDefinition(Model):
     caches: dict[Name, Cache] = {}
     jwts: dict[Name, Jwt] = {}
     upstreams: dict[Name, Upstream] = {}
+    sign_in: dict[Name, SignIn] = Field({}, description="OpenID providers whose tokens act as agent keys.")
+    webhooks: dict[Name, Webhook] = Field({}, description="Services that report their own changes.")
     tools: dict[Name, Tool] = Field({}, max_length=limits.TOOLS)
 
     @model_validator(mode="before")

@@ -17,6 +17,18 @@ class Forbidden(Refused):
     pass
 
 
+class InsufficientScope(Forbidden):
+    """A valid access token that lacks some OAuth scopes."""
+
+    def __init__(self, scopes: list[str]) -> None:
+        super().__init__(f"The token must have the scopes {', '.join(scopes)}.")
+        self.scopes = scopes
+
+
+class IssuerUnavailable(Refused):
+    """A token can't be judged, for want of its issuer's keys."""
+
+
 class NotFound(Refused):
     pass
 

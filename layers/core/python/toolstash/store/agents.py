@@ -1,10 +1,13 @@
-"""Definitions: an immutable snapshot for each apply, and a small head that says which one is current."""
+"""Definitions: an immutable snapshot for each apply, and a small head that says which one is current.
+
+Each snapshot lists the ones that are kept from before it, so the list changes at once with the head.
+"""
 
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from pynamodb.attributes import MapAttribute, UnicodeAttribute
@@ -21,6 +24,7 @@ from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import ReadSet, Table
 
 _DIRECTORY = f"{layout.DEFINITIONS}directory"
+VERSIONS_KEPT = 20
 
 
 class Head(Item, discriminator="head/1"):
@@ -34,8 +38,17 @@ class Head(Item, discriminator="head/1"):
         return count
 
 
+class Version(NamedTuple):
+    number: int
+    # The snapshot's own `version`, which is random.
+    id: str
+    about: JsonObject
+
+
 class StoredSnapshot(Item, discriminator="snapshot/1"):
     applied = PayloadAttribute()
+    # This version and those that are kept from before it, newest first.
+    versions = PackedAttribute(null=True)
 
 
 class Listing(Item, discriminator="listing/1"):
@@ -98,11 +111,14 @@ class Agents:
                 yield snapshot, listing.about
 
     def replace(self, name: str, previous: Snapshot | None, applied: Applied, about: JsonObject) -> bool:
-        """Move the head to a new snapshot, unless it has left `previous`."""
-        version = applied["version"]
+        """Move the head to a new snapshot, unless it has left `previous`. `about` has its `applied_at`."""
+        version, earlier = applied["version"], self.versions(previous) if previous else []
+        versions = [Version(earlier[0].number + 1 if earlier else 1, version, about), *earlier]
         payload = self._payloads.dump(applied, "", layout.DEFINITION_OBJECTS)
-        stored = StoredSnapshot(*_snapshot_address(version), applied=payload)
-        self._table.write_many([stored, Listing(_DIRECTORY, name, about=about)])
+        stored = StoredSnapshot(
+            *_snapshot_address(version), applied=payload, versions=versions[:VERSIONS_KEPT]
+        )
+        self._table.write_many([stored, Listing(_DIRECTORY, name, about={"updated_at": about["applied_at"]})])
         unmoved = _still_at(previous.version) if previous else Head.pk.does_not_exist()
         moved = self._table.update(
             head_address(name),
@@ -110,18 +126,27 @@ class Agents:
             [Head.uid.set(applied["uid"]), Head.version.set(version), Head.clears.set(Head.clears | {})],
             unmoved | (Head.version == version),
         )
-        if not moved:
-            self._discard(version)
-        elif previous:
-            self._discard(previous.version)
+        self._discard(versions[VERSIONS_KEPT:] if moved else versions[:1])
         return moved
 
     def delete(self, snapshot: Snapshot) -> bool:
-        gone = Head.pk.does_not_exist()
+        gone, versions = Head.pk.does_not_exist(), self.versions(snapshot)
         deleted = self._table.delete(head_address(snapshot.name), gone | _still_at(snapshot.version))
         if deleted:
-            self._discard(snapshot.version)
+            self._discard(versions)
         return deleted
+
+    def versions(self, snapshot: Snapshot) -> list[Version]:
+        """Its own, then those that are kept from before it."""
+        stored = self._table.get(_snapshot_address(snapshot.version), StoredSnapshot)
+        listed = stored.versions if stored else None
+        return [Version(*each[:3]) for each in listed] if listed else [Version(1, snapshot.version, {})]
+
+    def document(self, version: Version) -> JsonObject | None:
+        stored = self._table.get(_snapshot_address(version.id), StoredSnapshot)
+        with suppress(Unreadable, LookupError, TypeError):
+            return dict(self._payloads.load(stored.applied, stored.address)["document"]) if stored else None
+        return None
 
     def clear(self, snapshot: Snapshot, producer: str) -> None:
         count = Head.clears[_clear_slot(producer)]
@@ -151,12 +176,14 @@ class Agents:
             raise UnreadableDefinition(remains, "its format is unknown") from None
         return snapshot
 
-    def _discard(self, version: str) -> None:
-        # Nothing points at it any more, so one left behind does no harm.
+    def _discard(self, versions: list[Version]) -> None:
+        # Nothing points at them any more, so one left behind does no harm.
         with suppress(StoreUnavailable):
-            if stored := self._table.get(_snapshot_address(version), StoredSnapshot):
-                self._table.delete(stored.address)
-                self._payloads.discard(stored.applied)
+            found = self._table.get_many([_snapshot_address(version.id) for version in versions])
+            self._table.write_many(deletes=found)
+            for stored in found.values():
+                if isinstance(stored, StoredSnapshot):
+                    self._payloads.discard(stored.applied)
 
 
 def _still_at(version: str) -> Condition:

@@ -11,7 +11,8 @@ from pynamodb.attributes import UnicodeAttribute
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.store import layout
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item
+from toolstash.store.errors import StoreUnavailable
+from toolstash.store.items import Item, still_absent
 from toolstash.store.payloads import PackedAttribute
 from toolstash.store.table import ReadSet, Table
 
@@ -19,6 +20,12 @@ from toolstash.store.table import ReadSet, Table
 ADMIN = "admin"
 _TOKEN = re.compile(r"ts_(admin|[0-9a-f]{16})_([0-9a-f]{12})_[0-9a-f]{48}")
 _MOST_REMEMBERED = 20_000
+_REVOCATIONS = Address(f"{layout.KEYS}revocations")
+
+# The members of a grant.
+RESTRICTIONS = frozenset({"tools", "expires_at"})
+_OF_AN_ADMIN_KEY = frozenset({"name", "created_at", "expires_at"})
+_OF_AN_AGENT_KEY = _OF_AN_ADMIN_KEY | RESTRICTIONS | {"agent", "environment", "account", "person", "can"}
 
 
 class Key(Item, discriminator="key/1"):
@@ -37,6 +44,22 @@ class Key(Item, discriminator="key/1"):
     @property
     def is_admin(self) -> bool:
         return self.owner == ADMIN
+
+    @property
+    def unknown_members(self) -> set[str]:
+        """What a newer release has put in the grant. Any of it may be a restriction."""
+        return set(self.grant) - (_OF_AN_ADMIN_KEY if self.is_admin else _OF_AN_AGENT_KEY)
+
+
+class RestrictedKey(Key, discriminator="key/2"):
+    """0.1.0 passes over the members of a grant that it doesn't know, but refuses a format that it doesn't."""
+
+
+class Revocations(Item, discriminator="revocations/1"):
+    """The admin keys that are being revoked. Revocations take turns here, so that two can't leave no key."""
+
+    ids = PackedAttribute()
+    serial = UnicodeAttribute()
 
 
 class Keys:
@@ -67,7 +90,8 @@ class Keys:
     def create(self, owner: str, grant: JsonObject) -> tuple[Key, str]:
         key_id = secrets.token_hex(6)
         token = f"ts_{owner}_{key_id}_{secrets.token_hex(24)}"
-        key = Key(layout.KEYS + owner, key_id, hash=_hash(token), grant=grant)
+        kind = Key if RESTRICTIONS.isdisjoint(grant) else RestrictedKey
+        key = kind(layout.KEYS + owner, key_id, hash=_hash(token), grant=grant)
         # On a condition, so that a stalled copy can't land after the key has been revoked.
         self._table.put(key, Key.pk.does_not_exist() | (Key.hash == key.hash))
         return key, token
@@ -78,12 +102,34 @@ class Keys:
     def find(self, owner: str, key_id: str) -> Key | None:
         return self._table.get(Address(layout.KEYS + owner, key_id), Key)
 
-    def revoke(self, key: Key) -> None:
+    def revoke(self, key: Key) -> bool:
+        """False, and nothing is done, for the last admin key that never expires."""
+        if _is_lasting_admin(key) and not self._announce_revocation(key):
+            return False
         self._table.bury(key.address)
+        return True
 
     def delete(self, keys: list[Key]) -> None:
         """For keys that open nothing any more, since their agent or environment is gone."""
         self._table.write_many(deletes=[key.address for key in keys])
+
+    def _announce_revocation(self, key: Key) -> bool:
+        for _ in range(20):
+            seen = self._table.find(_REVOCATIONS)
+            # Read second: a key that `seen` no longer lists was buried before that.
+            lasting = {each.id for each in self.of(ADMIN) if _is_lasting_admin(each)}
+            leaving = lasting & {key.id, *(seen.ids if isinstance(seen, Revocations) else ())}
+            if leaving == lasting:
+                return False
+            mine = Revocations(*_REVOCATIONS, ids=sorted(leaving), serial=secrets.token_hex(8))
+            same = Revocations.serial == seen.serial if isinstance(seen, Revocations) else still_absent(seen)
+            if self._table.put(mine, same | (Revocations.serial == mine.serial)):
+                return True
+        raise StoreUnavailable("other revocations kept getting in first")
+
+
+def _is_lasting_admin(key: Key) -> bool:
+    return key.is_admin and "expires_at" not in key.grant and not key.unknown_members
 
 
 def _hash(token: str) -> str:

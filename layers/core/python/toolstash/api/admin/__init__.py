@@ -4,14 +4,21 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
-from toolstash.api.admin import activity, console, credentials, definitions, schedules
+from toolstash.api.admin import activity, console, credentials, definitions, schedules, versions
 from toolstash.api.http import Request, reply
 from toolstash.api.mcp import dispatcher
 from toolstash.api.mcp.builder import BuilderServer
 from toolstash.api.routing import Api, Routes
 
 routes = Routes("/admin/v1")
-routes += [*definitions.routes, *credentials.routes, *activity.routes, *schedules.routes, *console.routes]
+routes += [
+    *definitions.routes,
+    *versions.routes,
+    *credentials.routes,
+    *activity.routes,
+    *schedules.routes,
+    *console.routes,
+]
 
 
 @routes.add("POST", "/mcp")

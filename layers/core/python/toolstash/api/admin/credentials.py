@@ -23,7 +23,8 @@ def list_admin_keys(request: Request) -> Response[Any]:
 
 @routes.add("POST", "/keys", "Make an admin key", body=forms.AdminKeyBody, replies={201: "NewKey"})
 def create_admin_key(request: Request) -> Response[Any]:
-    return reply(api_keys.create_admin_key(admin_store(request), request.body(forms.AdminKeyBody).name), 201)
+    store, body = admin_store(request), request.body(forms.AdminKeyBody)
+    return reply(api_keys.create_admin_key(store, body.name, body.expires_at), 201)
 
 
 @routes.add("DELETE", "/keys/<key>", "Revoke an admin key", replies={204: None})

@@ -15,7 +15,8 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import LEVELS, Level
 from toolstash.protocol.replies import CacheStatus, Status
 from toolstash.rules.context import without_file_contents
-from toolstash.services.admin import caches, listings, tool_tests
+from toolstash.services.admin import caches, listings, tool_tests, versions
+from toolstash.services.admin.definitions import Terms
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls.submit import CallRequest, submit_call
@@ -78,6 +79,9 @@ class DescribeAgent(_OnAgent):
             "description": snapshot.definition.description,
             "environments": snapshot.environments,
             "secret_names": list(snapshot.secrets),
+            **{
+                name: snapshot.document[name] for name in ("sign_in", "webhooks") if name in snapshot.document
+            },
             "tools": [{name: tool.get(name) for name in brief} for tool in listings.list_tools(snapshot)],
             "caches": [
                 cache | {"etag": edits.read(snapshot, "caches", cache["name"])["etag"]}
@@ -158,6 +162,26 @@ class EditCache(_Edit):
         return edits.change(session, "caches", self.cache, self.changes, self.etag)
 
 
+class ListVersions(_OnAgent):
+    """List an agent's last 20 definitions, newest first, each with the parts that it changed."""
+
+    read_only = True
+
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+        return {"versions": versions.list_versions(session.runtime.store, self.agent)}
+
+
+class Rollback(_OnAgent):
+    """Apply an earlier version of the whole agent, which undoes every edit since, whoever made it. The tools
+    that it changes lose their stored results. It is refused where it would delete keys or secrets."""
+
+    version: int = Field(ge=1, description="From list_versions.")
+
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+        done = versions.roll_back(session.runtime.store, self.agent, self.version, Terms())
+        return {"restored": done["restored"]}
+
+
 class Clear(_OnAgent):
     """Drop the stored results of one tool, or of one named cache, for everyone. Settings stay."""
 
@@ -236,6 +260,8 @@ TOOLS: dict[str, type[BuilderTool]] = {
     "set_reuse": SetReuse,
     "create_cache": CreateCache,
     "edit_cache": EditCache,
+    "list_versions": ListVersions,
+    "rollback": Rollback,
     "clear": Clear,
     "try_tool": TryTool,
     "run_tests": RunTests,

@@ -9,8 +9,10 @@ from toolstash.definitions.checks.caches import check_caches, check_jwts
 from toolstash.definitions.checks.graph import check_graph
 from toolstash.definitions.checks.references import check_references
 from toolstash.definitions.checks.shape import read_definition
+from toolstash.definitions.checks.sign_in import check_sign_in
 from toolstash.definitions.checks.tools import check_tools
 from toolstash.definitions.checks.upstreams import with_upstream_findings
+from toolstash.definitions.checks.webhooks import check_webhooks
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json
 
@@ -30,6 +32,8 @@ def check(document: Json, syntax_error: SyntaxCheck | None = None) -> Agent:
         *check_references(agent),
         *check_caches(agent),
         *check_jwts(agent),
+        *check_sign_in(agent),
+        *check_webhooks(agent),
     ]
     # A misshapen tool may be the filler that a cache seems to lack.
     if not misshapen:

@@ -20,6 +20,8 @@ from toolstash.services.errors import Conflict, NotFound, Outdated, TooLarge
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.agents import UnreadableDefinition
+from toolstash.store.keys import Key
+from toolstash.store.secrets import StoredSecret
 from toolstash.store.store import Store
 
 
@@ -51,7 +53,7 @@ def part_of(snapshot: Snapshot, section: str, name: str) -> JsonObject:
 def get_agent(store: Store, name: str) -> JsonObject:
     """The stored document, also one that this release can't run: its owner needs it to mend it."""
     try:
-        return _existing(
+        return existing(
             store.agents.current(name) if re.fullmatch(NAME_PATTERN, name) else None, name
         ).document
     except UnreadableDefinition as unreadable:
@@ -65,21 +67,21 @@ def put_agent(store: Store, name: str, document: Json, terms: Terms) -> JsonObje
         terms.require(current and current.document)
         return document
 
-    return _edit(store, name, change, terms)
+    return edit(store, name, change, terms.keep_results)
 
 
 def put_part(store: Store, agent: str, section: str, name: str, part: Json, terms: Terms) -> JsonObject:
     def change(current: Snapshot | None) -> Json:
-        document = _existing(current, agent).document
+        document = existing(current, agent).document
         terms.require(document.get(section, {}).get(name))
         return {**document, section: {**document.get(section, {}), name: part}}
 
-    return dict(_edit(store, agent, change, terms)[section][name])
+    return dict(edit(store, agent, change, terms.keep_results)[section][name])
 
 
 def delete_part(store: Store, agent: str, section: str, name: str, terms: Terms) -> None:
     def change(current: Snapshot | None) -> Json:
-        snapshot = _existing(current, agent)
+        snapshot = existing(current, agent)
         terms.require(part_of(snapshot, section, name))
         if section == "caches":
             _require_unused(snapshot, name)
@@ -87,14 +89,14 @@ def delete_part(store: Store, agent: str, section: str, name: str, terms: Terms)
         return {**snapshot.document, section: rest}
 
     try:
-        _edit(store, agent, change, terms)
+        edit(store, agent, change, terms.keep_results)
     except Invalid as error:
         raise Conflict(f"`{name}` is in use. Without it: {error}") from None
 
 
 def delete_agent(store: Store, name: str, terms: Terms) -> None:
     for _ in until(time.time() + limits.WAIT_SECONDS):
-        snapshot = _existing(_current(store, name), name)
+        snapshot = existing(stored_agent(store, name), name)
         terms.require(snapshot.document)
         if store.agents.delete(snapshot):
             _sweep(store, snapshot.uid, None)
@@ -104,7 +106,7 @@ def delete_agent(store: Store, name: str, terms: Terms) -> None:
 
 def preview(store: Store, name: str, document: Json) -> tuple[list[Finding], list[str]]:
     """The warnings about a definition, and the tools whose results applying it would drop."""
-    current = _current(store, name)
+    current = stored_agent(store, name)
     agent, document = _checked(name, document, current)
     editions = succeed(current, agent, document, False, _new_id)["editions"]
     reusing = [tool for tool in agent.tools if current and tool in current.tools and current.ttl(tool)]
@@ -117,21 +119,61 @@ def preview(store: Store, name: str, document: Json) -> tuple[list[Finding], lis
     return warnings(agent), edited
 
 
-def _edit(store: Store, name: str, change: Callable[[Snapshot | None], Json], terms: Terms) -> JsonObject:
+def successor(current: Snapshot, document: Json) -> Snapshot:
+    """The snapshot that applying a definition would give. Nothing is stored."""
+    agent, document = _checked(current.name, document, current)
+    return Snapshot(succeed(current, agent, document, False, _new_id))
+
+
+def edit(
+    store: Store,
+    name: str,
+    change: Callable[[Snapshot | None], Json],
+    keep_results: bool,
+    restores: int | None = None,
+    amend: Callable[[Snapshot], Applied] | None = None,
+) -> JsonObject:
+    """Apply what `change` makes of the current snapshot. `amend` may alter the new one, or refuse it."""
     for _ in until(time.time() + limits.WAIT_SECONDS):
-        current = _current(store, name)
-        agent, document = _checked(name, change(current), current)
+        current = stored_agent(store, name)
+        # An earlier version has its caches' IDs, and may bring back one that was since made anew.
+        agent, document = _checked(name, change(current), current if restores is None else None)
         if current and current.is_readable and _is_same(current.document, document):
             return document
         if current and current.is_readable and agent.environments.keys() - current.environments.keys():
             # An environment that comes back must find nothing of its last life, even if that sweep failed.
             _delete_orphans(store, current.uid, current)
-        applied = succeed(current, agent, document, terms.keep_results, _new_id)
-        if store.agents.replace(name, current, applied, {"updated_at": iso(time.time())}):
+        applied = succeed(current, agent, document, keep_results, _new_id)
+        if amend:
+            applied = amend(Snapshot(applied))
+        if store.agents.replace(name, current, applied, _about(current, document, restores)):
             if current and _removes_any(current, applied, agent):
                 _sweep(store, current.uid, name)
             return document
     raise Conflict("Other edits kept getting in first. Try again.")
+
+
+def _about(current: Snapshot | None, document: JsonObject, restores: int | None) -> JsonObject:
+    """What the list of versions says of an edit."""
+    before, after = _parts(current.document if current else {"agent": document["agent"]}), _parts(document)
+    changed = [part for part in after | before if before.get(part) != after.get(part)]
+    return {
+        "applied_at": iso(time.time()),
+        "changed": changed[:5],
+        "changes": len(changed),
+        "restores": restores,
+    }
+
+
+def _parts(document: JsonObject) -> JsonObject:
+    """Each field of a definition, and of a section such as `tools` each member."""
+    parts = {}
+    for field, value in document.items():
+        members = (
+            {f"{field}.{name}": part for name, part in value.items()} if isinstance(value, dict) else None
+        )
+        parts.update({field: value} if members is None else members)
+    return parts
 
 
 def _checked(name: str, document: Json, current: Snapshot | None) -> tuple[Agent, JsonObject]:
@@ -185,17 +227,22 @@ def _sweep(store: Store, uid: str, agent: str | None) -> None:
         _delete_orphans(store, uid, store.agents.current(agent) if agent else None)
 
 
-def _delete_orphans(store: Store, uid: str, snapshot: Snapshot | None) -> None:
+def orphans(store: Store, uid: str, snapshot: Snapshot | None) -> tuple[list[Key], list[StoredSecret]]:
+    """The stored keys and secrets' values for which a definition has no place."""
     environments = snapshot.environments if snapshot else {}
     secret_ids = {snapshot.secret_id(name) for name in snapshot.secrets} if snapshot else set()
-    store.keys.delete([key for key in store.keys.of(uid) if key.grant["environment"] not in environments])
-    store.secrets.delete(
-        [
-            secret
-            for secret in store.secrets.of(uid)
-            if secret.secret_id not in secret_ids or secret.owner[0] not in environments
-        ]
-    )
+    keys = [key for key in store.keys.of(uid) if key.grant["environment"] not in environments]
+    return keys, [
+        secret
+        for secret in store.secrets.of(uid)
+        if secret.secret_id not in secret_ids or secret.owner[0] not in environments
+    ]
+
+
+def _delete_orphans(store: Store, uid: str, snapshot: Snapshot | None) -> None:
+    keys, values = orphans(store, uid, snapshot)
+    store.keys.delete(keys)
+    store.secrets.delete(values)
 
 
 def _is_same(old: JsonObject, new: JsonObject) -> bool:
@@ -208,7 +255,7 @@ def _is_among(current: Json, header: str) -> bool:
     return current is not None and ("*" in tags or etag(current).strip('"') in tags)
 
 
-def _current(store: Store, name: str) -> Snapshot | None:
+def stored_agent(store: Store, name: str) -> Snapshot | None:
     """Also what remains of a definition that can't be read, so that it can be replaced or deleted."""
     try:
         return store.agents.current(name) if re.fullmatch(NAME_PATTERN, name) else None
@@ -216,7 +263,7 @@ def _current(store: Store, name: str) -> Snapshot | None:
         return unreadable.remains
 
 
-def _existing(snapshot: Snapshot | None, name: str) -> Snapshot:
+def existing(snapshot: Snapshot | None, name: str) -> Snapshot:
     if snapshot is None:
         raise NotFound(f"There is no agent {name[:80]!r}.")
     return snapshot

@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple, TypeAlias
 
+from toolstash.definitions.agent import Agent
 from toolstash.definitions.models import Tool
 from toolstash.definitions.scope import DEFAULT, LEVELS, Scope
 from toolstash.services.errors import Forbidden, Malformed
 
-Ability: TypeAlias = Literal["call", "invalidate", "secrets", "approve", "run"]
+Ability: TypeAlias = Literal["call", "invalidate", "secrets", "approve", "run", "impersonate"]
 # In a grant, in place of an account or a person: whichever the request names.
 ANYONE = "*"
 LABEL_PATTERN = r"^[^\x00-\x1f\x7f-\x9f]{1,256}$"
@@ -32,18 +34,26 @@ class Principal:
     # The scopes that it reaches, and what it may do there. An admin has neither, and may do anything.
     grant: Scope | None = None
     abilities: frozenset[str] = frozenset()
+    # Globs for the only tools that it knows of; None for all.
+    tools: tuple[str, ...] | None = None
 
     @property
     def is_admin(self) -> bool:
         return self.grant is None
 
+    def can(self, ability: Ability) -> bool:
+        return self.is_admin or ability in self.abilities
+
     def require(self, ability: Ability) -> None:
-        if not (self.is_admin or ability in self.abilities):
+        if not self.can(ability):
             raise Forbidden(f"This key's `can` doesn't include `{ability}`.")
+
+    def covers(self, tool: str) -> bool:
+        return self.tools is None or any(fnmatchcase(tool, glob) for glob in self.tools)
 
     def may_call(self, name: str, tool: Tool | None) -> bool:
         """Whether it may see and call a tool. `tool` is None for one that has been deleted."""
-        return self.is_admin or not (tool and tool.internal)
+        return self.is_admin or (self.covers(name) and not (tool and tool.internal))
 
     def check_requested(self, requested: RequestedScope) -> None:
         """Refuse a scope that is malformed, or that contradicts the grant."""
@@ -73,6 +83,12 @@ class Principal:
         """Whether a scope lies within the grant, as far as the request narrows it."""
         levels = zip(self.grant or (), requested, scope, strict=False)
         return all((named or granted) in (ANYONE, value) for granted, named, value in levels)
+
+
+def sign_in_of(agent: Agent, person: str) -> str | None:
+    """The sign-in to which a person's name belongs: `staff` for `staff:SUBJECT`, if the agent has it."""
+    prefix, colon, _ = person.partition(":")
+    return prefix if colon and prefix in agent.definition.sign_in else None
 
 
 def check_label(what: str, value: object) -> None:

@@ -1,8 +1,10 @@
 """Authentication: from a bearer token to a principal, and the definition that it may use."""
 
 import re
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 from toolstash.definitions import limits
@@ -10,12 +12,13 @@ from toolstash.definitions.base import NAME_PATTERN
 from toolstash.definitions.scope import LEVELS, Scope
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.snapshots import Snapshot
-from toolstash.services.auth.principal import Principal, RequestedScope
+from toolstash.services.auth.principal import Principal, RequestedScope, sign_in_of
 from toolstash.services.errors import Conflict, Forbidden, NotFound, Unauthenticated, UnknownTool
 from toolstash.services.runtime import Runtime
 from toolstash.store.addresses import Address, head_address
 from toolstash.store.agents import UnreadableDefinition
 from toolstash.store.keys import Key
+from toolstash.store.store import Store
 from toolstash.store.table import ReadSet
 
 _BAD_KEY = "The key is missing, unknown or revoked. Send it as `Authorization: Bearer KEY`."
@@ -28,6 +31,11 @@ class Bearer(NamedTuple):
     token: str
     # When it reached the API, which is before any cold start.
     began: float
+
+    @property
+    def is_jwt(self) -> bool:
+        """An API key has no dots."""
+        return self.token.count(".") == 2
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,12 @@ class Access:
         scope = self.principal.scope(requested, next(iter(environments)), needed)
         if scope.environment not in environments:
             raise NotFound(f"The agent has no environment {scope.environment!r}.")
+        # A backend's own name for someone must not open the secrets and results of a person who signs in.
+        if (sign_in := sign_in_of(self.snapshot, scope.person)) and not self.principal.can("impersonate"):
+            raise Forbidden(
+                f"A person whose name starts with `{sign_in}:` is someone who signs in. "
+                "To act as them, a key's `can` must include `impersonate`."
+            )
         return scope
 
     def may_call(self, name: str) -> bool:
@@ -70,19 +84,24 @@ def expected_access(bearer: Bearer, agent: str) -> Access | None:
     """The key and definition that this instance saw last: enough to plan a read, never to answer."""
     store = bearer.runtime.store
     key, snapshot = store.keys.remembered(bearer.token), store.agents.remembered.get(agent)
+    if bearer.is_jwt and snapshot and snapshot.definition.sign_in:
+        from toolstash.services.auth.sign_in import expected_principal
+
+        principal = expected_principal(bearer.runtime, snapshot, bearer.token)
+        return Access(principal, snapshot) if principal else None
     return Access(_principal(key), snapshot) if key and snapshot and _opens(key, snapshot) else None
 
 
 def open_session(bearer: Bearer, agent: str, also_read: Iterable[Address] = ()) -> Session:
     """Check the key and find the current definition, in one read that brings `also_read` too."""
+    if bearer.is_jwt:
+        return _sign_in(bearer, agent, also_read)
     store = bearer.runtime.store
     reads, address = ReadSet(store.table), store.keys.address_of(bearer.token)
     is_name = re.fullmatch(NAME_PATTERN, agent) is not None
     if address and is_name:
         reads.fetch([address, head_address(agent), *also_read])
-    key = store.keys.verify(bearer.token, reads)
-    if key is None:
-        raise Unauthenticated(_BAD_KEY)
+    key = _valid_key(bearer, reads)
     if not key.is_admin and key.grant["agent"] != agent:
         raise Forbidden("This key belongs to another agent.")
     try:
@@ -97,19 +116,52 @@ def open_session(bearer: Bearer, agent: str, also_read: Iterable[Address] = ()) 
 
 
 def authenticate_admin(bearer: Bearer) -> Key:
-    store = bearer.runtime.store
-    key = store.keys.verify(bearer.token, ReadSet(store.table))
-    if key is None:
-        raise Unauthenticated(_BAD_KEY)
+    key = _valid_key(bearer, ReadSet(bearer.runtime.store.table))
     if not key.is_admin:
         raise Forbidden("This route needs an admin key.")
+    return key
+
+
+def find_agent(store: Store, agent: str, reads: ReadSet | None = None) -> Snapshot | None:
+    """For a request that has no key. A stranger isn't told why there is no definition."""
+    try:
+        return store.agents.current(agent, reads) if re.fullmatch(NAME_PATTERN, agent) else None
+    except UnreadableDefinition:
+        return None
+
+
+def _sign_in(bearer: Bearer, agent: str, also_read: Iterable[Address]) -> Session:
+    store = bearer.runtime.store
+    reads = ReadSet(store.table)
+    if re.fullmatch(NAME_PATTERN, agent):
+        reads.fetch([head_address(agent), *also_read])
+    snapshot = find_agent(store, agent, reads)
+    if not (snapshot and snapshot.definition.sign_in):
+        raise Unauthenticated(_BAD_KEY)
+    from toolstash.services.auth.sign_in import authenticate
+
+    principal = authenticate(bearer.runtime, snapshot, bearer.token)
+    return Session(principal, snapshot, bearer.runtime, reads, bearer.began)
+
+
+def _valid_key(bearer: Bearer, reads: ReadSet) -> Key:
+    key = bearer.runtime.store.keys.verify(bearer.token, reads)
+    if key is None:
+        raise Unauthenticated(_BAD_KEY)
+    if unknown := key.unknown_members:
+        raise Unauthenticated(f"This key was made by a newer release: its `{min(unknown)}` isn't understood.")
+    expires_at = key.grant.get("expires_at")
+    if expires_at and datetime.fromisoformat(expires_at).timestamp() <= time.time():
+        raise Unauthenticated(f"This key expired at {expires_at}.")
     return key
 
 
 def _principal(key: Key) -> Principal:
     if key.is_admin:
         return Principal(key.id)
-    return Principal(key.id, Scope(*(key.grant[level] for level in LEVELS)), frozenset(key.grant["can"]))
+    grant = key.grant
+    tools = tuple(grant["tools"]) if "tools" in grant else None
+    return Principal(key.id, Scope(*(grant[level] for level in LEVELS)), frozenset(grant["can"]), tools)
 
 
 def _opens(key: Key, snapshot: Snapshot) -> bool:

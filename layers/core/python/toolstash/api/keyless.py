@@ -1,0 +1,28 @@
+"""The gateway's routes that take no key: webhooks, and the document that says where to sign in."""
+
+from typing import Any
+
+from aws_lambda_powertools.event_handler import Response
+
+from toolstash.api.http import Request, reply
+from toolstash.api.routing import Routes
+from toolstash.services.auth.session import find_agent
+from toolstash.services.errors import NotFound
+
+routes = Routes()
+
+
+@routes.add(
+    "GET",
+    "/.well-known/oauth-protected-resource/v1/agents/<agent>/mcp",
+    "Find out where to sign in (RFC 9728)",
+    needs_key=False,
+)
+def describe_resource(request: Request, agent: str) -> Response[Any]:
+    snapshot = find_agent(request.runtime.store, agent)
+    if not (snapshot and snapshot.definition.sign_in):
+        raise NotFound("There is no such agent, or it has no `sign_in`.")
+    from toolstash.services.auth.sign_in import resource_metadata
+
+    origin = f"{request.header('x-forwarded-proto') or 'https'}://{request.header('host')}"
+    return reply(resource_metadata(snapshot, f"{origin}/v1/agents/{agent}/mcp"))

@@ -1,0 +1,53 @@
+"""toolstash invalidate."""
+
+from typing import Annotated
+
+import typer
+
+from toolstash.cli import phrases
+from toolstash.cli.connection import RemoteAgent, find_agent
+from toolstash.cli.options import Account, AgentName, AsJson, Environment
+from toolstash.cli.output import CliError, print_json, say
+
+
+def invalidate(
+    records: Annotated[
+        list[str] | None, typer.Argument(metavar="RECORD", help="Such as order:1042. By default, anything.")
+    ] = None,
+    agent_name: AgentName = None,
+    environment: Environment = None,
+    account: Account = None,
+    as_json: AsJson = False,
+) -> None:
+    """Report a change made elsewhere, so that the results it affects miss.
+
+    \b
+    Examples:
+      toolstash invalidate order:1042
+      toolstash invalidate --environment staging
+    """
+    from toolstash.client import Client
+
+    agent = find_agent(agent_name)
+    if environment is None:
+        _require_one_environment(agent)
+    with Client(agent.connection.url, agent.connection.key, agent=agent.name) as client:
+        client.bind(environment=environment, account=account).invalidate(records or None)
+    if as_json:
+        print_json({"invalidated": True})
+    else:
+        say(f"Reported a change to {phrases.count(len(records), 'record') if records else 'anything'}.")
+
+
+def _require_one_environment(agent: RemoteAgent) -> None:
+    """A report to the wrong environment would look as if it had worked. An agent key has its own."""
+    from toolstash.client import ToolstashError
+
+    try:
+        environments = agent.ask("GET").get("environments", ())
+    except ToolstashError as error:
+        if error.status == 403:
+            return
+        raise
+    if len(environments) > 1:
+        raise CliError(f"Choose an environment with --environment: {', '.join(environments)}.")

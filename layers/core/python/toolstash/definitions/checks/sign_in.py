@@ -1,0 +1,46 @@
+"""Checks of the OpenID providers through which people sign in."""
+
+import re
+from collections.abc import Iterator
+
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.base import TOOL_GLOB_PATTERN, Place
+from toolstash.definitions.checks.names import undeclared
+from toolstash.definitions.findings import Finding
+from toolstash.definitions.sign_in import SignIn, is_secure_url
+
+# RFC 6749's scope-token, which can stand between the quotes of a header.
+_SCOPE = r"[!#-\[\]-~]+"
+
+
+def check_sign_in(agent: Agent) -> Iterator[Finding]:
+    for name, sign_in in agent.definition.sign_in.items():
+        yield from _check_tokens(sign_in, ("sign_in", name))
+        yield from _check_grant(agent, sign_in, ("sign_in", name))
+
+
+def _check_tokens(sign_in: SignIn, place: Place) -> Iterator[Finding]:
+    if not is_secure_url(sign_in.issuer) or re.search(r"[\s?#@{]", sign_in.issuer):
+        yield Finding(
+            (*place, "issuer"), "must be an https:// URL with no query, exactly as in a token's `iss`"
+        )
+    elif "/.well-known/" in sign_in.issuer:
+        yield Finding(
+            (*place, "issuer"), "must be the issuer itself; leave out /.well-known/ and all after it"
+        )
+    if sign_in.audience is None and sign_in.clients is None:
+        yield Finding(place, "needs `audience` or `clients`, or a token for any other service would do")
+    for index, scope in enumerate(sign_in.scopes):
+        if not re.fullmatch(_SCOPE, scope):
+            yield Finding((*place, "scopes", index), "must be one scope, with no space or quote in it")
+
+
+def _check_grant(agent: Agent, sign_in: SignIn, place: Place) -> Iterator[Finding]:
+    if sign_in.environment is not None and sign_in.environment not in agent.environments:
+        message = undeclared("environment", sign_in.environment, agent.environments)
+        yield Finding((*place, "environment"), message)
+    if sign_in.account == "*":
+        yield Finding((*place, "account"), "can't be `*`; give one account, or a claim: {claim: org_id}")
+    for index, glob in enumerate(sign_in.tools or ()):
+        if not re.fullmatch(TOOL_GLOB_PATTERN, glob):
+            yield Finding((*place, "tools", index), "must be a tool's name, in which * and ? may stand")

@@ -1,0 +1,93 @@
+"""An agent's last definitions, and going back to one."""
+
+import secrets
+
+from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.wording import listed
+from toolstash.rules.snapshots import Applied, Edition, Snapshot
+from toolstash.services.admin.definitions import Terms, edit, existing, orphans, stored_agent
+from toolstash.services.errors import Conflict, NotFound
+from toolstash.store.agents import Version
+from toolstash.store.store import Store
+
+
+def list_versions(store: Store, agent: str) -> list[JsonObject]:
+    """Newest first."""
+    versions = store.agents.versions(existing(stored_agent(store, agent), agent))
+    return [
+        {"version": each.number, "current": each is versions[0], **_UNRECORDED, **each.about}
+        for each in versions
+    ]
+
+
+def get_version(store: Store, agent: str, number: int) -> JsonObject:
+    return _document(store, _find(store, existing(stored_agent(store, agent), agent), number))
+
+
+def roll_back(store: Store, agent: str, number: int | None, terms: Terms, force: bool = False) -> JsonObject:
+    """Apply an earlier definition as a new version: by default, the one before the current.
+
+    Each tool that it changes starts with no results.
+    """
+    first_seen = existing(stored_agent(store, agent), agent)
+    version = _find(store, first_seen, number)
+    document = _document(store, version)
+
+    def change(current: Snapshot | None) -> Json:
+        if not current or current.version != first_seen.version:
+            raise Conflict("The agent was edited just now, so nothing was rolled back. Look again.")
+        terms.require(current.document)
+        return document
+
+    def amend(restored: Snapshot) -> Applied:
+        if not force and (losses := _losses(store, first_seen, restored)):
+            raise Conflict(
+                f"Going back to version {version.number} would delete {losses}, for good. "
+                "Nothing was changed. To go on, use `force`."
+            )
+        return _without_results_of_changed_tools(first_seen, restored)
+
+    restored = edit(store, agent, change, keep_results=False, restores=version.number, amend=amend)
+    return {"restored": version.number, "definition": restored}
+
+
+# What is known of a definition that a release without versions applied.
+_UNRECORDED: JsonObject = {"applied_at": None, "changed": [], "changes": 0, "restores": None}
+
+
+def _find(store: Store, current: Snapshot, number: int | None) -> Version:
+    versions = store.agents.versions(current)
+    if number is None and len(versions) == 1:
+        raise Conflict("The agent has no earlier version.")
+    for version in versions[1:] if number is None else versions:
+        if number in (None, version.number):
+            return version
+    raise NotFound(f"No such version is kept, only those from {versions[-1].number} to {versions[0].number}.")
+
+
+def _document(store: Store, version: Version) -> JsonObject:
+    if (document := store.agents.document(version)) is None:
+        raise NotFound(f"Version {version.number} can no longer be read.")
+    return document
+
+
+def _without_results_of_changed_tools(current: Snapshot, restored: Snapshot) -> Applied:
+    """An edit to `reuse` or a ttl leaves results stored but unused, so undoing it would revive them."""
+    editions = dict(restored.applied["editions"])
+    for name in restored.tools.keys() & current.tools.keys():
+        if restored.tools[name] != current.tools[name] or restored.ttl(name) != current.ttl(name):
+            editions[name] = {
+                environment: Edition(fingerprint=edition["fingerprint"], revision=secrets.token_hex(8))
+                for environment, edition in editions[name].items()
+            }
+    return {**restored.applied, "editions": editions}
+
+
+def _losses(store: Store, current: Snapshot, restored: Snapshot) -> str:
+    """No version holds keys or secrets' values, so going forward again wouldn't bring them back."""
+    keys, values = orphans(store, current.uid, restored)
+    ids = {value.secret_id for value in values}
+    names = [name for name in current.secrets if current.secret_id(name) in ids]
+    environments = sorted({key.grant["environment"] for key in keys})
+    losses = {"values of the secrets": names, "the keys of the environments": environments}
+    return " and ".join(f"{what} {listed(lost)}" for what, lost in losses.items() if lost)
