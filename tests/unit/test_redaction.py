@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolstash.rules.redaction import REDACTED, Redactor, sensitive_parts
+from toolstash.rules.credential_parts import sensitive_parts
+from toolstash.rules.redaction import REDACTED, Redactor
 
 SECRET = "a/b+c \"d\" <é> 'f' \\ 😀?>~secret"
 SPELLINGS = {

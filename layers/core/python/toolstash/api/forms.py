@@ -4,13 +4,13 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 from pydantic_core import PydanticCustomError
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import TOOL_GLOB_PATTERN
 from toolstash.definitions.scope import DEFAULT
-from toolstash.protocol.replies import CacheStatus, Status
+from toolstash.protocol.replies import CacheStatus, Check, Status
 from toolstash.services.auth.principal import LABEL_PATTERN, Ability, RequestedScope
 from toolstash.services.calls.tool_lists import Format
 
@@ -34,6 +34,17 @@ class CallBody(Body):
     refresh: bool = Field(False, description="Run the tool, and its nested calls, anew.")
     max_age: Annotated[float, Field(ge=0)] | None = Field(None, description="Refuse older results.")
     source: Literal["live", "try", "test"] = "live"
+
+
+class TurnCall(CallBody):
+    tool: str
+    # Of any type, so that a model's mistake in one call is that call's problem alone.
+    arguments: Any = Field(None, description="An object.")
+    idempotency_key: str | None = None
+
+
+class TurnBody(Body):
+    calls: list[TurnCall] = Field(max_length=limits.TURN_CALLS)
 
 
 class InvalidateBody(Body):
@@ -121,10 +132,27 @@ class HistoryQuery(ScopeQuery):
     tool: str | None = None
     status: Status | None = None
     cache: CacheStatus | None = None
+    check: Check | None = Field(None, description="How a checked hit compared with a run.")
     key: str | None = Field(None, description="A key's ID.")
+    since: AwareDatetime | None = Field(None, description="Only calls that began at this time or later.")
+    until: AwareDatetime | None = Field(None, description="Only calls that began before this time.")
     limit: int = Field(50, ge=1, le=1000)
     cursor: Annotated[str, Field(pattern="^[0-9a-f]{28}$")] | None = None
 
 
 class StatsQuery(Query):
     hours: int = Field(24, ge=1, le=24 * 366, description="The current hour, and so many less one before it.")
+    step: int | None = Field(
+        None,
+        description="Also count by periods of so many seconds: whole hours, or 60 for the last hour.",
+    )
+    origin: AwareDatetime | None = Field(
+        None, description="When one of the periods begins, such as a local midnight."
+    )
+
+    @field_validator("step")
+    @classmethod
+    def _is_countable(cls, step: int | None) -> int | None:
+        if step is not None and step != 60 and not (0 < step <= 366 * limits.DAY and step % limits.HOUR == 0):
+            raise ValueError("must be 60, or whole hours in seconds")
+        return step

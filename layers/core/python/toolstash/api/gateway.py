@@ -10,6 +10,7 @@ from toolstash.api import forms, keyless
 from toolstash.api.http import Request, call_reply, page, reply
 from toolstash.api.mcp import dispatcher
 from toolstash.api.mcp.agent import AgentServer
+from toolstash.api.problems import problem_document
 from toolstash.api.routing import Api, Routes
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
@@ -17,7 +18,7 @@ from toolstash.definitions.scope import Scope
 from toolstash.services.auth.principal import Ability
 from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls import polling, tool_lists
-from toolstash.services.calls.submit import CallRequest, submit_call
+from toolstash.services.calls.submit import CallRequest, submit_call, submit_turn
 from toolstash.services.conversations import read as conversations
 from toolstash.services.errors import Malformed, Refused
 from toolstash.services.pipeline import invalidation
@@ -43,8 +44,30 @@ def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
     with _refusing_strangers_first(request, agent):
         body = request.body(forms.CallBody)
     key = request.text_header("idempotency-key")
-    wanted = CallRequest(tool, body.arguments or {}, body.refresh, body.max_age, body.source, key)
-    return call_reply(submit_call(request.bearer, agent, request.scope, wanted))
+    return call_reply(
+        submit_call(request.bearer, agent, request.scope, _call_request(request, tool, body, key))
+    )
+
+
+@routes.add(
+    "POST",
+    "/agents/<agent>/calls",
+    "Make a turn's calls at once",
+    body=forms.TurnBody,
+    headers=forms.CONVERSATION_HEADERS,
+    replies={200: "Turn"},
+)
+def call_tools(request: Request, agent: str) -> Response[Any]:
+    with _refusing_strangers_first(request, agent):
+        calls = request.body(forms.TurnBody).calls
+        if request.header("idempotency-key") is not None:
+            raise Malformed("In a turn, each call has its own `idempotency_key`. Leave the header out.")
+    wanted = [_call_request(request, each.tool, each, each.idempotency_key) for each in calls]
+    items = [
+        {"problem": problem_document(each)} if isinstance(each, Exception) else each.as_json()
+        for each in submit_turn(request.bearer, agent, request.scope, wanted)
+    ]
+    return reply({"items": items})
 
 
 @routes.add(
@@ -79,9 +102,17 @@ def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     headers=forms.SCOPE_HEADERS,
 )
 def invalidate(request: Request, agent: str) -> Response[Any]:
-    session, scope = _scoped(request, agent, "invalidate")
+    session = open_session(request.bearer, agent)
+    session.principal.require("invalidate")
+    environment = session.scope(request.scope, needed=()).environment
     records = request.body(forms.InvalidateBody).records
-    invalidation.invalidate(session, scope, None if records is None else [str(record) for record in records])
+    invalidation.invalidate(
+        session.runtime.store,
+        session.snapshot,
+        environment,
+        session.principal.account_meant(request.scope),
+        None if records is None else [str(record) for record in records],
+    )
     return reply({"invalidated": True})
 
 
@@ -119,6 +150,15 @@ def describe(_: Request) -> Response[Any]:
     from toolstash.api.openapi import document
 
     return reply(document("toolstash", routes))
+
+
+def _call_request(
+    request: Request, tool: str, body: forms.CallBody, idempotency_key: str | None
+) -> CallRequest:
+    arguments = {} if body.arguments is None else body.arguments
+    return CallRequest(
+        tool, arguments, body.refresh, body.max_age, body.source, idempotency_key, request.traceparent
+    )
 
 
 @contextmanager

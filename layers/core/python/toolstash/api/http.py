@@ -1,6 +1,7 @@
 """Requests and replies, as routes see them."""
 
 import base64
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ _LARGEST_AS_TEXT = 900_000
 LARGEST_REPLY = 4_600_000
 # The API waits no longer than this for a function.
 _LONGEST_DELAY_SECONDS = 30
+_TRACEPARENT = r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
 _ALWAYS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -63,6 +65,12 @@ class Request:
         now = time.time()
         arrival: float = self.event.get("requestContext", {}).get("timeEpoch", now * 1000) / 1000
         return arrival if 0 <= now - arrival <= _LONGEST_DELAY_SECONDS else now
+
+    @property
+    def traceparent(self) -> str | None:
+        """The W3C trace context to pass upstream. As that standard asks, a malformed one is ignored."""
+        value = self.header("traceparent")
+        return value if value and re.fullmatch(_TRACEPARENT, value) else None
 
     @property
     def scope(self) -> RequestedScope:

@@ -16,39 +16,49 @@ _STATUSES: dict[type[Exception], int] = {
     errors.Malformed: 400,
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
+    errors.InsufficientScope: 403,
     errors.IssuerUnavailable: 503,
     errors.NotFound: 404,
     errors.UnknownTool: 404,
     errors.Conflict: 409,
     errors.Outdated: 412,
     errors.TooLarge: 413,
+    errors.OutOfTime: 503,
 }
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _MOST_FINDINGS = 200
 
 
 def problem_for(error: Exception) -> Response[Any]:
+    document = problem_document(error)
+    if isinstance(error, errors.InsufficientScope):
+        challenge = f'Bearer error="insufficient_scope", scope="{" ".join(error.scopes)}"'
+        return _as_reply(document, {"WWW-Authenticate": challenge})
+    return _as_reply(document, _HEADERS.get(document["status"]))
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> Response[Any]:
+    return _as_reply(_document(status, detail, **more), headers)
+
+
+def problem_document(error: Exception) -> JsonObject:
     if isinstance(error, Invalid):
         findings = error.findings[:_MOST_FINDINGS]
-        return problem(422, str(Invalid(findings[:10])), errors=[finding_fields(each) for each in findings])
+        return _document(422, str(Invalid(findings[:10])), errors=[finding_fields(each) for each in findings])
     if isinstance(error, StoreUnavailable):
         telemetry.report_store_trouble(error, "answering a request")
         if isinstance(error, StoreRefused):
             advice = "The deployment needs mending; its log has AWS's message."
-            return problem(500, f"AWS refused toolstash's request ({error}). No tool was run. {advice}")
-        return problem(
-            503, f"The store is unavailable ({error}). No tool was run; try again.", {"Retry-After": "1"}
-        )
-    if isinstance(error, errors.InsufficientScope):
-        challenge = f'Bearer error="insufficient_scope", scope="{" ".join(error.scopes)}"'
-        return problem(403, str(error), {"WWW-Authenticate": challenge})
+            return _document(500, f"AWS refused toolstash's request ({error}). No tool was run. {advice}")
+        return _document(503, f"The store is unavailable ({error}). No tool was run; try again.")
     if status := _STATUSES.get(type(error)):
-        return problem(status, str(error), {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+        return _document(status, str(error))
     telemetry.report_fault(error)
-    return problem(500, "toolstash failed. Its log says where.")
+    return _document(500, "toolstash failed. Its log says where.")
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> Response[Any]:
-    document = {
+def _document(status: int, detail: str, **more: Any) -> JsonObject:
+    return {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
         "status": status,
@@ -56,7 +66,10 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
         "request_id": telemetry.request_id(),
         **more,
     }
-    return reply(document, status, headers, "application/problem+json")
+
+
+def _as_reply(document: JsonObject, headers: Mapping[str, str] | None) -> Response[Any]:
+    return reply(document, document["status"], headers, "application/problem+json")
 
 
 def finding_fields(finding: Finding) -> JsonObject:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, RootModel
 
-from toolstash.protocol.replies import CallFields, CallReply
+from toolstash.protocol.replies import CallError, CallFields, CallReply
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,14 @@ class Problem(BaseModel):
     detail: str
     request_id: str
     errors: list[Finding] = []
+
+
+class RefusedCall(BaseModel):
+    problem: Problem
+
+
+class Turn(BaseModel):
+    items: list[Call | RefusedCall]
 
 
 class Scope(BaseModel):
@@ -57,6 +65,9 @@ class CallDetail(CallSummary):
     substituted: dict[str, Any] = field(default_factory=dict)
     logs: list[str]
     children: "list[CallDetail]"
+    parent: str | None = None
+    difference: dict[str, Any] | None = None
+    outage: CallError | None = None
 
 
 class Page(BaseModel):
@@ -67,6 +78,7 @@ class Page(BaseModel):
 class CallPage(BaseModel):
     items: list[CallSummary]
     cursor: str | None
+    hint: str | None = None
 
 
 class ContextEntry(BaseModel):
@@ -139,12 +151,17 @@ class TestPage(BaseModel):
     cursor: str | None
 
 
-class HourOfTool(BaseModel):
-    tool: str
-    hour: str
+class Figures(BaseModel):
     calls: int
+    nested: int
     hits: int
+    hit_rate: float | None
+    stale: int
+    failed: int
+    checked: int
+    wrong: int
     misses: dict[str, int]
+    failed_misses: dict[str, int]
     invalidated_by: dict[str, int]
     duration_ms: int
     saved_ms: int
@@ -152,6 +169,19 @@ class HourOfTool(BaseModel):
     saved_cost: float
 
 
+class HourOfTool(Figures):
+    tool: str
+    hour: str
+
+
+class Period(Figures):
+    start: str
+
+
 class StatsPage(BaseModel):
     items: list[HourOfTool]
     cursor: str | None
+    tools: dict[str, Figures]
+    total: Figures
+    periods: list[Period]
+    counted_until: str | None

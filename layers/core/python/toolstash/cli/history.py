@@ -1,7 +1,9 @@
 """toolstash calls."""
 
+import json
+from datetime import datetime
 from textwrap import indent
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -19,16 +21,25 @@ from toolstash.cli.output import (
     progress,
     say,
 )
+from toolstash.protocol.replies import CacheStatus, Check, Status
 
 _LARGEST_PAGE = 200
-_Status = Literal["succeeded", "failed", "denied", "running", "awaiting_approval"]
+# Pages that ended because the gateway had examined all that it will at once.
+_MOST_SEARCHES = 2
 
 
 def calls(
     call_id: Annotated[str | None, typer.Argument(metavar="ID", help="Show this call in full.")] = None,
     tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only calls of this tool.")] = None,
-    status: Annotated[_Status | None, typer.Option(help="Only calls in this state.")] = None,
-    cache: Annotated[Literal["hit", "miss", "bypass"] | None, typer.Option(help="Only these.")] = None,
+    status: Annotated[Status | None, typer.Option(help="Only calls in this state.")] = None,
+    cache: Annotated[CacheStatus | None, typer.Option(help="Only these.")] = None,
+    check: Annotated[Check | None, typer.Option(help="Only checked hits that came out so.")] = None,
+    since: Annotated[
+        datetime | None, typer.Option(metavar="TIME", help="From this local date or time.")
+    ] = None,
+    until: Annotated[
+        datetime | None, typer.Option(metavar="TIME", help="Before this local date or time.")
+    ] = None,
     key: Annotated[str | None, typer.Option(metavar="ID", help="Only calls made with this key.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many.")] = 20,
     agent_name: AgentName = None,
@@ -49,7 +60,8 @@ def calls(
     if call_id is not None:
         (print_json if as_json else _print_call)(agent.ask("GET", "calls", call_id))
         return
-    filters = {"tool": tool, "status": status, "cache": cache, "key": key}
+    filters = {"tool": tool, "status": status, "cache": cache, "check": check, "key": key}
+    filters |= {"since": _as_query(since), "until": _as_query(until)}
     filters |= {"environment": environment, "account": account, "person": person}
     items = _newest(agent, limit, filters)
     if as_json:
@@ -60,16 +72,23 @@ def calls(
         note("No calls match." if any(filters.values()) else f"{agent.name} has had no calls yet.")
 
 
+def _as_query(local_time: datetime | None) -> str | None:
+    return local_time.astimezone().isoformat() if local_time else None
+
+
 def _newest(agent: RemoteAgent, limit: int, filters: dict[str, str | None]) -> list[dict[str, Any]]:
     items: list[dict[str, Any]] = []
-    cursor = None
+    cursor, searches = None, 0
     with progress("Reading the history"):
         while len(items) < limit:
             size = min(limit - len(items), _LARGEST_PAGE)
             page = agent.ask("GET", "calls", limit=size, cursor=cursor, **filters)
             items.extend(page["items"])
-            if not (cursor := page["cursor"]):
+            cursor, searches = page["cursor"], searches + ("hint" in page)
+            if not cursor or searches == _MOST_SEARCHES:
                 break
+    if cursor and len(items) < limit:
+        note(f"{page['hint'].partition('. ')[0]}. For older calls, say when with --since and --until.")
     return items
 
 
@@ -97,6 +116,7 @@ def _print_call(call: dict[str, Any]) -> None:
         "Conversation": call.get("conversation"),
         "Source": f"{call['source']}, with the key {call['key_id']}",
         "Reused run": call.get("reused"),
+        "Called by": call.get("parent"),
     }
     print_fields((label, value) for label, value in fields.items() if value)
     _print_section("Arguments", json_text(call["arguments"]))
@@ -106,6 +126,10 @@ def _print_call(call: dict[str, Any]) -> None:
         _print_section("Error", phrases.failure(call["error"]))
     elif call["status"] == "succeeded":
         _print_section("Result", _result(call))
+    if call.get("outage"):
+        _print_section("Served stale because", phrases.failure(call["outage"]))
+    if call.get("difference"):
+        _print_difference(call["difference"])
     if call["logs"]:
         _print_section("Logs", "\n".join(call["logs"]))
     if call["children"]:
@@ -117,6 +141,15 @@ def _result(call: dict[str, Any]) -> str:
     if call.get("hidden"):
         return "(hidden)"
     return f"{call['result']}… (cut)" if call.get("truncated") else json_text(call["result"])
+
+
+def _print_difference(difference: dict[str, Any]) -> None:
+    places = "\n".join(map(json.dumps, difference["places"])) or "(not kept)"
+    _print_section(f"Differs from the result of {phrases.moment(difference['stored_at'])}", places)
+    writes = [
+        f"{each['tool']}  {phrases.scope(each['scope'])}  {each['id']}" for each in difference["writes"]
+    ]
+    _print_section("Writes in between", "\n".join(writes) or "None through this agent.")
 
 
 def _print_section(title: str, text: str) -> None:

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from toolstash.cli.output import Styled
+from toolstash.protocol.replies import ANOTHER_ACCOUNT
 
 _STATUS_STYLES = {"succeeded": "green", "failed": "red", "denied": "red"}
-CACHE_STYLES = {"hit": "green", "miss": "yellow", "bypass": "dim"}
+CACHE_STYLES = {"hit": "green", "miss": "yellow", "bypass": "dim", "stale": "magenta"}
 
 
 def count(number: int, noun: str) -> str:
@@ -48,12 +49,20 @@ def status(call: Mapping[str, Any]) -> Styled:
     return Styled(call["status"].replace("_", " "), _STATUS_STYLES.get(call["status"], "yellow"))
 
 
+def writer(invalidated_by: str) -> str:
+    return "another account" if invalidated_by == ANOTHER_ACCOUNT else invalidated_by
+
+
 def cache_outcome(call: Mapping[str, Any]) -> Styled:
     """Such as `miss (invalidated by cancel_order)`."""
     cache = call["cache"]
     why = (cache.get("reason") or "").replace("_", " ")
     if cache.get("invalidated_by"):
-        why += f" by {cache['invalidated_by']}"
+        why += f" by {writer(cache['invalidated_by'])}"
+    if cache.get("check"):
+        why += f", {cache['check']}"
+    if cache.get("joined"):
+        why += ", joined another's run"
     return Styled(cache["status"] + (f" ({why})" if why else ""), CACHE_STYLES.get(cache["status"], ""))
 
 
@@ -61,7 +70,7 @@ def summary(call: Mapping[str, Any]) -> list[str | Styled]:
     """One line about a call: its tool, its end, the cache's part, its time and its cost."""
     cache = call["cache"]
     pieces: list[str | Styled] = [Styled(call["tool"], "bold"), " ", status(call), ", ", cache_outcome(call)]
-    if cache["status"] == "hit" and cache.get("age") is not None:
+    if cache["status"] in ("hit", "stale") and cache.get("age") is not None:
         pieces.append(f", {span(cache['age'])} old")
     if cache.get("not_stored") and call["status"] == "succeeded":
         pieces.append(f", not stored ({cache['not_stored'].replace('_', ' ')})")
@@ -75,7 +84,7 @@ def summary(call: Mapping[str, Any]) -> list[str | Styled]:
 def failure(error: Mapping[str, Any]) -> str:
     lines = [f"{error['message']} ({error['code']})"]
     if error.get("retry_after") is not None:
-        lines.append(f"The upstream asks to retry after {error['retry_after']} s.")
+        lines.append(f"Retry after {error['retry_after']} s.")
     if error.get("body"):
         lines.append(str(error["body"]))
     return "\n".join(lines)

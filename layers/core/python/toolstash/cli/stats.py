@@ -1,6 +1,6 @@
 """toolstash stats."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Annotated, Any
 
 import typer
@@ -9,9 +9,10 @@ from toolstash.cli import phrases
 from toolstash.cli.connection import find_agent
 from toolstash.cli.options import AgentName, AsJson
 from toolstash.cli.output import Column, Styled, note, print_json, print_table, progress, say
+from toolstash.protocol.replies import ANOTHER_ACCOUNT
 
-_FIGURES = ("Calls", "Hits", "Hit rate", "Time saved", "Cost", "Cost saved")
-Items = list[dict[str, Any]]
+_TITLES = ("Calls", "Failed", "Hits", "Hit rate", "Time saved", "Cost", "Cost saved")
+Figures = dict[str, Any]
 
 
 def stats(
@@ -21,7 +22,7 @@ def stats(
 ) -> None:
     """Show what the cache saved, and why calls missed.
 
-    With --json it prints one item for each tool and hour.
+    With --json it prints the figures in all, by tool, and by tool and hour.
 
     \b
     Examples:
@@ -30,57 +31,59 @@ def stats(
     """
     agent = find_agent(agent_name)
     with progress("Counting calls"):
-        items = agent.items("stats", hours=hours)
+        counted = agent.ask("GET", "stats", hours=hours)
     if as_json:
-        print_json({"items": items})
-    elif items:
+        print_json({name: counted[name] for name in ("items", "tools", "total", "counted_until")})
+    elif counted["items"]:
         say(Styled(f"{agent.name}, last {phrases.count(hours, 'hour')}\n", "bold"))
-        _print_tools(items)
-        _print_misses(items)
+        _print_tools(counted["tools"], counted["total"])
+        _print_misses(counted["total"])
+        _print_checks(counted["tools"], counted["total"])
+        if until := counted["counted_until"]:
+            note(f"Calls since {phrases.moment(until)} are still being counted.")
     else:
         note(f"{agent.name} has had no calls in the last {phrases.count(hours, 'hour')}.")
 
 
-def _print_tools(items: Items) -> None:
-    by_tool: dict[str, Items] = defaultdict(list)
-    for item in items:
-        by_tool[item["tool"]].append(item)
-    busiest = sorted(by_tool, key=lambda tool: (-_total(by_tool[tool], "calls"), tool))
-    rows: list[list[Any]] = [[tool, *_figures(by_tool[tool])] for tool in busiest]
+def _print_tools(tools: dict[str, Figures], total: Figures) -> None:
+    busiest = sorted(tools, key=lambda tool: (-tools[tool]["calls"], tool))
+    rows: list[list[Any]] = [[tool, *_cells(tools[tool])] for tool in busiest]
     if len(rows) > 1:
-        rows.append([Styled(cell, "bold") for cell in ("All tools", *_figures(items))])
-    print_table(["Tool", *(Column(title, is_number=True) for title in _FIGURES)], rows)
+        rows.append([Styled(cell, "bold") for cell in ("All tools", *_cells(total))])
+    print_table(["Tool", *(Column(title, is_number=True) for title in _TITLES)], rows)
 
 
-def _figures(items: Items) -> list[str]:
-    hits = _total(items, "hits")
-    reusable = hits + _tally(items, "misses").total()
+def _cells(figures: Figures) -> list[str]:
     return [
-        f"{_total(items, 'calls'):,}",
-        f"{hits:,}",
-        f"{hits / reusable:.0%}" if reusable else "-",
-        phrases.span(_total(items, "saved_ms") / 1000) if hits else "-",
-        phrases.dollars(_total(items, "cost")),
-        phrases.dollars(_total(items, "saved_cost")),
+        f"{figures['calls']:,}",
+        f"{figures['failed']:,}",
+        f"{figures['hits']:,}",
+        "-" if figures["hit_rate"] is None else f"{figures['hit_rate']:.0%}",
+        phrases.span(figures["saved_ms"] / 1000) if figures["hits"] else "-",
+        phrases.dollars(figures["cost"]),
+        phrases.dollars(figures["saved_cost"]),
     ]
 
 
-def _print_misses(items: Items) -> None:
-    if misses := _tally(items, "misses"):
+def _print_misses(total: Figures) -> None:
+    failures: Counter[str] = Counter(total["failed_misses"])
+    if misses := Counter(total["misses"]) - failures + Counter(failed=failures.total()):
         say(Styled("\nMisses: ", "bold"), _ranked(misses).replace("_", " "))
-    if writers := _tally(items, "invalidated_by"):
+    if total["stale"]:
+        say(Styled("Served stale during outages: ", "bold"), f"{total['stale']:,}")
+    if writers := Counter({phrases.writer(name): count for name, count in total["invalidated_by"].items()}):
         say(Styled("Invalidated by: ", "bold"), _ranked(writers))
-        say("Declaring `reads` and `writes` keeps the results that a write can't change.")
+        say("`toolstash advise` proposes the `reads` and `writes` that would keep more results.")
+    if ANOTHER_ACCOUNT in total["invalidated_by"]:
+        say("If accounts have no data in common, `accounts: separate` keeps their writes apart.")
+
+
+def _print_checks(tools: dict[str, Figures], total: Figures) -> None:
+    if total["checked"]:
+        say(Styled("\nChecked hits: ", "bold"), f"{total['checked']:,}, of which {total['wrong']:,} wrong")
+    if wrong := +Counter({tool: figures["wrong"] for tool, figures in tools.items()}):
+        say(Styled("Wrong: ", "bold red"), _ranked(wrong), ". See `toolstash calls --check different`.")
 
 
 def _ranked(counts: Counter[str]) -> str:
     return ", ".join(f"{name} {number:,}" for name, number in counts.most_common())
-
-
-def _total(items: Items, figure: str) -> float:
-    total: float = sum(item[figure] for item in items)
-    return total
-
-
-def _tally(items: Items, figure: str) -> Counter[str]:
-    return sum((Counter(item[figure]) for item in items), Counter())

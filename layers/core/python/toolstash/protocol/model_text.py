@@ -28,6 +28,8 @@ def in_place_of_result(call: CallReply) -> str | None:
         return "Error: a person denied this call, so it didn't run. Don't make it again unless the user asks."
     if call.error:
         return f"Error: {_json(call.error.as_json())}"
+    if call.withheld:
+        return "The call succeeded, but its result can't be shown. Don't make it again: it would run twice."
     return HIDDEN_OUTPUT if call.hidden else None
 
 
@@ -47,6 +49,15 @@ def notes(call: CallReply) -> list[str]:
     told = []
     if call.truncated:
         told.append("[The call succeeded, but this is only the start of its result: the rest has been cut.]")
+    if call.next_page is not None and not call.hidden:
+        told.append(
+            f"[This is not all: there are more pages. The next one's parameters: {_json(call.next_page)}]"
+        )
+    if call.cache.status == "stale":
+        told.append(
+            f"[The service is unavailable. This result was fetched {round(call.cache.age or 0)} s ago, "
+            "and may be out of date.]"
+        )
     if call.hit:
         told.append(
             f"[Reused result, fetched {round(call.cache.age or 0)} s ago. "

@@ -5,10 +5,20 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 Status: TypeAlias = Literal["succeeded", "failed", "denied", "running", "awaiting_approval"]
-CacheStatus: TypeAlias = Literal["hit", "miss", "bypass"]
+CacheStatus: TypeAlias = Literal["hit", "miss", "bypass", "stale"]
 # Why the tool ran.
 Reason: TypeAlias = Literal[
-    "cold", "expired", "cleared", "edited", "invalidated", "refresh", "too_old", "reuse_off", "approval"
+    "cold",
+    "expired",
+    "cleared",
+    "edited",
+    "invalidated",
+    "refresh",
+    "too_old",
+    "reuse_off",
+    "approval",
+    "shadow",
+    "verify",
 ]
 # Why its result wasn't stored.
 NotStored: TypeAlias = Literal[
@@ -22,11 +32,15 @@ NotStored: TypeAlias = Literal[
     "superseded",
     "store_unavailable",
 ]
+# How a run's result compared with the stored one that a hit would have given.
+Check: TypeAlias = Literal["same", "different"]
+# In `invalidated_by`, where a tool's name would stand. Neither can be one.
+REPORTED_CHANGE, ANOTHER_ACCOUNT = "/invalidate", "/another-account"
 PENDING = ("running", "awaiting_approval")
 
 T = TypeVar("T")
 # Members that the JSON has only where they are set.
-_OPTIONAL = frozenset({"hidden", "truncated"})
+_OPTIONAL = frozenset({"joined", "check", "hidden", "truncated", "withheld", "collect", "next_page"})
 
 
 @dataclass(frozen=True)
@@ -40,9 +54,12 @@ class CacheReport:
     # Seconds since the result's run began.
     age: float | None = None
     invalidated_by: str | None = None
+    # The call waited for another's run, which stored nothing, and shares its outcome.
+    joined: bool = False
+    check: Check | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value or name not in _OPTIONAL}
+        return {name: value for name, value in vars(self).items() if name not in _OPTIONAL or _is_set(value)}
 
 
 @dataclass(frozen=True)
@@ -69,6 +86,12 @@ class CallFields:
     status: Status
     hidden: bool = False
     truncated: bool = False
+    # A write succeeded, but its result couldn't be redacted and so is null.
+    withheld: bool = False
+    # The result didn't fit a turn's reply, and is to be fetched by the call's ID.
+    collect: bool = False
+    # The query parameters of the next page, where the upstream has more than was fetched.
+    next_page: dict[str, Any] | None = None
     error: CallError | None = None
     cache: CacheReport
     duration_ms: int = 0
@@ -76,7 +99,7 @@ class CallFields:
 
     def summary(self) -> dict[str, Any]:
         members = ((name, getattr(self, name)) for name in CallFields.__dataclass_fields__)
-        return {name: value for name, value in members if value or name not in _OPTIONAL} | {
+        return {name: value for name, value in members if name not in _OPTIONAL or _is_set(value)} | {
             "error": self.error and self.error.as_json(),
             "cache": self.cache.as_json(),
         }
@@ -113,6 +136,10 @@ class CallReply(CallFields):
     @property
     def pending(self) -> bool:
         return self.status in PENDING
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and value is not False
 
 
 def from_known(kind: type[T], raw: Mapping[str, Any]) -> T:

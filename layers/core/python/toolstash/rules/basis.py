@@ -15,7 +15,11 @@ REVISION = "revision:"
 CLEAR = "clear:"
 SECRET = "secret:"
 STAMP = "stamp:"
+# A stamp that a whole environment shares. Any other belongs to one account.
+SHARED_STAMP = "stamp:*"
 VALUE = "value:"
+# The arguments with which a credential's filler was last called.
+ARGUMENTS = "arguments:"
 
 # In the order in which they explain a miss. Another substituted value is another input, hence `cold`.
 _REASONS: dict[str, Reason] = {

@@ -24,6 +24,7 @@ _SHORT_OPENING = "<tool_results>\nLook here before calling a tool; repeat a look
 _SHORT_BELOW = 1_500
 _GUIDANCE = {
     "prefer": "Use this result instead of calling again.",
+    "unless_changed": "Use this result unless it may have changed since.",
     "fresh": "Always call this tool again for current data.",
     "outdated": "Outdated: this may have changed since. Call again.",
     "passing": "This result may be partial or short-lived. Call again if you need it.",
@@ -42,7 +43,7 @@ class Entry:
     arguments: str
     result: str
     fetched_at: float
-    # `prefer`, `fresh`, `outdated` or `passing`; for a write, `done` or `attempted`.
+    # `prefer`, `unless_changed`, `fresh`, `outdated` or `passing`; for a write, `done` or `attempted`.
     guidance: str
     note: str | None = None
     already_cut: bool = False

@@ -53,3 +53,11 @@ def why_unusable(
     if then != basis and (changed := changes(then, basis)):
         return Miss(*explain(changed))
     return None if control.accepts_age(now - provenance.began) else Miss("too_old")
+
+
+def may_serve_stale(
+    provenance: Provenance, then: Basis, basis: Basis, until: float, control: CacheControl, now: float
+) -> bool:
+    """Whether a result has only run out of time, and may answer for an upstream that is down until then."""
+    is_wanted = not control.refresh and control.accepts_age(now - provenance.began)
+    return is_wanted and now < until and not changes(then, basis)

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from toolstash.rules.freshness import CacheControl
 
+# A caller waits for no more turns than this, so that runs can't become serial.
+_MOST_TURNS_AWAITED = 3
+
 
 class Lease(NamedTuple):
     owner: str
@@ -15,6 +18,8 @@ class Lease(NamedTuple):
     basis: str
     since: float
     expires_at: float
+    # The last turn whose outcome was for its own caller alone, such as a file.
+    alone: int = 0
 
 
 class Move(Enum):
@@ -45,6 +50,12 @@ class LeaseWaiter:
         is_live = lease.done < lease.turn and lease.expires_at > now
         if not is_live or self.control.refresh or not self.control.accepts_age(now - lease.since):
             return Move.CLAIM
-        self.first_turn_awaited = self.first_turn_awaited or lease.turn
-        # The run that we waited for stored nothing. Queueing behind the next would make runs serial.
-        return Move.RUN_UNSTORED if lease.done >= self.first_turn_awaited else Move.WAIT
+        awaited = self.await_turn(lease.turn)
+        # What that run gave was its own, and the next one's will be too.
+        is_in_vain = lease.alone >= awaited or lease.turn - awaited >= _MOST_TURNS_AWAITED
+        return Move.RUN_UNSTORED if is_in_vain else Move.WAIT
+
+    def await_turn(self, turn: int) -> int:
+        """Note a turn that was running, or began, after this caller came. Returns the first such."""
+        self.first_turn_awaited = self.first_turn_awaited or turn
+        return self.first_turn_awaited

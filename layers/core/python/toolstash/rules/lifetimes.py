@@ -49,8 +49,8 @@ def _expiries(reply: Json, began: float, is_about_token: bool = True) -> Iterato
 
 def _stated_expiries(members: JsonObject, began: float) -> Iterator[float]:
     with suppress(*_UNREADABLE):
-        # Some servers say 0 for "never".
-        if (seconds := float(as_text(members["expires_in"]))) > 0:
+        # Some servers say -1 for "never".
+        if (seconds := float(as_text(members["expires_in"]))) >= 0:
             yield began + seconds
     with suppress(*_UNREADABLE):
         if (moment := _moment(as_text(members["expires_at"]))) > 0:

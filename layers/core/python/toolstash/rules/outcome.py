@@ -33,3 +33,14 @@ class Outcome:
     logs: list[str] = field(default_factory=list)
     # US dollars for model tokens.
     cost: float = 0
+
+
+def is_outage(error: CallError) -> bool:
+    """Whether the upstream was down or busy, as opposed to having answered the question."""
+    status = error.status or 0
+    return error.code in ("timeout", "connection_failed", "rate_limited") or status == 429 or status >= 500
+
+
+def denies_result(error: CallError) -> bool:
+    """Whether the upstream says that the caller may not have this result, or that it is gone."""
+    return error.status in (401, 403, 404, 410)

@@ -40,6 +40,15 @@ class ToolPlan:
     # Whether a cache's value may be part of its input.
     reads_caches: bool
     accepted_cache_ids: tuple[str, ...]
+    # The credentials that it may use whose fillers take arguments. Those arguments are part of its input.
+    credentials_with_arguments: tuple[str, ...]
+    # It changes what later calls see: a record, or a cache's value. So a turn runs it by itself.
+    has_effects: bool
+    # Whether some of its would-be hits run instead, to be compared.
+    is_checked: bool
+    in_shadow: bool
+    # The history keeps neither its arguments nor its results.
+    is_summarized: bool
     # What every result depends on, whatever its arguments.
     dependencies: tuple[str, ...]
     # The stamps that a result depends on, or None if they vary with the arguments.
@@ -60,6 +69,7 @@ class ToolPlans(dict[str, ToolPlan]):
 def _plan(snapshot: "Snapshot", name: str) -> ToolPlan:
     tool, uses, fills = snapshot.tools[name], snapshot.uses(name), snapshot.cache_filled_by(name)
     records = [] if tool.is_write or snapshot.makes_credential(name) else tool.records_read
+    in_shadow = tool.reuse is not None and tool.reuse.mode == "shadow"
     return ToolPlan(
         name=name,
         tool=tool,
@@ -81,6 +91,14 @@ def _plan(snapshot: "Snapshot", name: str) -> ToolPlan:
         accepted_cache_ids=tuple(
             snapshot.caches[snapshot.cache_name(cache)].id or "" for cache in tool.accepts_caches
         ),
+        credentials_with_arguments=tuple(snapshot.credentials_with_arguments(name)),
+        has_effects=snapshot.may_write(name)
+        or any(
+            snapshot.cache_filled_by(each) in snapshot.substituted_caches for each in snapshot.may_call(name)
+        ),
+        is_checked=in_shadow or bool(tool.reuse and tool.reuse.verify),
+        in_shadow=in_shadow,
+        is_summarized=(tool.history or snapshot.definition.history) == "summary",
         dependencies=tuple(snapshot.standing_dependencies(name)),
-        stamps_read=None if records else tuple(stamps_read(records)),
+        stamps_read=None if records else tuple(stamps_read(records, snapshot.stamps_read)),
     )

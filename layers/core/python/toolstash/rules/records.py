@@ -7,22 +7,20 @@ from math import prod
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import as_text, digest
 from toolstash.definitions.templates import Expander
-from toolstash.rules.basis import STAMP
 
-ANY_WRITE = f"{STAMP}any"
-UNDECLARED_WRITE = f"{STAMP}undeclared"
+_ANY_WRITE, _UNDECLARED_WRITE = "any", "undeclared"
 
 
-def stamps_read(records: list[str] | None) -> list[str]:
-    if records is None:
-        return [ANY_WRITE]
-    return [UNDECLARED_WRITE, *_stamps_of(records)] if records else []
+def stamps_read(records: list[str] | None, prefixes: Iterable[str]) -> list[str]:
+    """`prefixes` says whose stamps: STAMP for the account's, SHARED_STAMP for the environment's."""
+    names = [_ANY_WRITE] if records is None else [_UNDECLARED_WRITE, *_stamps_of(records)] if records else []
+    return [prefix + name for prefix in prefixes for name in names]
 
 
-def stamps_written(records: list[str] | None) -> list[str]:
+def stamps_written(records: list[str] | None, prefix: str) -> list[str]:
     if records is None or len(set(records)) > limits.RECORDS:
-        return [ANY_WRITE, UNDECLARED_WRITE]
-    return [ANY_WRITE, *_stamps_of(records)] if records else []
+        return [prefix + _ANY_WRITE, prefix + _UNDECLARED_WRITE]
+    return [prefix + name for name in (_ANY_WRITE, *_stamps_of(records))] if records else []
 
 
 def name_records(templates: list[str] | None, expander: Expander) -> list[str] | None:
@@ -52,4 +50,4 @@ def _whole(value: object) -> object:
 
 
 def _stamps_of(records: Iterable[str]) -> list[str]:
-    return sorted({STAMP + digest(record.casefold())[:20] for record in records})
+    return sorted({digest(record.casefold())[:20] for record in records})

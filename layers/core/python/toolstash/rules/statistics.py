@@ -5,20 +5,52 @@ from typing import TypeAlias
 
 from toolstash.definitions.jsontext import JsonObject
 
-# One hour's figures, by tool.
+# Figures by tool.
 Totals: TypeAlias = dict[str, JsonObject]
 
 
-def count_call(totals: Totals, call: JsonObject) -> None:
-    cache = call["cache"]
+def no_figures() -> JsonObject:
+    counts = ("calls", "nested", "hits", "stale", "failed", "checked", "wrong")
+    tallies = ("misses", "failed_misses", "invalidated_by")
+    sums = ("duration_ms", "saved_ms", "cost", "saved_cost")
+    return dict.fromkeys(counts, 0) | {name: {} for name in tallies} | dict.fromkeys(sums, 0)
+
+
+def figures_of(call: JsonObject) -> JsonObject:
+    """What one call adds to its tool's figures, less the zeros."""
+    cache, is_failed = call["cache"], call["status"] == "failed"
+    miss = {cache["reason"]: 1} if cache["status"] in ("miss", "stale") else {}
     figures = {
         "calls": 1,
         "hits": int(cache["status"] == "hit"),
-        "misses": {cache["reason"]: 1} if cache["status"] == "miss" else {},
+        "stale": int(cache["status"] == "stale"),
+        "failed": int(is_failed),
+        "checked": int("check" in cache),
+        "wrong": int(cache.get("check") == "different"),
+        "misses": miss,
+        "failed_misses": miss if is_failed else {},
         "invalidated_by": {cache["invalidated_by"]: 1} if cache["invalidated_by"] else {},
         **{name: call[name] for name in ("duration_ms", "saved_ms", "cost", "saved_cost")},
     }
-    add(totals, {call["tool"]: figures})
+    return {name: figure for name, figure in figures.items() if figure}
+
+
+def count_call(totals: Totals, call: JsonObject, nested: Totals, is_nested: bool = False) -> None:
+    """Count a call and the calls below it. Its cost includes theirs, which is counted once."""
+    own = figures_of(call) | {
+        "cost": call["cost"] - sum(figures.get("cost", 0) for figures in nested.values())
+    }
+    add(totals, {call["tool"]: own | ({"nested": 1} if is_nested else {})})
+    add(totals, nested)
+
+
+def summed(*all_figures: JsonObject) -> JsonObject:
+    """Figures added up, with none left out, and the share of lookups that were hits."""
+    total = no_figures()
+    for figures in all_figures:
+        add(total, figures)
+    lookups = total["hits"] + sum(total["misses"].values())
+    return total | {"hit_rate": total["hits"] / lookups if lookups else None}
 
 
 def add(totals: JsonObject, more: Mapping[str, object]) -> None:

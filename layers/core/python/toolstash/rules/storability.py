@@ -1,5 +1,6 @@
 """Judging a run: what its caller gets, and whether anyone else may get it too."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from toolstash.definitions import limits
@@ -10,6 +11,7 @@ from toolstash.rules.expressions import ExpressionError, evaluate, holds
 from toolstash.rules.links import has_expiring_link
 from toolstash.rules.outcome import Outcome
 from toolstash.rules.redaction import Redactor
+from toolstash.rules.soft_failures import looks_failed
 
 ERROR_CHARACTERS = 2_000
 CUT_RESULT_CHARACTERS = 100_000
@@ -22,6 +24,7 @@ class Verdict:
     # Why the result may never be reused.
     uncacheable: NotStored | None = None
     truncated: bool = False
+    withheld: bool = False
 
 
 def failed(error: CallError) -> Verdict:
@@ -29,42 +32,77 @@ def failed(error: CallError) -> Verdict:
 
 
 def judge(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool, is_credential: bool) -> Verdict:
+    """`select` and `fails_when` see the data as it came. What they give is redacted."""
     # A credential is never shown, and must stay whole to work.
     result_redactor = Redactor(()) if is_credential else redactor
     if outcome.error:
         verdict = failed(outcome.error)
     elif outcome.oversized:
         verdict = _too_large(result_redactor.value(outcome.result), wrote)
+    elif outcome.is_file:
+        verdict = _check_whole(Verdict(result_redactor.file(outcome.result), uncacheable="file"), wrote)
     else:
-        verdict = _check_whole(_interpret(tool, outcome, result_redactor, wrote), wrote)
+        verdict = _interpret(tool, outcome, wrote)
+        verdict = _check_whole(replace(verdict, result=result_redactor.value(verdict.result)), wrote)
     if verdict.error:
-        return replace(verdict, error=_fit_to_show(verdict.error, redactor))
+        return replace(verdict, error=redacted(verdict.error, redactor))
     return replace(verdict, uncacheable="wrote") if wrote else verdict
 
 
-def looks_failed(result: Json) -> bool:
-    if isinstance(result, dict):
-        says_no = result.get("ok") is False or result.get("success") is False
-        return says_no or bool(result.get("error") or result.get("errors"))
-    return isinstance(result, str) and result.lstrip()[:5].lower() == "error"
+def withhold(tool: Tool, outcome: Outcome, wrote: bool) -> Verdict:
+    """The verdict where it isn't known what to redact. Nothing that the upstream said is in it."""
+    error = outcome.error or (
+        None if outcome.is_file or outcome.oversized else _interpret(tool, outcome, wrote).error
+    )
+    why = "toolstash couldn't read the secrets that it must redact"
+    if error:
+        return failed(
+            replace(error, message=f"The call failed. The details are withheld, as {why}.", body=None)
+        )
+    if wrote:
+        return Verdict(uncacheable="wrote", withheld=True)
+    return failed(CallError("store_unavailable", f"The result is withheld, as {why}. Call again."))
 
 
-def _interpret(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool) -> Verdict:
-    if outcome.is_file:
-        return Verdict(redactor.file(outcome.result), uncacheable="file")
-    result = redactor.value(outcome.result)
+def redacted(error: CallError, redactor: Redactor) -> CallError:
+    return replace(error, message=redactor.text(error.message), body=error.body and redactor.text(error.body))
+
+
+def shortened(error: CallError) -> CallError:
+    """Only after redaction, since a cut could split a secret."""
+    return replace(
+        error, message=error.message[:ERROR_CHARACTERS], body=error.body and error.body[:ERROR_CHARACTERS]
+    )
+
+
+def _interpret(tool: Tool, outcome: Outcome, wrote: bool) -> Verdict:
+    result = outcome.result
     try:
-        if tool.fails_when and holds(tool.fails_when, outcome.result):
-            body = None if outcome.result is None else as_text(result)
+        if tool.fails_when and holds(tool.fails_when, result):
+            body = None if result is None else as_text(result)
             return failed(CallError("fails_when", "The tool's reply says that it failed.", body=body))
         if outcome.incomplete:
             return Verdict(result, uncacheable="incomplete")
-        if not tool.fails_when and looks_failed(outcome.result):
-            return Verdict(result, uncacheable="looks_failed")
+        if not tool.fails_when and looks_failed(result):
+            return Verdict(_trimmed_if_possible(tool, result), uncacheable="looks_failed")
         return Verdict(evaluate(tool.select, result) if tool.select else result)
     except ExpressionError as error:
         # A write that took effect must not look as if it hadn't.
         return Verdict(result) if wrote else failed(CallError("bad_expression", f"{error}."))
+
+
+def _trimmed_if_possible(tool: Tool, result: Json) -> Json:
+    """What looks like a failure may be data, which `select` must trim; or a failure, which it would hide."""
+    with suppress(ExpressionError):
+        if tool.select and _holds_anything(trimmed := evaluate(tool.select, result)):
+            return trimmed
+    return result
+
+
+def _holds_anything(value: Json) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_anything, value.values() if isinstance(value, dict) else value))
+    return value is not None
 
 
 def _check_whole(verdict: Verdict, wrote: bool) -> Verdict:
@@ -80,11 +118,3 @@ def _too_large(result: Json, wrote: bool) -> Verdict:
     if wrote:
         return Verdict(as_text(result)[:CUT_RESULT_CHARACTERS], truncated=True)
     return failed(CallError("result_too_large", "The result is larger than 4 MB. Ask for less of it."))
-
-
-def _fit_to_show(error: CallError, redactor: Redactor) -> CallError:
-    return replace(
-        error,
-        message=redactor.text(error.message)[:ERROR_CHARACTERS],
-        body=error.body and redactor.text(error.body)[:ERROR_CHARACTERS],
-    )

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -47,15 +48,25 @@ class Answer(CallReply):
     # The result as it is stored, so that it needn't be compressed or uploaded again.
     payload: bytes | None = None
     logs: tuple[str, ...] = ()
+    # Its nested calls were handed hidden values, so the history shows nothing of them.
+    conceals_children: bool = False
+    # For the history: what a backtest needs, where a check differed, and what a stale result stood in for.
+    trace: JsonObject = field(default_factory=dict)
+    difference: JsonObject | None = None
+    outage: CallError | None = None
+    # The answer as it stands once the run's last writes have ended, where those go beside the history's.
+    closing: "Future[Answer] | None" = None
     children: tuple["Answer", ...] = ()
     # By named cache: the values that the call put there, and those that it used.
     filled: Mapping[str, CacheValue | None] = field(default_factory=dict)
     substituted: Mapping[str, CacheValue] = field(default_factory=dict)
 
-    def history_fields(self) -> JsonObject:
+    def history_fields(self, is_brief: bool = False) -> JsonObject:
         """The reply less its result, and for a hit the run that it reused."""
         reused = self.provenance if self.hit else None
+        error = replace(self.error, body=None) if self.error and is_brief else self.error
         return self.summary() | {
+            "error": error and error.as_json(),
             "reused": reused and reused.run,
             "saved_ms": reused.duration_ms if reused else 0,
             "saved_cost": reused.cost if reused else 0,
@@ -73,6 +84,8 @@ class Inputs(NamedTuple):
     entry: Address | None
     dependencies: list[str]
     stamps_written: list[str]
+    # All that tells it apart from the tool's other calls in its scope.
+    identity: Json
 
 
 @dataclass(frozen=True)
@@ -84,6 +97,11 @@ class RequestContext:
     deadline: float
     # The pipeline itself, for nested calls and for filling caches.
     answer: Callable[["Call"], Answer]
+    traceparent: str | None = None
+    # It tries a definition that hasn't been applied, so nothing is looked up or stored.
+    is_trial: bool = False
+    # Whether the top-level call's last writes may go beside its history's.
+    overlaps_writes: bool = False
     sensitive: SensitiveValues = field(default_factory=SensitiveValues)
     child_numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     nested_calls: Iterator[int] = field(default_factory=lambda: itertools.count(1))
@@ -110,6 +128,9 @@ class Effects:
         self.nested: tuple[Answer, ...] = ()
         self.filled: dict[str, CacheValue | None] = {}
         self.substituted: dict[str, CacheValue] = {}
+        self.credentials_sent: dict[str, CacheValue] = {}
+        # By credential, the arguments that a nested call gave its filler.
+        self.filler_arguments: dict[str, JsonObject | None] = {}
         # What its credentials and nested calls depend on.
         self.inherited: Basis = {}
         # One of those had two states: it changed during the run, so no basis is right for the result.
@@ -141,6 +162,14 @@ class Effects:
         with self._lock:
             self.substituted[cache] = value
 
+    def send_credential(self, cache: str, value: CacheValue) -> None:
+        with self._lock:
+            self.credentials_sent[cache] = value
+
+    def choose_arguments(self, cache: str, arguments: JsonObject | None) -> None:
+        with self._lock:
+            self.filler_arguments[cache] = arguments
+
     def fail(self, error: CallError) -> None:
         with self._lock:
             self.fatal = self.fatal or error
@@ -160,6 +189,10 @@ class Call:
     depth: int = 0
     # Made by code that fills a credential. Its result is that code's alone: whole, and never kept.
     confidential: bool = False
+    # Its arguments may hold a hidden value.
+    concealed: bool = False
+    # Made to fill an empty cache or to renew a credential, and not because a caller chose its arguments.
+    on_the_spot: bool = False
     started: float = field(default_factory=lambda: time.time())
     effects: Effects = field(default_factory=Effects)
 
@@ -178,11 +211,18 @@ class Call:
     @property
     def ttl(self) -> int | None:
         """None where reuse isn't in play."""
-        return None if self.confidential else self.plan.ttl
+        return None if self.confidential or self.context.is_trial else self.plan.ttl
 
     @property
     def handles_credential(self) -> bool:
         return self.confidential or self.plan.makes_credential
+
+    @property
+    def conceals_children(self) -> bool:
+        """Whether what it passes to other tools may hold a hidden value."""
+        snapshot = self.snapshot
+        has_hidden = (snapshot.is_hidden(snapshot.fillers[cache]) for cache in self.effects.substituted)
+        return self.plan.tool.kind.is_composite and (self.concealed or self.plan.is_hidden or any(has_hidden))
 
     @property
     def elapsed_ms(self) -> int:
@@ -191,6 +231,8 @@ class Call:
     @property
     def before_lookup(self) -> CacheReport:
         """What the cache has to say of the call before it has been looked up."""
+        if self.ttl and self.plan.in_shadow:
+            return CacheReport("bypass", "shadow")
         if self.ttl:
             return CacheReport("miss", "refresh" if self.cache_control.refresh else "cold")
         return CacheReport("bypass", "approval" if self.plan.tool.approval else "reuse_off")
@@ -198,7 +240,8 @@ class Call:
     def child(self, name: str, arguments: JsonObject, deadline: float, **more: Any) -> "Call":
         """A call in the same scope that reads for itself, so that it sees this run's own writes."""
         pinned = ChainMap(self.effects.filled, self.state.pinned_values)  # type: ignore[arg-type]
-        state = replace(self.state, reads=ReadSet(self.store.table), pinned_values=pinned)
+        chosen = ChainMap({}, self.effects.filler_arguments, self.state.pinned_arguments)
+        state = ScopeState(self.store, self.state.at, ReadSet(self.store.table), pinned, chosen)
         child_id = f"{self.context.id}-{next(self.context.child_numbers)}"
         return Call(self.context, child_id, self.snapshot.plans[name], arguments, state, deadline, **more)
 

@@ -47,3 +47,7 @@ class Outdated(Refused):
 
 class TooLarge(Refused):
     pass
+
+
+class OutOfTime(Refused):
+    """Its turn's time had run out before the call could begin."""

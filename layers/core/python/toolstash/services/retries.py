@@ -3,7 +3,8 @@
 import random
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from toolstash.store.errors import StoreRefused, StoreUnavailable, Unreadable
@@ -29,13 +30,17 @@ def until(deadline: float) -> Iterator[None]:
 
 def within(seconds: float, write: Callable[[], T]) -> T:
     """Wait no longer than this for a write. It may land all the same."""
-    pool = ThreadPoolExecutor(1)
     try:
-        return pool.submit(write).result(max(seconds, 0))
+        return in_background(write).result(max(seconds, 0))
     except TimeoutError:
         raise StoreUnavailable("no answer before the reply was due") from None
-    finally:
-        pool.shutdown(wait=False)
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(copy_context().run, work)
+    pool.shutdown(wait=False)
+    return future
 
 
 def retry_until(deadline: float, write: Callable[[], T]) -> T:

@@ -2,11 +2,22 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 
+from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.definitions.scope import Scope
-from toolstash.rules.basis import CLEAR, REVISION, SECRET, STAMP, VALUE, Basis, changes
+from toolstash.rules.basis import (
+    ARGUMENTS,
+    CLEAR,
+    REVISION,
+    SECRET,
+    SHARED_STAMP,
+    STAMP,
+    VALUE,
+    Basis,
+    changes,
+)
 from toolstash.rules.snapshots import Snapshot
 from toolstash.store.addresses import ScopeAddresses, head_address
 from toolstash.store.agents import Head
@@ -25,6 +36,8 @@ class ScopeState:
     reads: ReadSet
     # Values that hold whatever the store says: filled earlier in this run, or fixed when it was asked for.
     pinned_values: Mapping[str, CacheValue | None] = field(default_factory=dict)
+    # Likewise for the arguments of credentials' fillers, each of which stays as the call first saw it.
+    pinned_arguments: MutableMapping[str, JsonObject | None] = field(default_factory=dict)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -37,6 +50,10 @@ class ScopeState:
     def observe(self, names: Iterable[str]) -> Basis:
         """The state of these dependencies, reading those that haven't been read yet in one request."""
         wanted = list(dict.fromkeys(names))
+        if self.snapshot.stamps_written == SHARED_STAMP:
+            # What was stored while a write reached one account alone must now feel every account's writes.
+            own = [name for name in wanted if name.startswith(STAMP) and not name.startswith(SHARED_STAMP)]
+            wanted += [SHARED_STAMP + name.removeprefix(STAMP) for name in own]
         self.reads.fetch(self.at.of_dependencies(wanted))
         return {name: self._state(name) for name in wanted}
 
@@ -59,6 +76,21 @@ class ScopeState:
     def stored_value(self, cache: str) -> CurrentValue | None:
         return self.reads.get(self.at.value(cache), CurrentValue)
 
+    def filler_arguments(self, cache: str) -> JsonObject | None:
+        """The arguments that a credential belongs to; None for its filler's defaults."""
+        if cache not in self.pinned_arguments:
+            self.pinned_arguments[cache] = self.stored_arguments(cache)
+        return self.pinned_arguments[cache]
+
+    def stored_arguments(self, cache: str) -> JsonObject | None:
+        if not self.snapshot.takes_arguments(cache):
+            return None
+        return self.unless_default(cache, self.store.values.arguments(self.stored_value(cache)))
+
+    def unless_default(self, cache: str, arguments: JsonObject | None) -> JsonObject | None:
+        defaults = self.snapshot.plans[self.snapshot.fillers[cache]].schema.with_defaults({})
+        return None if digest(arguments) == digest(defaults) else arguments
+
     def current(self, cache: str) -> CacheValue | None:
         """A named cache's current value; None if it is empty."""
         if cache in self.pinned_values:
@@ -71,6 +103,8 @@ class ScopeState:
         if time.time() >= provenance.window_end(self.snapshot.caches[cache].ttl):
             return None
         if changes(basis, self.observe([*self.snapshot.standing_dependencies(filler), *basis])):
+            return None
+        if arguments_state(self.stored_arguments(cache)) != arguments_state(self.filler_arguments(cache)):
             return None
         return self.store.values.load(stored)
 
@@ -88,8 +122,14 @@ class ScopeState:
         elif name.startswith(SECRET):
             secret = self.stored_secret(subject) if subject in self.snapshot.secrets else None
             return secret.version if secret else None
+        elif name.startswith(ARGUMENTS):
+            return arguments_state(self.filler_arguments(subject))
         elif name.startswith(VALUE):
             value = self.current(subject)
             return value.fingerprint if value else None
         # A state that can't be read must match nothing, and least of all "absent".
         return secrets.token_hex(8)
+
+
+def arguments_state(arguments: JsonObject | None) -> str | None:
+    return None if arguments is None else digest(arguments)[:32]

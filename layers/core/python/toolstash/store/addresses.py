@@ -11,8 +11,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from toolstash.definitions.jsontext import Json, digest
-from toolstash.definitions.scope import Scope
-from toolstash.rules.basis import CLEAR, SECRET, STAMP, VALUE
+from toolstash.definitions.scope import Level, Scope
+from toolstash.rules.basis import ARGUMENTS, CLEAR, SECRET, SHARED_STAMP, STAMP, VALUE
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.snapshots import Snapshot
 from toolstash.store import layout
@@ -82,7 +82,9 @@ class ScopeAddresses(NamedTuple):
         return Address(f"{layout.ENTRIES}{self.snapshot.uid}#{parts}")
 
     def stamp(self, name: str) -> Address:
-        return _stamp_address(self.snapshot.uid, self.scope[:2], name)
+        return _stamp_address(
+            self.snapshot.uid, self.scope[: 1 if name.startswith(SHARED_STAMP) else 2], name
+        )
 
     def secret(self, name: str) -> Address:
         owner = digest(self.scope.at(self.snapshot.secrets[name].per))
@@ -110,6 +112,9 @@ class ScopeAddresses(NamedTuple):
     def idempotency_key(self, key: str) -> Address:
         return Address(layout.IDEMPOTENCY + digest(self.snapshot.uid, self.scope, key))
 
+    def limit(self, subject: str, per: Level) -> Address:
+        return Address(layout.LIMITS + digest(self.snapshot.uid, subject, self.scope.at(per)))
+
     def sensitive(self) -> list[Address]:
         """Every secret and credential of the scope."""
         return [*map(self.secret, self.snapshot.secrets), *map(self.value, self.snapshot.credentials)]
@@ -125,6 +130,8 @@ class ScopeAddresses(NamedTuple):
                 yield head_address(snapshot.name)
             elif name.startswith(SECRET) and subject in snapshot.secrets:
                 yield self.secret(subject)
+            elif name.startswith(ARGUMENTS) and subject in snapshot.fillers:
+                yield self.value(subject)
             elif name.startswith(VALUE) and subject in snapshot.fillers:
                 yield self.value(subject)
                 yield from self.of_dependencies(snapshot.standing_dependencies(snapshot.fillers[subject]))

@@ -191,9 +191,7 @@ def _still_at(version: str) -> Condition:
 
 
 def _remains(name: str, uid: str, version: str) -> Snapshot:
-    empty = Applied(
-        uid=uid, version=version, document={"agent": name}, identities={}, editions={}, withdrawn=[]
-    )
+    empty = Applied(uid=uid, version=version, document={"agent": name}, identities={}, editions={})
     return Snapshot(empty, is_readable=False)
 
 

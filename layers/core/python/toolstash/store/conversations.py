@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pynamodb.attributes import Attribute, UnicodeAttribute
+from pynamodb.attributes import Attribute, NumberAttribute, UnicodeAttribute
 from pynamodb.constants import BINARY
 
 from toolstash.definitions import limits
 from toolstash.protocol.replies import from_known
 from toolstash.rules.basis import Basis
-from toolstash.store.addresses import SAVED, SLOT, Address, id_floor
+from toolstash.store.addresses import SAVED, SLOT, Address, id_floor, started_at
 from toolstash.store.items import Item
 from toolstash.store.payloads import PayloadAttribute, Payloads, pack, unpack
 from toolstash.store.table import Table
@@ -28,6 +28,9 @@ class About:
     basis: Basis
     # The named caches' values that it used.
     values: Basis
+    # The serial of the definition under which it ran, and the call's start. Format 1 has neither.
+    serial: int = 0
+    started: float | None = None
 
 
 class Content(NamedTuple):
@@ -53,9 +56,14 @@ class SavedCall(Item, discriminator="saved/1"):
     about = _AboutAttribute()
     content = PayloadAttribute()
 
+    @property
+    def saved_at(self) -> float:
+        return started_at(self.sk.removeprefix(SAVED))
+
 
 class Slot(Item, discriminator="slot/1"):
     latest = UnicodeAttribute()
+    fetched_at = NumberAttribute(default=0)
 
 
 class Conversations:
@@ -72,7 +80,7 @@ class Conversations:
         packed = self._payloads.dump(content._asdict(), whose)
         return [
             SavedCall(slot.pk, sort_key, slot=slot.sk, about=about, content=packed, whose=whose, ttl=ttl),
-            Slot(*slot, latest=sort_key, whose=whose, ttl=ttl),
+            Slot(*slot, latest=sort_key, fetched_at=about.fetched_at, whose=whose, ttl=ttl),
         ]
 
     def content(self, saved: SavedCall) -> Content:

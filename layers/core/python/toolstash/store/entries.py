@@ -4,13 +4,17 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute
+from pynamodb.expressions.condition import Condition
+from pynamodb.expressions.update import Action
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json
+from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.protocol.replies import CallError, NotStored, from_known
+from toolstash.rules.freshness import Provenance
 from toolstash.rules.leases import Lease
 from toolstash.store.addresses import Address
 from toolstash.store.items import Item, UnknownItem
-from toolstash.store.payloads import Origin, OriginAttribute, PayloadAttribute, Payloads
+from toolstash.store.payloads import Origin, OriginAttribute, PackedAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import Found, Table
 from toolstash.store.values import CacheValue
 
@@ -29,11 +33,23 @@ class Entry(Item, discriminator="entry/1"):
     value = PayloadAttribute(null=True)
     # What the run's nested calls put in named caches, by cache.
     nested_cache_values = PayloadAttribute(null=True, attr_name="left")
+    next_page = PackedAttribute(null=True)
+    # Set when a refresh begins: the result ends then, even if that run never reports back.
+    retires_at = NumberAttribute(null=True)
+    # How the last turn that stored nothing ended: with an outcome for its waiters, or for its caller alone.
+    shared = PayloadAttribute(null=True)
+    alone = NumberAttribute(default=0)
 
     @property
     def lease(self) -> Lease:
         return Lease(
-            self.owner, int(self.turn), int(self.done), self.lease_basis, self.since, self.expires_at
+            self.owner,
+            int(self.turn),
+            int(self.done),
+            self.lease_basis,
+            self.since,
+            self.expires_at,
+            int(self.alone),
         )
 
 
@@ -43,6 +59,19 @@ class PackedResult(NamedTuple):
     origin: Origin
     value: bytes
     nested_cache_values: bytes | None
+    next_page: JsonObject | None
+    # When it can't even be served stale any more.
+    ends: float
+
+
+class SharedOutcome(NamedTuple):
+    """A run's failure, or its result that may not be reused, for those who were waiting for that run."""
+
+    turn: int
+    origin: Origin
+    uncacheable: NotStored
+    error: CallError | None
+    result: Json
 
 
 class Entries:
@@ -57,18 +86,27 @@ class Entries:
         return self._payloads.load(entry.value, address), values
 
     def pack(
-        self,
-        result: Json,
-        origin: Origin,
-        nested: Mapping[str, CacheValue],
-        whose: str,
-        seal_to: Address | None,
-    ) -> PackedResult:
+        self, result: Json, nested: Mapping[str, CacheValue], whose: str, seal_to: Address | None
+    ) -> tuple[bytes, bytes | None]:
         values = {cache: value.as_json() for cache, value in nested.items()}
         packed_values = self._payloads.dump(values, whose) if values else None
-        return PackedResult(origin, self._payloads.dump(result, whose, seal_to=seal_to), packed_values)
+        return self._payloads.dump(result, whose, seal_to=seal_to), packed_values
 
-    def claim(self, address: Address, seen: Found | None, lease: Lease, whose: str) -> bool:
+    def shared_outcome(self, entry: Entry) -> SharedOutcome | None:
+        if not entry.shared:
+            return None
+        stored = self._payloads.load(entry.shared, entry.address)
+        origin = Origin(Provenance(*stored["origin"][0][: len(Provenance._fields)]), stored["origin"][1])
+        error = stored["error"] and from_known(CallError, stored["error"])
+        return SharedOutcome(stored["turn"], origin, stored["uncacheable"], error, stored["result"])
+
+    def pack_shared(self, outcome: SharedOutcome, whose: str) -> bytes:
+        stored = outcome._asdict() | {"error": outcome.error and outcome.error.as_json()}
+        return self._payloads.dump(stored, whose, is_minor=True)
+
+    def claim(
+        self, address: Address, seen: Found | None, lease: Lease, whose: str, retires_at: float | None
+    ) -> bool:
         """Take the lease, if its owner is still the one that was seen."""
         fields: dict[str, Any] = {
             "owner": lease.owner,
@@ -78,6 +116,8 @@ class Entries:
             "expires_at": lease.expires_at,
             "ttl": max(int(lease.expires_at) + _GRACE_SECONDS, seen.ttl if isinstance(seen, Entry) else 0),
         } | ({"whose": whose} if whose else {})
+        if retires_at and isinstance(seen, Entry) and seen.value:
+            fields["retires_at"] = min(retires_at, seen.retires_at or retires_at)
         if isinstance(seen, UnknownItem):
             # Nothing of an entry that can't be read may stay, to pass for part of this release's result.
             owner = seen.text("owner")
@@ -87,16 +127,51 @@ class Entries:
         unchanged = Entry.owner == seen.owner if isinstance(seen, Entry) else Entry.pk.does_not_exist()
         return self._table.update(address, Entry, [*actions, Entry.done.set(Entry.done | 0)], unchanged)
 
-    def finish(self, address: Address, turn: int, result: PackedResult | None) -> bool:
-        """End a turn, with a result to store or without. Refused once a later turn has ended."""
-        actions = [Entry.done.set(turn)]
-        if result:
-            (provenance, _), nested = result.origin, result.nested_cache_values
-            ends = max(provenance.ends, provenance.began + limits.TIMEOUT_SECONDS)
-            actions += [
-                Entry.value.set(result.value),
-                Entry.nested_cache_values.set(nested) if nested else Entry.nested_cache_values.remove(),
-                Entry.origin.set(result.origin),
-                Entry.ttl.set(int(ends) + _GRACE_SECONDS),
-            ]
-        return self._table.update(address, Entry, actions, (Entry.done <= turn) & (Entry.turn >= turn))
+    def extend(self, address: Address, lease: Lease) -> None:
+        still_held = (Entry.owner == lease.owner) & (Entry.expires_at < lease.expires_at)
+        self._table.update(address, Entry, [Entry.expires_at.set(lease.expires_at)], still_held)
+
+    def store(self, address: Address, lease: Lease, result: PackedResult, alone: bool) -> bool:
+        """End a turn with a result. False if the turn has been superseded."""
+        ends = max(result.ends, result.origin.provenance.began + limits.TIMEOUT_SECONDS)
+        nested, next_page = result.nested_cache_values, result.next_page
+        actions = [
+            Entry.value.set(result.value),
+            Entry.origin.set(result.origin),
+            Entry.nested_cache_values.set(nested) if nested else Entry.nested_cache_values.remove(),
+            Entry.next_page.remove() if next_page is None else Entry.next_page.set(next_page),
+            Entry.retires_at.remove(),
+            Entry.shared.remove(),
+            Entry.ttl.set(int(ends) + _GRACE_SECONDS),
+        ]
+        actions += [Entry.alone.set(lease.turn)] if alone else []
+        # A later turn on another basis means that a change has overtaken this run.
+        return self._end_turn(address, lease, actions, Entry.lease_basis == lease.basis)
+
+    def release(
+        self,
+        address: Address,
+        lease: Lease,
+        shared: bytes | None = None,
+        alone: bool = False,
+        retire: bool = False,
+    ) -> None:
+        """End a turn without a result. With neither `shared` nor `alone`, a waiter takes the next."""
+        actions: list[Action] = [Entry.shared.set(shared) if shared else Entry.shared.remove()]
+        actions += [Entry.alone.set(lease.turn)] if alone else []
+        self._end_turn(address, lease, actions + (_retiring() if retire else []), Entry.owner.exists())
+
+    def retire(self, address: Address) -> None:
+        """Take the stored result away, for a caller who holds no turn."""
+        self._table.update(address, Entry, _retiring(), Entry.value.exists())
+
+    def _end_turn(self, address: Address, lease: Lease, actions: list[Action], condition: Condition) -> bool:
+        no_later_turn_has_ended = (Entry.done <= lease.turn) & (Entry.turn >= lease.turn)
+        actions = [Entry.done.set(lease.turn), *actions]
+        return self._table.update(address, Entry, actions, no_later_turn_has_ended & condition)
+
+
+def _retiring() -> list[Action]:
+    return [
+        each.remove() for each in (Entry.value, Entry.origin, Entry.nested_cache_values, Entry.retires_at)
+    ]

@@ -45,17 +45,27 @@ class History:
         self._payloads = payloads
         self.seconds_kept = seconds_kept
 
-    def new_record(self, at: ScopeAddresses, summary: JsonObject, detail: JsonObject) -> CallRecord:
+    def new_record(
+        self, at: ScopeAddresses, summary: JsonObject, detail: JsonObject, is_fleeting: bool = False
+    ) -> CallRecord:
+        """`is_fleeting` is for a call that waits with arguments that the history isn't to keep."""
         return CallRecord(
             *record_address(at.snapshot.uid, summary["id"]),
             summary=summary,
             detail=self._payloads.dump(detail, at.whose(), layout.HISTORY_OBJECTS),
             whose=at.whose(),
-            ttl=int(started_at(summary["id"])) + max(self.seconds_kept, _SHORTEST_LIFE),
+            ttl=int(started_at(summary["id"])) + max(0 if is_fleeting else self.seconds_kept, _SHORTEST_LIFE),
         )
 
     def detail(self, record: CallRecord) -> JsonObject:
         return dict(self._payloads.load(record.detail, record.address))
+
+    def settled(self, closed: CallRecord) -> CallRecord:
+        """The record of a call that has stopped waiting, less any detail that it kept only for that."""
+        if closed.summary.get("trace", {}).get("summarized"):
+            closed.detail = self._payloads.dump({"arguments": None}, closed.whose)
+            closed.ttl = int(started_at(closed.id)) + max(self.seconds_kept, _SHORTEST_LIFE)
+        return closed
 
     def new_kept_reply(
         self, at: ScopeAddresses, call_id: str, result: Json, payload: bytes | None

@@ -16,9 +16,21 @@ IDEMPOTENCY = "once#"
 REPLIES = "reply#"
 CONVERSATIONS = "talk#"
 HISTORY = "log#"
+LIMITS = "limit#"
 RENEWALS = "jwt#"
 STATISTICS = "stats#"
-WRITTEN_BY_CALLS = (SECRETS, ENTRIES, STAMPS, VALUES, LOCKS, IDEMPOTENCY, REPLIES, CONVERSATIONS, HISTORY)
+WRITTEN_BY_CALLS = (
+    SECRETS,
+    ENTRIES,
+    STAMPS,
+    VALUES,
+    LOCKS,
+    IDEMPOTENCY,
+    REPLIES,
+    CONVERSATIONS,
+    HISTORY,
+    LIMITS,
+)
 
 # Object key prefixes. The bucket's lifecycle rules expire the first two.
 RESULT_OBJECTS = "results/"

@@ -80,10 +80,16 @@ class Payloads:
         self._vault = vault
 
     def dump(
-        self, value: Json, whose: str, prefix: str = layout.RESULT_OBJECTS, seal_to: Address | None = None
+        self,
+        value: Json,
+        whose: str,
+        prefix: str = layout.RESULT_OBJECTS,
+        seal_to: Address | None = None,
+        is_minor: bool = False,
     ) -> bytes:
+        """`is_minor` is for a payload that shares its item with two others, and so gets less room there."""
         payload = _SEALED + self._vault.seal(pack(value), seal_to) if seal_to else _PLAIN + pack(value)
-        if len(payload) <= LARGEST_INLINE:
+        if len(payload) <= (LARGEST_INLINE // 8 if is_minor else LARGEST_INLINE):
             return payload
         key = prefix + whose + secrets.token_hex(16)
         with reaching("S3"):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.snapshots import Edition
 from toolstash.store.addresses import Address
@@ -31,6 +32,9 @@ class Order:
     cache_control: CacheControl
     # Named caches' values as they were then. None stands for a cache that was empty.
     values: Mapping[str, CacheValue | None]
+    # By credential, its filler's arguments as they were then. None stands for the defaults.
+    filler_arguments: Mapping[str, JsonObject | None]
+    traceparent: str | None
 
 
 class PendingCalls:
@@ -47,6 +51,8 @@ class PendingCalls:
                 "refresh": order.cache_control.refresh,
                 "max_age": order.cache_control.max_age,
                 "values": {cache: value and value.as_json() for cache, value in order.values.items()},
+                "filler_arguments": order.filler_arguments,
+                "traceparent": order.traceparent,
             }
             record.order = self._payloads.dump(stored, record.whose)
         self._table.put(record, CallRecord.pk.does_not_exist())
@@ -55,7 +61,12 @@ class PendingCalls:
         stored = self._payloads.load(record.order, record.address)
         values = {cache: value and CacheValue.from_json(value) for cache, value in stored["values"].items()}
         return Order(
-            stored["edition"], stored["approved"], CacheControl(stored["refresh"], stored["max_age"]), values
+            stored["edition"],
+            stored["approved"],
+            CacheControl(stored["refresh"], stored["max_age"]),
+            values,
+            stored.get("filler_arguments", {}),
+            stored.get("traceparent"),
         )
 
     def move(self, record: CallRecord, source: State, target: State, mover: str, expires_at: float) -> bool:

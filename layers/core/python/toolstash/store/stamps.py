@@ -21,8 +21,9 @@ _STAMP_SECONDS = limits.TTL_SECONDS + limits.DAY
 
 class Stamp(Item, discriminator="stamp/1"):
     n = NumberAttribute()
-    # The tool that wrote last.
+    # The tool that wrote last, and the tag of its account.
     by = UnicodeAttribute()
+    account = UnicodeAttribute(null=True)
     marks = UnicodeSetAttribute(default=set)
 
     def expired_marks(self, now: float) -> set[str]:
@@ -40,13 +41,16 @@ class Stamps:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def bump(self, addresses: Iterable[Address], by: str, mark: str | None = None) -> set[str]:
+    def bump(
+        self, addresses: Iterable[Address], by: str, account: str | None, mark: str | None = None
+    ) -> set[str]:
         """Move the stamps, and mark them for a write. Returns the expired marks that it saw."""
         now = time.time()
         actions = [
             # A random start keeps a stamp that was swept and made again from repeating a count.
             Stamp.n.set((Stamp.n | secrets.randbits(60)) + 1),
             Stamp.by.set(by),
+            Stamp.account.set(account) if account else Stamp.account.remove(),
             Stamp.ttl.set(int(now) + _STAMP_SECONDS),
             *([Stamp.marks.add({mark})] if mark else []),
         ]

@@ -10,6 +10,7 @@ from toolstash.store.keys import Keys
 from toolstash.store.locks import Locks
 from toolstash.store.payloads import Payloads
 from toolstash.store.pending import PendingCalls
+from toolstash.store.rate_limits import RateLimits
 from toolstash.store.rollups import Rollups
 from toolstash.store.secrets import Secrets
 from toolstash.store.stamps import Stamps
@@ -34,4 +35,5 @@ class Store:
         self.pending = PendingCalls(self.table, self.payloads)
         self.idempotency = Idempotency(self.table)
         self.conversations = Conversations(self.table, self.payloads)
+        self.rate_limits = RateLimits(self.table)
         self.rollups = Rollups(self.table)

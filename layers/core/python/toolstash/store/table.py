@@ -170,6 +170,12 @@ class ReadSet:
         self._table = table
         self._items: dict[Address, Found | None] = {}
 
+    def copy(self) -> "ReadSet":
+        """For another call that began before these reads, and goes on to read for itself."""
+        copy = ReadSet(self._table)
+        copy._items = dict(self._items)
+        return copy
+
     def fetch(self, addresses: Iterable[Address]) -> None:
         """Read, in one request, those that haven't been read yet."""
         if missing := [address for address in addresses if address not in self._items]:

@@ -72,4 +72,6 @@ def deny(request: Request, agent: str, call: str) -> Response[Any]:
     "GET", "/stats", "Count calls by tool and hour", query=forms.StatsQuery, replies={200: "StatsPage"}
 )
 def get_statistics(request: Request, agent: str) -> Response[Any]:
-    return page(statistics.statistics(admin_session(request, agent), request.query(forms.StatsQuery).hours))
+    session, query = admin_session(request, agent), request.query(forms.StatsQuery)
+    origin = query.origin.timestamp() if query.origin else 0
+    return reply(statistics.statistics(session, query.hours, query.step, origin))

@@ -47,7 +47,8 @@ class AgentServer:
     def call_tool(self, requested: RequestedScope, name: str, arguments: JsonObject) -> ToolResult:
         if name == _GET_CALL_RESULT["name"]:
             return self._collect(requested, arguments)
-        wanted = CallRequest(name, arguments, idempotency_key=self._request.text_header("idempotency-key"))
+        key, traceparent = self._request.text_header("idempotency-key"), self._request.traceparent
+        wanted = CallRequest(name, arguments, idempotency_key=key, traceparent=traceparent)
         try:
             return _present(submit_call(self._request.bearer, self._agent, requested, wanted))
         except UnknownTool:

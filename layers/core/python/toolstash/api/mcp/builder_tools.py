@@ -13,7 +13,7 @@ from toolstash.definitions.base import Ttl
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import LEVELS, Level
-from toolstash.protocol.replies import CacheStatus, Status
+from toolstash.protocol.replies import CacheStatus, Check, Status
 from toolstash.rules.context import without_file_contents
 from toolstash.services.admin import caches, listings, tool_tests, versions
 from toolstash.services.admin.definitions import Terms
@@ -228,6 +228,7 @@ class ListCalls(_OnAgent):
     tool: str | None = None
     status: Status | None = None
     cache: CacheStatus | None = None
+    check: Check | None = Field(None, description="`different` finds the hits that would have been wrong.")
     environment: Label | None = None
     account: Label | None = None
     person: Label | None = None

@@ -143,7 +143,7 @@ def edit(
         if current and current.is_readable and agent.environments.keys() - current.environments.keys():
             # An environment that comes back must find nothing of its last life, even if that sweep failed.
             _delete_orphans(store, current.uid, current)
-        applied = succeed(current, agent, document, keep_results, _new_id)
+        applied = succeed(current, agent, document, keep_results, _new_id, time.time())
         if amend:
             applied = amend(Snapshot(applied))
         if store.agents.replace(name, current, applied, _about(current, document, restores)):

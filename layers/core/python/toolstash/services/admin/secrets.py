@@ -5,7 +5,8 @@ import time
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.definitions.scope import DEFAULT, LEVELS, Scope
+from toolstash.definitions.scope import DEFAULT, LEVELS, Level, Scope
+from toolstash.rules.redaction import SHORTEST_SECRET
 from toolstash.rules.signing import BadKey, load_key
 from toolstash.rules.times import iso
 from toolstash.services.admin.definitions import part_of
@@ -22,6 +23,11 @@ _CONTESTED = "Other changes to this secret kept getting in first. Try again."
 def set_secret(session: Session, name: str, owner: RequestedScope, value: str) -> None:
     store, snapshot = session.runtime.store, session.snapshot
     scope = _owning_scope(session, name, owner)
+    if snapshot.secrets[name].redact and len(value.strip()) < SHORTEST_SECRET:
+        advice = "If it is no secret, declare it with `redact: false`"
+        raise Invalid(
+            [Finding(("value",), f"must have {SHORTEST_SECRET} characters or more, to be redacted. {advice}")]
+        )
     _require_fit_for_signing(session, name, value)
     secret = store.secrets.seal(ScopeAddresses(snapshot, scope), name, value, version=None)
     for _ in until(time.time() + limits.WAIT_SECONDS):
@@ -71,13 +77,23 @@ def _owning_scope(session: Session, name: str, owner: RequestedScope) -> Scope:
         if is_needed != is_given:
             advice = "is required" if is_needed else "must be left out"
             raise Invalid([Finding((level,), f"{advice}: `{name}` is set per {per}")])
-        if not (is_needed or getattr(session.principal.grant, level, ANYONE) in (ANYONE, DEFAULT)):
-            raise Forbidden(f"This key is for one {level}, and `{name}` is shared by the whole {per}.")
+    _require_reach(session, name, per)
     if owner.environment is None and session.principal.is_admin and len(session.snapshot.environments) > 1:
         raise Invalid([Finding(("environment",), "is required: the agent has more than one")])
     if owner.environment and owner.environment not in session.snapshot.environments:
         raise Invalid([Finding(("environment",), f"the agent has no environment {owner.environment!r}")])
     return session.scope(owner, needed=())
+
+
+def _require_reach(session: Session, name: str, per: Level) -> None:
+    """Only a key that reaches all who share a secret may set it."""
+    for index, level in enumerate(LEVELS[LEVELS.index(per) + 1 :]):
+        granted = getattr(session.principal.grant, level, ANYONE)
+        # Under any account, a key that leaves its person out isn't one person's.
+        if granted != ANYONE and (index == 0 or granted != DEFAULT):
+            raise Forbidden(
+                f"`{name}` is shared by the whole {per}, so only a key whose {level} is `*` may set it."
+            )
 
 
 def _require_fit_for_signing(session: Session, name: str, value: str) -> None:

@@ -79,6 +79,10 @@ class Principal:
             values.append((named or DEFAULT) if granted == ANYONE else granted)
         return Scope(*values)
 
+    def account_meant(self, requested: RequestedScope) -> str:
+        """The account that the request names or the grant fixes. With neither, it is `*`."""
+        return requested.account or (self.grant.account if self.grant else ANYONE)
+
     def reaches(self, scope: Scope, requested: RequestedScope) -> bool:
         """Whether a scope lies within the grant, as far as the request narrows it."""
         levels = zip(self.grant or (), requested, scope, strict=False)

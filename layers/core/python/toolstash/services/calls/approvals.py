@@ -25,6 +25,8 @@ _DECIDED = "This call is no longer waiting for approval."
 def approve(session: Session, requested: RequestedScope, call_id: str) -> CallReply:
     store, me = session.runtime.store, secrets.token_hex(8)
     record = _waiting_call(session, requested, call_id)
+    if (environment := record.summary["scope"]["environment"]) not in session.snapshot.environments:
+        raise Conflict(f"The call is for the environment {environment!r}, which has been removed. Deny it.")
     if edited_since(session.snapshot, record.summary, store.pending.order(record)):
         raise Conflict("The tool was edited after this call asked for approval. Deny it, and call again.")
     try:
@@ -45,7 +47,7 @@ def deny(session: Session, requested: RequestedScope, call_id: str) -> CallReply
         record, "denied", CallError("denied", "A person denied this call. Don't repeat it unasked.")
     )
     denied.mover = secrets.token_hex(8)
-    if not session.runtime.store.pending.close_unapproved(denied):
+    if not session.runtime.store.pending.close_unapproved(session.runtime.store.history.settled(denied)):
         raise Conflict(_DECIDED)
     return CallReply.from_json(denied.summary)
 

@@ -65,7 +65,9 @@ def wake_worker(runtime: Runtime, agent: str, call_id: str) -> None:
 def _open(
     call: Call, answer: Answer, requester: Requester, state: State, expires_at: float, order: Order | None
 ) -> None:
-    record = CallEvent(answer, call.state.at, requester).new_record(call.store.history)
+    record = CallEvent(answer, call.state.at, requester).new_record(
+        call.store.history, is_waiting=order is not None
+    )
     try:
         call.store.pending.open(record, state, expires_at, order)
     except StoreUnavailable:
@@ -85,4 +87,7 @@ def _values_now(call: Call) -> dict[str, CacheValue | None]:
 
 def _order(call: Call, values: dict[str, CacheValue | None]) -> Order:
     edition = call.snapshot.edition(call.name, call.state.scope.environment)
-    return Order(edition, call.plan.tool.approval, call.cache_control, values)
+    chosen = {cache: call.state.filler_arguments(cache) for cache in call.plan.credentials_with_arguments}
+    return Order(
+        edition, call.plan.tool.approval, call.cache_control, values, chosen, call.context.traceparent
+    )

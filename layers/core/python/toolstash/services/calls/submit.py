@@ -1,28 +1,33 @@
-"""A top-level call, from its request to its reply. Start reading at `submit_call`."""
+"""Top-level calls, from their request to their replies. Start reading at `submit_turn`."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, digest
-from toolstash.protocol.replies import CallReply
+from toolstash.protocol.replies import CallError, CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Access, Bearer, Session, expected_access, open_session
 from toolstash.services.call import Call, RequestContext
-from toolstash.services.calls import background, idempotency
+from toolstash.services.calls import background, idempotency, turns
 from toolstash.services.calls.polling import await_reply
 from toolstash.services.errors import Refused
-from toolstash.services.history.record import Requester, record
-from toolstash.services.pipeline.answer import answer, answer_nested
+from toolstash.services.history.record import Ended, Requester, record
+from toolstash.services.pipeline.answer import answer, answer_nested, plain_hit
 from toolstash.services.pipeline.resolve import OpeningRead, accept_arguments, plan_opening_read
 from toolstash.services.scope_state import ScopeState
-from toolstash.store.addresses import ScopeAddresses, new_call_id
+from toolstash.store.addresses import Address, ScopeAddresses, new_call_id
+from toolstash.store.errors import StoreUnavailable
+from toolstash.store.table import ReadSet
+
+# A call's reply, or why it was refused. A refused call has not run.
+Reply: TypeAlias = CallReply | Exception
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,13 @@ class CallRequest:
     max_age: float | None = None
     source: str = "live"
     idempotency_key: str | None = None
+    traceparent: str | None = None
 
 
 class Prepared(NamedTuple):
     """A call that has passed every check that needs no store."""
 
+    request: CallRequest
     at: ScopeAddresses
     plan: ToolPlan
     arguments: JsonObject
@@ -45,30 +52,86 @@ class Prepared(NamedTuple):
     opening: OpeningRead
 
 
-def submit_call(bearer: Bearer, agent: str, requested: RequestedScope, request: CallRequest) -> CallReply:
-    """Answer a call. A hit takes one read and one write."""
-    # 1. Guess the key and the definition, and from them the items that the call needs. Nothing is read yet.
-    prepared = _guess(expected_access(bearer, agent), requested, request)
+class Rejected(NamedTuple):
+    request: CallRequest
+    error: Exception
+
+
+Step: TypeAlias = Sequence[Prepared | Rejected]
+
+
+def submit_turn(
+    bearer: Bearer, agent: str, requested: RequestedScope, requests: Sequence[CallRequest]
+) -> list[Reply]:
+    """Answer calls as if they were made one after another. Hits take one read and one write in all."""
+    # 1. Guess the key and the definition, and from them the items that the calls need. Nothing is read yet.
+    expected = expected_access(bearer, agent)
+    steps = _prepare(expected, requested, requests) if expected else [[]]
     # 2. Authenticate, in one read that brings those items too. Only a session can write.
-    session = open_session(bearer, agent, also_read=prepared.opening.addresses if prepared else ())
-    if prepared and prepared.at.snapshot is not session.snapshot:
-        prepared = None
-    if request.idempotency_key is not None:
-        return _once(session, requested, request, request.idempotency_key, prepared)
-    call = _new_call(session, prepared or prepare(session, requested, request))
-    # 3. Look it up, and on a miss run it. 4. Record it.
-    return _answer_and_record(session, call, request, keep_result=False)
+    session = open_session(bearer, agent, also_read=_addresses(steps[0]))
+    if not (expected and expected.snapshot is session.snapshot and expected.principal == session.principal):
+        steps = _prepare(session, requested, requests)
+    if not all(isinstance(each, Prepared) for step in steps for each in step):
+        # What is wrong with the key or the scope is wrong with the whole request.
+        session.principal.require("call")
+        session.scope(requested)
+    replies: list[Reply] = []
+    for step in steps:
+        if replies:
+            if late := turns.out_of_time(session, [each.plan for each in step if isinstance(each, Prepared)]):
+                return replies + [late] * (len(requests) - len(replies))
+            session = replace(session, reads=ReadSet(session.runtime.store.table))
+        # 3. Look each call up, and run those that miss. 4. Record them all.
+        replies += _recorded(_answered(session, requested, step))
+        if len(requests) > 1:
+            replies = turns.fitted(session, requested, replies, newest=len(step))
+    return replies
 
 
-def submit_test(session: Session, requested: RequestedScope, request: CallRequest) -> CallReply:
-    """As `submit_call`, with a result that a test's `expect` may see even where it is hidden."""
-    call = _new_call(session, prepare(session, requested, request))
-    reply = _answer_and_record(session, call, request, keep_result=False)
-    kept = call.store.history.kept_result(call.snapshot.uid, call.id) if call.plan.is_deferred else {}
-    return replace(reply, **kept)
+def submit_call(bearer: Bearer, agent: str, requested: RequestedScope, request: CallRequest) -> CallReply:
+    """A turn of one, which raises its refusal."""
+    [reply] = submit_turn(bearer, agent, requested, [request])
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
 
 
-def prepare(access: Access, requested: RequestedScope, request: CallRequest) -> Prepared:
+def submit_test(
+    session: Session, requested: RequestedScope, request: CallRequest, trial: bool = False
+) -> CallReply:
+    """A call whose result a test's `expect` may see even where it is hidden.
+
+    A `trial` is of a definition that hasn't been applied. It runs in this request, and stores nothing.
+    """
+    prepared = _prepare_one(session, requested, request)
+    session.reads.fetch(prepared.opening.addresses)
+    call, requester = _new_call(session, prepared), Requester(session.principal.id, request.source)
+    if trial:
+        call = replace(call, context=replace(call.context, is_trial=True), inputs=None)
+        refusal = CallError(
+            "nested_approval", f"`{call.name}` needs approval, so it can't run until it is applied."
+        )
+        return record(
+            [Ended(call, call.refusal(refusal) if call.plan.tool.approval else answer(call), requester)]
+        )[0]
+    ended = _answer(session, call, requester)
+    if isinstance(ended, Ended):
+        return record([ended])[0]
+    return replace(ended, **call.store.history.kept_result(call.snapshot.uid, call.id))
+
+
+def _prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRequest]) -> list[Step]:
+    """The calls, in steps. Those of one step can't affect one another."""
+    calls: list[Prepared | Rejected] = []
+    for request in requests:
+        try:
+            calls.append(_prepare_one(access, requested, request))
+        except (Refused, Invalid) as error:
+            calls.append(Rejected(request, error))
+    return turns.in_steps(calls, _footprint) if len(calls) > 1 else [calls]
+
+
+def _prepare_one(access: Access, requested: RequestedScope, request: CallRequest) -> Prepared:
     access.principal.require("call")
     plan = access.plan(request.tool)
     at = ScopeAddresses(access.snapshot, access.scope(requested), requested.conversation)
@@ -76,61 +139,112 @@ def prepare(access: Access, requested: RequestedScope, request: CallRequest) -> 
     opening = plan_opening_read(at, plan, arguments)
     if request.idempotency_key is not None:
         opening.addresses.append(at.idempotency_key(request.idempotency_key))
-    return Prepared(at, plan, arguments, CacheControl(request.refresh or refresh, request.max_age), opening)
+    control = CacheControl(request.refresh or refresh, request.max_age)
+    return Prepared(request, at, plan, arguments, control, opening)
 
 
-def _guess(expected: Access | None, requested: RequestedScope, request: CallRequest) -> Prepared | None:
-    """A refusal counts only once the caller is authenticated and the definition is known to be current."""
-    with suppress(Refused, Invalid):
-        return prepare(expected, requested, request) if expected else None
-    return None
+def _footprint(call: Prepared | Rejected) -> turns.Footprint:
+    if isinstance(call, Rejected):
+        return turns.Footprint()
+    return turns.footprint(call.plan, call.arguments, call.cache_control, call.request.idempotency_key)
 
 
-def _new_call(session: Session, prepared: Prepared) -> Call:
-    at, plan, arguments, cache_control, opening = prepared
-    session.reads.fetch(opening.addresses)
+def _addresses(step: Step) -> Iterator[Address]:
+    return (address for each in step if isinstance(each, Prepared) for address in each.opening.addresses)
+
+
+def _answered(session: Session, requested: RequestedScope, step: Step) -> list[Ended | Reply]:
+    try:
+        session.reads.fetch(_addresses(step))
+    except StoreUnavailable as error:
+        return [error] * len(step)
+    if len(step) == 1:
+        return [_answer_or_refuse(session, requested, step[0])]
+    # Hits need no thread. The rest run side by side, each reading on for itself.
+    hits = [_hit(session, each) for each in step]
+    rest = [
+        partial(_answer_or_refuse, replace(session, reads=session.reads.copy()), requested, each)
+        for each, hit in zip(step, hits, strict=True)
+        if hit is None
+    ]
+    answered = iter(turns.side_by_side(rest))
+    return [hit or next(answered) for hit in hits]
+
+
+def _hit(session: Session, prepared: Prepared | Rejected) -> Ended | None:
+    if isinstance(prepared, Rejected) or prepared.request.idempotency_key is not None:
+        return None
+    call = _new_call(session, prepared)
+    hit = plain_hit(call)
+    return Ended(call, hit, Requester(session.principal.id, prepared.request.source)) if hit else None
+
+
+def _answer_or_refuse(
+    session: Session, requested: RequestedScope, prepared: Prepared | Rejected
+) -> Ended | Reply:
+    request = prepared.request
+    try:
+        if request.idempotency_key is not None:
+            return _once(session, requested, prepared, request.idempotency_key)
+        if isinstance(prepared, Rejected):
+            return prepared.error
+        call = _new_call(session, prepared, overlaps_writes=True)
+        return _answer(session, call, Requester(session.principal.id, request.source))
+    except Exception as error:
+        return error
+
+
+def _recorded(answered: list[Ended | Reply]) -> list[Reply]:
+    recorded = iter(record([each for each in answered if isinstance(each, Ended)]))
+    return [next(recorded) if isinstance(each, Ended) else each for each in answered]
+
+
+def _new_call(session: Session, prepared: Prepared, overlaps_writes: bool = False) -> Call:
+    request, at, plan, arguments, cache_control, opening = prepared
     now = time.time()
+    call_id, deadline = new_call_id(now, plan.is_deferred), session.deadline
     context = RequestContext(
-        session.runtime, new_call_id(now, plan.is_deferred), session.deadline, answer_nested
+        session.runtime,
+        call_id,
+        deadline,
+        answer_nested,
+        request.traceparent,
+        overlaps_writes=overlaps_writes,
     )
     state = ScopeState(session.runtime.store, at, session.reads)
     return Call(
-        context,
-        context.id,
-        plan,
-        arguments,
-        state,
-        context.deadline,
-        cache_control,
-        opening.inputs,
-        started=now,
+        context, call_id, plan, arguments, state, deadline, cache_control, opening.inputs, started=now
     )
 
 
-def _answer_and_record(session: Session, call: Call, request: CallRequest, keep_result: bool) -> CallReply:
-    requester = Requester(session.principal.id, request.source)
-    if keep_result and not call.plan.is_deferred:
-        background.open_running(call, requester)
+def _answer(session: Session, call: Call, requester: Requester) -> Ended | CallReply:
+    """A call that has ended here and is yet to be recorded, or the reply to one that goes on elsewhere."""
     answered = answer(call, may_run=not call.plan.is_deferred)
     if not answered.pending:
-        record(call, answered, requester, keep_result)
-        return answered
+        return Ended(call, answered, requester)
     if call.plan.tool.approval:
         return background.ask_approval(call, answered, requester)
     background.hand_over(call, answered, requester)
     return await_reply(session, call.id, limits.WAIT_SECONDS) or answered
 
 
-def _once(
-    session: Session, requested: RequestedScope, request: CallRequest, key: str, prepared: Prepared | None
-) -> CallReply:
+def _once(session: Session, requested: RequestedScope, prepared: Prepared | Rejected, key: str) -> CallReply:
+    """A call with an idempotency key. A repeat gets the first reply, even if an edit now refuses it."""
+    request, requester = prepared.request, Requester(session.principal.id, prepared.request.source)
     session.principal.require("call")
-    if request.tool in session.snapshot.tools:
-        session.plan(request.tool)  # One that the caller may not see stays unseen, whatever the key.
+    if not session.may_call(request.tool):
+        session.plan(request.tool)
     sent = digest(request.tool, request.arguments)
     if reply := idempotency.first_call_of_repeat(session, session.scope(requested), key, sent):
         return reply
-    call = _new_call(session, prepared or prepare(session, requested, request))
-    return idempotency.once(
-        session, call, key, sent, partial(_answer_and_record, session, call, request, True)
-    )
+    if isinstance(prepared, Rejected):
+        raise prepared.error
+    call = _new_call(session, prepared)
+
+    def first_reply() -> CallReply:
+        if not call.plan.is_deferred:
+            background.open_running(call, requester)
+        ended = _answer(session, call, requester)
+        return record([ended], keep_results=True)[0] if isinstance(ended, Ended) else ended
+
+    return idempotency.once(session, call, key, sent, first_reply)

@@ -12,7 +12,7 @@ from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.call import Call, RequestContext
-from toolstash.services.history.record import Requester, record
+from toolstash.services.history.record import Ended, Requester, record
 from toolstash.services.history.summaries import closed
 from toolstash.services.pipeline.answer import answer_nested
 from toolstash.services.retries import retry_until
@@ -42,16 +42,19 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
     store, summary = runtime.store, pending.summary
     if edited_since(snapshot, summary, order):
         failure = CallError("edited", f"`{summary['tool']}` was edited before the call could run.")
-        store.table.put(closed(pending, "failed", failure))
+        store.table.put(store.history.settled(closed(pending, "failed", failure)))
         return
     at = ScopeAddresses(snapshot, Scope(**summary["scope"]), summary["conversation"])
-    state = ScopeState(store, at, ReadSet(store.table), order.values)
-    context = RequestContext(runtime, call_id, deadline, answer_nested)
+    state = ScopeState(store, at, ReadSet(store.table), order.values, dict(order.filler_arguments))
+    context = RequestContext(runtime, call_id, deadline, answer_nested, order.traceparent)
     call = Call(
         context, call_id, snapshot.plans[summary["tool"]], arguments, state, deadline, order.cache_control
     )
     with _heartbeat(runtime, pending):
-        record(call, answer_nested(call), Requester(summary["key_id"], summary["source"]), keep_result=True)
+        record(
+            [Ended(call, answer_nested(call), Requester(summary["key_id"], summary["source"]))],
+            keep_results=True,
+        )
 
 
 def edited_since(snapshot: Snapshot, summary: JsonObject, order: Order) -> bool:

@@ -1,8 +1,9 @@
 """Reading a conversation back, with no more work than its budget can show."""
 
 import json
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, encode
@@ -26,7 +27,7 @@ def read_context(session: Session, scope: Scope, conversation: str, tokens: int)
     store, budget = session.runtime.store, budget_for(tokens)
     at = ScopeAddresses(session.snapshot, scope, conversation)
     key = at.conversation_key()
-    reader = _Reader(ScopeState(store, at, session.reads), key, budget)
+    reader = _Reader(ScopeState(store, at, session.reads), key, budget, session.may_call)
     text, shown = compose(reader.newest_first(), budget, time.time())
     dropped = 0
     if not reader.reached_end:
@@ -48,7 +49,8 @@ def delete_context(session: Session, scope: Scope, conversation: str) -> None:
 
 
 class _Reader:
-    def __init__(self, state: ScopeState, key: str, budget: int) -> None:
+    def __init__(self, state: ScopeState, key: str, budget: int, may_call: Callable[[str], bool]) -> None:
+        self._may_call = may_call
         self._state, self._key, self._budget = state, key, budget
         self.withheld = 0
         self.reached_end = False
@@ -60,14 +62,21 @@ class _Reader:
         for batch in self._batches():
             names = (name for saved in batch for name in (*saved.about.basis, *saved.about.values))
             state.reads.fetch(state.at.of_dependencies(names))
+            # Of repeats that ran side by side, the one that was saved last may have been fetched first.
+            freshest = {
+                saved.slot: saved
+                for saved in sorted(batch, key=lambda each: (each.about.fetched_at, each.sk))
+            }
             for saved in batch:
-                if saved.slot in seen:
+                if saved.slot in seen or saved is not freshest[saved.slot]:
                     self.leftovers.append(saved.address)
-                elif state.snapshot.withholds(saved.about.tool):
+                    continue
+                seen.add(saved.slot)
+                tool = saved.about.tool
+                if state.snapshot.withholds(tool, saved.about.serial) or not self._may_call(tool):
                     self.withheld += 1
                 else:
                     yield self._entry(saved)
-                seen.add(saved.slot)
             if self.withheld > _MOST_WITHHELD:
                 return
         self.reached_end = True
@@ -76,21 +85,23 @@ class _Reader:
         """Each shares one read of what its entries rest on, and holds no more than might be shown."""
         most = min(max(self._budget // _USUAL_ENTRY_CHARACTERS, 4), 100)
         batch: list[SavedCall] = []
-        for saved in self._state.store.conversations.newest_first(self._key, most):
-            batch.append(saved)
-            if len(batch) == most or sum(len(each.content) for each in batch) > self._budget:
+        for saved in self._state.store.conversations.newest_first(self._key, most + 1):
+            is_full = len(batch) >= most or sum(len(each.content) for each in batch) > self._budget
+            # A batch isn't cut between calls that overlapped, so that their repeats can be compared.
+            if is_full and saved.saved_at < min(each.about.started or math.inf for each in batch[-most:]):
                 yield batch
                 batch = []
+            batch.append(saved)
         yield batch
 
     def _entry(self, saved: SavedCall) -> Entry:
         about, tool = saved.about, self._state.snapshot.tools.get(saved.about.tool)
         if about.guidance in ("done", "attempted"):
             guidance = about.guidance
-        elif not tool or self._is_overtaken(about):
+        elif not tool or self._has_expired(about) or self._is_overtaken(about):
             guidance = "outdated"
         else:
-            guidance = about.guidance or tool.context
+            guidance = about.guidance or self._guidance_of(about.tool)
         content = self._state.store.conversations.content(saved)
         return Entry(
             about.tool,
@@ -101,6 +112,19 @@ class _Reader:
             tool.context_note if tool else None,
             content.cut,
         )
+
+    def _ttl(self, tool: str) -> int | None:
+        plan = self._state.snapshot.plans[tool]
+        return None if plan.in_shadow else plan.ttl
+
+    def _has_expired(self, about: About) -> bool:
+        ttl = self._ttl(about.tool)
+        return ttl is not None and time.time() >= about.fetched_at + ttl
+
+    def _guidance_of(self, name: str) -> str:
+        """Without reuse or a setting, nobody has said how long the tool's results stay true."""
+        tool = self._state.snapshot.tools[name]
+        return tool.context if self._ttl(name) or "context" in tool.model_fields_set else "unless_changed"
 
     def _is_overtaken(self, about: About) -> bool:
         """A substituted value that has only run out says nothing. Another one makes it another question."""

@@ -3,7 +3,7 @@
 from toolstash.definitions.jsontext import Json, encode
 from toolstash.rules.basis import VALUE, only, without
 from toolstash.rules.context import CUT, cut, without_file_contents
-from toolstash.rules.storability import looks_failed
+from toolstash.rules.soft_failures import looks_failed
 from toolstash.services.call import Answer, Call
 from toolstash.store.addresses import Address
 from toolstash.store.conversations import About, Content, Slot
@@ -21,6 +21,8 @@ def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
     at = call.state.at
     slot = at.conversation_slot(call.id if answer.wrote else [call.name, call.arguments])
     replaced = None if answer.wrote else call.state.reads.get(slot, Slot)
+    if replaced and replaced.fetched_at > answer.provenance.began:
+        return [], []
     about = _about(call, answer, answer.provenance.began)
     items = call.store.conversations.new_items(slot, call.id, about, _content(answer), at.whose())
     return items, [Address(slot.pk, replaced.latest)] if replaced else []
@@ -29,11 +31,28 @@ def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
 def _about(call: Call, answer: Answer, fetched_at: float) -> About:
     if answer.wrote:
         seems_failed = not call.plan.tool.fails_when and looks_failed(answer.result)
-        return About(call.name, call.started, "attempted" if seems_failed else "done", {}, {})
+        return About(
+            call.name,
+            call.started,
+            "attempted" if seems_failed else "done",
+            {},
+            {},
+            call.snapshot.serial,
+            call.started,
+        )
     # What may never be reused must not be recommended either.
-    guidance = "outdated" if answer.race else "passing" if answer.uncacheable else None
+    is_partial = answer.uncacheable or answer.next_page is not None
+    guidance = "outdated" if answer.race else "passing" if is_partial else None
     values = only(answer.basis, VALUE) | answer.substituted_basis
-    return About(call.name, fetched_at, guidance, without(answer.basis, VALUE), values)
+    return About(
+        call.name,
+        fetched_at,
+        guidance,
+        without(answer.basis, VALUE),
+        values,
+        call.snapshot.serial,
+        call.started,
+    )
 
 
 def _content(answer: Answer) -> Content:

@@ -66,8 +66,10 @@ def issue(
 
 def keep(state: ScopeState, producer: str, token: CacheValue) -> None:
     cache = _cache(state, producer)
-    order = order_after(time.time(), state.stored_value(cache))
-    state.store.values.set(state.store.values.item(state.at, cache, order, producer, token))
+    values, seen = state.store.values, state.stored_value(cache)
+    values.set(
+        values.item(state.at, cache, seen, order_after(time.time(), seen), value=token, input=producer)
+    )
 
 
 def issue_for_call(

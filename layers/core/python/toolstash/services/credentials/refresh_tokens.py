@@ -48,7 +48,7 @@ def _rotated_values(call: Call, result: Json) -> dict[str, str]:
 def save(call: Call, result: Json) -> None:
     """Replace each secret that the tool `saves` with its new value in the reply."""
     values = _rotated_values(call, result)
-    call.context.sensitive.mark(values.values())
+    call.context.sensitive.mark_secrets(values.values())
     deadline = min(call.deadline, time.time() + _SAVING_SECONDS)
     for name, value in values.items():
         seen, found = call.state.stored_secret(name), call.state.reads.find(call.state.at.secret(name))

@@ -1,65 +1,76 @@
 """The values that must be redacted: marked where they enter a call, and read from the store once."""
 
-import re
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from toolstash.definitions.jsontext import Json, as_text
-from toolstash.definitions.templates import Reference
-from toolstash.rules.redaction import Redactor, sensitive_parts
+from toolstash.definitions.jsontext import Json
+from toolstash.rules.credential_parts import sensitive_parts, sent_parts
+from toolstash.rules.redaction import Redactor
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.scope_state import ScopeState
 from toolstash.services.telemetry import tolerating_store_trouble
-from toolstash.store.errors import Unreadable
 
-_AUTHORIZING_NAME = re.compile(r"authoriz|auth\b|cookie|password|token|secret|key", re.IGNORECASE)
+# A secret that is shorter can't be told from data even as a word. None can be set any more.
+_SHORTEST_WORD = 4
 
 
 @dataclass
 class SensitiveValues:
     """Those of one top-level call and every call below it. Safe from any thread."""
 
-    _values: set[str] = field(default_factory=set)
+    _secrets: set[str] = field(default_factory=set)
+    _tokens: set[str] = field(default_factory=set)
+    # A result may show these, if its tool returns them. An error or a log line may not.
+    _hidden: list[Json] = field(default_factory=list)
     _redactor: Redactor | None = None
     _is_loaded: bool = False
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
-    def mark(self, values: Iterable[str]) -> None:
+    def mark_secrets(self, values: Iterable[str]) -> None:
+        self._add(self._secrets, [value for value in values if len(value.strip()) >= _SHORTEST_WORD])
+
+    def mark_credential(
+        self, snapshot: Snapshot, cache: str, content: Json, also_sent: Iterable[str] = ()
+    ) -> None:
+        """`also_sent` has JSON Pointers to parts that a request carries, beside those in the definition."""
+        self._add(self._tokens, sensitive_parts(content, [*snapshot.sent_pointers[cache], *also_sent]))
+
+    def mark_tokens_in(self, reply: Json) -> None:
+        """For a reply on the way to a credential."""
+        self._add(self._tokens, sensitive_parts(reply))
+
+    def mark_hidden(self, content: Json) -> None:
         with self._lock:
-            for value in values:
-                if value not in self._values:
-                    self._values.add(value)
-                    self._redactor = None
+            self._hidden.append(content)
 
-    def mark_credential(self, content: Json) -> None:
-        self.mark(sensitive_parts(content))
-
-    def mark_sent(self, snapshot: Snapshot, tool: str, reference: Reference, value: Json) -> None:
-        """Mark a reference's value, if it is a secret, or a part of a credential that goes out as a token."""
-        if reference.kind == "secret":
-            self.mark([value] if snapshot.secrets[reference.name].redact else [])
-        elif snapshot.is_confidential(reference) and _authorizes(snapshot, tool, reference):
-            self.mark([as_text(value)])
-
-    def load(self, state: ScopeState) -> None:
-        """Mark every secret and credential of the scope, since any tool's upstream may echo any of them."""
+    def load(self, state: ScopeState) -> bool:
+        """Mark the scope's secrets and credentials, since any upstream may echo any. False on failure."""
         with self._lock, tolerating_store_trouble("reading what to redact"):
             if not self._is_loaded:
                 state.reads.fetch(state.at.sensitive())
-                self.mark(secrets_of(state))
+                self.mark_secrets(secrets_of(state))
                 for cache in state.snapshot.credentials:
-                    # Even one that has ended here may still be good upstream.
-                    if (stored := state.stored_value(cache)) and stored.value:
-                        with suppress(Unreadable):
-                            self.mark_credential(state.store.values.load(stored).content)
+                    stored = state.stored_value(cache)
+                    for content in state.store.values.credentials(stored) if stored else ():
+                        self.mark_credential(state.snapshot, cache, content)
                 self._is_loaded = True
+        return self._is_loaded
 
     def redactor(self) -> Redactor:
         with self._lock:
-            self._redactor = self._redactor or Redactor(self._values)
+            self._redactor = self._redactor or Redactor(self._tokens, words=self._secrets)
             return self._redactor
+
+    def hidden_redactor(self) -> Redactor:
+        with self._lock:
+            return Redactor((), words=set(sent_parts(self._hidden)))
+
+    def _add(self, known: set[str], values: list[str]) -> None:
+        with self._lock:
+            if not known.issuperset(values):
+                known.update(values)
+                self._redactor = None
 
 
 def secrets_of(state: ScopeState) -> Iterator[str]:
@@ -67,10 +78,3 @@ def secrets_of(state: ScopeState) -> Iterator[str]:
         stored = state.stored_secret(name) if secret.redact else None
         if stored and (value := state.store.secrets.reveal(stored)):
             yield value
-
-
-def _authorizes(snapshot: Snapshot, tool: str, reference: Reference) -> bool:
-    return any(
-        reference in parts and _AUTHORIZING_NAME.search(str(place[-1]))
-        for place, parts in snapshot.parsed_templates(tool)
-    )

@@ -2,14 +2,16 @@
 
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
 from toolstash.rules.snapshots import Snapshot
+from toolstash.rules.statistics import Totals, count_call
 from toolstash.services.call import Answer
 
 PREVIEW_CHARACTERS = 4_000
 
 
-def detail_of_run(answer: Answer, snapshot: Snapshot) -> JsonObject:
-    detail = _detail(answer, concealed=False)
-    if snapshot.tools[answer.tool].approval:
+def detail_of_run(answer: Answer, snapshot: Snapshot, is_brief: bool) -> JsonObject:
+    """With `is_brief`, it has no argument, result or log line of any call."""
+    detail = _detail(answer, snapshot, concealed=False, is_brief=is_brief)
+    if snapshot.tools[answer.tool].approval and not is_brief:
         # For whoever approves: the caches' values that the run will use, less the hidden ones.
         detail["substituted"] = {
             cache: _preview(value.content)["result"]
@@ -19,28 +21,51 @@ def detail_of_run(answer: Answer, snapshot: Snapshot) -> JsonObject:
     return detail
 
 
+def nested_totals(answer: Answer) -> Totals:
+    """The figures of all calls below this one, each with its own cost alone."""
+    totals: Totals = {}
+    for child in answer.children:
+        count_call(totals, child.history_fields(), nested_totals(child), is_nested=True)
+    return totals
+
+
 def enough_for_preview(value: Json) -> Json:
     """A small value of which the history shows just what it would of this one."""
     return value if len(encode(value)) <= PREVIEW_CHARACTERS else as_text(value)[: PREVIEW_CHARACTERS + 1]
 
 
-def _detail(answer: Answer, concealed: bool) -> JsonObject:
-    """All below a hidden tool is concealed, as it may hold the output."""
+def _detail(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool) -> JsonObject:
+    """Nothing is shown of a call below a hidden tool, or below one that was handed a hidden value."""
     if answer.hit:
         return {}
-    concealed = concealed or answer.hidden
+    concealed, is_shown = concealed or answer.hidden, not (concealed or answer.hidden or is_brief)
+    detail: JsonObject = (
+        {**_preview(answer.result), "logs": answer.logs}
+        if is_shown
+        else {"truncated": True}
+        if is_brief
+        else {}
+    )
+    if answer.difference:
+        detail["difference"] = answer.difference | ({} if is_shown else {"places": []})
+    if answer.outage:
+        detail["outage"] = (
+            answer.outage.as_json() if is_shown else {"code": answer.outage.code, "message": ""}
+        )
     children = sorted(answer.children, key=lambda child: child.started)
-    shown = {} if concealed else {**_preview(answer.result), "logs": answer.logs}
-    return shown | {"children": [_child(child, concealed) for child in children]}
+    concealed = concealed or answer.conceals_children
+    return detail | {"children": [_child(child, snapshot, concealed, is_brief) for child in children]}
 
 
-def _child(answer: Answer, concealed: bool) -> JsonObject:
-    child = answer.history_fields() | _detail(answer, concealed) | {"started": answer.started}
+def _child(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool) -> JsonObject:
+    is_brief = is_brief or snapshot.plans[answer.tool].is_summarized
+    child = answer.history_fields(is_brief) | _detail(answer, snapshot, concealed, is_brief)
+    child |= {"started": answer.started, "trace": answer.trace}
     if concealed:
-        message = "The error is hidden with its parent's output."
-        error = answer.error and {"code": answer.error.code, "message": message}
+        child.pop("next_page", None)
+        error = answer.error and {"code": answer.error.code, "message": "The error may hold hidden output."}
         return child | {"hidden": True, "arguments": None, "error": error}
-    return child | {"arguments": _preview(answer.arguments)["result"]}
+    return child | {"arguments": None if is_brief else _preview(answer.arguments)["result"]}
 
 
 def _preview(value: Json) -> JsonObject:

@@ -1,22 +1,28 @@
 """The history: lists of calls, and each call with its nested ones."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from functools import cached_property
 from itertools import islice
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.protocol.replies import PENDING
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
 from toolstash.services.errors import NotFound
-from toolstash.services.history.summaries import summary_of
-from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor
+from toolstash.services.history.summaries import summary_of, trace_of
+from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
 from toolstash.store.history import CallRecord
 
 # History has no index, so a filter that matches little gives a short page and a cursor.
 MOST_EXAMINED = 5_000
+_MOST_WRITES_LISTED = 50
 END_OF_TIME = "g"
+# The last that a call's ID has room for.
+_LAST_MOMENT = 4e9
 NO_SUCH_CALL = "There is no such call."
 
 
@@ -25,32 +31,64 @@ class CallFilter:
     tool: str | None = None
     status: str | None = None
     cache: str | None = None
+    check: str | None = None
     environment: str | None = None
     account: str | None = None
     person: str | None = None
     key: str | None = None
+    # These bound the range that is read.
+    since: datetime | None = None
+    until: datetime | None = None
+
+    @cached_property
+    def facts(self) -> JsonObject:
+        """What a call's summary must say."""
+        return {name: fact for name, fact in asdict(self).items() if isinstance(fact, str)}
 
     def matches(self, call: JsonObject) -> bool:
-        facts = {**call, **call["scope"], "cache": call["cache"]["status"], "key": call["key_id"]}
-        return all(wanted is None or facts[name] == wanted for name, wanted in vars(self).items())
+        cache = call["cache"]
+        facts = {
+            **call,
+            **call["scope"],
+            "cache": cache["status"],
+            "check": cache.get("check"),
+            "key": call["key_id"],
+        }
+        return all(facts[name] == wanted for name, wanted in self.facts.items())
 
 
-def list_calls(session: Session, wanted: CallFilter, limit: int, cursor: str | None) -> JsonObject:
+def list_calls(
+    session: Session,
+    wanted: CallFilter,
+    limit: int,
+    cursor: str | None,
+    allows: Callable[[JsonObject], bool] = lambda _: True,
+) -> JsonObject:
+    """A page of top-level calls, newest first. `allows` is given each summary that matches."""
+    store, uid = session.runtime.store, session.snapshot.uid
     lanes = DEFERRED_LANE if wanted.status == "awaiting_approval" else QUICK_LANES + DEFERRED_LANE
-    oldest = id_floor(time.time() - session.runtime.history_seconds)
-    page_size = limit + 2 if wanted == CallFilter() else 500
-    records = session.runtime.store.history.between(
-        session.snapshot.uid, lanes, oldest, cursor or END_OF_TIME, descending=True, page_size=page_size
+    oldest = max(
+        time.time() - session.runtime.history_seconds, wanted.since.timestamp() if wanted.since else 0
+    )
+    until = min(max(wanted.until.timestamp(), 0), _LAST_MOMENT) if wanted.until else _LAST_MOMENT
+    newest = min(cursor or END_OF_TIME, id_floor(until))
+    page_size = 500 if wanted.facts else limit + 2
+    records = store.history.between(
+        uid, lanes, id_floor(min(oldest, until)), newest, descending=True, page_size=page_size
     )
     items: list[JsonObject] = []
     last = None
     for record in islice(records, MOST_EXAMINED):
-        if wanted.matches(summary := summary_of(record)):
+        if wanted.matches(summary := summary_of(record)) and allows(summary):
             if len(items) == limit:
                 return {"items": items, "cursor": last}
             items.append(summary)
         last = record.id
-    return {"items": items, "cursor": last if next(records, None) else None}
+    if not (last and next(records, None)):
+        return {"items": items, "cursor": None}
+    advice = "Follow `cursor` for older ones, or say when the calls were made with `since` and `until`."
+    searched = f"Searched back to {iso(started_at(last), 'seconds')}."
+    return {"items": items, "cursor": last, "hint": f"{searched} {advice}"}
 
 
 def describe_call(session: Session, call_id: str) -> JsonObject:
@@ -59,7 +97,29 @@ def describe_call(session: Session, call_id: str) -> JsonObject:
         raise NotFound(NO_SUCH_CALL)
     if len(encode(call).encode()) > limits.RESULT_BYTES:
         call["children"] = [_outline(child) for child in call["children"]]
+    if "difference" in call:
+        call["difference"] |= _writes_between(session, call)
     return call | _reused_result(session, call)
+
+
+def _writes_between(session: Session, call: JsonObject) -> JsonObject:
+    """The writes in the call's environment since the run of the result that it found to be wrong."""
+    stored_by, top_level_id = call["difference"]["stored_by"], call["id"].partition("-")[0]
+    records = session.runtime.store.history.between(
+        session.snapshot.uid,
+        QUICK_LANES + DEFERRED_LANE,
+        stored_by.partition("-")[0],
+        top_level_id,
+        descending=True,
+    )
+    examined = list(islice(records, MOST_EXAMINED))
+    writes = [
+        {name: summary[name] for name in ("id", "tool", "scope", "started_at")}
+        for summary in (summary_of(record) for record in examined if trace_of(record).get("wrote"))
+        if summary["scope"]["environment"] == call["scope"]["environment"]
+    ]
+    has_more = len(writes) > _MOST_WRITES_LISTED or len(examined) == MOST_EXAMINED
+    return {"writes": writes[:_MOST_WRITES_LISTED], "more_writes": has_more}
 
 
 def describe_record(session: Session, record: CallRecord) -> JsonObject:
@@ -71,7 +131,7 @@ def _reused_result(session: Session, call: JsonObject) -> JsonObject:
     if not call["reused"] or call.get("hidden"):
         return {}
     run = _find(session, call["reused"])
-    if run is None or run.get("hidden"):
+    if run is None or run.get("hidden") or call["arguments"] is None:
         return {"truncated": True}
     return {name: run[name] for name in ("result", "truncated") if name in run}
 
@@ -90,14 +150,19 @@ def _expanded(session: Session, record: CallRecord) -> JsonObject:
     def complete(call: JsonObject) -> JsonObject:
         if "started" in call:
             call["started_at"] = iso(call.pop("started"))
-        children = [complete(child) for child in call.get("children", ())]
+        call.pop("trace", None)
+        children = [complete(child) | {"parent": call["id"]} for child in call.get("children", ())]
         return (
             call
             | inherited
             | {"result": call.get("result"), "logs": call.get("logs", []), "children": children}
         )
 
-    return complete(summary | session.runtime.store.history.detail(record))
+    # A call whose wait has lapsed still holds the arguments that it waited with.
+    has_lapsed = record.state and summary["status"] not in PENDING and trace_of(record).get("summarized")
+    return complete(
+        summary | ({"arguments": None} if has_lapsed else session.runtime.store.history.detail(record))
+    )
 
 
 def _outline(call: JsonObject) -> JsonObject:

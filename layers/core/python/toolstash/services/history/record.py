@@ -1,6 +1,7 @@
-"""The last step of a top-level call: its history, conversation entry, log line and metrics."""
+"""The last step of top-level calls: their history, conversation entries, log lines and metrics."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,14 +10,14 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.services import telemetry
 from toolstash.services.call import Answer, Call
 from toolstash.services.conversations.save import changes_for
-from toolstash.services.history.details import detail_of_run
+from toolstash.services.history.details import detail_of_run, nested_totals
 from toolstash.services.retries import retry_until
 from toolstash.store.addresses import Address, ScopeAddresses
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.history import CallRecord, History
 from toolstash.store.items import Item
 
-_METRICS = {"hit": "Hits", "miss": "Misses", "bypass": "Bypasses"}
+_METRICS = {"hit": "Hits", "miss": "Misses", "bypass": "Bypasses", "stale": "StaleAnswers"}
 
 
 class Requester(NamedTuple):
@@ -24,6 +25,12 @@ class Requester(NamedTuple):
 
     key_id: str
     source: str = "live"
+
+
+class Ended(NamedTuple):
+    call: Call
+    answer: Answer
+    requester: Requester
 
 
 @dataclass(frozen=True)
@@ -34,49 +41,89 @@ class CallEvent:
     at: ScopeAddresses
     requester: Requester
 
+    @property
+    def is_summarized(self) -> bool:
+        return self.at.snapshot.plans[self.answer.tool].is_summarized
+
     def summary(self) -> JsonObject:
+        """`trace` is for statistics and backtests, and no route shows it."""
+        answer = self.answer
+        trace = answer.trace | ({"nested": nested_totals(answer)} if answer.children else {})
+        trace |= {"summarized": True} if self.is_summarized else {}
         return {
-            **self.answer.history_fields(),
+            **answer.history_fields(self.is_summarized),
             "scope": self.at.scope._asdict(),
             "conversation": self.at.conversation,
             "source": self.requester.source,
             "key_id": self.requester.key_id,
-        }
+        } | ({"trace": trace} if trace else {})
 
-    def new_record(self, history: History) -> CallRecord:
+    def new_record(self, history: History, is_waiting: bool = False) -> CallRecord:
+        """A call that `is_waiting` keeps its arguments in any case, for whoever approves or runs it."""
+        answer, is_brief = self.answer, self.is_summarized and not is_waiting
         # A hit has no detail of its own: it points at the run that it reused.
-        detail = {} if self.answer.hit else detail_of_run(self.answer, self.at.snapshot)
-        return history.new_record(self.at, self.summary(), detail | {"arguments": self.answer.arguments})
+        detail = {} if answer.hit else detail_of_run(answer, self.at.snapshot, is_brief)
+        detail["arguments"] = None if is_brief else answer.arguments
+        return history.new_record(
+            self.at, self.summary(), detail, is_fleeting=self.is_summarized and is_waiting
+        )
 
 
-def record(call: Call, answer: Answer, requester: Requester, keep_result: bool) -> None:
-    """Never fails the call. With `keep_result` someone will come back for it, so it tries harder."""
-    event = CallEvent(answer, call.state.at, requester)
+def record(calls: Sequence[Ended], keep_results: bool = False) -> list[Answer]:
+    """Record calls in one request, and return their final answers. It never fails a call.
+
+    With `keep_results` someone will come back for them, so it tries harder.
+    """
+    if not calls:
+        return []
+    context = calls[0].call.context
     with telemetry.tolerating_store_trouble("writing history"):
-        call.context.write_in_time(partial(_write, call, event, keep_result))
-    _report(event)
+        context.write_in_time(partial(_write, calls, keep_results))
+    answers = [_closed(ended) for ended in calls]
+    for ended, answer in zip(calls, answers, strict=True):
+        _report(CallEvent(answer, ended.call.state.at, ended.requester))
+    return answers
 
 
-def _write(call: Call, event: CallEvent, keep_result: bool) -> None:
-    table = call.store.table
-    puts: list[Item] = list(call.context.closing_writes.values())
+def _write(calls: Sequence[Ended], keep_results: bool) -> None:
+    first = calls[0].call
+    # By address, since a batch may name each item only once.
+    puts: dict[Address, Item] = {}
     deletes: list[Address] = []
-    if event.at.conversation:
-        with telemetry.tolerating_store_trouble("saving to a conversation"):
-            saved, deletes = changes_for(call, event.answer)
-            puts += saved
-    if not keep_result:
-        table.write_many([_closed_record(call.store.history, event), *puts], deletes)
+    for call, answer, _ in calls:
+        puts |= call.context.closing_writes
+        if call.state.at.conversation:
+            with telemetry.tolerating_store_trouble("saving to a conversation"):
+                saved, replaced = changes_for(call, answer)
+                puts |= {item.address: item for item in saved}
+                deletes += replaced
+    write, deletes = first.store.table.write_many, list(dict.fromkeys(deletes))
+    if not keep_results:
+        write([*map(_closed_record, calls), *puts.values()], deletes)
         return
     # A quarter of the time left: seconds in a request, and minutes in a worker.
-    deadline = time.time() + (call.deadline - time.time()) / 4
-    # Whoever sees the call ended must find its result and its conversation entry there already.
+    deadline = time.time() + (first.deadline - time.time()) / 4
+    # Whoever sees a call ended must find its result and its conversation entry there already.
     with telemetry.tolerating_store_trouble("keeping a result"):
-        retry_until(deadline, lambda: table.write_many([*puts, *_kept(call, event)], deletes))
-    retry_until(deadline, partial(table.write_many, [_closed_record(call.store.history, event)]))
+        retry_until(deadline, lambda: write([*puts.values(), *filter(None, map(_kept, calls))], deletes))
+    retry_until(deadline, partial(write, list(map(_closed_record, calls))))
 
 
-def _closed_record(history: History, event: CallEvent) -> CallRecord:
+def _closed(ended: Ended) -> Answer:
+    """Wait for the run's last writes. In the rare case that they change its report, record that instead."""
+    if ended.answer.closing is None:
+        return ended.answer
+    final = ended._replace(answer=ended.answer.closing.result())
+    if final.answer.cache != ended.answer.cache:
+        with telemetry.tolerating_store_trouble("writing history"):
+            ended.call.context.write_in_time(
+                lambda: ended.call.store.table.write_many([_closed_record(final)])
+            )
+    return final.answer
+
+
+def _closed_record(ended: Ended) -> CallRecord:
+    history, event = ended.call.store.history, CallEvent(ended.answer, ended.call.state.at, ended.requester)
     try:
         return event.new_record(history)
     except StoreUnavailable as error:
@@ -84,12 +131,12 @@ def _closed_record(history: History, event: CallEvent) -> CallRecord:
         return history.new_record(event.at, event.summary(), {"arguments": None})
 
 
-def _kept(call: Call, event: CallEvent) -> list[Item]:
-    answer = event.answer
+def _kept(ended: Ended) -> Item | None:
+    call, answer, requester = ended
     # Nobody comes back for hidden output, except a test to check it.
-    if call.plan.makes_credential or (answer.hidden and event.requester.source != "test"):
-        return []
-    return [call.store.history.new_kept_reply(event.at, answer.id, answer.result, answer.payload)]
+    if call.plan.makes_credential or (answer.hidden and requester.source != "test"):
+        return None
+    return call.store.history.new_kept_reply(call.state.at, answer.id, answer.result, answer.payload)
 
 
 def _report(event: CallEvent) -> None:

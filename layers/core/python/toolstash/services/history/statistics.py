@@ -6,11 +6,11 @@ from itertools import groupby, islice, takewhile
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.rules.statistics import Totals, add, count_call
+from toolstash.rules.statistics import Totals, add, count_call, summed
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
 from toolstash.services.history.queries import END_OF_TIME
-from toolstash.services.history.summaries import summary_of
+from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import report_store_trouble, tolerating_store_trouble
 from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
@@ -22,29 +22,87 @@ _LANE_GROUPS = (QUICK_LANES, DEFERRED_LANE)
 # A request lasts under 30 s, so by then every record is there and no late write will change it.
 SETTLING_SECONDS = 90
 _MOST_PER_STEP = 5_000
+# A request counts no more calls than this beyond the roll-up's, so its work doesn't grow with the call rate.
+_MOST_UNROLLED = 2_000
+_MINUTE = 60
 
 
-def statistics(session: Session, hours: int) -> list[JsonObject]:
-    """The current hour and the `hours - 1` before it."""
-    store, uid = session.runtime.store, session.snapshot.uid
-    since = max(
-        _hour(time.time()) - (hours - 1) * limits.HOUR, _hour(time.time() - session.runtime.history_seconds)
-    )
+def statistics(session: Session, hours: int, step: int | None = None, origin: float = 0) -> JsonObject:
+    """The figures of the current hour and the `hours - 1` before it: by tool and hour, by tool, and in all.
+
+    With `step`, also by periods of that many seconds from `origin`; and with 60, of the last hour alone.
+    """
+    now, kept = time.time(), session.runtime.history_seconds
+    if step == _MINUTE:
+        by_time, counted_until = _by_minute(session, now)
+    else:
+        by_time, counted_until = _by_hour(
+            session, max(_hour(now) - (hours - 1) * limits.HOUR, _hour(now - kept))
+        )
     by_hour: dict[int, Totals] = defaultdict(dict)
+    by_tool: Totals = {}
+    for start, totals in by_time.items():
+        add(by_hour[_hour(start)], totals)
+        add(by_tool, totals)
+    return {
+        "items": [
+            {"tool": tool, "hour": iso(hour, "seconds"), **summed(figures)}
+            for hour, totals in sorted(by_hour.items())
+            for tool, figures in sorted(totals.items())
+        ],
+        "cursor": None,
+        "tools": {tool: summed(figures) for tool, figures in sorted(by_tool.items())},
+        "total": summed(*by_tool.values()),
+        "periods": _periods(by_time, step, origin) if step else [],
+        "counted_until": counted_until and iso(counted_until),
+    }
+
+
+def _by_hour(session: Session, since: int) -> tuple[dict[int, Totals], float | None]:
+    """The roll-up's totals and the calls since, and the moment at which counting stopped short, if it did."""
+    store, uid = session.runtime.store, session.snapshot.uid
+    by_hour: dict[int, Totals] = defaultdict(dict)
+    stops = []
     for lanes in _LANE_GROUPS:
         # Newest first: if that item is there, all before it are final.
         rollups = list(store.rollups.newest_first(uid, lanes, since))
         for rollup in rollups:
             add(by_hour[rollup.hour], rollup.totals)
-        for record in store.history.between(
-            uid, lanes, rollups[0].through if rollups else id_floor(since), END_OF_TIME
-        ):
-            count_call(by_hour[_hour_of(record)], summary_of(record))
+        after = rollups[0].through if rollups else id_floor(since)
+        records = store.history.between(uid, lanes, after, END_OF_TIME, page_size=_page_size(lanes))
+        for record in islice(records, _MOST_UNROLLED):
+            _count(by_hour[_hour_of(record)], record)
+        stops += [started_at(record.id) for record in islice(records, 1)]
+    return by_hour, min(stops, default=None)
+
+
+def _by_minute(session: Session, now: float) -> tuple[dict[int, Totals], float | None]:
+    since, lanes = int(now) // _MINUTE * _MINUTE - 59 * _MINUTE, "".join(_LANE_GROUPS)
+    records = session.runtime.store.history.between(
+        session.snapshot.uid, lanes, id_floor(since), END_OF_TIME, page_size=_page_size(lanes)
+    )
+    by_minute: dict[int, Totals] = defaultdict(dict)
+    for record in islice(records, _MOST_UNROLLED):
+        _count(by_minute[int(started_at(record.id)) // _MINUTE * _MINUTE], record)
+    return by_minute, next((started_at(record.id) for record in records), None)
+
+
+def _periods(by_time: dict[int, Totals], step: int, origin: float) -> list[JsonObject]:
+    """Only those that had calls."""
+    periods: dict[float, list[JsonObject]] = defaultdict(list)
+    for start, totals in sorted(by_time.items()):
+        periods[origin + (start - origin) // step * step] += totals.values()
     return [
-        {"tool": tool, "hour": iso(hour, "seconds"), **figures}
-        for hour, totals in sorted(by_hour.items())
-        for tool, figures in sorted(totals.items())
+        {"start": iso(start, "seconds"), **summed(*figures)} for start, figures in periods.items() if figures
     ]
+
+
+def _page_size(lanes: str) -> int:
+    return _MOST_UNROLLED // len(lanes) + 100
+
+
+def _count(totals: Totals, record: CallRecord) -> None:
+    count_call(totals, summary_of(record), trace_of(record).get("nested", {}))
 
 
 def roll_up(runtime: Runtime, deadline: float) -> None:
@@ -71,7 +129,7 @@ def _count_some(runtime: Runtime, uid: str, lanes: str) -> bool:
             rollup = new_rollup(uid, lanes, hour, ttl=hour + runtime.history_seconds + 3 * limits.DAY)
         through_before = rollup.through
         for record in calls:
-            count_call(rollup.totals, summary_of(record))
+            _count(rollup.totals, record)
             rollup.through = record.id
         if not store.rollups.advance(rollup, through_before):
             return False

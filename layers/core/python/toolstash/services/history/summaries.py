@@ -24,7 +24,13 @@ def summary_of(record: CallRecord) -> JsonObject:
         summary = closed(record, "failed", _LAPSES[record.state]).summary
     elif record.state:
         summary = summary | {"status": "running" if record.state == "queued" else record.state}
-    return summary | {"started_at": iso(started_at(record.id))}
+    shown = {name: member for name, member in summary.items() if name != "trace"}
+    return shown | {"started_at": iso(started_at(record.id))}
+
+
+def trace_of(record: CallRecord) -> JsonObject:
+    """What `traces.py` keeps for backtests, and as `nested` the figures of the call's nested calls."""
+    return dict(record.summary.get("trace", {}))
 
 
 def closed(record: CallRecord, status: str, error: CallError) -> CallRecord:

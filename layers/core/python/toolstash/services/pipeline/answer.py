@@ -9,11 +9,14 @@ from toolstash.rules.outcome import CallFailed
 from toolstash.services import telemetry
 from toolstash.services.call import Answer, Call, Inputs
 from toolstash.services.pipeline import named_caches
-from toolstash.services.pipeline.finish import finish, give_up
-from toolstash.services.pipeline.lookup import Defer, Hit, Run, look_up
+from toolstash.services.pipeline.finish import finish
+from toolstash.services.pipeline.lookup import Defer, Hit, Joined, Run, look_up
 from toolstash.services.pipeline.nested import invalid_arguments
+from toolstash.services.pipeline.outages import in_place_of_outage
 from toolstash.services.pipeline.resolve import resolve
 from toolstash.services.pipeline.run import begin, run
+from toolstash.services.pipeline.single_flight import decide
+from toolstash.services.pipeline.storing import give_up
 from toolstash.store.errors import StoreUnavailable
 
 
@@ -27,19 +30,33 @@ def answer(call: Call, may_run: bool = True) -> Answer:
         inputs = resolve(call)
     except CallFailed as failed:
         return named_caches.publish(call, call.refusal(failed.failure), None)
-    match look_up(call, inputs, may_run):
+    found = look_up(call, inputs)
+    match (
+        found if isinstance(found, Hit) and not call.plan.is_checked else decide(call, inputs, found, may_run)
+    ):
         case Hit(reused):
             answered = reused
+        case Joined(shared):
+            answered = in_place_of_outage(call, inputs, shared)
         case Run() as permit:
-            answered = _run(call, inputs, permit)
+            answered = in_place_of_outage(call, inputs, _run(call, inputs, permit))
         case Defer(report):
-            named_caches.before_run(call, inputs.entry)
+            named_caches.before_run(call, inputs.entry, is_starting=False)
             return replace(call.answer(report, status="running"), duration_ms=0, cost=0)
         case other:
             assert_never(other)
     return (
         named_caches.publish(call, answered, inputs.entry) if call.plan.fills or answered.filled else answered
     )
+
+
+def plain_hit(call: Call) -> Answer | None:
+    """The answer, if the opening read has brought a result and nothing more is to be done."""
+    plan = call.plan
+    if call.inputs is None or plan.is_checked or plan.fills or plan.credentials_with_arguments:
+        return None
+    found = look_up(call, call.inputs)
+    return found.answer if isinstance(found, Hit) and not found.answer.filled else None
 
 
 def answer_nested(call: Call) -> Answer:
@@ -60,6 +77,6 @@ def _run(call: Call, inputs: Inputs, permit: Run) -> Answer:
         ticket = begin(call, inputs, permit)
         ticket, outcome = run(call, inputs, ticket)
     except StoreUnavailable:
-        give_up(call, inputs, permit)
+        give_up(call, inputs.entry, permit)
         raise
     return finish(call, ticket, outcome)

@@ -1,4 +1,4 @@
-"""The end of a run: its outcome is redacted and judged, and stored where it may be.
+"""The end of a run: its outcome is redacted and judged, and then stored where it may be.
 
 `finish` is the only way from an upstream's reply to an Answer, and so to a caller, an item or a parent tool.
 """
@@ -7,42 +7,50 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.protocol.replies import CallError, NotStored
-from toolstash.rules.basis import STAMP, without
+from toolstash.rules.basis import ARGUMENTS, STAMP, changes, only, without
 from toolstash.rules.freshness import Provenance
 from toolstash.rules.lifetimes import credential_end
 from toolstash.rules.outcome import Outcome
-from toolstash.rules.storability import judge
-from toolstash.services import telemetry
-from toolstash.services.call import Answer, Call, Inputs
-from toolstash.services.pipeline import invalidation
-from toolstash.services.pipeline.lookup import Run
+from toolstash.rules.storability import Verdict, judge, redacted, shortened, withhold
+from toolstash.services.call import Answer, Call
+from toolstash.services.history.traces import trace_of_run
+from toolstash.services.pipeline import invalidation, storing
+from toolstash.services.pipeline.checks import checked
+from toolstash.services.pipeline.references import note_refused_credentials
 from toolstash.services.pipeline.run import Ticket
-from toolstash.store.addresses import Address
-from toolstash.store.entries import PackedResult
-from toolstash.store.errors import StoreUnavailable
-from toolstash.store.payloads import Origin
+from toolstash.services.retries import in_background
+from toolstash.services.telemetry import tolerating_store_trouble
 
 _LOG_CHARACTERS = 2_000
 
 
 def finish(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
-    invalidation.end_write(call, ticket.marks, outcome)
     answer = _judged(call, ticket, outcome)
-    return _stored(call, answer, ticket.entry, ticket.permit) if ticket.entry else answer
+    if answer.error and (answer.error.status == 403 or answer.error.code == "fails_when"):
+        note_refused_credentials(call)
+    if ticket.permit.is_check:
+        answer = checked(call, ticket, answer)
+    answer = storing.expected(ticket, answer)
+    close = partial(_close, call, ticket, outcome, answer)
+    is_last_step = (
+        call.id == call.context.id and call.context.overlaps_writes and answer.ok and not call.plan.fills
+    )
+    if is_last_step and (ticket.marks or ticket.permit.lease):
+        return replace(answer, closing=in_background(close))
+    return close()
 
 
-def give_up(call: Call, inputs: Inputs, permit: Run) -> None:
-    """End a turn in which nothing ran, so that nobody waits for it."""
-    if inputs.entry and permit.turn:
-        with telemetry.tolerating_store_trouble("giving up a turn"):
-            call.store.entries.finish(inputs.entry, permit.turn, None)
+def _close(call: Call, ticket: Ticket, outcome: Outcome, answer: Answer) -> Answer:
+    invalidation.end_write(call, ticket.marks, outcome)
+    return storing.end_turn(call, ticket, answer)
 
 
 def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
-    plan, effects, redactor = call.plan, call.effects, call.context.sensitive.redactor()
+    plan, effects = call.plan, call.effects
     wrote = (plan.is_write and ticket.started) or any(nested.wrote for nested in effects.nested)
-    verdict = judge(plan.tool, outcome, redactor, wrote, call.handles_credential)
+    verdict, logs, next_page = _screened(call, ticket, outcome, wrote)
     own_cost = (plan.tool.cost if ticket.started else 0) + outcome.cost
     cost = round(own_cost + sum(child.cost for child in effects.children), 9)
     began = min([ticket.began, *(nested.provenance.began for nested in effects.nested if nested.provenance)])
@@ -52,58 +60,45 @@ def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
     )
     inherited = without(effects.inherited, STAMP) if plan.makes_credential else effects.inherited
     flaws = (verdict.uncacheable, *(nested.uncacheable for nested in effects.nested))
-    return call.answer(
+    answer = call.answer(
         replace(ticket.permit.cache, age=None if verdict.error else round(max(time.time() - began, 0), 3)),
         result=verdict.result,
-        error=verdict.error and _fit_for_caller(call, verdict.error),
+        error=verdict.error,
         truncated=verdict.truncated,
+        withheld=verdict.withheld,
+        next_page=next_page,
         uncacheable=next(filter(None, flaws), None),
         provenance=Provenance(call.id, began, ends, call.elapsed_ms, cost),
         # The run's own reading came first, and the earlier state is the safe one.
         basis=inherited | ticket.permit.basis,
-        race=None if plan.makes_credential else _race(call, ticket.permit),
+        race=None if plan.makes_credential else _race(call, ticket),
         wrote=wrote,
-        logs=tuple(redactor.text(line)[:_LOG_CHARACTERS] for line in outcome.logs),
+        logs=logs,
+        conceals_children=call.conceals_children,
         cost=cost,
     )
+    return replace(answer, trace=trace_of_run(plan, ticket.inputs, answer, outcome.unsettled))
 
 
-def _stored(call: Call, answer: Answer, address: Address, permit: Run) -> Answer:
-    """End the turn whatever the result, so that nobody waits for it any longer."""
-    not_leader = None if permit.turn else answer.cache.not_stored or "superseded"
-    not_stored, packed = answer.uncacheable or answer.race or not_leader, None
-    if permit.turn:
-        try:
-            packed = None if not_stored else call.context.write_in_time(partial(_pack, call, answer, address))
-        except StoreUnavailable as error:
-            not_stored = _could_not_store(error)
-        try:
-            if not call.context.write_in_time(
-                partial(call.store.entries.finish, address, permit.turn, packed)
-            ):
-                not_stored = not_stored or "superseded"
-        except StoreUnavailable as error:
-            trouble = _could_not_store(error)
-            not_stored = not_stored or trouble
-    report = replace(answer.cache, stored=not not_stored, not_stored=not_stored)
-    return replace(answer, cache=report, payload=packed and packed.value, duration_ms=call.elapsed_ms)
-
-
-def _pack(call: Call, answer: Answer, address: Address) -> PackedResult:
-    assert answer.provenance
-    nested = {cache: value for cache, value in answer.filled.items() if value}
-    whose, seal_to = (
-        call.state.at.whose(call.plan.share_depth),
-        address if call.plan.makes_credential else None,
-    )
-    return call.store.entries.pack(
-        answer.result, Origin(answer.provenance, answer.basis), nested, whose, seal_to
-    )
-
-
-def _could_not_store(error: StoreUnavailable) -> NotStored:
-    telemetry.report_store_trouble(error, "storing a result")
-    return "store_unavailable"
+def _screened(
+    call: Call, ticket: Ticket, outcome: Outcome, wrote: bool
+) -> tuple[Verdict, tuple[str, ...], JsonObject | None]:
+    """The verdict, the log lines and the next page, each with nothing left in it that may not be shown."""
+    tool, sensitive = call.plan.tool, call.context.sensitive
+    # A credential is shown to nobody, and must not be lost.
+    is_shown = ticket.started and not (call.handles_credential and not outcome.error)
+    if is_shown and not sensitive.load(call.state):
+        return withhold(tool, outcome, wrote), (), None
+    if call.handles_credential:
+        sensitive.mark_tokens_in(outcome.result)
+    redactor = sensitive.redactor()
+    verdict = judge(tool, outcome, redactor, wrote, call.handles_credential)
+    if not (verdict.error or outcome.logs):
+        return verdict, (), None if call.plan.is_hidden else redactor.value(outcome.next_page)
+    hidden = sensitive.hidden_redactor()
+    error = verdict.error and _fit_for_caller(call, shortened(redacted(verdict.error, hidden)))
+    logs = tuple(hidden.text(redactor.text(line))[:_LOG_CHARACTERS] for line in outcome.logs)
+    return replace(verdict, error=error), logs, None
 
 
 def _fit_for_caller(call: Call, error: CallError) -> CallError:
@@ -116,8 +111,18 @@ def _fit_for_caller(call: Call, error: CallError) -> CallError:
     return error
 
 
-def _race(call: Call, permit: Run) -> NotStored | None:
+def _race(call: Call, ticket: Ticket) -> NotStored | None:
+    effects, permit = call.effects, ticket.permit
     if permit.write_in_flight:
         return "write_in_flight"
-    nested_race = next((nested.race for nested in call.effects.nested if nested.race), None)
-    return nested_race or ("superseded" if call.effects.conflicted else None)
+    if nested_race := next((nested.race for nested in effects.nested if nested.race), None):
+        return nested_race
+    # A nested call has logged in with other arguments, which a hit couldn't do again.
+    if effects.conflicted or changes(permit.basis, only(effects.inherited, ARGUMENTS)):
+        return "superseded"
+    # Its lease doesn't cover what its nested calls read, so only a look can tell of a write there.
+    if permit.lease and (stamps := only(effects.inherited, STAMP)):
+        with tolerating_store_trouble("looking for writes during a run"):
+            call.state.reads.read_again(list(call.state.at.of_dependencies(stamps)))
+            return "superseded" if changes(stamps, call.state.observe(stamps)) else None
+    return None

@@ -3,22 +3,24 @@
 import time
 from typing import NamedTuple
 
-from toolstash.definitions.scope import Scope
+from toolstash.definitions.scope import DEFAULT, Scope
+from toolstash.protocol.replies import REPORTED_CHANGE
 from toolstash.rules.outcome import Outcome
 from toolstash.rules.records import stamps_written
-from toolstash.services.auth.session import Session
+from toolstash.rules.snapshots import Snapshot
+from toolstash.services.auth.principal import ANYONE
 from toolstash.services.call import Call
+from toolstash.services.errors import Malformed
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.stamps import new_mark
+from toolstash.store.store import Store
 
 # A write of unknown outcome may land 30 s after its timeout; the rest allows for clocks that differ.
 IN_FLIGHT_SECONDS = 32
 # A 503 is due within 3 s, and a mark that is left behind only costs hits.
 _REFUSAL_SECONDS = 2.4
-# Stands where a writing tool's name would, and can't be one.
-REPORTED_CHANGE = "/invalidate"
 
 
 class Marks(NamedTuple):
@@ -35,7 +37,9 @@ def begin_write(call: Call, stamps: list[str], tool_deadline: float) -> Marks | 
         return None
     mark, refuse_by = new_mark(tool_deadline + IN_FLIGHT_SECONDS), time.monotonic() + _REFUSAL_SECONDS
     try:
-        expired = call.store.stamps.bump(map(call.state.at.stamp, stamps), call.name, mark)
+        expired = call.store.stamps.bump(
+            map(call.state.at.stamp, stamps), call.name, call.state.at.whose(2), mark
+        )
         if time.time() >= tool_deadline:
             raise StoreUnavailable("recording the write took all of its time")
     except StoreUnavailable:
@@ -50,9 +54,16 @@ def end_write(call: Call, marks: Marks | None, outcome: Outcome) -> None:
         _unmark(call, marks.stamps, finished, max(call.context.reply_deadline - time.time(), 0))
 
 
-def invalidate(session: Session, scope: Scope, records: list[str] | None) -> None:
-    at = ScopeAddresses(session.snapshot, scope)
-    session.runtime.store.stamps.bump(map(at.stamp, stamps_written(records)), REPORTED_CHANGE)
+def invalidate(
+    store: Store, snapshot: Snapshot, environment: str, account: str | None, records: list[str] | None
+) -> None:
+    """Report a change made elsewhere. With no account, or `*`, it is to reach them all."""
+    account = None if account == ANYONE else account
+    if account is None and snapshot.definition.accounts == "separate":
+        raise Malformed("This agent's accounts are separate, so name the account whose data changed.")
+    at = ScopeAddresses(snapshot, Scope(environment, account or DEFAULT))
+    stamps = stamps_written(records, snapshot.stamps_written)
+    store.stamps.bump(map(at.stamp, stamps), REPORTED_CHANGE, account and at.whose(2))
 
 
 def _unmark(call: Call, stamps: list[str], marks: set[str], seconds: float) -> None:

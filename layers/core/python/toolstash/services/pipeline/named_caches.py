@@ -1,24 +1,45 @@
 """Keeping a named cache's current value in step with its filler's latest call."""
 
+import time
 from dataclasses import replace
 from functools import partial
 
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.basis import SECRET, STAMP, VALUE, Basis, only, without
 from toolstash.services.call import Answer, Call
+from toolstash.services.scope_state import arguments_state
 from toolstash.services.telemetry import report_store_trouble
 from toolstash.store.addresses import Address, ScopeAddresses
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.values import CacheValue, CurrentValue, order_after
 
 
-def before_run(call: Call, entry: Address | None) -> None:
-    """Empty a value that is for another input: were the new one lost, tools would go on using it."""
-    cache = call.plan.fills
-    if cache and call.plan.is_substituted and not call.confidential:
-        seen = call.state.stored_value(cache)
-        if _is_for_other_input(seen, entry):
-            values = call.store.values
-            values.set(values.item(call.state.at, cache, order_after(call.started, seen) - 1))
+def before_run(call: Call, entry: Address | None, is_starting: bool = True) -> None:
+    """Empty a value that the run is to replace: were the new one lost, tools would go on using the old.
+
+    For the same input the arguments are left in its place, so that whoever needs it joins the run.
+    """
+    cache, values = call.plan.fills, call.store.values
+    if not (cache and call.plan.is_substituted and _may_replace(call, cache)):
+        return
+    for at in _holders(call, cache):
+        seen = call.state.reads.get(at.value(cache), CurrentValue)
+        is_same_input = bool(seen and entry and seen.input == entry.pk)
+        if call.plan.makes_credential:
+            # The old token stays good for the same arguments.
+            must_go, arguments = _changes_arguments(call, cache), _arguments_kept(call, cache)
+        else:
+            is_live = bool(
+                seen and (seen.arguments or (seen.origin and seen.origin.provenance.ends > time.time()))
+            )
+            must_go, arguments = (
+                is_live and (is_starting or not is_same_input),
+                call.arguments if is_same_input else None,
+            )
+        if must_go:
+            values.empty(
+                values.item(at, cache, seen, order_after(call.started, seen) - 1, arguments=arguments)
+            )
 
 
 def publish(call: Call, answer: Answer, entry: Address | None) -> Answer:
@@ -31,18 +52,75 @@ def publish(call: Call, answer: Answer, entry: Address | None) -> Answer:
     value = None
     if answer.provenance and not answer.uncacheable:
         value = CacheValue(answer.result, answer.provenance, _basis(call, answer))
-    for at in _holders(call, cache):
+    for at in _holders(call, cache) if _may_replace(call, cache) else ():
         seen = call.state.reads.get(at.value(cache), CurrentValue) if call.plan.is_substituted else None
-        order, input = order_after(call.started, seen), entry.pk if entry else call.id
         try:
-            item = partial(call.store.values.item, at, cache, order, input, value, answer.payload)
-            call.context.write_in_time(partial(_write, call, item))
+            call.context.write_in_time(partial(_write, call, at, seen, value, entry, answer.payload))
         except StoreUnavailable as error:
             # A hit has had no `before_run`. Nothing ran, so it can still be refused.
-            if answer.hit and at == call.state.at and _is_for_other_input(seen, entry):
+            if answer.hit and _would_mislead(call, cache, seen, value):
                 raise
             report_store_trouble(error, "storing a cache's value")
     return replace(answer, filled={**answer.filled, cache: value})
+
+
+def _may_replace(call: Call, cache: str) -> bool:
+    """A call that was made on the spot must not undo what a caller has chosen since."""
+    if call.confidential or call.context.is_trial:
+        return False
+    if not call.on_the_spot:
+        return True
+    if call.plan.makes_credential:
+        return not _changes_arguments(call, cache)
+    seen = call.state.stored_value(cache)
+    return not (seen and seen.arguments)
+
+
+def _changes_arguments(call: Call, cache: str) -> bool:
+    if not call.snapshot.takes_arguments(cache):
+        return False
+    given = call.state.unless_default(cache, call.arguments)
+    return arguments_state(given) != arguments_state(call.state.stored_arguments(cache))
+
+
+def _arguments_kept(call: Call, cache: str) -> JsonObject | None:
+    return call.state.unless_default(cache, call.arguments) if call.snapshot.takes_arguments(cache) else None
+
+
+def _would_mislead(call: Call, cache: str, seen: CurrentValue | None, value: CacheValue | None) -> bool:
+    if call.plan.makes_credential:
+        return _changes_arguments(call, cache)
+    is_same = seen and seen.origin and value and seen.origin.provenance.run == value.provenance.run
+    return bool(seen and (seen.value or seen.arguments)) and not is_same
+
+
+def _write(
+    call: Call,
+    at: ScopeAddresses,
+    seen: CurrentValue | None,
+    value: CacheValue | None,
+    entry: Address | None,
+    payload: bytes | None,
+) -> None:
+    """A value that tools use is written at once and in order. One that is only viewed can wait."""
+    cache = str(call.plan.fills)
+    # A renewal comes right after what it saw, so that any caller's own choice of arguments wins over it.
+    is_renewal = call.on_the_spot and call.snapshot.takes_arguments(cache)
+    order, input = order_after(0 if is_renewal else call.started, seen), entry.pk if entry else call.id
+    item = call.store.values.item(
+        at,
+        cache,
+        seen,
+        order,
+        value=value,
+        input=input,
+        payload=payload,
+        arguments=_arguments_kept(call, cache),
+    )
+    if call.plan.is_substituted:
+        call.store.values.set(item)
+    else:
+        call.context.closing_writes[item.address] = item
 
 
 def _restore(call: Call, cache: str, value: CacheValue | None) -> None:
@@ -50,8 +128,8 @@ def _restore(call: Call, cache: str, value: CacheValue | None) -> None:
     reads, values = call.state.reads, call.store.values
     reads.fetch(call.state.at.values(cache))
     for at in _holders(call, cache):
-        order = order_after(call.started, reads.get(at.value(cache), CurrentValue))
-        values.set(values.item(at, cache, order, call.id, value))
+        seen = reads.get(at.value(cache), CurrentValue)
+        values.set(values.item(at, cache, seen, order_after(call.started, seen), value=value, input=call.id))
 
 
 def _basis(call: Call, answer: Answer) -> Basis:
@@ -62,20 +140,7 @@ def _basis(call: Call, answer: Answer) -> Basis:
     return without(answer.basis, STAMP) | answer.substituted_basis | only(call.effects.inherited, SECRET)
 
 
-def _write(call: Call, item: "partial[CurrentValue]") -> None:
-    """A value that tools use is written at once and in order. One that is only viewed can wait."""
-    made = item()
-    if call.plan.is_substituted:
-        call.store.values.set(made)
-    else:
-        call.context.closing_writes[made.address] = made
-
-
 def _holders(call: Call, cache: str) -> list[ScopeAddresses]:
     """Who holds a value of the cache: the caller first, and beside a conversation the whole scope."""
     at = call.state.at
     return [at, at._replace(conversation=None)][: len(at.values(cache))]
-
-
-def _is_for_other_input(seen: CurrentValue | None, entry: Address | None) -> bool:
-    return bool(seen and seen.value and (entry is None or seen.input != entry.pk))

@@ -6,7 +6,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
 from toolstash.protocol.replies import CallError
-from toolstash.rules.basis import STAMP, VALUE, only
+from toolstash.rules.basis import ARGUMENTS, STAMP, VALUE, only
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.job import NestedReply
@@ -14,6 +14,7 @@ from toolstash.services.call import Answer, Call
 from toolstash.services.errors import Refused
 from toolstash.services.history.details import enough_for_preview
 from toolstash.services.pipeline.resolve import accept_arguments
+from toolstash.services.scope_state import arguments_state
 
 
 def call_nested(parent: Call, deadline: float, name: str, given: Json) -> NestedReply:
@@ -39,15 +40,29 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
         {},
         deadline,
         depth=parent.depth + 1,
+        concealed=parent.conceals_children,
         confidential=is_for_credential and not plan.makes_credential,
     )
     try:
-        arguments, refresh = accept_arguments(plan, parse_strictly(encode(given), limits.ARGUMENT_DEPTH))
+        arguments, refresh = accept_arguments(
+            plan, parse_strictly(encode(given), limits.ARGUMENT_DEPTH), quote_values=not child.concealed
+        )
     except (Invalid, Refused, JsonError, ValueError) as error:
         return invalid_arguments(child, error)
-    ages = [age for age in (parent.cache_control.max_age, parent.ttl) if age is not None]
-    control = CacheControl(parent.cache_control.refresh or refresh, min(ages, default=None))
-    return parent.context.answer(replace(child, arguments=arguments, cache_control=control))
+    # In shadow, nested calls must be served as they would be with reuse off.
+    ages = [parent.cache_control.max_age, None if parent.plan.in_shadow else parent.ttl]
+    control = CacheControl(
+        parent.cache_control.refresh or refresh, min((age for age in ages if age is not None), default=None)
+    )
+    if plan.fills and parent.snapshot.takes_arguments(plan.fills):
+        # The rest of this run sends that credential, whoever else logs in meanwhile.
+        chosen = parent.state.unless_default(plan.fills, arguments)
+        parent.effects.choose_arguments(plan.fills, chosen)
+        parent.effects.inherit({ARGUMENTS + plan.fills: arguments_state(chosen)})
+    answer = parent.context.answer(replace(child, arguments=arguments, cache_control=control))
+    if child.confidential:
+        parent.context.sensitive.mark_hidden(answer.result)
+    return answer
 
 
 def _forbidden(parent: Call, name: str) -> CallError | None:

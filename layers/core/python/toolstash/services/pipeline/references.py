@@ -1,17 +1,21 @@
 """The values of `${...}` references, filling empty caches where that is possible."""
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from jsonpointer import JsonPointerException, resolve_pointer
 
-from toolstash.definitions.jsontext import Json
+from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.templates import Reference
 from toolstash.rules.basis import VALUE, only
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.outcome import CallFailed
+from toolstash.rules.plans import ToolPlan
 from toolstash.services.call import Answer, Call
 from toolstash.services.credentials import jwts
+from toolstash.services.pipeline.arguments import argument_references
+from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.errors import Unreadable
 from toolstash.store.values import CacheValue
 
@@ -24,6 +28,8 @@ _PASSED_ON = {
     "cache_pointer",
     "store_unavailable",
 }
+# After a 403 a credential is renewed no more often than this, since the 403 may have another cause.
+_RENEWAL_SECONDS = 60
 
 
 class References:
@@ -32,10 +38,11 @@ class References:
     Secrets and credentials enter a run here, so this is where they are marked as sensitive.
     """
 
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, call: Call, before_filling: Callable[[float], None] | None = None) -> None:
+        """`before_filling` is told for how many seconds a filler may run."""
+        self._call, self._before_filling = call, before_filling
         self._values = dict(call.effects.substituted)
-        self._rejected: Mapping[str, CacheValue] = {}
+        self._rejected: dict[str, CacheValue] = {}
 
     def resolve(self, references: Iterable[Reference]) -> dict[Reference, Json]:
         return {reference: self._resolve(reference) for reference in sorted(references, key=self._rank)}
@@ -69,23 +76,41 @@ class References:
             cache = call.snapshot.cache_name(reference.name)
             if cache not in self._values:
                 self._values[cache] = self._value(cache)
-            value = point_into(self._values[cache].content, reference.pointer, cache)
-        else:
-            value = jwts.fixed_value(call.state, reference)
-        call.context.sensitive.mark_sent(call.snapshot, call.name, reference, value)
+            content = self._values[cache].content
+            if (
+                cache in call.snapshot.credentials
+                and reference not in call.snapshot.uses(call.name).references
+            ):
+                call.context.sensitive.mark_credential(call.snapshot, cache, content, [reference.pointer])
+            return point_into(content, reference.pointer, cache)
+        value = jwts.fixed_value(call.state, reference)
+        if reference.kind == "secret" and call.snapshot.secrets[reference.name].redact:
+            call.context.sensitive.mark_secrets([value])
         return value
 
     def _value(self, cache: str) -> CacheValue:
-        call = self._call
-        value = (None if cache in self._rejected else self._current(cache)) or self._fill(cache)
-        if cache in call.snapshot.credentials:
-            call.context.sensitive.mark_credential(value.content)
+        call, snapshot = self._call, self._call.snapshot
+        value = (None if cache in self._rejected else self._unless_refused(cache)) or self._fill(cache)
+        if cache in snapshot.credentials:
+            call.context.sensitive.mark_credential(snapshot, cache, value.content)
+            call.effects.send_credential(cache, value)
             # A result depends on the values that a credential was made from, but never on a credential.
-            renewable = {VALUE + each for each in call.snapshot.credentials}
+            renewable = {VALUE + each for each in snapshot.credentials}
             made_from = only(value.basis, VALUE)
             call.effects.inherit({name: state for name, state in made_from.items() if name not in renewable})
         else:
             call.effects.substitute(cache, value)
+            if snapshot.is_hidden(snapshot.fillers[cache]):
+                call.context.sensitive.mark_hidden(value.content)
+        return value
+
+    def _unless_refused(self, cache: str) -> CacheValue | None:
+        """The current value, unless it is a credential that an earlier call has asked to have renewed."""
+        value = self._current(cache)
+        stored = self._call.state.stored_value(cache) if cache in self._call.snapshot.credentials else None
+        if value and stored and stored.refused == value.provenance.run and self._can_fill(cache):
+            self._rejected[cache] = value
+            return None
         return value
 
     def _current(self, cache: str) -> CacheValue | None:
@@ -100,9 +125,13 @@ class References:
         call, filler = self._call, self._call.snapshot.fillers[cache]
         if call.snapshot.jwt(filler):
             references = self.resolve(call.snapshot.uses(filler).references)
-            return jwts.issue_for_call(call.state, filler, references, self._values)
+            issue = jwts.issue if call.context.is_trial else jwts.issue_for_call
+            return issue(call.state, filler, references, self._values)
         if not self._can_fill(cache):
             raise CallFailed("cache_empty", f"The cache `{cache}` is empty. Call `{filler}` first.")
+        if self._before_filling:
+            steps = (call.snapshot.tools.get(name) for name in call.snapshot.shaped_by(filler))
+            self._before_filling(sum(tool.seconds_allowed for tool in steps if tool))
         answer = self._call_filler(filler, self._rejected.get(cache))
         if filler == call.name:
             # A tool that accepts its own cache must go on to replace the value that was just filled.
@@ -130,7 +159,7 @@ class References:
         # A run that rotates a token must not be cut short by a hasty parent, or the new token is lost.
         deadline = call.context.deadline if plan.tool.saves else call.deadline
         child = call.child(
-            filler, plan.schema.with_defaults({}), deadline, cache_control=control, depth=call.depth
+            filler, self._arguments(plan), deadline, cache_control=control, depth=call.depth, on_the_spot=True
         )
         call.effects.add_filler(answer := call.context.answer(child))
         return answer
@@ -140,9 +169,33 @@ class References:
         if call.snapshot.jwt(filler):
             return True
         plan = call.snapshot.plans[filler]
-        arguments = plan.schema.with_defaults({})
+        arguments = self._arguments(plan)
         needs_itself = (filler, arguments) == (call.name, call.arguments)
-        return not (plan.tool.approval or needs_itself or plan.schema.findings(arguments))
+        fits = argument_references(plan, arguments) or not plan.schema.findings(arguments)
+        return bool(fits) and not (plan.tool.approval or needs_itself)
+
+    def _arguments(self, filler: ToolPlan) -> JsonObject:
+        """The credential's own, or those of a run that is replacing the value, or the defaults."""
+        state, cache = self._call.state, str(filler.fills)
+        if filler.makes_credential:
+            given = state.filler_arguments(cache)
+        else:
+            given = (
+                None
+                if cache in state.pinned_values
+                else state.store.values.arguments(state.stored_value(cache))
+            )
+        return filler.schema.with_defaults(given or {})
+
+
+def note_refused_credentials(call: Call) -> None:
+    """Have the next call renew the credentials that this one sent. It isn't sent again itself."""
+    since = time.time() - _RENEWAL_SECONDS
+    with tolerating_store_trouble("noting a refused credential"):
+        for cache, value in call.effects.credentials_sent.items():
+            stored = call.state.stored_value(cache)
+            if not (stored and stored.refused_at and stored.refused_at > since):
+                call.store.values.note_refusal(call.state.at.value(cache), value.provenance.run, since)
 
 
 def point_into(content: Json, pointer: str, cache: str) -> Json:

@@ -25,7 +25,7 @@ class OpeningRead(NamedTuple):
     inputs: Inputs | None
 
 
-def accept_arguments(plan: ToolPlan, given: Json) -> tuple[JsonObject, bool]:
+def accept_arguments(plan: ToolPlan, given: Json, quote_values: bool = True) -> tuple[JsonObject, bool]:
     """The arguments as they are compared and run, and whether they ask for a refresh."""
     if not isinstance(given, dict):
         raise Invalid([Finding(("arguments",), "must be an object")])
@@ -40,7 +40,7 @@ def accept_arguments(plan: ToolPlan, given: Json) -> tuple[JsonObject, bool]:
     arguments = plan.schema.with_defaults(arguments)
     # With a cache's ID among them, it is the substituted arguments that must fit.
     has_cache_ids = plan.accepted_cache_ids and argument_references(plan, arguments)
-    if not has_cache_ids and (findings := plan.schema.findings(arguments)):
+    if not has_cache_ids and (findings := plan.schema.findings(arguments, quote_values)):
         raise Invalid(findings)
     return arguments, bool(refresh)
 
@@ -48,17 +48,19 @@ def accept_arguments(plan: ToolPlan, given: Json) -> tuple[JsonObject, bool]:
 def plan_opening_read(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) -> OpeningRead:
     """For a top-level call, without the store: so the read that authenticates it can bring these too."""
     if caches := _caches_in_input(at, plan, arguments):
-        return OpeningRead(list(at.of_dependencies(VALUE + cache for cache in caches)), None)
-    inputs = _inputs(at, plan, arguments, {}, plan.ttl is not None)
+        return OpeningRead(_deciding_input(at, plan, caches), None)
+    # For a credential's filler, its default arguments are the guess.
+    inputs = _inputs(at, plan, arguments, {}, {}, plan.ttl is not None)
     return OpeningRead(_addresses(at, plan, arguments, inputs, is_top_level=True), inputs)
 
 
 def resolve(call: Call) -> Inputs:
     """Make the opening read: one request, or two where a cache's value is part of the input."""
     at, plan, reads = call.state.at, call.plan, call.state.reads
-    if call.inputs:
+    if call.inputs and not plan.credentials_with_arguments:
         return call.inputs
-    reads.fetch(at.of_dependencies(VALUE + cache for cache in _caches_in_input(at, plan, call.arguments)))
+    reads.fetch(_deciding_input(at, plan, _caches_in_input(at, plan, call.arguments)))
+    chosen = {cache: call.state.filler_arguments(cache) for cache in plan.credentials_with_arguments}
     standing_for = argument_references(plan, call.arguments).values()
     wanted = [
         *plan.open_references,
@@ -68,9 +70,16 @@ def resolve(call: Call) -> Inputs:
     arguments = substituted(plan, call.arguments, values)
     if standing_for and (findings := plan.schema.findings(arguments, quote_values=False)):
         raise Invalid(findings)
-    inputs = _inputs(at, plan, arguments, values, call.ttl is not None)
+    inputs = _inputs(at, plan, arguments, values, chosen, call.ttl is not None)
     reads.fetch(_addresses(at, plan, call.arguments, inputs, call.id == call.context.id))
     return inputs
+
+
+def _deciding_input(at: ScopeAddresses, plan: ToolPlan, caches: list[str]) -> list[Address]:
+    return [
+        *at.of_dependencies(VALUE + cache for cache in caches),
+        *map(at.value, plan.credentials_with_arguments),
+    ]
 
 
 def _caches_in_input(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) -> list[str]:
@@ -82,7 +91,12 @@ def _caches_in_input(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) 
 
 
 def _inputs(
-    at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject, values: Mapping[Reference, Json], reuses: bool
+    at: ScopeAddresses,
+    plan: ToolPlan,
+    arguments: JsonObject,
+    values: Mapping[Reference, Json],
+    filler_arguments: Mapping[str, JsonObject | None],
+    reuses: bool,
 ) -> Inputs:
     def records(templates: list[str] | None) -> list[str] | None:
         plain = {
@@ -92,12 +106,21 @@ def _inputs(
         }
         return name_records(templates, Expander(plan.templates, arguments, plain | dict(values)))
 
-    stamps = stamps_read(records(plan.tool.reads)) if plan.stamps_read is None else plan.stamps_read
+    stamps = (
+        stamps_read(records(plan.tool.reads), at.snapshot.stamps_read)
+        if plan.stamps_read is None
+        else plan.stamps_read
+    )
     cached = [values[each] for each in plan.open_references if each.kind == "cache"]
+    chosen = [[cache, given] for cache, given in filler_arguments.items() if given is not None]
+    identity = [arguments, cached, *chosen]
     return Inputs(
-        entry=at.entry(plan, [arguments, cached]) if reuses else None,
+        identity=identity,
+        entry=at.entry(plan, identity) if reuses else None,
         dependencies=[*plan.dependencies, *stamps],
-        stamps_written=stamps_written(records(plan.tool.writes)) if plan.is_write else [],
+        stamps_written=stamps_written(records(plan.tool.writes), at.snapshot.stamps_written)
+        if plan.is_write
+        else [],
     )
 
 

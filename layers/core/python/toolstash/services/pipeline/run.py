@@ -17,8 +17,9 @@ from toolstash.services.pipeline.arguments import argument_references, substitut
 from toolstash.services.pipeline.invalidation import Marks
 from toolstash.services.pipeline.lookup import Run
 from toolstash.services.pipeline.nested import call_nested
+from toolstash.services.pipeline.rate_limits import take_run
 from toolstash.services.pipeline.references import References
-from toolstash.store.addresses import Address
+from toolstash.services.pipeline.single_flight import LeaseKeeper
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,12 @@ class Ticket:
     """All that `finish` needs to know of a run's beginning. It is plain data, so it can be stored."""
 
     permit: Run
-    entry: Address | None
+    inputs: Inputs
     began: float
     # False until the tool itself has been started.
     started: bool = False
+    # The caller's deadline left it less than its timeout.
+    was_hurried: bool = False
     # What a write has put on its stamps, and must take away.
     marks: Marks | None = None
 
@@ -37,20 +40,23 @@ class Ticket:
 def begin(call: Call, inputs: Inputs, permit: Run) -> Ticket:
     """Do what must be done before a tool runs, wherever it is to run."""
     named_caches.before_run(call, inputs.entry)
-    return Ticket(permit, inputs.entry, time.time())
+    return Ticket(permit, inputs, time.time())
 
 
 def run(call: Call, inputs: Inputs, ticket: Ticket) -> tuple[Ticket, Outcome]:
     """Run the tool here. The outcome is as the upstream gave it, and only `finish` may show it."""
+    if refusal := take_run(call):
+        return ticket, Outcome(error=refusal)
     call.context.sensitive.load(call.state)
-    references = References(call)
+    keeper = LeaseKeeper(call, inputs.entry, ticket.permit.lease)
+    references = References(call, before_filling=keeper.cover)
     try:
         with refresh_tokens.one_at_a_time(call):
-            ticket, outcome = _attempt(call, inputs, ticket, references)
+            ticket, outcome = _attempt(call, inputs, ticket, references, keeper)
             if _deserves_new_credentials(call, outcome) and references.reject_credentials():
                 invalidation.end_write(call, ticket.marks, outcome)
                 ticket = replace(ticket, marks=None)
-                ticket, outcome = _attempt(call, inputs, ticket, references)
+                ticket, outcome = _attempt(call, inputs, ticket, references, keeper)
             refresh_tokens.save(call, outcome.result)
     except CallFailed as failed:
         outcome = Outcome(error=failed.failure)
@@ -63,12 +69,16 @@ def _deserves_new_credentials(call: Call, outcome: Outcome) -> bool:
     return refused and tool.kind.repeats_after_401 and not (call.effects.nested or tool.saves)
 
 
-def _attempt(call: Call, inputs: Inputs, ticket: Ticket, references: References) -> tuple[Ticket, Outcome]:
+def _attempt(
+    call: Call, inputs: Inputs, ticket: Ticket, references: References, keeper: LeaseKeeper
+) -> tuple[Ticket, Outcome]:
     plan = call.plan
     values = references.resolve(
         [*call.snapshot.uses(call.name).references, *argument_references(plan, call.arguments).values()]
     )
     arguments = substituted(plan, call.arguments, values)
+    keeper.cover()
+    was_hurried = call.deadline - time.time() < plan.timeout
     tool_deadline = min(time.time() + plan.timeout, call.deadline)
     if tool_deadline <= time.time():
         raise CallFailed("timeout", f"No time was left to run `{call.name}`.")
@@ -82,9 +92,10 @@ def _attempt(call: Call, inputs: Inputs, ticket: Ticket, references: References)
         allowed_networks=call.context.runtime.allowed_networks,
         nested_tools={name: call.snapshot.tools[name] for name in plan.tool.nested_tools},
         call_tool=partial(call_nested, call, tool_deadline),
+        traceparent=call.context.traceparent,
     )
     marks = invalidation.begin_write(call, inputs.stamps_written, tool_deadline)
-    return replace(ticket, started=True, marks=marks), _start(job)
+    return replace(ticket, started=True, was_hurried=was_hurried, marks=marks), _start(job)
 
 
 def _start(job: Job) -> Outcome:

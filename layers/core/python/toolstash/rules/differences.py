@@ -1,0 +1,48 @@
+"""Comparing a stored result with a fresh one."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from toolstash.definitions.jsontext import Json, JsonObject, as_text, digest
+from toolstash.definitions.models import Tool
+from toolstash.rules.expressions import ExpressionError, evaluate
+
+_MOST_LISTED = 10
+_LONGEST_SHOWN = 200
+_ABSENT = object()
+
+
+def compared_part(tool: Tool, result: Json) -> Json:
+    """What `reuse.compare` picks. Where it finds nothing the whole counts, or all results would be equal."""
+    with suppress(ExpressionError):
+        if tool.reuse and tool.reuse.compare and (part := evaluate(tool.reuse.compare, result)) is not None:
+            return part
+    return result
+
+
+def differences(stored: Json, fresh: Json) -> list[JsonObject]:
+    """The first few places where they differ, as JSON Pointers with both values. Key order doesn't count."""
+    return (
+        [] if digest(stored) == digest(fresh) else list(islice(_differences(stored, fresh, ""), _MOST_LISTED))
+    )
+
+
+def _differences(stored: Json, fresh: Json, pointer: str) -> Iterator[JsonObject]:
+    if isinstance(stored, list) and isinstance(fresh, list):
+        stored, fresh = dict(enumerate(stored)), dict(enumerate(fresh))
+    elif not (isinstance(stored, dict) and isinstance(fresh, dict)):
+        sides = {
+            name: value for name, value in (("stored", stored), ("fresh", fresh)) if value is not _ABSENT
+        }
+        if len(sides) == 1 or digest(stored) != digest(fresh):
+            yield {"path": pointer} | {name: _shown(value) for name, value in sides.items()}
+        return
+    for key in stored | fresh:
+        step = str(key).replace("~", "~0").replace("/", "~1")
+        yield from _differences(stored.get(key, _ABSENT), fresh.get(key, _ABSENT), f"{pointer}/{step}")
+
+
+def _shown(value: Json) -> Json:
+    text = as_text(value)
+    return value if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"

@@ -1,0 +1,103 @@
+"""What a turn of several calls needs beyond one: an order, threads, a share of the time and of the reply."""
+
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject, digest, encode
+from toolstash.protocol.replies import CallReply
+from toolstash.rules.freshness import CacheControl
+from toolstash.rules.plans import ToolPlan
+from toolstash.services.auth.principal import RequestedScope
+from toolstash.services.auth.session import Session
+from toolstash.services.errors import OutOfTime
+from toolstash.services.retries import in_background
+from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.addresses import ScopeAddresses
+
+T = TypeVar("T")
+# A later step begins only with this many seconds left, or its timeouts if they are shorter. A write that
+# is cut short has an unknown outcome, so it needs more.
+_LEAST_SECONDS_TO_READ, _LEAST_SECONDS_TO_WRITE = 2, 10
+
+
+class Footprint(NamedTuple):
+    """How a call bears on the others of its turn."""
+
+    # It may change what any later call sees, so it has a step to itself.
+    is_exclusive: bool = False
+    # Two calls that share one of these must keep their order.
+    touches: frozenset[Hashable] = frozenset()
+    # It replaces stored results, and it reads other tools' stored results.
+    renews: bool = False
+    nests: bool = False
+
+
+def footprint(
+    plan: ToolPlan, arguments: JsonObject, control: CacheControl, idempotency_key: str | None
+) -> Footprint:
+    touches: list[Hashable] = [(plan.name, digest(arguments))]
+    touches += [] if idempotency_key is None else [idempotency_key]
+    renews = control.refresh or control.max_age is not None
+    return Footprint(plan.has_effects, frozenset(touches), renews, bool(plan.tool.nested_tools))
+
+
+def in_steps(calls: Sequence[T], footprint_of: Callable[[T], Footprint]) -> list[Sequence[T]]:
+    """Split calls, in order, into runs whose members may go side by side."""
+    steps: list[list[T]] = []
+    others: list[Footprint] = []
+    for call in calls:
+        own = footprint_of(call)
+        if not steps or any(_conflict(own, other) for other in others):
+            steps.append([])
+            others = []
+        steps[-1].append(call)
+        others.append(own)
+    return list(steps)
+
+
+def _conflict(one: Footprint, other: Footprint) -> bool:
+    may_overlap = (one.renews or other.renews) and (one.nests or other.nests)
+    return one.is_exclusive or other.is_exclusive or may_overlap or not one.touches.isdisjoint(other.touches)
+
+
+def side_by_side(works: Sequence[Callable[[], T]]) -> list[T]:
+    others = [in_background(work) for work in works[1:]]
+    return [work() for work in works[:1]] + [future.result() for future in others]
+
+
+def out_of_time(session: Session, plans: Sequence[ToolPlan]) -> OutOfTime | None:
+    """The refusal for a step that can't begin any more, and so for all after it."""
+    needs = (
+        min(plan.timeout, _LEAST_SECONDS_TO_WRITE if plan.has_effects else _LEAST_SECONDS_TO_READ)
+        for plan in plans
+    )
+    if session.deadline - time.time() >= max(needs, default=0):
+        return None
+    return OutOfTime(
+        "This call did not run, because the calls before it used up the request's time. Send it again."
+    )
+
+
+def fitted(
+    session: Session, requested: RequestedScope, replies: list[CallReply | Exception], newest: int
+) -> list[CallReply | Exception]:
+    """The replies, with each of the newest whose result doesn't fit set aside, to be collected by its ID."""
+    room, kept = limits.RESULT_BYTES, list(replies)
+    for index, reply in enumerate(replies):
+        if isinstance(reply, CallReply) and not (reply.hidden or reply.collect):
+            size = len(encode(reply.result).encode())
+            if size > room and index >= len(replies) - newest:
+                kept[index] = _set_aside(session, requested, reply)
+            else:
+                room -= size
+    return kept
+
+
+def _set_aside(session: Session, requested: RequestedScope, reply: CallReply) -> CallReply:
+    store, at = session.runtime.store, ScopeAddresses(session.snapshot, session.scope(requested))
+    with tolerating_store_trouble("keeping a result"):
+        store.table.put(store.history.new_kept_reply(at, reply.id, reply.result, None))
+    return replace(reply, result=None, truncated=True, collect=True)

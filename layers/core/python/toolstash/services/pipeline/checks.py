@@ -1,0 +1,49 @@
+"""Comparing a run's result with the stored one that a hit would have given."""
+
+from dataclasses import replace
+
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.rules.basis import changes
+from toolstash.rules.differences import compared_part, differences
+from toolstash.rules.times import iso
+from toolstash.services import telemetry
+from toolstash.services.call import Answer, Call
+from toolstash.services.pipeline.outages import met_outage
+from toolstash.services.pipeline.run import Ticket
+from toolstash.store.entries import Entry
+
+
+def checked(call: Call, ticket: Ticket, answer: Answer) -> Answer:
+    """The answer with its `check`, unless the run says nothing about the stored result."""
+    address, state = ticket.inputs.entry, call.state
+    entry = state.reads.get(address, Entry) if address else None
+    is_own_failure = answer.error is not None and (
+        not ticket.started or answer.error.code == "store_unavailable"
+    )
+    if (
+        not (address and entry and entry.origin)
+        or answer.wrote
+        or answer.race
+        or is_own_failure
+        or met_outage(answer)
+    ):
+        return answer
+    provenance, then = entry.origin
+    with telemetry.tolerating_store_trouble("checking a result"):
+        found = _differences(call, call.store.entries.load(address, entry)[0], answer)
+        if not found:
+            return replace(answer, cache=replace(answer.cache, check="same"))
+        # A change during the run explains the difference, and the hit would have come before it.
+        state.reads.read_again(list(state.at.of_dependencies(then)))
+        if not changes(then, state.observe(then)):
+            telemetry.count("WrongHits")
+            difference = {"stored_by": provenance.run, "stored_at": iso(provenance.began), "places": found}
+            return replace(answer, cache=replace(answer.cache, check="different"), difference=difference)
+    return answer
+
+
+def _differences(call: Call, stored: object, answer: Answer) -> list[JsonObject]:
+    tool = call.plan.tool
+    if answer.error:
+        return [{"path": "", "failed": answer.error.code}]
+    return differences(compared_part(tool, stored), compared_part(tool, answer.result))

@@ -1,0 +1,71 @@
+"""Answering from the cache for an upstream that is down."""
+
+import math
+import time
+from dataclasses import replace
+
+from toolstash.protocol.replies import CacheReport
+from toolstash.rules.basis import REVISION
+from toolstash.rules.freshness import may_serve_stale
+from toolstash.rules.outcome import is_outage
+from toolstash.services.call import Answer, Call, Inputs
+from toolstash.services.pipeline.lookup import Hit, look_up
+from toolstash.services.pipeline.single_flight import was_edited
+from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.addresses import Address
+from toolstash.store.entries import Entry
+
+
+def in_place_of_outage(call: Call, inputs: Inputs, failed: Answer) -> Answer:
+    """A stale result, or the hit that a failed check stood in for. Otherwise the answer as it is."""
+    reuse = call.plan.tool.reuse
+    is_wanted = (
+        reuse and not call.plan.in_shadow and (reuse.stale_if_error or failed.cache.reason == "verify")
+    )
+    if not (is_wanted and inputs.entry and met_outage(failed)):
+        return failed
+    state = call.state
+    with tolerating_store_trouble("looking for a stale result"):
+        # Read anew, since a write may have begun or ended while the run was failing.
+        entry = state.reads.get(inputs.entry, Entry)
+        names = [*inputs.dependencies, *(entry.origin.basis if entry and entry.origin else ())]
+        state.reads.read_again([inputs.entry, *state.at.of_dependencies(names)])
+        if not was_edited(call, state.observe([REVISION + call.name])[REVISION + call.name]):
+            found = look_up(call, inputs)
+            return found.answer if isinstance(found, Hit) else _stale(call, inputs, inputs.entry, failed)
+    return failed
+
+
+def met_outage(answer: Answer) -> bool:
+    """Whether the call failed because its upstream was down, or that of a call which it needed."""
+    if answer.error is None or answer.wrote:
+        return False
+    return is_outage(answer.error) or any(map(met_outage, answer.children))
+
+
+def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answer:
+    entry, reuse = call.state.reads.get(address, Entry), call.plan.tool.reuse
+    # One whose run filled named caches can't stand in for a run, since those values have ended with it.
+    if not (entry and entry.value and entry.origin and reuse and call.ttl) or entry.nested_cache_values:
+        return failed
+    provenance, then = entry.origin
+    basis, now = call.state.observe([*inputs.dependencies, *then]), time.time()
+    until = (
+        provenance.window_end(call.ttl) + (reuse.stale_if_error or 0)
+        if entry.retires_at is None
+        else -math.inf
+    )
+    if not may_serve_stale(provenance, then, basis, until, call.cache_control, now):
+        return failed
+    age = round(max(now - provenance.began, 0), 3)
+    return replace(
+        failed,
+        status="succeeded",
+        result=call.store.entries.load(address, entry)[0],
+        next_page=entry.next_page,
+        error=None,
+        outage=failed.error,
+        cache=CacheReport("stale", "expired", not_stored="failed", age=age, joined=failed.cache.joined),
+        provenance=provenance,
+        basis=basis,
+    )

@@ -1,0 +1,50 @@
+"""Holding a tool's runs to its own `limit`, and to its upstream's."""
+
+import math
+import secrets
+import time
+
+from toolstash.definitions.base import RateLimit
+from toolstash.definitions.scope import LEVELS
+from toolstash.protocol.replies import CallError
+from toolstash.services.call import Call
+from toolstash.store.errors import StoreUnavailable
+from toolstash.store.rate_limits import Window
+
+_MOST_TRIES = 5
+
+
+def take_run(call: Call) -> CallError | None:
+    """Count a run against each limit; the error if one has none left. Raises StoreUnavailable."""
+    at, reads, token = call.state.at, call.state.reads, secrets.token_urlsafe(6)
+    wanted = {
+        at.limit(subject, limit.per): limit for subject, limit in call.snapshot.rate_limits(call.name).items()
+    }
+    for _ in range(_MOST_TRIES):
+        if not wanted:
+            return None
+        reads.read_again(list(wanted))
+        windows = {address: reads.get(address, Window) for address in wanted}
+        # A request that was sent twice may have been counted by its first copy.
+        wanted = {
+            address: limit
+            for address, limit in wanted.items()
+            if not ((window := windows[address]) and token in window.tokens)
+        }
+        for address, limit in wanted.items():
+            if (window := windows[address]) and window.is_full(limit, time.time()):
+                return _refusal(call, limit, window)
+        for address, limit in list(wanted.items()):
+            whose = at.whose(LEVELS.index(limit.per) + 1)
+            if call.store.rate_limits.take(address, windows[address], limit, token, whose):
+                del wanted[address]
+    if wanted:
+        raise StoreUnavailable("the rate limit's window keeps changing")
+    return None
+
+
+def _refusal(call: Call, limit: RateLimit, window: Window) -> CallError:
+    message = (
+        f"`{call.name}` did not run: its limit is {limit.runs} runs in {limit.seconds} s per {limit.per}."
+    )
+    return CallError("rate_limited", message, retry_after=max(math.ceil(window.ends - time.time()), 1))

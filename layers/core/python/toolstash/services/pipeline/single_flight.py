@@ -1,0 +1,168 @@
+"""Single flight: of the callers who miss together, one runs and the rest wait for its outcome."""
+
+import random
+import secrets
+import time
+from dataclasses import replace
+
+from toolstash.definitions.jsontext import digest
+from toolstash.protocol.replies import CacheReport
+from toolstash.rules.basis import REVISION, changes
+from toolstash.rules.leases import Lease, LeaseWaiter, Move
+from toolstash.services import telemetry
+from toolstash.services.call import Call, Inputs
+from toolstash.services.pipeline.lookup import Decision, Defer, Hit, Joined, Run, look_up, permit_to_run
+from toolstash.services.retries import backoff
+from toolstash.store.addresses import Address
+from toolstash.store.entries import Entry
+from toolstash.store.errors import StoreUnavailable
+
+# A lease outlasts the run's timeout by this, for storing the result.
+_LEASE_MARGIN = 2
+
+
+def decide(call: Call, inputs: Inputs, found: Hit | Run, may_run: bool) -> Decision:
+    """What to do about a miss, or about a hit of a tool whose hits are checked."""
+    if isinstance(found, Hit):
+        return _check_or_serve(call, inputs, found, may_run)
+    if not may_run:
+        return Defer(found.cache)
+    if inputs.entry is None:
+        return found
+    flight = SingleFlight(call, inputs, inputs.entry)
+    # In shadow a caller must notice nothing, so it never waits.
+    return flight.lead_if_free(found) if call.plan.in_shadow else flight.settle(found)
+
+
+def _check_or_serve(call: Call, inputs: Inputs, hit: Hit, may_run: bool) -> Decision:
+    reuse = call.plan.tool.reuse
+    assert reuse and inputs.entry  # noqa: PT018
+    # A worker's call has been drawn already, by the request that handed it over.
+    is_drawn = may_run and call.plan.is_deferred and call.id == call.context.id
+    if not (call.plan.in_shadow or is_drawn or random.random() < reuse.verify):
+        return hit
+    report = call.before_lookup if call.plan.in_shadow else CacheReport("miss", "verify")
+    if not may_run:
+        return Defer(report)
+    permit = replace(permit_to_run(call, inputs, report), is_check=True)
+    if call.plan.in_shadow:
+        # The stored result stays, as it would have if it had been served.
+        return permit
+    permit = SingleFlight(call, inputs, inputs.entry).lead_if_free(permit)
+    return permit if permit.lease else hit
+
+
+def was_edited(call: Call, permit_revision: object) -> bool:
+    """Whether the head, as last read, points at another revision of the tool than this one."""
+    latest = call.store.agents.current(call.snapshot.name, call.state.reads)
+    return not latest or latest.revisions.get((call.name, call.state.scope.environment)) != permit_revision
+
+
+class LeaseKeeper:
+    """Extends a lease for what its holder must do beside the run itself, such as logging in."""
+
+    def __init__(self, call: Call, entry: Address | None, lease: Lease | None) -> None:
+        self._call, self._entry, self._lease = call, entry, lease
+
+    def cover(self, seconds_before_run: float = 0) -> None:
+        call = self._call
+        needed = min(time.time() + seconds_before_run + call.plan.timeout, call.deadline)
+        if self._entry and self._lease and needed > self._lease.expires_at - _LEASE_MARGIN / 2:
+            self._lease = self._lease._replace(expires_at=needed + _LEASE_MARGIN)
+            with telemetry.tolerating_store_trouble("extending a lease"):
+                call.store.entries.extend(self._entry, self._lease)
+
+
+class SingleFlight:
+    """One caller's part in deciding who runs."""
+
+    def __init__(self, call: Call, inputs: Inputs, address: Address) -> None:
+        self._call, self._inputs, self._address = call, inputs, address
+        self._since = time.time()
+        self._waiter = LeaseWaiter(call.cache_control, give_up_at=call.deadline)
+        self._owner: str | None = None
+
+    def settle(self, miss: Run) -> Hit | Joined | Run:
+        """Claim, wait and look again, until another's run has answered or this caller is to run."""
+        state = self._call.state
+        try:
+            while not (decision := self._step(miss)):
+                state.reads.read_again([self._address, *state.at.of_dependencies(self._inputs.dependencies)])
+                found = look_up(self._call, self._inputs)
+                if isinstance(found, Hit):
+                    return found
+                miss = found
+        except StoreUnavailable as error:
+            return _unstored(miss, error)
+        return decision
+
+    def lead_if_free(self, permit: Run) -> Run:
+        """Try once for the lease, and never wait."""
+        entry = self._entry()
+        lease, basis = entry.lease if entry else None, digest(permit.basis)[:24]
+        is_held = (
+            lease and lease.basis == basis and lease.done < lease.turn and lease.expires_at > time.time()
+        )
+        try:
+            return (
+                permit if is_held or permit.write_in_flight else self._claim(permit, lease, basis) or permit
+            )
+        except StoreUnavailable as error:
+            return _unstored(permit, error)
+
+    def _entry(self) -> Entry | None:
+        return self._call.state.reads.get(self._address, Entry)
+
+    def _step(self, miss: Run) -> Joined | Run | None:
+        """The decision, or None when it is time to look again."""
+        entry = self._entry()
+        lease, basis = entry.lease if entry else None, digest(miss.basis)[:24]
+        # A claim that was sent twice is refused by its own first arrival.
+        if lease and (lease.owner, lease.basis) == (self._owner, basis):
+            return replace(miss, lease=lease)
+        if miss.write_in_flight:
+            return miss
+        if entry and (joined := self._joined(entry, miss)):
+            return joined
+        move = self._waiter.next_move(lease, basis, time.time())
+        if move is Move.WAIT:
+            backoff(self._since, self._waiter.give_up_at)
+        if move is Move.CLAIM:
+            return self._claim(miss, lease, basis)
+        return miss if move is Move.RUN_UNSTORED else None
+
+    def _joined(self, entry: Entry, miss: Run) -> Joined | None:
+        """The outcome of a run that this caller waited for, unless a change has overtaken it."""
+        call, awaited = self._call, self._waiter.first_turn_awaited
+        shared = call.store.entries.shared_outcome(entry) if awaited and entry.done >= awaited else None
+        if not (shared and awaited and shared.turn >= awaited) or call.cache_control.refresh:
+            return None
+        provenance, then = shared.origin
+        basis = call.state.observe([*self._inputs.dependencies, *then])
+        if changes(then, basis) or not call.cache_control.accepts_age(time.time() - provenance.began):
+            return None
+        report = replace(miss.cache, not_stored=shared.uncacheable, joined=True)
+        outcome = {"result": shared.result, "error": shared.error, "uncacheable": shared.uncacheable}
+        return Joined(call.answer(report, **outcome, provenance=provenance, basis=basis))
+
+    def _claim(self, miss: Run, seen: Lease | None, basis: str) -> Run | None:
+        call, now = self._call, time.time()
+        # A caller that set out before an edit must not take the lease from those who came after.
+        if was_edited(call, miss.basis[REVISION + call.name]):
+            return miss
+        self._owner, turn = secrets.token_hex(8), (seen.turn if seen else 0) + 1
+        lease = Lease(self._owner, turn, 0, basis, now, now + call.plan.timeout + _LEASE_MARGIN)
+        # Hits go on while a refresh runs, except where one could put the old value back in a named cache.
+        retires_at = (
+            (now if call.plan.is_substituted else lease.expires_at) if call.cache_control.refresh else None
+        )
+        found, whose = call.state.reads.find(self._address), call.state.at.whose(call.plan.share_depth)
+        if call.store.entries.claim(self._address, found, lease, whose, retires_at):
+            return replace(miss, lease=lease)
+        self._waiter.await_turn(turn)
+        return None
+
+
+def _unstored(permit: Run, error: StoreUnavailable) -> Run:
+    telemetry.report_store_trouble(error, "claiming a run")
+    return replace(permit, cache=replace(permit.cache, not_stored="store_unavailable"))

@@ -1,0 +1,117 @@
+"""Ending a run's turn: storing its result, or telling its waiters what became of it."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from toolstash.protocol.replies import NotStored
+from toolstash.rules.leases import Lease
+from toolstash.rules.outcome import denies_result
+from toolstash.services import telemetry
+from toolstash.services.call import Answer, Call
+from toolstash.services.pipeline.lookup import Run
+from toolstash.services.pipeline.run import Ticket
+from toolstash.store.addresses import Address
+from toolstash.store.entries import Entry, PackedResult, SharedOutcome
+from toolstash.store.errors import StoreUnavailable
+from toolstash.store.payloads import Origin
+
+# Outcomes that may not be reused, but are as true for those who waited as for the caller who ran.
+_SHARED = ("failed", "looks_failed", "incomplete")
+# Failures that are about one request, and not about the upstream.
+_OWN_FAILURES = ("store_unavailable", "nested_limit", "rate_limited")
+
+
+def expected(ticket: Ticket, answer: Answer) -> Answer:
+    """The answer, with its report as it will be unless storing fails or is refused."""
+    if ticket.inputs.entry is None:
+        return answer
+    permit = ticket.permit
+    not_leader = None if permit.lease else answer.cache.not_stored or "superseded"
+    if permit.is_check and not permit.lease:
+        return answer
+    return _reported(answer, answer.uncacheable or answer.race or not_leader)
+
+
+def end_turn(call: Call, ticket: Ticket, answer: Answer) -> Answer:
+    """End the turn whatever the result, so that nobody waits for it any longer."""
+    address, lease = ticket.inputs.entry, ticket.permit.lease
+    if address is None:
+        return answer
+    if lease and answer.cache.stored:
+        try:
+            return call.context.write_in_time(partial(_store, call, address, lease, answer))
+        except StoreUnavailable as error:
+            telemetry.report_store_trouble(error, "storing a result")
+            answer = _reported(answer, "store_unavailable")
+    with telemetry.tolerating_store_trouble("ending a turn"):
+        call.context.write_in_time(partial(_release, call, address, ticket, answer))
+    return answer
+
+
+def give_up(call: Call, entry: Address | None, permit: Run) -> None:
+    """End a turn in which nothing ran."""
+    if entry and permit.lease:
+        with telemetry.tolerating_store_trouble("giving up a turn"):
+            call.store.entries.release(entry, permit.lease)
+
+
+def _store(call: Call, address: Address, lease: Lease, answer: Answer) -> Answer:
+    plan, entries, provenance = call.plan, call.store.entries, answer.provenance
+    assert provenance and plan.tool.reuse  # noqa: PT018
+    nested = {cache: value for cache, value in answer.filled.items() if value}
+    whose, seal_to = call.state.at.whose(plan.share_depth), address if plan.makes_credential else None
+    value, nested_values = entries.pack(answer.result, nested, whose, seal_to)
+    ends = provenance.ends + (plan.tool.reuse.stale_if_error or 0)
+    result = PackedResult(Origin(provenance, answer.basis), value, nested_values, answer.next_page, ends)
+    # A result whose window has ended during its run can answer no waiter.
+    is_stored = entries.store(address, lease, result, alone=provenance.ends <= time.time())
+    return replace(answer, payload=value) if is_stored else _reported(answer, "superseded")
+
+
+def _release(call: Call, address: Address, ticket: Ticket, answer: Answer) -> None:
+    entries, lease = call.store.entries, ticket.permit.lease
+    retire = _retires(call, address, ticket, answer)
+    if lease is None:
+        if retire:
+            entries.retire(address)
+        return
+    shared = None
+    if _is_shared(ticket, answer):
+        assert answer.provenance and answer.uncacheable  # noqa: PT018
+        origin, result = Origin(answer.provenance, answer.basis), None if answer.hidden else answer.result
+        outcome = SharedOutcome(lease.turn, origin, answer.uncacheable, answer.error, result)
+        with telemetry.tolerating_store_trouble("sharing a failure"):
+            shared = entries.pack_shared(outcome, call.state.at.whose(call.plan.share_depth))
+    # After a run that was overtaken or cut short, one waiter's run can still answer the rest.
+    next_may_do_better = answer.cache.not_stored == "superseded" or _was_cut_short(ticket, answer)
+    entries.release(address, lease, shared, alone=not (shared or next_may_do_better), retire=retire)
+
+
+def _retires(call: Call, address: Address, ticket: Ticket, answer: Answer) -> bool:
+    """Whether this run shows that the stored result must not be served any more."""
+    entry = call.state.reads.get(address, Entry)
+    if not (entry and (entry.value or ticket.permit.lease)):
+        return False
+    if call.plan.in_shadow and ticket.permit.is_check:
+        # In shadow this run stands for a hit, which would have learnt nothing.
+        return False
+    is_denied = answer.error is not None and denies_result(answer.error)
+    is_outdated = answer.cache.check == "different" or (answer.ok and call.plan.is_substituted)
+    return call.cache_control.refresh or entry.retires_at is not None or is_denied or is_outdated
+
+
+def _is_shared(ticket: Ticket, answer: Answer) -> bool:
+    is_own = answer.error is not None and answer.error.code in _OWN_FAILURES
+    return answer.uncacheable in _SHARED and not (
+        answer.wrote or answer.race or is_own or _was_cut_short(ticket, answer)
+    )
+
+
+def _was_cut_short(ticket: Ticket, answer: Answer) -> bool:
+    timed_out = answer.error is not None and answer.error.code == "timeout"
+    return timed_out and (ticket.was_hurried or not ticket.started)
+
+
+def _reported(answer: Answer, not_stored: NotStored | None) -> Answer:
+    return replace(answer, cache=replace(answer.cache, stored=not_stored is None, not_stored=not_stored))
