@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from toolstash.definitions.jsontext import Json, as_text, encode
 
-# What a `{name}` is to the document: a selection set, an argument's value, part of a string, or anything else.
+# What a `{name}` is to the document: a selection set, an argument's value, part of a string, or other.
 Position: TypeAlias = Literal["selection", "value", "string", "block_string", "bare"]
 
 _OPENING = re.compile(

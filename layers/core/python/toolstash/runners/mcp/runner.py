@@ -6,7 +6,7 @@ from dataclasses import replace
 from toolstash.definitions.jsontext import Json, as_text
 from toolstash.definitions.kinds.mcp import HEADER_KEYWORD
 from toolstash.rules.outcome import Outcome
-from toolstash.runners.http.request import request_headers
+from toolstash.runners.http.headers import request_headers
 from toolstash.runners.http.urls import build_url
 from toolstash.runners.job import Job
 from toolstash.runners.mcp.channel import Server
