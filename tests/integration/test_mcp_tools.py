@@ -238,10 +238,32 @@ def test_results_take_their_documented_shapes(stack, server):
 
 
 def test_select_reads_a_text_that_is_json(stack, server):
-    stack.apply(tools={"read": server.tool(select="count")})
+    stack.apply(tools={"read": server.tool(select="count", read_only=True)})
     server.on["tools/call"] = text('{"count": 2}')
 
     assert stack.call("read")["result"] == 2
+
+
+def test_select_never_quietly_finds_nothing_in_a_text(stack, server):
+    stack.apply(
+        tools={"read": server.tool(select="count", read_only=True), "write": server.tool(select="count")}
+    )
+    server.on["tools/call"] = text("Two.")
+
+    assert (failure(stack.call("read")), stack.call("write")["result"]) == (("bad_reply", None), "Two.")
+
+
+def test_a_tool_whose_text_is_json_can_fill_a_credential(stack, upstream, server):
+    server.on["tools/call"] = text('{"access_token": "access-token-1"}')
+    read = {
+        "http": {"url": f"{upstream.url}/api", "headers": {"Authorization": "${cache:token/access_token}"}}
+    }
+    caches = {"token": {"description": "An access token", "credential": True}}
+    stack.apply(caches=caches, tools={"log_in": server.tool(reuse={"cache": "token"}), "read": read})
+
+    stack.call("read")
+
+    assert upstream.seen("/api")[0].headers["Authorization"] == "access-token-1"
 
 
 def test_a_tools_error_is_a_failure_and_is_not_stored(stack, server):

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from tests.support.prerequisites import require
 PEERS = Path(__file__).with_name("mcp_peers")
 PACKAGES = PEERS / "node_modules"
 REFERENCE = PACKAGES / "@modelcontextprotocol"
+ON_LOOPBACK = ("--require", PEERS / "loopback.cjs")
 # What the conformance suite needs, and newer than Debian's.
 NODE = "22.22.3"
 
@@ -28,9 +30,12 @@ def install_node_peers():
         if not node.exists():
             create = [require("micromamba"), "create", "--quiet", "--yes", "--prefix", folder]
             subprocess.run([*create, "--channel", "conda-forge", f"nodejs={NODE}"], check=True)
-    installed = PACKAGES / ".package-lock.json"
-    if not installed.exists() or installed.stat().st_mtime < (PEERS / "package-lock.json").stat().st_mtime:
-        subprocess.run([require("npm"), "ci", "--ignore-scripts", "--no-audit"], cwd=PEERS, check=True)
+    locked, installed = PEERS / "package-lock.json", PACKAGES / ".installed-lock.json"
+    if not installed.exists() or installed.read_bytes() != locked.read_bytes():
+        subprocess.run(
+            [require("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=PEERS, check=True
+        )
+        shutil.copy(locked, installed)
     return node
 
 
@@ -77,9 +82,17 @@ def memory_server(node, folder):
 
 def everything_server(node):
     server = REFERENCE / "server-everything/dist/index.js"
-    return _serving([node, "--require", PEERS / "loopback.cjs", server, "streamableHttp"])
+    # Its gzip tool fetches any URL, and by default one on GitHub.
+    return _serving([node, *ON_LOOPBACK, server, "streamableHttp"], GZIP_ALLOWED_DOMAINS="localhost")
 
 
 def notes_server():
     python = install_group("peers", "--compile-bytecode")
     return _serving([python, PEERS / "notes.py", "{port}"], FASTMCP_CHECK_FOR_UPDATES="off")
+
+
+def run_conformance(node, scenario):
+    """One client scenario of the conformance suite, with our client in it."""
+    suite = [node, *ON_LOOPBACK, REFERENCE / "conformance/dist/index.js", "client", "--scenario", scenario]
+    client = f"{sys.executable} {PEERS / 'conformance_client.py'}"
+    return subprocess.run([*suite, "--command", client], capture_output=True, text=True)

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from toolstash.api.http import LARGEST_REPLY
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
 from toolstash.definitions.templates import ABSENT
+from toolstash.protocol.mcp_content import parts_with_files
 
 # The rest is for the envelope, the notes and the start of a text that was cut.
 _LARGEST_CONTENT = LARGEST_REPLY - 300_000
@@ -56,6 +57,16 @@ def data(value: Json) -> ToolResult:
 
 
 def file_or_data(value: Json, call_id: str) -> ToolResult:
+    if parts := parts_with_files(value):
+        # An MCP server's blocks go on as blocks, since a model can't see an image inside JSON.
+        blocks = [_file_or_data(part, call_id).content[0] for part in parts]
+        if len(encode(blocks).encode()) <= _LARGEST_CONTENT:
+            fits_twice = len(encode([blocks, value]).encode()) <= _LARGEST_CONTENT
+            return ToolResult(blocks, value if fits_twice else ABSENT)
+    return _file_or_data(value, call_id)
+
+
+def _file_or_data(value: Json, call_id: str) -> ToolResult:
     match value:
         case {
             "file": {"media_type": str(kind), "name": str() | None as name, "base64": str(content), **more}

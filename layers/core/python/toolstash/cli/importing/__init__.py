@@ -2,7 +2,7 @@
 
 import typer
 
-from toolstash.cli.importing import openapi
+from toolstash.cli.importing import mcp, openapi
 
 app = typer.Typer(
     name="import",
@@ -14,3 +14,4 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 app.command("openapi")(openapi.import_openapi)
+app.command("mcp")(mcp.import_mcp)

@@ -49,9 +49,12 @@ def _with_fate(outcome: Outcome, delivered_with: int | None, is_write: bool) -> 
         )
         # With the redirect's status, since a 401 would get the write sent again with a new credential.
         return replace(outcome, error=replace(error, message=message, status=delivered_with), unsettled=True)
-    if error and is_write and outcome.unsettled:
-        message = (
-            f"{error.message} The request was sent and may have taken effect: check before repeating it."
-        )
-        return replace(outcome, error=replace(error, message=message))
-    return outcome
+    return with_warning_if_unsettled(outcome) if is_write else outcome
+
+
+def with_warning_if_unsettled(outcome: Outcome) -> Outcome:
+    """For a write."""
+    if not (outcome.error and outcome.unsettled):
+        return outcome
+    warning = "The request was sent and may have taken effect: check before repeating it."
+    return replace(outcome, error=replace(outcome.error, message=f"{outcome.error.message} {warning}"))

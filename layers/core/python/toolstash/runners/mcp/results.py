@@ -1,11 +1,9 @@
 """Turns the result of `tools/call` into an outcome."""
 
-import base64
-import re
 from contextlib import suppress
-from urllib.parse import unquote
 
 from toolstash.definitions.jsontext import Json, JsonError, JsonObject, encode
+from toolstash.protocol.mcp_content import file_in
 from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import Outcome
 from toolstash.runners.results import parse_result
@@ -22,7 +20,7 @@ def outcome_of(result: JsonObject, *, wants_json: bool) -> Outcome:
     match blocks:
         case [{"type": "text", "text": str(text)}]:
             return Outcome(_json_or_text(text) if wants_json else text)
-        case [block] if file := _file(block):
+        case [block] if file := file_in(block):
             return Outcome({"file": file}, is_file=True)
     return Outcome({"content": blocks})
 
@@ -37,26 +35,3 @@ def _json_or_text(text: str) -> Json:
     with suppress(JsonError):
         return parse_result(text)
     return text
-
-
-def _file(block: Json) -> JsonObject | None:
-    match block:
-        case {"type": "image" | "audio", "data": str(content)}:
-            media_type, name = block.get("mimeType"), None
-        case {"type": "resource", "resource": {"blob": str(content), "uri": str(uri)} as resource}:
-            media_type, name = resource.get("mimeType"), _file_name(uri)
-        case _:
-            return None
-    try:
-        # Written anew, since some encoders break their lines.
-        content = base64.b64encode(base64.b64decode("".join(content.split()), validate=True)).decode()
-    except ValueError:
-        return None
-    known = media_type.partition(";")[0].strip().lower() if isinstance(media_type, str) else None
-    return {"media_type": known or "application/octet-stream", "name": name, "base64": content}
-
-
-def _file_name(uri: str) -> str | None:
-    """Without its folders, which could mislead whoever saves the file."""
-    name = re.split(r"[/\\]", unquote(re.split("[?#]", uri)[0]))[-1]
-    return name if name.strip(".") else None

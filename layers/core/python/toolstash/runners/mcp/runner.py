@@ -5,8 +5,11 @@ from dataclasses import replace
 
 from toolstash.definitions.jsontext import Json, as_text
 from toolstash.definitions.kinds.mcp import HEADER_KEYWORD
+from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import Outcome
 from toolstash.runners.http.headers import request_headers
+from toolstash.runners.http.sending import with_warning_if_unsettled
+from toolstash.runners.http.texts import needs_members
 from toolstash.runners.http.urls import build_url
 from toolstash.runners.job import Job
 from toolstash.runners.mcp.channel import Server
@@ -14,7 +17,7 @@ from toolstash.runners.mcp.client import Client
 from toolstash.runners.mcp.failures import RequestFailed
 from toolstash.runners.mcp.results import outcome_of
 
-_MAY_HAVE_RUN = "The call was delivered, so it may have taken effect."
+_ONLY_TEXT = "The result is text that isn't JSON, so `select` and `fails_when` can find nothing inside it."
 
 
 def run(job: Job) -> Outcome:
@@ -28,17 +31,20 @@ def run(job: Job) -> Outcome:
         try:
             result = client.call_tool(params, mirrored, repeatable=repeatable, as_task=mcp.task)
         except RequestFailed as failed:
-            return _failure(failed, client.has_asked, tool.is_write)
-    return outcome_of(result, wants_json=bool(tool.select or tool.fails_when or tool.saves))
+            failure = _failure(failed, client.has_asked)
+            return with_warning_if_unsettled(failure) if tool.is_write else failure
+    outcome = outcome_of(result, wants_json=bool(tool.select or tool.fails_when or job.makes_credential))
+    if isinstance(outcome.result, str) and needs_members(tool):
+        # A write was done, and `select` leaves an incomplete result as it is.
+        unusable = Outcome(error=CallError("bad_reply", _ONLY_TEXT, body=outcome.result))
+        return replace(outcome, incomplete=True) if tool.is_write else unusable
+    return outcome
 
 
-def _failure(failed: RequestFailed, tool_was_called: bool, is_write: bool) -> Outcome:
-    if not (tool_was_called and failed.unsettled):
-        return Outcome(error=failed.error)
-    if failed.oversized_start is not None:
-        return Outcome(failed.oversized_start, oversized=True, unsettled=True)
-    error = replace(failed.error, message=f"{failed.error.message} {_MAY_HAVE_RUN}")
-    return Outcome(error=error if is_write else failed.error, unsettled=True)
+def _failure(failed: RequestFailed, tool_was_called: bool) -> Outcome:
+    if tool_was_called and failed.oversized_start is not None:
+        return Outcome(failed.oversized_start, oversized=True)
+    return Outcome(error=failed.error, unsettled=tool_was_called and failed.unsettled)
 
 
 def _mirrored(schema: Json, value: Json) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,93 @@
+"""Imports an MCP server's tools, from the server itself or from a saved `tools/list` result."""
+
+from urllib.parse import quote
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.importers.access import Access, as_secrets
+from toolstash.importers.mcp_schemas import parameters_of
+from toolstash.importers.names import has_verb_of_change
+from toolstash.importers.offers import Candidate, CannotImport, Offer, Skipped
+from toolstash.protocol.replies import CallError
+from toolstash.rules.redaction import Redactor
+from toolstash.runners.mcp.channel import Server
+from toolstash.runners.mcp.client import Client
+from toolstash.runners.mcp.failures import RequestFailed
+
+_QUOTED_CHARACTERS = 300
+_NO_ENDPOINT = (
+    "Is this its Streamable HTTP endpoint? That often ends in /mcp. "
+    "A server that speaks only stdio or the older SSE transport needs a bridge."
+)
+_NEEDS_CREDENTIALS = "Give it a token in a header, such as Authorization. toolstash doesn't sign in by OAuth."
+
+
+def offer_of_server(url: str, name: str, access: Access, url_for_calls: str | None = None) -> Offer:
+    """Asks the server for its tools, and calls none."""
+    try:
+        with Client(Server(url, access.headers, access.allowed, access.deadline)) as client:
+            listing = list(client.list_tools())
+    except RequestFailed as failed:
+        raise CannotImport(_explained(failed.error, url, access)) from None
+    # Braces would make a template of the URL.
+    template = url_for_calls or url.replace("{", quote("{")).replace("}", quote("}"))
+    return offer_of_listing(listing, template, name, access.headers)
+
+
+def offer_of_listing(listing: Json, url: str | None, name: str, headers: dict[str, str]) -> Offer:
+    """`listing` is the list of tools, the result that holds it, or the whole JSON-RPC reply."""
+    match listing:
+        case {"result": {"tools": list(tools)} as page} | ({"tools": list(tools)} as page):
+            is_partial = page.get("nextCursor") is not None
+        case list(tools):
+            is_partial = False
+        case _:
+            raise CannotImport("This is no result of `tools/list`, which has a list under `tools`.")
+    # A list that changes between pages may name a tool twice.
+    entries = {entry.name: entry for entry in (_entry(tool, name) for tool in tools)}
+    templates, secrets = as_secrets(headers, name)
+    # MCP tools are written for clients that wait a minute. This is the longest wait that needs no worker.
+    upstream = {"url": url, "headers": templates, "timeout": limits.WAIT_SECONDS}
+    return Offer(
+        list(entries.values()),
+        upstreams={name: {field: value for field, value in upstream.items() if value}},
+        secrets=secrets,
+        notes=("The list has further pages. Import from the server's URL to get them.",)
+        if is_partial
+        else (),
+    )
+
+
+def _entry(listed: Json, upstream: str) -> Candidate | Skipped:
+    name = _member(listed, "name")
+    if not (name and isinstance(name, str)):
+        return Skipped("unnamed", "the server lists a tool without a name")
+    schema = listed.get("inputSchema") or {}
+    if not isinstance(schema, dict):
+        return Skipped(name, "its inputSchema is no object")
+    is_hinted = _member(listed, "annotations", "readOnlyHint") is True
+    settings: JsonObject = {"upstream": upstream, "tool": name}
+    if _member(listed, "execution", "taskSupport") == "required":
+        settings["task"] = True
+    texts = (listed.get("description"), listed.get("title"), _member(listed, "annotations", "title"))
+    tool = {
+        "description": next((text.strip() for text in texts if text and isinstance(text, str)), ""),
+        "parameters": parameters_of(schema, is_write=not is_hinted or has_verb_of_change(name)),
+        "mcp": settings,
+    }
+    return Candidate(name, tool, claims_read_only=is_hinted)
+
+
+def _member(value: Json, *path: str) -> Json:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _explained(error: CallError, url: str, access: Access) -> str:
+    # A server may repeat what it was sent.
+    sent = [*access.headers.values(), *(field.partition("=")[2] for field in url.split("?")[-1].split("&"))]
+    said = Redactor(word for text in sent for word in text.split()[-1:]).text(error.body or "").strip()
+    quoted = f"It said {encode(said[:_QUOTED_CHARACTERS])}." if said and not said.startswith("<") else None
+    advice = {401: _NEEDS_CREDENTIALS, 404: _NO_ENDPOINT, 405: _NO_ENDPOINT}.get(error.status or 0)
+    return " ".join(filter(None, ("The server's tools could not be listed.", error.message, quoted, advice)))
