@@ -102,10 +102,13 @@ def test_a_default_is_sent_only_where_it_can_change_nothing(run):
 
 def test_credentials_reach_the_server_and_become_secrets(run, server, monkeypatch):
     monkeypatch.setenv("TOKEN", "a-private-token")
+    url = f"{server.url}?tools=all&notesApiKey="
 
-    ran = run(f"import mcp {server.url} --as notes --header 'Authorization: Bearer $TOKEN'")
+    ran = run(f"import mcp {url}a-private-key --as notes --header 'Authorization: Bearer $TOKEN'")
 
     assert {request.headers["Authorization"] for request in server.seen()} == {"Bearer a-private-token"}
+    assert {request.query["notesApiKey"] for request in server.seen()} == {"a-private-key"}
+    assert agent()["upstreams"]["notes"]["url"] == url + "${secret:notes_api_key}"
     assert agent()["upstreams"]["notes"]["headers"] == {"Authorization": "Bearer ${secret:notes_token}"}
     assert "a-private" not in ran.out + ran.err + "".join(map(Path.read_text, Path().glob("*.yaml")))
 

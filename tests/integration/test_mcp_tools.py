@@ -13,6 +13,7 @@ from tests.support.tools import TTL, kept
 from tests.support.upstream import HANG_UP, Gate, Reply
 from toolstash.definitions import limits
 from toolstash.protocol import mcp
+from toolstash.protocol.model_text import result_text
 
 HANDSHAKE = ["initialize", "notifications/initialized"]
 PNG = base64.b64encode(b"\x89PNG").decode()
@@ -237,6 +238,26 @@ def test_results_take_their_documented_shapes(stack, server):
         assert (call["result"], kept(call)) == (result, fate)
 
 
+def test_an_error_that_is_not_marked_as_one_is_returned_but_not_stored(stack, server):
+    unmarked = [
+        text('{"error": "Rate limited"}'),
+        text("Error: down", structuredContent={"result": "Error: down"}),
+        text("", structuredContent={"result": '{"ok": false}'}),
+        {"content": [*text("Error: down")["content"], *text("Try later.")["content"]]},
+    ]
+
+    for sent in unmarked:
+        server.on["tools/call"] = sent
+        call = stack.call("read")
+        assert (call["status"], kept(call)) == ("succeeded", "looks_failed")
+
+
+def test_a_model_is_told_of_an_image_among_texts_without_its_base64():
+    told = result_text({"content": [*text("Look:")["content"], IMAGE]})
+
+    assert told == 'Look:\n{"file":{"name":null,"media_type":"image/png"}}'
+
+
 def test_select_reads_a_text_that_is_json(stack, server):
     stack.apply(tools={"read": server.tool(select="count", read_only=True)})
     server.on["tools/call"] = text('{"count": 2}')
@@ -367,6 +388,23 @@ def test_the_timeout_covers_every_step(stack, server, step):
     gate.open()
 
     assert (failure(call), server.open_sessions) == (("timeout", None), set())
+
+
+@in_the_legacy_era
+@pytest.mark.parametrize("step", ["initialize", "tools/call"])
+def test_an_outage_at_any_step_is_answered_stale_and_a_tools_own_error_is_not(stack, server, step):
+    stack.apply(tools={"read": server.tool(reuse={"ttl": 60, "stale_if_error": 600})})
+    stack.call("read")
+    stack.advance(61)
+
+    for outage in (HANG_UP, Reply(b"", 503), Reply(b"", 429, {"Retry-After": "7"})):
+        server.on[step] = lambda request, outage=outage: outage
+        call = stack.call("read")
+        assert (call["cache"]["status"], call["result"]) == ("stale", {"run": 1})
+    assert stack.call("read", {"id": "never stored"})["error"]["retry_after"] == 7
+
+    server.on = {"tools/call": text("No such note.", isError=True)}
+    assert failure(stack.call("read")) == ("tool_error", None)
 
 
 def test_a_reply_past_the_limit_fails_a_read_and_is_cut_for_a_write(stack, server):

@@ -1,14 +1,15 @@
 """Imports an MCP server's tools, from the server itself or from a saved `tools/list` result."""
 
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, JsonObject, encode
-from toolstash.importers.access import Access, as_secrets
+from toolstash.importers.access import Access, as_secrets, secret_name
 from toolstash.importers.mcp_schemas import parameters_of
 from toolstash.importers.names import has_verb_of_change
 from toolstash.importers.offers import Candidate, CannotImport, Offer, Skipped
 from toolstash.protocol.replies import CallError
+from toolstash.rules.credential_parts import sensitive_parts
 from toolstash.rules.redaction import Redactor
 from toolstash.runners.mcp.channel import Server
 from toolstash.runners.mcp.client import Client
@@ -46,6 +47,10 @@ def offer_of_listing(listing: Json, url: str | None, name: str, headers: dict[st
     # A list that changes between pages may name a tool twice.
     entries = {entry.name: entry for entry in (_entry(tool, name) for tool in tools)}
     templates, secrets = as_secrets(headers, name)
+    for field, value in _keys_in(url or "").items():
+        secret = secret_name(name, field)
+        url = url and url.replace(f"{field}={value}", f"{field}=${{secret:{secret}}}")
+        secrets[secret] = {"description": f"Sent to {name} as {field} in the URL."}
     # MCP tools are written for clients that wait a minute. This is the longest wait that needs no worker.
     upstream = {"url": url, "headers": templates, "timeout": limits.WAIT_SECONDS}
     return Offer(
@@ -56,6 +61,14 @@ def offer_of_listing(listing: Json, url: str | None, name: str, headers: dict[st
         if is_partial
         else (),
     )
+
+
+def _keys_in(url: str) -> dict[str, str]:
+    """The query's fields that are named like credentials, as written. Many hosted servers take a key so."""
+    fields = (field.partition("=") for field in url.partition("?")[2].split("&"))
+    return {
+        name: value for name, _, value in fields if "${" not in value and any(sensitive_parts({name: value}))
+    }
 
 
 def _entry(listed: Json, upstream: str) -> Candidate | Skipped:
@@ -86,7 +99,7 @@ def _member(value: Json, *path: str) -> Json:
 
 def _explained(error: CallError, url: str, access: Access) -> str:
     # A server may repeat what it was sent.
-    sent = [*access.headers.values(), *(field.partition("=")[2] for field in url.split("?")[-1].split("&"))]
+    sent = [*access.headers.values(), *map(unquote, _keys_in(url).values())]
     said = Redactor(word for text in sent for word in text.split()[-1:]).text(error.body or "").strip()
     quoted = f"It said {encode(said[:_QUOTED_CHARACTERS])}." if said and not said.startswith("<") else None
     advice = {401: _NEEDS_CREDENTIALS, 404: _NO_ENDPOINT, 405: _NO_ENDPOINT}.get(error.status or 0)

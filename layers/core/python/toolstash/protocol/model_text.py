@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from toolstash.protocol.mcp_content import parts_with_files
 from toolstash.protocol.replies import CallReply
 
 HIDDEN_OUTPUT = "The call succeeded. Its output is hidden."
@@ -34,6 +35,8 @@ def in_place_of_result(call: CallReply) -> str | None:
 
 
 def result_text(result: Any) -> str:
+    if parts := parts_with_files(result):
+        return "\n".join(map(result_text, parts))
     match result:
         case {"file": {"base64": str(), "media_type": media_type} as file} if len(result) == 1:
             # Base64 tells a model nothing, and can fill its context.

@@ -24,6 +24,8 @@ class Outcome:
     incomplete: bool = False
     # The result is `{"file": {...}}`, made by the runner.
     is_file: bool = False
+    # The runner has seen signs of a failure in a form that only its kind has.
+    looks_failed: bool = False
     # The reply was past the limit, and the result is the start of its text.
     oversized: bool = False
     # The request may still take effect, as when no reply came.

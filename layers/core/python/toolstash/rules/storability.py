@@ -83,7 +83,7 @@ def _interpret(tool: Tool, outcome: Outcome, wrote: bool) -> Verdict:
             return failed(CallError("fails_when", "The tool's reply says that it failed.", body=body))
         if outcome.incomplete:
             return Verdict(result, uncacheable="incomplete")
-        if not tool.fails_when and looks_failed(result):
+        if not tool.fails_when and (outcome.looks_failed or looks_failed(result)):
             return Verdict(_trimmed_if_possible(tool, result), uncacheable="looks_failed")
         return Verdict(evaluate(tool.select, result) if tool.select else result)
     except ExpressionError as error:

@@ -6,6 +6,7 @@ from toolstash.definitions.jsontext import Json, JsonError, JsonObject, encode
 from toolstash.protocol.mcp_content import file_in
 from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import Outcome
+from toolstash.rules.soft_failures import looks_failed
 from toolstash.runners.results import parse_result
 
 
@@ -16,13 +17,20 @@ def outcome_of(result: JsonObject, *, wants_json: bool) -> Outcome:
         said = _texts(blocks) or (None if structured is None else encode(structured))
         return Outcome(error=CallError("tool_error", "The tool reported an error.", body=said))
     if structured is not None:
-        return Outcome(structured)
+        # FastMCP wraps whatever is no object, such as the text "Error: no such note".
+        is_wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
+        return Outcome(structured, looks_failed=is_wrapped and _tells_of_failure(structured["result"]))
     match blocks:
         case [{"type": "text", "text": str(text)}]:
-            return Outcome(_json_or_text(text) if wants_json else text)
+            return Outcome(_json_or_text(text) if wants_json else text, looks_failed=_tells_of_failure(text))
         case [block] if file := file_in(block):
             return Outcome({"file": file}, is_file=True)
-    return Outcome({"content": blocks})
+    return Outcome({"content": blocks}, looks_failed=looks_failed(_texts(blocks)))
+
+
+def _tells_of_failure(value: Json) -> bool:
+    """Many tools return their errors, as text or as JSON in a text, and never set `isError`."""
+    return looks_failed(_json_or_text(value) if isinstance(value, str) else value)
 
 
 def _texts(blocks: Json) -> str:
@@ -32,6 +40,7 @@ def _texts(blocks: Json) -> str:
 
 
 def _json_or_text(text: str) -> Json:
-    with suppress(JsonError):
-        return parse_result(text)
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(JsonError):
+            return parse_result(text)
     return text

@@ -93,6 +93,7 @@ def _attempt(
         nested_tools={name: call.snapshot.tools[name] for name in plan.tool.nested_tools},
         call_tool=partial(call_nested, call, tool_deadline),
         traceparent=call.context.traceparent,
+        makes_credential=plan.makes_credential,
     )
     marks = invalidation.begin_write(call, inputs.stamps_written, tool_deadline)
     return replace(ticket, started=True, was_hurried=was_hurried, marks=marks), _start(job)
