@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 
 from tests.support.stack import together
+from tests.support.tools import Held
 from tests.support.upstream import Gate, Reply
 from toolstash.definitions import limits
 from toolstash.services.conversations import read as context
@@ -61,14 +62,14 @@ def chat(stack, tools):
 def test_a_result_from_turn_one_is_there_in_turn_two_with_no_call(chat, stack, upstream, tool):
     upstream.on("/read", {"state": "shipped"})
     chat.call(tool, "1")
-    stack.advance(600)
+    stack.advance(200)
     stack.restart()
     found = chat.context()
 
     (entry,) = found["entries"]
     fetched_at = entry.pop("fetched_at")
     assert entry == {"tool": tool, "arguments": {"id": "1"}, "truncated": False, "outdated": False}
-    assert 600 <= time.time() - datetime.fromisoformat(fetched_at).timestamp() < 660
+    assert 200 <= time.time() - datetime.fromisoformat(fetched_at).timestamp() < 260
     assert (found["budget"], found["dropped"], len(upstream.requests)) == (120_000, 0, 1)
     for part in (f'tool="{tool}"', fetched_at[:19], 'arguments: {"id":"1"}', 'result: {"state":"shipped"}'):
         assert part in found["text"]
@@ -143,7 +144,7 @@ def test_a_request_without_a_conversation_or_with_bad_tokens_is_refused(chat, st
 
 
 def test_only_the_tools_that_appear_bring_their_guidance(chat):
-    chat.call("plain")
+    chat.call("reusing")
     assert "Use this result instead of calling again." in chat.text
     assert "Prices" not in chat.text
 
@@ -230,8 +231,8 @@ def test_the_largest_context_fits_a_reply(chat):
 def test_a_write_outdates_the_reads_that_it_reaches_whoever_makes_it(chat, stack, tool):
     chat.call(tool, None if tool == "wrap" else "1")
     chat.call("plain", "2")
-    stack.call("write", {"id": "2"}, account="other")
-    stack.call("write", {"id": "1"}, person="user-2")
+    stack.call("write", {"id": "3"})
+    stack.call("write", {"id": "1"}, account="other", person="user-2")
 
     assert chat.column("outdated") == [True, False]
     assert "may have changed since. Call again." in chat.text
@@ -381,3 +382,41 @@ def test_reading_gives_up_on_a_long_run_of_withheld_entries(chat, stack, tools, 
     with stack.counting() as requests:
         assert chat.context(tokens=1_500)["dropped"] > 0
     assert [request.operation for request in requests].count("Query") == 2
+
+
+def test_a_tool_without_reuse_is_left_to_the_model_and_a_result_past_its_ttl_is_outdated(chat, stack):
+    chat.call("plain", "1")
+    assert "Use this result unless it may have changed" in chat.text
+    assert "instead of calling again" not in chat.text
+
+    chat.call("reusing", "1")
+    stack.advance(301)
+
+    assert chat.column("outdated") == [False, True]
+    assert "instead of calling again" not in chat.text
+
+
+def test_a_slow_older_read_does_not_replace_a_newer_entry(chat, stack, upstream):
+    slow = Held(stack, upstream, "plain", {"id": "1"}, path="/read", reply="older", conversation="chat-1")
+    newer = chat.call("plain", "1")["result"]
+    slow.finish()
+
+    assert len(chat.context()["entries"]) == 1
+    assert "older" not in chat.text
+    assert f'{{"run":{newer["run"]}}}' in chat.text
+
+
+def test_hidden_entries_stay_out_when_their_tool_is_made_again_or_600_others_are_deleted(chat, stack, tools):
+    chat.call("reusing", "1")
+    others = {name: tool for name, tool in tools.items() if name != "reusing"}
+    stack.apply(tools=others | {"reusing": tools["reusing"] | {"hide_output": True}})
+    stack.apply(tools=others)
+    for batch in range(2):
+        stack.apply(tools=others | {f"hidden_{batch}_{number}": tools["hidden"] for number in range(300)})
+    stack.apply(tools=others)
+    assert chat.text == ""
+
+    stack.apply(tools=tools)
+    assert chat.text == ""
+    chat.call("reusing", "2")
+    assert chat.column("arguments") == [{"id": "2"}]

@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from tests.support.tools import read, write
 from tests.support.upstream import Reply
 from toolstash.services import telemetry
 from toolstash.services.runtime import current_runtime
@@ -193,12 +194,12 @@ def test_the_cut_of_a_long_error_leaves_no_half_of_a_secret(stack, upstream):
     assert stack.call("echo")["error"]["body"] == "x" * 1985 + "[redacted]yyyyy"
 
 
-def test_select_can_not_take_a_secret_apart(stack, upstream, agent):
-    agent["tools"]["echo"]["select"] = "reverse(@)"
+def test_select_sees_the_data_as_it_came_and_what_it_gives_is_redacted(stack, upstream, agent):
+    agent["tools"]["echo"]["select"] = "[?starts_with(key, 'key/')].key"
     stack.apply(**agent)
-    upstream.on("/echo", API_KEY)
+    upstream.on("/echo", [{"key": API_KEY}, {"key": "other"}])
 
-    assert stack.call("echo")["result"] == "[redacted]"[::-1]
+    assert stack.call("echo")["result"] == ["[redacted]"]
 
 
 @pytest.mark.parametrize("header", ["Authorization", "Cookie", "X-Api-Key"])
@@ -211,11 +212,135 @@ def test_whatever_authorizes_a_request_is_redacted_under_any_name(stack, upstrea
     assert stack.call("bystander")["result"] == "s=[redacted]"
 
 
-def test_short_secrets_open_ones_and_a_tokens_other_members_stay(stack, upstream, agent):
+def test_a_short_secret_is_refused_and_open_ones_and_a_tokens_other_members_stay(stack, upstream, agent):
     agent["secrets"] |= {"pin": {}, "host": {"redact": False}}
     stack.apply(**agent)
-    stack.set_secret("pin", "1234567")
+    refused = stack.admin("PUT", "/secrets/pin", {"value": "1234567"})
+    assert (refused.status, "redact: false" in refused.text) == (422, True)
     stack.set_secret("host", "shop-1.example")
     upstream.on("/echo", ["1234567", "shop-1.example", "north-east-1", ACCESS])
 
     assert stack.call("echo")["result"] == ["1234567", "shop-1.example", "north-east-1", "[redacted]"]
+
+
+def test_what_describes_a_token_is_ordinary_data(stack, upstream, agent):
+    described = {"refresh_token_status": "approved", "token_type": "BearerToken", "scope": "orders:read"}
+    upstream.on("/token", {"access_token": ACCESS, "refresh_token": NEXT_REFRESH, **described})
+    agent["tools"]["echo"]["select"] = "[?state=='approved']"
+    stack.apply(**agent)
+    upstream.on("/echo", [{"state": "approved", **described}, {"state": "open"}])
+
+    assert stack.call("echo")["result"] == [{"state": "approved", **described}]
+
+
+@pytest.mark.parametrize("member", ["jwt", "ticket"])
+@pytest.mark.parametrize("place", ["query", "body", "header", "argument"])
+def test_whatever_a_call_sent_of_a_credential_is_redacted(stack, upstream, agent, place, member):
+    upstream.on("/token", {member: "sent-PLANTED-part"})
+    upstream.on("/echo", lambda seen: f"{seen.target} {seen.body} {seen.headers['X-Session-Id']}")
+    part, http = f"${{cache:token/{member}}}", {"method": "POST", "url": f"{upstream.url}/echo"}
+    agent["tools"] = {"log_in": agent["tools"]["log_in"] | {"saves": {}}} | {
+        "send": {
+            "query": {"http": http | {"url": f"{upstream.url}/echo?s={part}"}},
+            "body": {"http": http | {"json": {"s": part}}},
+            "header": {"http": http | {"headers": {"X-Session-Id": part}}},
+            "argument": {
+                "http": http,
+                "accepts_caches": ["token"],
+                "parameters": {"type": "object", "properties": {"s": {"type": "string"}}},
+            },
+        }[place]
+    }
+    cache_id = stack.apply(**agent)["caches"]["token"]["id"]
+
+    result = stack.call("send", {"s": f"{cache_id}/{member}"} if place == "argument" else {})["result"]
+
+    assert "[redacted]" in result
+    assert MARK not in result
+
+
+def test_the_previous_jwt_is_redacted_while_it_is_valid(stack, upstream, agent):
+    agent["jwts"]["jwt"]["lifetime"] = 600
+    stack.apply(**agent)
+    stack.call("echo")
+    previous = upstream.seen("/echo")[0].headers["X-Jwt"]
+    stack.advance(500)
+    stack.rotate()
+    upstream.on("/echo", previous)
+
+    assert stack.call("echo", refresh=True)["result"] == "[redacted]"
+    assert upstream.seen("/echo")[1].headers["X-Jwt"] != previous
+    assert stack.call("bystander")["result"] == "[redacted]"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        base64.encodebytes(b"x" * 50 + API_KEY.encode() + b"y" * 50).decode(),
+        base64.b64encode(f"a=1&key={quote_plus(API_KEY)}".encode()).decode(),
+        Reply(f"<a>{html.escape(API_KEY)}</a>".encode("utf-16"), headers={"Content-Type": "application/xml"}),
+    ],
+    ids=["wrapped base64", "base64 of a query", "UTF-16 XML"],
+)
+def test_a_secret_is_found_in_more_encodings(stack, upstream, agent, reply):
+    upstream.on("/echo", reply)
+
+    assert "[redacted]" in stack.call("bystander")["result"]
+
+
+@pytest.mark.parametrize("tool", ["read", "write"])
+def test_a_result_that_could_not_be_redacted_reaches_nobody(stack, upstream, tool):
+    stack.apply(secrets={"unused": {}}, tools={"read": read(upstream), "write": write(upstream)})
+    stack.set_secret("unused", UNUSED)
+    stack.restart()
+    upstream.on("/", {"echo": UNUSED})
+
+    with stack.failing(lambda request: request.service == "kms"):
+        call = stack.call(tool, conversation="chat-1")
+
+    if tool == "write":
+        assert (call["status"], call["result"], call["withheld"]) == ("succeeded", None, True)
+    else:
+        assert call["error"]["code"] == "store_unavailable"
+    seen = [call, stack.admin("GET", f"/calls/{call['id']}").text, stack.call("read")]
+    assert MARK not in str([*seen, stack.gateway("GET", "/context", conversation="chat-1").text])
+
+
+@pytest.mark.parametrize("kind", ["string", "integer"], ids=["fits", "misfits"])
+def test_a_hidden_value_stays_hidden_in_a_nested_calls_arguments(stack, upstream, kind):
+    upstream.on("/card", "PLANTED-card-number")
+    pay = {"source": "await tools.charge({id: args.card}); return 'charged'", "tools": ["charge"]}
+    applied = stack.apply(
+        caches={"card": {"description": "A card"}},
+        tools={
+            "get_card": {
+                "http": {"url": f"{upstream.url}/card"},
+                "reuse": {"cache": "card"},
+                "hide_output": True,
+            },
+            "charge": write(upstream, parameters={"type": "object", "properties": {"id": {"type": kind}}}),
+            "pay": {"code": pay, "accepts_caches": ["card"], "parameters": {"type": "object"}},
+        },
+    )
+    call = stack.call("pay", {"card": applied["caches"]["card"]["id"]})
+
+    assert call["status"] == ("succeeded" if kind == "string" else "failed")
+    assert MARK not in str(call) + stack.admin("GET", f"/calls/{call['id']}").text
+
+
+def test_a_code_fillers_intermediate_token_is_in_no_history(stack, upstream):
+    upstream.on("/first", {"ticket": "PLANTED-ticket"})
+    upstream.on("/second", {"access_token": "PLANTED-access"})
+    source = "const {ticket} = await tools.first({}); return tools.second({id: ticket})"
+    stack.apply(
+        caches={"token": {"description": "A token", "credential": True}},
+        tools={
+            "first": read(upstream, "/first"),
+            "second": read(upstream, "/second"),
+            "log_in": {"code": {"source": source, "tools": ["first", "second"]}, "reuse": {"cache": "token"}},
+        },
+    )
+    call = stack.call("log_in")
+
+    assert upstream.seen("/second")[0].json == {"id": "PLANTED-ticket"}
+    assert MARK not in str(call) + stack.admin("GET", f"/calls/{call['id']}").text

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.support.tools import TTL, Held, calling, clear, kept, read, served
+from tests.support.tools import TTL, Held, Killed, calling, clear, is_finish, kept, killed_at, read, served
 from tests.support.upstream import Reply
 
 DAY = 24 * 3600
@@ -126,13 +126,36 @@ def test_refresh_runs_the_tool_and_replaces_the_result(stack, upstream, asked):
     assert upstream.requests[1].json == {}
 
 
-def test_a_refresh_that_fails_says_so_and_leaves_the_stored_result(stack, upstream):
+@pytest.mark.parametrize("status", [404, 500])
+def test_a_refresh_retires_the_stored_result_whatever_its_own_outcome(stack, upstream, status):
     stack.apply(tools={"read": read(upstream)})
     stack.call("read")
-    upstream.on("/read", Reply(status=500))
+    upstream.on("/read", Reply(status=status))
 
     assert stack.call("read", refresh=True)["status"] == "failed"
-    assert stack.call("read")["result"] == {"run": 1}
+    assert stack.call("read")["error"]["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("status", "after"), [(401, "cold"), (403, "cold"), (404, "cold"), (410, "cold"), (500, "hit")]
+)
+def test_any_run_that_is_denied_the_result_retires_it(stack, upstream, status, after):
+    stack.apply(tools={"read": read(upstream)})
+    stack.call("read")
+    upstream.on("/read", Reply(status=status))
+
+    assert served(stack.call("read", max_age=0)) == "too_old"
+    assert served(stack.call("read")) == after
+
+
+def test_a_refresh_that_dies_still_retires_the_result(stack, upstream):
+    stack.apply(tools={"read": read(upstream)})
+    stack.call("read")
+    with killed_at(stack, is_finish), pytest.raises(Killed):
+        stack.call("read", refresh=True)
+    stack.advance(30)
+
+    assert stack.call("read")["result"] == {"run": 3}
 
 
 @pytest.mark.parametrize("path", ["/tools/read/clear", "/caches/orders/clear"])

@@ -101,8 +101,9 @@ def test_a_record_may_come_from_a_cache(stack, upstream, cached_id):
     assert not reached(stack, {"id": 43}, {})
 
 
-def test_a_write_reaches_its_own_environment_and_account_whoever_the_person(stack, upstream):
+def test_with_separate_accounts_a_write_reaches_its_own_whoever_the_person(stack, upstream):
     stack.apply(
+        accounts="separate",
         environments={"production": {}, "staging": {}},
         tools={"read": read(upstream), "write": write(upstream)},
     )
@@ -279,7 +280,7 @@ def test_invalidate_acts_as_a_finished_write(stack, upstream, body, expected):
 
 
 def test_invalidate_needs_the_ability_and_keeps_to_its_account(stack, upstream):
-    stack.apply(tools={"read": read(upstream)})
+    stack.apply(accounts="separate", tools={"read": read(upstream)})
     stack.call("read")
 
     assert stack.gateway("POST", "/invalidate", {}, key=stack.new_key()).status == 403

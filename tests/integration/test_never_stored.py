@@ -54,7 +54,20 @@ def test_an_incomplete_reply_is_returned_and_not_stored(stack, upstream, status,
 
 
 @pytest.mark.parametrize(
-    "body", [{"error": "busy"}, {"errors": [{"code": 1}]}, {"ok": False}, {"success": False}, "Error: busy"]
+    "body",
+    [
+        {"error": "busy"},
+        {"errors": [{"code": 1}]},
+        {"ok": False},
+        {"success": False},
+        "Error: busy",
+        {"status": "error"},
+        {"status": "OVER_QUERY_LIMIT"},
+        {"statusCode": 500},
+        {"errcode": 45009},
+        {"isError": True},
+        {"errorMessage": "busy"},
+    ],
 )
 def test_what_looks_like_a_failure_is_returned_untrimmed(stack, upstream, body):
     call = called_twice(stack, upstream, text(body) if isinstance(body, str) else body, select="data")
@@ -68,6 +81,9 @@ def test_what_looks_like_a_failure_is_returned_untrimmed(stack, upstream, body):
         {"error": None, "errors": [], "ok": True},
         {"error": 0, "errors": {}, "success": 0},
         {"log": {"error": "an old one"}},
+        {"status": 200, "errcode": 0, "errorMessage": ""},
+        "Errors: 0",
+        "Error-free import",
         [{"error": "a row"}],
         "No Error here",
     ],

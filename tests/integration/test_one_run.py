@@ -19,7 +19,7 @@ from tests.support.tools import (
     waiting,
     write,
 )
-from tests.support.upstream import PATIENCE, Reply
+from tests.support.upstream import PATIENCE, Gate, Reply
 
 
 @pytest.fixture(autouse=True)
@@ -93,7 +93,73 @@ def test_different_inputs_run_side_by_side(stack, upstream):
 @pytest.mark.parametrize(
     "reply", [Reply(status=500), Reply({"error": "busy"}), Reply(status=202)], ids=["fails", "looks", "202"]
 )
-def test_when_the_run_stores_nothing_the_waiters_all_run_at_once(stack, upstream, reply):
+def test_waiters_share_a_failure_and_a_later_caller_runs_anew(stack, upstream, reply):
+    leader = Held(stack, upstream, "read", reply=reply)
+    waiters = waiting(stack, 11, "read")
+    first = leader.finish()
+
+    for call in (waiter.result() for waiter in waiters):
+        assert (call["result"], call["error"], call["cache"]["joined"]) == (
+            first["result"],
+            first["error"],
+            True,
+        )
+    assert len(upstream.requests) == 1
+    assert kept(stack.call("read")) == "stored"
+
+
+def test_waiters_share_a_timeout(stack, upstream):
+    stack.apply(tools={"read": read(upstream, timeout=4)})
+    leader = Held(stack, upstream, "read")
+    waiters = waiting(stack, 2, "read")
+
+    assert [waiter.result()["error"]["code"] for waiter in waiters] == ["timeout"] * 2
+    assert (leader.finish()["error"]["code"], len(upstream.requests)) == ("timeout", 1)
+
+
+def test_a_slow_login_and_a_slow_read_together_are_still_one_run(stack, upstream):
+    token = {"http": {"method": "POST", "url": f"{upstream.url}/login"}, "reuse": {"cache": "token"}}
+    api = {"url": f"{upstream.url}/read", "headers": {"Authorization": "${cache:token}"}}
+    stack.apply(
+        caches={"token": {"description": "A token", "credential": True}},
+        tools={"login": token, "read": {"http": api, "reuse": {"ttl": 300}}},
+    )
+    reading = Gate()
+    upstream.on("/read", lambda request: reading.hold() or "read")
+    leader = Held(stack, upstream, "read", path="/login", reply="made-up-token")
+    waiters = waiting(stack, 7, "read")
+    stack.advance(6.5)
+    finishing = stack.start(leader.finish)
+    reading.await_arrivals()
+    stack.advance(6.5)
+    waiters += waiting(stack, 1, "read")
+    reading.open()
+
+    assert [call.result()["result"] for call in (finishing, *waiters)] == ["read"] * 9
+    assert len(upstream.seen("/read")) == 1
+
+
+def test_a_parent_that_a_write_overtakes_is_followed_by_one_run(stack, upstream):
+    nested = read(upstream, reads=["order"], reuse=None)
+    stack.apply(tools={"read": nested, "parent": calling("read", reads=[]), "write": write(upstream)})
+    overtaken = Held(stack, upstream, "parent", path="/read")
+    stack.call("write")
+    waiters = waiting(stack, 8, "parent")
+
+    assert kept(overtaken.finish()) == "superseded"
+    assert len({str(waiter.result()["result"]) for waiter in waiters} | {"['held']"}) == 2
+    assert len(upstream.seen("/read")) == 2
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(b"\x89PNG", headers={"Content-Type": "image/png"}),
+        "https://files.example/a?X-Amz-Signature=1&X-Amz-Expires=9",
+    ],
+    ids=["file", "link"],
+)
+def test_after_a_result_that_is_its_callers_own_the_waiters_all_run_at_once(stack, upstream, reply):
     leader = Held(stack, upstream, "read", reply=reply)
     waiters = waiting(stack, 4, "read")
     upstream.on("/read", meeting(4))
@@ -113,8 +179,8 @@ def test_a_runner_that_dies_holds_the_others_up_about_as_long_as_its_timeout(sta
 
     stack.advance(12)
 
-    assert [waiter.result(timeout=8)["status"] for waiter in waiters] == ["succeeded"] * 2
-    assert kept(stack.call("read")) == "stored"
+    assert [waiter.result(timeout=8)["result"] for waiter in waiters] == [{"run": 2}] * 2
+    assert served(stack.call("read")) == "hit"
 
 
 def test_waiting_counts_against_the_requests_28_s(stack, upstream):

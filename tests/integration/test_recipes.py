@@ -173,7 +173,7 @@ def test_a_single_use_refresh_token_is_never_lost_or_replayed(stack, upstream, i
     upstream.on("/invoices", issuer.serve)
     apply_recipe("books")
     stack.set_secret("client_secret", CLIENT_SECRET)
-    callback = stack.new_key(account="*", can=["secrets"])
+    callback = stack.new_key(account="*", person="*", can=["secrets"])
     connected = stack.admin(
         "PUT", "/secrets/refresh_token", {"value": chain[0], "account": "a"}, key=callback
     )

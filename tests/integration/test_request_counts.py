@@ -2,10 +2,21 @@
 
 import re
 import sys
+import threading
 
 import pytest
 
-from tests.support.tools import calling, clear, read, served, write
+from tests.support.tools import (
+    before_first,
+    calling,
+    clear,
+    is_finish,
+    is_history,
+    is_unmark,
+    read,
+    served,
+    write,
+)
 
 READ, UPDATE, HISTORY = "BatchGetItem", "UpdateItem", "BatchWriteItem"
 OURS = re.compile("/layers/core/python/toolstash/|/functions/gateway/")
@@ -39,7 +50,12 @@ def test_a_cold_miss_takes_4_requests_and_a_hit_2(stack, upstream, settings):
     key = stack.new_key()
     stack.call("read", {"id": "warms the instance"}, key=key)
 
-    assert operations(stack, stack.call, "read", {"id": 1}, key=key) == [READ, UPDATE, UPDATE, HISTORY]
+    assert sorted(operations(stack, stack.call, "read", {"id": 1}, key=key)) == [
+        READ,
+        HISTORY,
+        UPDATE,
+        UPDATE,
+    ]
     assert operations(stack, stack.call, "read", {"id": 1}, key=key) == [READ, HISTORY]
 
 
@@ -57,7 +73,18 @@ def test_a_write_takes_2_requests_and_2_for_each_stamp(stack, upstream, writes, 
     stack.apply(tools={"write": write(upstream, writes=writes)})
     stack.call("write")
 
-    assert operations(stack, stack.call, "write") == [READ, *[UPDATE] * 2 * stamps, HISTORY]
+    assert sorted(operations(stack, stack.call, "write")) == [READ, HISTORY, *[UPDATE] * 2 * stamps]
+
+
+@pytest.mark.parametrize(("tool", "is_last"), [("read", is_finish), ("write", is_unmark)])
+def test_a_runs_last_write_goes_beside_its_history(stack, upstream, tool, is_last):
+    stack.apply(tools={"read": read(upstream), "write": write(upstream)})
+    both = threading.Barrier(2, timeout=20)
+
+    with before_first(stack, is_last, both.wait), before_first(stack, is_history, both.wait):
+        assert stack.call(tool)["status"] == "succeeded"
+
+    assert not both.broken
 
 
 def test_a_clear_takes_the_same_few_requests_whatever_is_stored(stack, upstream):

@@ -211,11 +211,13 @@ def test_without_kms_nothing_is_set_and_nothing_is_sent(stack, upstream):
 @pytest.mark.parametrize(
     ("grant", "per", "scope", "status"),
     [
-        ({"account": "account-1"}, "account", {"account": "account-1"}, 204),
-        ({"account": "*"}, "account", {"account": "account-2"}, 204),
+        ({"account": "account-1", "person": "*"}, "account", {"account": "account-1"}, 204),
+        ({"account": "*", "person": "*"}, "account", {"account": "account-2"}, 204),
+        ({"account": "account-1"}, "account", {"account": "account-1"}, 403),
         ({"account": "account-1", "person": "*"}, "person", LEVELS["person"], 204),
-        ({}, "environment", {}, 204),
-        ({}, "environment", {"environment": "staging"}, 403),
+        ({"account": "*"}, "environment", {}, 204),
+        ({}, "environment", {}, 403),
+        ({"account": "*"}, "environment", {"environment": "staging"}, 403),
         ({"account": "account-1"}, "account", {"account": "account-2"}, 403),
         ({"account": "account-1"}, "environment", {}, 403),
         ({"account": "account-1", "person": "user-1"}, "account", {"account": "account-1"}, 403),

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -35,7 +36,8 @@ class Stored:
 class Model:
     """The contract, kept the plain way: every change visits every stored result."""
 
-    def __init__(self):
+    def __init__(self, accounts):
+        self.accounts = accounts
         self.now = 0
         self.ttls = dict.fromkeys([*READS, PARENT], TTLS[1])
         self.stored = {}
@@ -55,7 +57,7 @@ class Model:
         else:
             self.runs += 1
             made = Stored(self.runs, self.now, self.ttls[tool])
-        if any(reaches(written, tool, id, scope[0]) for written in self.unsettled):
+        if any(self.reaches(written, tool, id, scope[0]) for written in self.unsettled):
             return reason, "write_in_flight", made
         self.stored[key] = made
         return reason, "stored", made
@@ -64,6 +66,13 @@ class Model:
         for (tool, id, scope), stored in self.stored.items():
             if is_reached(tool, id, scope[0]):
                 stored.overtaken_by.add(cause)
+
+    def reaches(self, written, tool, id, account):
+        writer, written_id, written_account = written
+        is_apart = self.accounts == "separate" and account != written_account
+        if is_apart or writer == "change_nothing" or tool == "reference":
+            return False
+        return tool == "anything" or writer == "change_anything" or id == written_id
 
     def _why_unusable(self, stored, ttl, max_age):
         if stored is None:
@@ -79,18 +88,11 @@ def uses(tool, other):
     return tool == other or (tool == PARENT and other in NESTED)
 
 
-def reaches(written, tool, id, account):
-    writer, written_id, written_account = written
-    if account != written_account or writer == "change_nothing" or tool == "reference":
-        return False
-    return tool == "anything" or writer == "change_anything" or id == written_id
-
-
 class Gateway(RuleBasedStateMachine):
-    def __init__(self, stack, upstream, seen):
+    def __init__(self, stack, upstream, seen, accounts):
         super().__init__()
         self.stack, self.upstream, self.seen = stack, upstream, seen
-        self.model, self.versions, self.asked = Model(), dict.fromkeys(READS, 0), []
+        self.model, self.versions, self.asked = Model(accounts), dict.fromkeys(READS, 0), []
         runs = count(1)
         upstream.on("/read", lambda request: next(runs))
         self.apply()
@@ -107,7 +109,9 @@ class Gateway(RuleBasedStateMachine):
             reuse = {"ttl": self.model.ttls[name], "share": "account" if name == "anything" else "person"}
             tools[name] = read(self.upstream, path, reads=records, reuse=reuse)
         tools[PARENT] = calling(*NESTED, reuse={"ttl": self.model.ttls[PARENT]})
-        self.stack.apply(keep_results, secrets={"key": {"per": "account"}}, tools=tools)
+        self.stack.apply(
+            keep_results, accounts=self.model.accounts, secrets={"key": {"per": "account"}}, tools=tools
+        )
 
     def compare(self, tool, id, scope, **demand):
         call = self.stack.call(tool, {"id": id}, account=scope[0], person=scope[1], **demand)
@@ -137,19 +141,19 @@ class Gateway(RuleBasedStateMachine):
         for asked in self.asked[-1:]:
             self.compare(*asked, max_age=max_age)
 
-    @rule(tool=st.sampled_from(list(WRITES)), id=ids, scope=scopes, status=st.sampled_from([200, 500, 504]))
+    @rule(tool=st.sampled_from(list(WRITES)), id=ids, scope=scopes, status=st.sampled_from([200, 409, 500]))
     def write(self, tool, id, scope, status):
         self.upstream.on("/write", Reply(status=status))
         self.stack.call(tool, {"id": id}, account=scope[0], person=scope[1])
         written = (tool, id, scope[0])
-        self.model.overtake("invalidated", lambda *result: reaches(written, *result))
-        self.model.unsettled += [written] if status == 504 else []
+        self.model.overtake("invalidated", lambda *result: self.model.reaches(written, *result))
+        self.model.unsettled += [written] if status >= 500 else []
 
     @rule(id=st.none() | ids, scope=scopes)
     def report_a_change(self, id, scope):
         invalidate(self.stack, id and {"records": [f"order:{id}"]}, account=scope[0], person=scope[1])
         written = ("change_order" if id else "change_anything", id, scope[0])
-        self.model.overtake("invalidated", lambda *result: reaches(written, *result))
+        self.model.overtake("invalidated", lambda *result: self.model.reaches(written, *result))
 
     @rule(cleared=readers)
     def clear(self, cleared):
@@ -174,12 +178,13 @@ class Gateway(RuleBasedStateMachine):
         self.model.overtake("secret", lambda tool, _, account: uses(tool, "order") and account == owner)
 
 
-def test_every_hit_miss_reason_and_result_is_the_models(stack, upstream):
+@pytest.mark.parametrize("accounts", ["shared", "separate"])
+def test_every_hit_miss_reason_and_result_is_the_models(stack, upstream, accounts):
     seen = Counter()
     run_state_machine_as_test(
-        lambda: Gateway(stack, upstream, seen),
+        lambda: Gateway(stack, upstream, seen, accounts),
         settings=settings(
-            max_examples=8,
+            max_examples=5,
             stateful_step_count=25,
             derandomize=True,
             database=None,

@@ -1,10 +1,15 @@
 import random
+import time
 from collections import Counter
+from datetime import datetime, timedelta, timezone
+from urllib.parse import urlencode
 
 import pytest
 
 from tests.support.stack import together
-from tests.support.upstream import Gate
+from tests.support.tools import calling, read
+from tests.support.upstream import Gate, Reply
+from toolstash.services.history import statistics
 
 HOUR = 3600
 
@@ -22,6 +27,7 @@ def counted_from_history(stack):
     for call in page["items"]:
         row, cache = (call["tool"], call["started_at"][:13]), call["cache"]
         counts[*row, "calls"] += 1
+        counts[*row, "failed"] += call["status"] == "failed"
         counts[*row, "hits"] += cache["status"] == "hit"
         counts[*row, "misses", cache["reason"]] += cache["status"] == "miss"
         counts[*row, "invalidated_by", cache["invalidated_by"]] += cache["invalidated_by"] is not None
@@ -35,7 +41,8 @@ def reported(stack, hours=200):
     for item in stack.admin("GET", f"/stats?hours={hours}").json["items"]:
         row = (item.pop("tool"), item.pop("hour")[:13])
         assert (*row, "calls") not in counts
-        for figure in ("misses", "invalidated_by"):
+        del item["hit_rate"]
+        for figure in ("misses", "failed_misses", "invalidated_by"):
             counts.update({(*row, figure, name): number for name, number in item.pop(figure).items()})
         counts.update({(*row, figure): number for figure, number in item.items()})
     return +counts
@@ -116,3 +123,63 @@ def test_hours_limits_the_report(stack):
     stack.call("post")
     assert {key[0] for key in reported(stack, hours=2)} == {"post"}
     assert {key[0] for key in reported(stack, hours=5)} == {"get", "post"}
+
+
+def test_statistics_span_midnight_and_several_days(stack):
+    zone = timezone(timedelta(hours=-5))
+    midnight = datetime.now(zone).replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=2)
+    for minutes, calls in [(-10, 2), (10, 3), (23 * 60 + 30, 1), (3 * 24 * 60 + 5, 4)]:
+        stack.advance((midnight + timedelta(minutes=minutes)).timestamp() - time.time())
+        stack.roll_up()
+        for _ in range(calls):
+            stack.call("get")
+
+    query = urlencode({"hours": 7 * 24, "step": 24 * HOUR, "origin": midnight.isoformat()})
+    counted = stack.admin("GET", f"/stats?{query}").json
+
+    days = [
+        ((datetime.fromisoformat(each["start"]) - midnight).days, each["calls"])
+        for each in counted["periods"]
+    ]
+    assert days == [(-1, 2), (0, 4), (3, 4)]
+    assert (counted["total"]["calls"], counted["total"]["hits"], counted["total"]["hit_rate"]) == (10, 7, 0.7)
+    assert stack.admin("GET", "/stats?step=90").status == 400
+
+
+def test_nested_calls_count_once_with_what_they_saved(stack, upstream):
+    stack.apply(
+        tools={"lookup": read(upstream, cost=0.5), "report": calling("lookup", reuse=None, cost=0.25)}
+    )
+    for _ in range(10):
+        stack.call("report")
+
+    for _ in ("as recorded", "as rolled up"):
+        counted = stack.admin("GET", "/stats").json
+        lookup = counted["tools"]["lookup"]
+        assert (lookup["calls"], lookup["nested"], lookup["hits"]) == (10, 10, 9)
+        assert (counted["total"]["cost"], counted["total"]["saved_cost"]) == (3, 4.5)
+        stack.advance(200)
+        stack.roll_up()
+
+
+def test_failures_are_told_apart_from_first_calls(stack, upstream):
+    upstream.on("/", Reply(status=500))
+    for _ in range(3):
+        stack.call("get")
+
+    total = stack.admin("GET", "/stats").json["total"]
+
+    assert (total["failed"], total["failed_misses"]) == (3, {"cold": 3})
+
+
+def test_a_report_reads_a_bounded_number_of_calls_and_says_where_it_stopped(stack, monkeypatch):
+    monkeypatch.setattr(statistics, "_MOST_UNROLLED", 3)
+    for _ in range(5):
+        stack.call("get")
+
+    counted = stack.admin("GET", "/stats").json
+    assert (counted["total"]["calls"], bool(counted["counted_until"])) == (3, True)
+    stack.advance(200)
+    stack.roll_up()
+    counted = stack.admin("GET", "/stats").json
+    assert (counted["total"]["calls"], counted["counted_until"]) == (5, None)

@@ -57,7 +57,7 @@ def test_the_earliest_expiry_of_the_raw_and_the_selected_reply_counts():
         "not.a.token",
         token([]),
         token({"exp": "soon"}),
-        *({"expires_in": value} for value in (0, -1, None, True, "never", "NaN", "inf", [], 10**400)),
+        *({"expires_in": value} for value in (-1, None, True, "never", "NaN", "inf", [], 10**400)),
         *({"expires_at": value} for value in (0, None, True, "", "tomorrow", {})),
         {"refresh_token": token({"exp": NOW + 10})},
         {"refresh": {"token": "opaque", "expires_in": 10}},
@@ -74,3 +74,8 @@ def test_a_token_that_arrives_expired_is_not_kept():
 
 def test_a_jwt_is_renewed_at_half_its_life_and_not_sent_in_its_last_fifth():
     assert (jwt_renewal(NOW, 600), jwt_end(NOW, 600)) == (NOW + 300, NOW + 480)
+
+
+@pytest.mark.parametrize("zero", [0, "0"])
+def test_expires_in_0_means_now(zero):
+    assert life({"access_token": "opaque", "expires_in": zero}) == 0

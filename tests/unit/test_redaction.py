@@ -50,7 +50,7 @@ def test_a_secret_inside_base64_is_redacted_wherever_it_starts(user, encode):
 def test_any_text_can_be_a_secret(secret, spelling):
     text = SPELLINGS[spelling](secret)
 
-    assert text not in Redactor([secret]).value([text])[0]
+    assert text not in Redactor([secret]).value([text])[0].replace("[redacted]", "")
 
 
 def test_eight_characters_are_redacted_and_seven_are_not():

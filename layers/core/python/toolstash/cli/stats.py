@@ -67,7 +67,8 @@ def _cells(figures: Figures) -> list[str]:
 
 def _print_misses(total: Figures) -> None:
     failures: Counter[str] = Counter(total["failed_misses"])
-    if misses := Counter(total["misses"]) - failures + Counter(failed=failures.total()):
+    misses: Counter[str] = Counter(total["misses"])
+    if misses := misses - failures + Counter(failed=failures.total()):
         say(Styled("\nMisses: ", "bold"), _ranked(misses).replace("_", " "))
     if total["stale"]:
         say(Styled("Served stale during outages: ", "bold"), f"{total['stale']:,}")

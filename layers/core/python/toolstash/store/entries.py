@@ -135,7 +135,7 @@ class Entries:
         """End a turn with a result. False if the turn has been superseded."""
         ends = max(result.ends, result.origin.provenance.began + limits.TIMEOUT_SECONDS)
         nested, next_page = result.nested_cache_values, result.next_page
-        actions = [
+        actions: list[Action] = [
             Entry.value.set(result.value),
             Entry.origin.set(result.origin),
             Entry.nested_cache_values.set(nested) if nested else Entry.nested_cache_values.remove(),

@@ -1,0 +1,94 @@
+"""`stale_if_error`: a result that has only run out of time answers for an upstream that is down."""
+
+import pytest
+
+from tests.support.tools import TTL, Held, calling, clear, read, served, waiting, write
+from tests.support.upstream import HANG_UP, Reply
+
+DOWN = Reply(status=503)
+
+
+@pytest.fixture(autouse=True)
+def agent(stack, upstream):
+    reuse = {"ttl": TTL, "stale_if_error": 600}
+    tools = {
+        "read": read(upstream, "/read?key=${secret:key}", reuse=reuse),
+        "write": write(upstream),
+        "parent": calling("read", reuse={"ttl": 3600}),
+    }
+    stack.apply(secrets={"key": {}}, tools=tools)
+    stack.set_secret("key", "first-value")
+    stack.call("read")
+    stack.advance(TTL + 60)
+    return {"secrets": {"key": {}}, "tools": tools}
+
+
+@pytest.mark.parametrize("outage", [DOWN, Reply(status=429), HANG_UP], ids=["503", "429", "no reply"])
+def test_an_expired_result_answers_an_outage_and_says_how_old_it_is(stack, upstream, outage):
+    upstream.on("/read", outage)
+    call = stack.call("read")
+
+    assert (call["status"], call["result"], call["cache"]["status"]) == ("succeeded", {"run": 1}, "stale")
+    assert TTL + 60 <= call["cache"]["age"] < TTL + 120
+    assert stack.admin("GET", f"/calls/{call['id']}").json["outage"]["code"]
+    assert stack.admin("GET", "/stats").json["total"]["stale"] == 1
+    upstream.on("/read", "back")
+    assert stack.call("read")["result"] == "back"
+
+
+@pytest.mark.parametrize("why", ["write", "clear", "edit", "refresh", "secret", "gone", "time"])
+def test_a_result_that_is_overtaken_too_is_never_served(stack, upstream, agent, why):
+    upstream.on("/read", Reply(status=404) if why == "gone" else DOWN)
+    agent["tools"]["read"]["select"] = "@"
+    {
+        "write": lambda: stack.call("write"),
+        "clear": lambda: clear(stack, "read"),
+        "edit": lambda: stack.apply(**agent),
+        "refresh": lambda: stack.call("read", refresh=True),
+        "secret": lambda: stack.set_secret("key", "second-value"),
+        "gone": lambda: stack.call("read"),
+        "time": lambda: stack.advance(600),
+    }[why]()
+    upstream.on("/read", DOWN)
+
+    assert stack.call("read")["status"] == "failed"
+
+
+def test_a_caller_may_refuse_it_and_an_ordinary_failure_is_no_outage(stack, upstream):
+    upstream.on("/read", Reply(status=400))
+    assert stack.call("read")["status"] == "failed"
+    upstream.on("/read", DOWN)
+    assert stack.call("read", max_age=TTL)["status"] == "failed"
+    assert stack.call("read", max_age=2 * TTL)["cache"]["status"] == "stale"
+
+
+@pytest.mark.parametrize("change", ["write", "clear", "edit"])
+def test_a_change_during_the_failing_run_counts(stack, upstream, agent, change):
+    failing = Held(stack, upstream, "read", reply=DOWN)
+    agent["tools"]["read"]["select"] = "@"
+    {
+        "write": lambda: stack.call("write"),
+        "clear": lambda: clear(stack, "read"),
+        "edit": lambda: stack.apply(**agent),
+    }[change]()
+
+    assert failing.finish()["status"] == "failed"
+
+
+def test_waiters_get_the_same_stale_answer(stack, upstream):
+    failing = Held(stack, upstream, "read", reply=DOWN)
+    waiters = waiting(stack, 4, "read")
+    calls = [failing.finish(), *(waiter.result() for waiter in waiters)]
+
+    assert [(call["cache"]["status"], call["result"]) for call in calls] == [("stale", {"run": 1})] * 5
+    assert len(upstream.requests) == 2
+
+
+def test_a_parent_is_not_stored_with_a_stale_part(stack, upstream):
+    upstream.on("/read", DOWN)
+    assert stack.call("parent")["result"] == [{"run": 1}]
+
+    upstream.on("/read", "back")
+    call = stack.call("parent")
+
+    assert (served(call), call["result"]) == ("cold", ["back"])

@@ -1,0 +1,96 @@
+"""`limit`: a cap on a tool's runs, across all instances."""
+
+from collections import Counter
+from random import Random
+
+import pytest
+
+from tests.support.stack import outage, together
+from tests.support.tools import TTL, calling, read, served, write
+
+
+def limited(upstream, runs, per="environment", **settings):
+    return read(upstream, limit={"runs": runs, "seconds": 600, "per": per}, **settings)
+
+
+def outcome(call):
+    return call["error"]["code"] if call["error"] else "ran"
+
+
+def test_exactly_20_of_100_concurrent_callers_get_through(stack, upstream):
+    stack.apply(tools={"read": limited(upstream, 20, reuse=None)})
+    stack.call("read")
+    stack.advance(601)
+
+    calls = together(100, lambda id: stack.call("read", {"id": id}))
+
+    assert Counter(map(outcome, calls)) == {"ran": 20, "rate_limited": 80}
+    assert len(upstream.requests) == 21
+    assert all(500 < call["error"]["retry_after"] <= 600 for call in calls if call["error"])
+
+
+@pytest.mark.parametrize("drops", [False, True], ids=["repeated", "repeated and dropped"])
+def test_store_requests_that_are_repeated_or_dropped_let_no_more_through(stack, upstream, drops):
+    stack.apply(tools={"read": limited(upstream, 8, reuse=None)})
+    chance = Random(1)
+
+    def unreliable(request, send):
+        fate = chance.random() if request.touches("limit#") else 1
+        if drops and fate < 0.15:
+            raise outage()
+        if fate < 0.6:
+            send()
+        if drops and fate < 0.3:
+            raise outage()
+        return send()
+
+    with stack.intercepting(unreliable):
+        together(24, lambda _: stack.gateway("POST", "/tools/read/calls", {}))
+
+    assert 0 < len(upstream.requests) <= 8
+    assert drops or len(upstream.requests) == 8
+
+
+def test_hits_are_free_and_a_bad_key_moves_no_counter(stack, upstream):
+    stack.apply(tools={"read": limited(upstream, 2)})
+    key = stack.new_key()
+    stack.call("read", key=key)
+
+    with stack.counting() as requests:
+        assert served(stack.call("read", key=key)) == "hit"
+        assert (
+            stack.gateway("POST", "/tools/read/calls", {"refresh": True}, key=key[:-2] + "xx").status == 401
+        )
+
+    assert len(requests) == 3
+    assert not any(request.touches("limit#") for request in requests)
+    assert [outcome(stack.call("read", {"id": id})) for id in (1, 2)] == ["ran", "rate_limited"]
+
+
+@pytest.mark.parametrize(("per", "runs"), [("environment", 1), ("account", 2), ("person", 3)])
+def test_per_says_who_shares_a_limit(stack, upstream, per, runs):
+    stack.apply(tools={"read": limited(upstream, 1, per, reuse=None)})
+
+    for account, person in [("a", "1"), ("a", "1"), ("a", "2"), ("b", "1")]:
+        stack.call("read", account=account, person=person)
+
+    assert len(upstream.requests) == runs
+
+
+def test_nested_calls_count_and_a_run_past_the_limit_is_served_stale(stack, upstream):
+    tool = limited(upstream, 1, reuse={"ttl": TTL, "stale_if_error": 600})
+    stack.apply(tools={"read": tool, "parent": calling("read")})
+    stack.call("parent")
+    stack.advance(TTL + 1)
+
+    assert stack.call("read")["cache"]["status"] == "stale"
+    assert len(upstream.requests) == 1
+
+
+def test_a_write_past_its_limit_costs_no_hits(stack, upstream):
+    stack.apply(tools={"read": read(upstream), "write": write(upstream, limit={"runs": 1, "seconds": 600})})
+    stack.call("write")
+    stack.call("read")
+
+    assert outcome(stack.call("write")) == "rate_limited"
+    assert served(stack.call("read")) == "hit"
