@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.manual import blocks, page
 from tests.support.mcp_scripted import ScriptedServer, answer
 from tests.support.terminal import Terminal
 from tests.support.upstream import HANG_UP, Reply
@@ -140,3 +141,10 @@ def test_a_source_that_is_no_server_and_no_list_is_explained(run):
 
     assert "needs a bridge" in run("import mcp 'npx server-memory' --as notes", code=1).err
     assert "no result of `tools/list`" in run("import mcp tools.json --as notes", code=1).err
+
+
+def test_the_manuals_agent_passes_a_strict_check(run):
+    [text] = blocks(page("mcp-servers.md"), "yaml")
+    Path("agent.yaml").write_text(text)
+
+    assert "is valid" in run("check --strict").out
