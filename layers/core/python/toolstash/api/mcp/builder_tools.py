@@ -101,7 +101,7 @@ class GetTool(_OnAgent):
 
 
 class CreateTool(_OnAgent):
-    """Add a tool, with exactly one of http, lambda, code and ai. Agents can call it at once. Example:
+    """Add a tool, with exactly one of http, mcp, lambda, code and ai. Agents can call it at once. Example:
     {"description": "Look up an order.", "parameters": {"type": "object", "properties": {"id": {"type":
     "string"}}, "required": ["id"]}, "http": {"url": "https://api.shop.example/orders/{id}"}}"""
 
