@@ -105,6 +105,14 @@ def test_a_write_is_sent_once_whatever_the_reply(stack, upstream, define, reply)
     assert (stack.call("tool")["status"], len(upstream.requests)) == ("failed", 1)
 
 
+def test_the_callers_traceparent_goes_upstream(stack, upstream, define):
+    parent = f"00-{'1' * 32}-{'2' * 16}-01"
+    define("/")
+    stack.call("tool", headers={"traceparent": parent})
+
+    assert upstream.requests[0].headers["traceparent"] == parent
+
+
 def test_a_silent_upstream_fails_the_call_at_its_timeout(stack, upstream, define):
     gate = Gate()
     upstream.on("/", lambda request: gate.hold())

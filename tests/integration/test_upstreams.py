@@ -10,10 +10,10 @@ URL = "https://api.example"
 KEY = "key-0123456789"
 
 
-def findings(upstream, **http):
+def findings(shop, **http):
     tools = {name: {"http": {"upstream": "shop", **http}} for name in ("a", "b")}
     with pytest.raises(Invalid) as refusal:
-        check({"agent": "a", "upstreams": {"shop": upstream}, "tools": tools})
+        check({"agent": "a", "upstreams": {"shop": shop}, "tools": tools})
     return {".".join(map(str, each.place)): each.message for each in refusal.value.findings}
 
 
@@ -46,7 +46,11 @@ def test_a_tools_own_settings_win():
     tools = {"plain": {"http": {"upstream": "shop"}}, "own": own}
     plain, own = check({"agent": "a", "upstreams": {"shop": shop}, "tools": tools}).tools.values()
 
-    assert (plain.http.headers, plain.http.basic.username, plain.seconds_allowed) == (shop["headers"], "u", 20)
+    assert (plain.http.headers, plain.http.basic.username, plain.seconds_allowed) == (
+        shop["headers"],
+        "u",
+        20,
+    )
     assert own.http.headers == {"X-B": "1", "x-a": "2", "Authorization": "own"}
     assert (own.http.basic, own.seconds_allowed) == (None, 5)
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-from dataclasses import replace
 from io import BytesIO
 from urllib.parse import parse_qsl
 from xml.etree import ElementTree
@@ -220,9 +219,3 @@ def test_doubtful_braces_get_a_warning(http, said):
     tool = {"parameters": parameters, "read_only": True, "http": {"method": "POST", "url": URL, **http}}
     found = warnings(check({"agent": "a", "tools": {"tool": tool}}))
     assert [said in each.message for each in found] == ([True] if said else [])
-
-
-def test_traceparent_goes_upstream():
-    parent = "00-" + "1" * 32 + "-" + "2" * 16 + "-01"
-    job = replace(job_for({"http": {"url": URL}}), traceparent=parent)
-    assert build_request(job.tool.http, job).headers == {"traceparent": parent}

@@ -26,6 +26,8 @@ class Outcome:
     is_file: bool = False
     # The runner has seen signs of a failure in a form that only its kind has.
     looks_failed: bool = False
+    # The result joins pages, and `fails_when` has judged each of those in its place.
+    is_joined: bool = False
     # The reply was past the limit, and the result is the start of its text.
     oversized: bool = False
     # The request may still take effect, as when no reply came.

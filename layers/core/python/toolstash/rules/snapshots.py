@@ -110,8 +110,10 @@ class Snapshot(Agent):
 
     def rate_limits(self, tool: str) -> dict[str, RateLimit]:
         """The limits on a tool's runs, by what each one counts."""
-        own = self.tools[tool].limit
-        return {f"tool:{tool}": own} if own else {}
+        counted = {f"tool:{tool}": self.tools[tool].limit}
+        if upstream := self.tools[tool].kind.upstream_name:
+            counted[f"upstream:{upstream}"] = self.upstreams[upstream].limit
+        return {subject: limit for subject, limit in counted.items() if limit}
 
     def takes_arguments(self, cache: str) -> bool:
         """Whether the cache is a credential that differs by its filler's arguments: `login(tenant)`."""

@@ -75,12 +75,19 @@ def shortened(error: CallError) -> CallError:
     )
 
 
+def declared_failure(tool: Tool, result: Json) -> CallError | None:
+    """The error, if the tool's `fails_when` holds. Raises ExpressionError."""
+    if not (tool.fails_when and holds(tool.fails_when, result)):
+        return None
+    body = None if result is None else as_text(result)
+    return CallError("fails_when", "The tool's reply says that it failed.", body=body)
+
+
 def _interpret(tool: Tool, outcome: Outcome, wrote: bool) -> Verdict:
     result = outcome.result
     try:
-        if tool.fails_when and holds(tool.fails_when, result):
-            body = None if result is None else as_text(result)
-            return failed(CallError("fails_when", "The tool's reply says that it failed.", body=body))
+        if not outcome.is_joined and (declared := declared_failure(tool, result)):
+            return failed(declared)
         if outcome.incomplete:
             return Verdict(result, uncacheable="incomplete")
         if not tool.fails_when and (outcome.looks_failed or looks_failed(result)):

@@ -1,14 +1,16 @@
 """Fetches a list page by page. All pages share the tool's one timeout, and one result's limit of size."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, as_text
+from toolstash.definitions.jsontext import Json
 from toolstash.definitions.kinds.http import Paginate
 from toolstash.protocol.replies import CallError
-from toolstash.rules.expressions import ExpressionError, evaluate, holds
-from toolstash.rules.outcome import CallFailed, Outcome
-from toolstash.runners.http.next_pages import Pager
+from toolstash.rules.expressions import ExpressionError, evaluate
+from toolstash.rules.outcome import Outcome
+from toolstash.rules.soft_failures import looks_failed
+from toolstash.rules.storability import declared_failure
+from toolstash.runners.http.next_pages import NextPage, Pager
 from toolstash.runners.http.reply import bad_reply
 from toolstash.runners.http.sending import Sent, send
 from toolstash.runners.job import Job
@@ -22,65 +24,71 @@ _NO_LIST = (
 _REPEATED = "The service sent the same page twice. Check the tool's `paginate.next`."
 
 
-class _PageFailed(Exception):
-    def __init__(self, error: CallError | None) -> None:
-        assert error
-        self.error = error
+@dataclass(frozen=True)
+class _Page:
+    request: Request
+    sent: Sent
+    items: list[Json]
+    following: NextPage | None
 
 
-def fetch_pages(paginate: Paginate, request: Request, pager: Pager, job: Job) -> Sent:
+def fetch_pages(paginate: Paginate, first: Request, pager: Pager, job: Job) -> Sent:
     """The first page's exchange, with the outcome of them all."""
-    first = sent = send(request, job, "json")
-    pages: list[list[Json]] = []
-    requests, room = [request], limits.RESULT_BYTES
-    try:
-        while True:
+    pages: list[_Page] = []
+    request: Request | None = first
+    room = limits.RESULT_BYTES
+    while request and len(pages) < paginate.max_pages:
+        sent = send(request, job, "json", room)
+        try:
             items = _items(sent, paginate, job)
-            following = pager.after(sent)
-            is_circling = following and following.request in requests
-            if is_circling and items and items in pages:
-                raise _PageFailed(CallError("bad_reply", _REPEATED))
-            pages.append(items)
-            # A cursor that stays the same, as a scroll's does, ends with an empty page.
-            if is_circling and not items:
-                following = None
-            if not (following and following.request and len(pages) < paginate.max_pages):
-                break
-            room -= len(sent.reply.body) if sent.reply else 0
-            requests.append(following.request)
-            sent = send(following.request, job, "json", room)
-    except _PageFailed as failed:
-        error = failed.error
-    except CallFailed as failed:
-        error = failed.failure
-    except ExpressionError as mistake:
-        error = CallError("bad_expression", f"{mistake}.")
-    else:
-        joined = Outcome(
-            [item for page in pages for item in page],
-            next_page=following.parameters if following else None,
-            incomplete=sent.outcome.incomplete and not following,
-        )
-        return replace(first, outcome=joined)
-    message = f"Page {len(pages) + 1}: {error.message}" if pages else error.message
-    return replace(first, outcome=Outcome(error=replace(error, message=message)))
+            page = items if isinstance(items, CallError) else _page(request, sent, items, pager, pages)
+        except ExpressionError as mistake:
+            page = CallError("bad_expression", f"{mistake}.")
+        if isinstance(page, CallError):
+            message = f"Page {len(pages) + 1}: {page.message}" if pages else page.message
+            return replace(sent, outcome=Outcome(error=replace(page, message=message)))
+        pages.append(page)
+        room -= len(sent.reply.body) if sent.reply else 0
+        request = page.following.request if page.following else None
+    return replace(pages[0].sent, outcome=_joined(pages))
 
 
-def _items(sent: Sent, paginate: Paginate, job: Job) -> list[Json]:
-    outcome, page = sent.outcome, sent.outcome.result
-    if outcome.error or not sent.reply:
-        raise _PageFailed(outcome.error)
+def _items(sent: Sent, paginate: Paginate, job: Job) -> list[Json] | CallError:
+    outcome, body = sent.outcome, sent.outcome.result
+    if outcome.error:
+        return outcome.error
+    assert sent.reply
     if outcome.oversized:
-        raise CallFailed("result_too_large", _TOO_LARGE)
+        return CallError("result_too_large", _TOO_LARGE)
     if sent.reply.status == 202:
-        raise _PageFailed(bad_reply(sent.reply, "The service has not got the page ready yet.").error)
-    if job.tool.fails_when and holds(job.tool.fails_when, page):
-        raise _PageFailed(
-            CallError("fails_when", "The tool's reply says that it failed.", body=as_text(page))
-        )
-    if page is None:
+        return bad_reply(sent.reply, "The service has not got the page ready yet.")
+    if declared := declared_failure(job.tool, body):
+        return declared
+    if body is None:
         return []
-    items = evaluate(paginate.items, page) if paginate.items else page
-    if not isinstance(items, list):
-        raise _PageFailed(bad_reply(sent.reply, _NO_LIST).error)
-    return items
+    items = evaluate(paginate.items, body) if paginate.items else body
+    return items if isinstance(items, list) else bad_reply(sent.reply, _NO_LIST)
+
+
+def _page(
+    request: Request, sent: Sent, items: list[Json], pager: Pager, earlier: list[_Page]
+) -> _Page | CallError:
+    following = pager.after(sent)
+    # A cursor may stay the same, as a scroll's does, so long as the pages differ. An empty one is its last.
+    if following and following.request in (request, *(page.request for page in earlier)):
+        if not items:
+            following = None
+        elif any(items == page.items for page in earlier):
+            return CallError("bad_reply", _REPEATED)
+    return _Page(request, sent, items, following)
+
+
+def _joined(pages: list[_Page]) -> Outcome:
+    last = pages[-1]
+    return Outcome(
+        [item for page in pages for item in page.items],
+        incomplete=last.sent.outcome.incomplete and not last.following,
+        looks_failed=any(looks_failed(page.sent.outcome.result) for page in pages),
+        is_joined=True,
+        next_page=last.following.parameters if last.following else None,
+    )

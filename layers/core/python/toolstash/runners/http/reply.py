@@ -41,9 +41,8 @@ def status_failure(reply: Reply) -> CallError:
     return CallError("http_status", message, reply.status, _retry_after(reply), text_of(reply) or None)
 
 
-def bad_reply(reply: Reply, message: str) -> Outcome:
-    body = text_of(reply)[:ERROR_BODY_BYTES]
-    return Outcome(error=CallError("bad_reply", message, reply.status, body=body))
+def bad_reply(reply: Reply, message: str) -> CallError:
+    return CallError("bad_reply", message, reply.status, body=text_of(reply)[:ERROR_BODY_BYTES])
 
 
 def text_of(reply: Reply) -> str:
@@ -61,14 +60,14 @@ def _success(reply: Reply, wanted: Wanted, is_write: bool) -> Outcome:
     if reply.oversized or (reply.broken and is_write):
         return Outcome(text_of(reply), oversized=True, incomplete=reply.broken)
     if reply.broken:
-        return bad_reply(reply, BrokenReply().failure.message)
+        return Outcome(error=bad_reply(reply, BrokenReply().failure.message))
     if not reply.body:
         return Outcome(None)
     try:
         return _read(reply, wanted)
     except JsonError as error:
         message = f"The reply is not usable JSON: {error}."
-        return Outcome(text_of(reply)) if is_write else bad_reply(reply, message)
+        return Outcome(text_of(reply)) if is_write else Outcome(error=bad_reply(reply, message))
 
 
 def _read(reply: Reply, wanted: Wanted) -> Outcome:

@@ -34,7 +34,7 @@ def run(job: Job) -> Outcome:
         return outcome
     if isinstance(outcome.result, str) and needs_members(job.tool):
         if not job.tool.is_write:
-            return bad_reply(sent.reply, _ONLY_TEXT)
+            return Outcome(error=bad_reply(sent.reply, _ONLY_TEXT))
         # The write was done. `select` leaves an incomplete result as it is.
         outcome = replace(outcome, incomplete=True)
     if not http.paginate and (following := pager.after(sent)):
