@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
@@ -88,8 +89,38 @@ def test_a_forgotten_person_raises_instead_of_reaching_the_model(client):
         client.bind(person=None).run_tool_call(chat("read", {"id": "1"}))
 
 
+def test_a_turns_misses_run_side_by_side(client, upstream):
+    all_there = threading.Barrier(8, timeout=8)
+
+    def once_all_have_come(request):
+        all_there.wait()
+        return request.query["id"]
+
+    upstream.on("/read", once_all_have_come)
+
+    messages = client.run_tool_calls([chat("read", {"id": str(n)}) for n in range(8)])
+
+    assert [message["content"] for message in messages] == list("01234567")
+
+
+def test_a_turn_keeps_its_order_around_an_approval(gateway, client, upstream):
+    calls = f"/agents/{client.agent}/calls"
+    turn = [("read", {"id": "1"}), ("read", {}), ("refund", {"id": "1"}), ("read", {"id": "1"})]
+
+    with ThreadPoolExecutor() as threads:
+        answers = threads.submit(client.call_many, turn, wait=60)
+        waiting = {"status": "awaiting_approval"}
+        [asked] = eventually(lambda: gateway.admin.request("GET", calls, params=waiting).json()["items"])
+        gateway.admin.request("POST", f"{calls}/{asked['id']}/approve")
+
+    before, bad, refund, after = answers.result()
+    assert [call.result["run"] for call in (before, refund, after)] == [1, 2, 3]
+    assert bad.status == 422
+
+
+@pytest.mark.parametrize("in_a_turn", [False, True])
 @pytest.mark.parametrize(("tool", "arguments"), [("write", {"id": "1"}), ("script", {})])
-def test_a_write_whose_reply_is_lost_happens_once(gateway, client, upstream, tool, arguments):
+def test_a_write_whose_reply_is_lost_happens_once(gateway, client, upstream, tool, arguments, in_a_turn):
     def lose_the_first_reply(request):
         headers = {name: value for name, value in request.headers.items() if name != "Host"}
         reply = httpx.request(
@@ -107,7 +138,7 @@ def test_a_write_whose_reply_is_lost_happens_once(gateway, client, upstream, too
 
     with Upstream() as proxy, Client(proxy.url, gateway.admin_key, agent=client.agent) as unlucky:
         proxy.on("/", lose_the_first_reply)
-        call = unlucky.call(tool, arguments)
+        [call] = unlucky.call_many([(tool, arguments)]) if in_a_turn else [unlucky.call(tool, arguments)]
 
     assert sum(request.method == "POST" for request in proxy.requests) == 2
     assert (call.result, len(upstream.requests)) == ({"run": 1}, 1)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.tools import read
-from toolstash.client import Call, flows, vendors
+from toolstash.client import Call, flows, turns
 from toolstash.definitions import limits
 from toolstash.definitions.base import NAME_PATTERN
 from toolstash.protocol.model_text import describe
@@ -13,7 +13,9 @@ def test_the_client_knows_the_servers_limits():
     assert f"^{flows._NAME.pattern}$" == NAME_PATTERN
     assert flows._LONGEST_POLL == limits.WAIT_SECONDS
     assert flows.DEFAULT_WAIT > limits.TIMEOUT_SECONDS
-    assert vendors._MAX_DEPTH == limits.ARGUMENT_DEPTH
+    assert turns._MOST_DEPTH == limits.ARGUMENT_DEPTH
+    assert turns.MOST_CALLS == limits.TURN_CALLS
+    assert turns._MOST_BYTES > limits.ARGUMENT_BYTES
 
 
 @pytest.mark.parametrize("hide_output", [False, True])

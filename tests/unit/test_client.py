@@ -14,6 +14,7 @@ from toolstash.client import AdminClient, AsyncClient, Client, ToolstashError, t
 
 AGENT = "/v1/agents/shop"
 READ, WRITE = f"{AGENT}/tools/read/calls", f"{AGENT}/tools/write/calls"
+TURN = f"{AGENT}/calls"
 CACHE = {"status": "miss", "reason": "cold", "stored": True, "not_stored": None, "age": 0}
 
 
@@ -34,6 +35,19 @@ def problem(status, detail="No.", **members):
 def in_turn(*answers):
     remaining = list(answers)
     return lambda _: remaining.pop(0)
+
+
+def each_with(answer):
+    """A turn's reply, with `answer(call)` for each of its calls."""
+    return lambda request: {"items": [answer(each) for each in request.json["calls"]]}
+
+
+def refused(status):
+    return {"problem": {"status": status, "detail": "No."}}
+
+
+def turns_sent(upstream):
+    return [request.json["calls"] for request in upstream.seen(TURN) if request.method == "POST"]
 
 
 def keys_sent(upstream, path):
@@ -61,6 +75,7 @@ def client(request, upstream, monkeypatch):
     upstream.on(f"{AGENT}/tools/", problem(404))
     upstream.on(READ, call())
     upstream.on(WRITE, call())
+    upstream.on(TURN, each_with(lambda each: call() if each["tool"] in ("read", "write") else refused(404)))
     if request.param == "sync":
         with Client(upstream.url, "k", agent="shop") as client:
             yield client
@@ -194,6 +209,92 @@ def test_a_call_that_outlasts_the_wait_comes_back_pending(client, upstream):
     assert not upstream.seen(f"{AGENT}/calls")
 
 
+def test_a_500_is_not_retried(client, upstream):
+    upstream.on(WRITE, problem(500))
+    upstream.on(TURN, {"items": [refused(500)]})
+
+    with pytest.raises(ToolstashError):
+        client.call("write")
+
+    assert client.call_many([("write", {})])[0].status == 500
+    assert len(upstream.seen(WRITE)) == len(turns_sent(upstream)) == 1
+
+
+@pytest.mark.parametrize(("count", "padding", "sizes"), [(60, 0, [25, 25, 10]), (5, 900_000, [2, 2, 1])])
+def test_a_long_turn_goes_in_several_requests_in_order(client, upstream, count, padding, sizes):
+    upstream.on(TURN, each_with(lambda each: call(result=each["arguments"]["n"])))
+
+    answers = client.call_many(("read", {"n": n, "text": "x" * padding}) for n in range(count))
+
+    assert [answer.result for answer in answers] == list(range(count))
+    assert list(map(len, turns_sent(upstream))) == sizes
+
+
+def test_a_call_that_cannot_be_sent_costs_only_itself(client, upstream):
+    deep = {}
+    for _ in range(90):
+        deep = {"a": deep}
+    bad = [("read", {"n": float("nan")}), ("read", deep), ("read", {"n": "x" * 3_000_000}), (None, {})]
+
+    answers = client.call_many([*bad, {"tool": "nope"}, {"tool": "read", "refresh": True}])
+
+    assert [answer.status for answer in answers] == [422, 422, 413, 404, 404, "succeeded"]
+    assert [answer.ok for answer in answers] == [False] * 5 + [True]
+    assert [each["tool"] for each in turns_sent(upstream)[0]] == ["nope", "read"]
+    assert client.call_many([]) == []
+    with pytest.raises(TypeError, match="max_age"):
+        client.call_many([{"tool": "read", "maxage": 1}])
+
+
+def test_a_turn_is_resent_under_the_same_keys_and_hands_them_over_at_last(client, upstream):
+    upstream.on(TURN, HANG_UP)
+
+    with pytest.raises(ToolstashError) as raised:
+        client.call_many([("read", {}), ("write", {}), ("write", {})])
+
+    first, *others = turns_sent(upstream)
+    read, *writes = [each.get("idempotency_key") for each in first]
+    assert (read, len(set(writes) - {None})) == (None, 2)
+    assert others == [first] * 3
+    upstream.on(TURN, each_with(lambda _: call()))
+    client.call_many(raised.value.calls)
+    assert turns_sent(upstream)[-1] == first
+
+
+def test_a_turn_with_a_read_that_was_edited_into_a_write_is_not_sent_again(client, upstream):
+    client.call("read")
+    upstream.on(f"{AGENT}/tools", tool_list(read_is_read_only=False))
+    upstream.on(TURN, HANG_UP)
+
+    with pytest.raises(ToolstashError):
+        client.call_many([("write", {}), ("read", {})])
+
+    assert len(turns_sent(upstream)) == 1
+
+
+def test_calls_that_did_not_run_are_sent_again_once_those_before_them_have_ended(client, upstream):
+    first = [call(id="big", result=None, collect=True), call(status="running"), refused(503)]
+    upstream.on(TURN, in_turn({"items": first}, {"items": [refused(503)]}, {"items": [call(result=3)]}))
+    upstream.on(f"{TURN}/big", call(result=1))
+    upstream.on(f"{TURN}/c1", call(result=2))
+
+    answers = client.call_many([("read", {}), ("write", {}), ("write", {"n": 3})])
+
+    assert [answer.result for answer in answers] == [1, 2, 3]
+    assert [request.method for request in upstream.seen(TURN)] == ["POST", "GET", "GET", "POST", "POST"]
+    assert turns_sent(upstream)[1:] == [turns_sent(upstream)[0][2:]] * 2
+
+
+def test_a_turn_that_gets_no_further_raises(client, upstream):
+    upstream.on(TURN, each_with(lambda _: refused(503)))
+
+    with pytest.raises(ToolstashError) as raised:
+        client.call_many([("write", {}), ("read", {})])
+
+    assert raised.value.status == 503
+    assert len(turns_sent(upstream)) == transport.ATTEMPTS
+
+
 def chat(name="read", arguments="{}"):
     return {"id": "t1", "type": "function", "function": {"name": name, "arguments": arguments}}
 
@@ -223,7 +324,7 @@ FOR_BEDROCK = {"toolResult": {"toolUseId": "t1", "content": [{"text": TEXT}]}}
 )
 def test_a_tool_call_is_answered_in_its_vendors_shape(client, upstream, tool_call, message):
     assert client.run_tool_call(tool_call) == message
-    assert upstream.seen(READ)[0].json["arguments"] == {"q": 1}
+    assert turns_sent(upstream) == [[{"tool": "read", "arguments": {"q": 1}}]]
 
 
 def test_a_turns_results_are_grouped_as_each_vendor_wants(client):
@@ -244,23 +345,24 @@ def test_arguments_that_are_not_a_json_object_go_back_to_the_model(client, upstr
 
     assert content.startswith("Error:")
     assert "JSON" in content
-    assert not upstream.seen(READ)
+    assert not upstream.seen(TURN)
 
 
 @pytest.mark.parametrize("name", ["nope", "../../../admin/v1/keys", "read?x=", ""])
 def test_an_unknown_tool_gets_the_model_a_list_of_the_real_ones(client, upstream, name):
     assert client.run_tool_call(chat(name))["content"].endswith("The tools are: read, write.")
-    assert {request.path for request in upstream.requests} <= {f"{AGENT}/tools", f"{AGENT}/tools/nope/calls"}
+    assert {request.path for request in upstream.requests} <= {f"{AGENT}/tools", TURN}
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 503])
 def test_what_the_model_cannot_correct_raises(client, upstream, status):
-    upstream.on(WRITE, problem(status))
+    upstream.on(TURN, problem(status))
 
     with pytest.raises(ToolstashError) as raised:
         client.run_tool_call(chat("write"))
 
     assert raised.value.status == status
+    assert raised.value.idempotency_key == turns_sent(upstream)[0][0]["idempotency_key"]
 
 
 @pytest.mark.parametrize(
@@ -285,7 +387,7 @@ def test_what_the_model_cannot_correct_raises(client, upstream, status):
     ],
 )
 def test_the_model_is_told_how_the_call_went(client, upstream, members, told, is_error):
-    upstream.on(READ, call(**members))
+    upstream.on(TURN, {"items": [call(**members)]})
 
     [block] = client.run_tool_call(ANTHROPIC, wait=0)["content"]
 

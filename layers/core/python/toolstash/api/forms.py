@@ -45,6 +45,9 @@ class TurnCall(CallBody):
 
 class TurnBody(Body):
     calls: list[TurnCall] = Field(max_length=limits.TURN_CALLS)
+    stop_early: bool = Field(
+        False, description="Don't run the calls that come after one that is still pending, or that got 503."
+    )
 
 
 class InvalidateBody(Body):

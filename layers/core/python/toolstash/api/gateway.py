@@ -59,13 +59,13 @@ def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
 )
 def call_tools(request: Request, agent: str) -> Response[Any]:
     with _refusing_strangers_first(request, agent):
-        calls = request.body(forms.TurnBody).calls
+        turn = request.body(forms.TurnBody)
         if request.header("idempotency-key") is not None:
             raise Malformed("In a turn, each call has its own `idempotency_key`. Leave the header out.")
-    wanted = [_call_request(request, each.tool, each, each.idempotency_key) for each in calls]
+    wanted = [_call_request(request, each.tool, each, each.idempotency_key) for each in turn.calls]
     items = [
         {"problem": problem_document(each)} if isinstance(each, Exception) else each.as_json()
-        for each in submit_turn(request.bearer, agent, request.scope, wanted)
+        for each in submit_turn(request.bearer, agent, request.scope, wanted, turn.stop_early)
     ]
     return reply({"items": items})
 

@@ -4,6 +4,7 @@ from toolstash.client.admin import AdminClient, Key
 from toolstash.client.agent import AsyncClient, Client
 from toolstash.client.errors import ToolstashError
 from toolstash.client.replies import Call, Context, ContextEntry
+from toolstash.client.turns import CallRequest
 from toolstash.protocol.replies import CacheReport, CallError
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "CacheReport",
     "Call",
     "CallError",
+    "CallRequest",
     "Client",
     "Context",
     "ContextEntry",

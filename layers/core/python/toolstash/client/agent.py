@@ -41,6 +41,7 @@ class Client(AgentFlows):
 
     tools = _blocking(AgentFlows._tools)
     call = _blocking(AgentFlows._call)
+    call_many = _blocking(AgentFlows._call_many)
     get_call = _blocking(AgentFlows._get_call)
     run_tool_call = _blocking(AgentFlows._run_tool_call)
     run_tool_calls = _blocking(AgentFlows._run_tool_calls)
@@ -71,6 +72,7 @@ class AsyncClient(AgentFlows):
 
     tools = _awaitable(AgentFlows._tools)
     call = _awaitable(AgentFlows._call)
+    call_many = _awaitable(AgentFlows._call_many)
     get_call = _awaitable(AgentFlows._get_call)
     run_tool_call = _awaitable(AgentFlows._run_tool_call)
     run_tool_calls = _awaitable(AgentFlows._run_tool_calls)

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import httpx
@@ -9,8 +9,11 @@ class ToolstashError(Exception):
 
     `status` is the HTTP status, or None where there was no reply. Each of `errors` has a `place`, a `path`
     and a `message`. `idempotency_key` is the call's, if it had one: call again with it, and the tool still
-    runs only once.
+    runs only once. `calls` is the same for a turn: its calls with their keys, for `call_many`.
     """
+
+    # As on a `Call`, among which it may stand in a turn's answers.
+    ok = hit = pending = False
 
     def __init__(self, status: int | None, detail: str, errors: Sequence[dict[str, Any]] = ()) -> None:
         super().__init__(status, detail, errors)
@@ -18,16 +21,20 @@ class ToolstashError(Exception):
         self.detail = detail
         self.errors = list(errors)
         self.idempotency_key: str | None = None
+        self.calls: list[Any] = []
 
     def __str__(self) -> str:
         places = [f"{error.get('place')}: {error.get('message')}" for error in self.errors]
         return "\n".join([self.detail, *(place for place in places if place not in self.detail)])
 
     @classmethod
+    def from_problem(cls, status: int, problem: Mapping[str, Any]) -> Self:
+        return cls(status, str(problem["detail"]), problem.get("errors") or ())
+
+    @classmethod
     def from_response(cls, response: httpx.Response) -> Self:
         try:
-            problem = response.json()
-            return cls(response.status_code, str(problem["detail"]), problem.get("errors") or ())
+            return cls.from_problem(response.status_code, response.json())
         except (ValueError, LookupError, TypeError):
             # API Gateway and proxies refuse in words of their own.
             status = f"{response.status_code} {response.reason_phrase}".strip()

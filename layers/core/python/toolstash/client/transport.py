@@ -22,7 +22,8 @@ Flow: TypeAlias = Generator[httpx.Request | float, Any, T]
 
 ATTEMPTS = 4
 FIRST_PAUSE = 0.25
-_PASSING_STATUSES = (None, 429, 500, 502, 503, 504)
+# A 500 is a fault or a permanent refusal, which the next attempt would meet too.
+_PASSING_STATUSES = (None, 429, 502, 503, 504)
 # API Gateway ends every request at 30 s.
 _TIMEOUT = httpx.Timeout(35, connect=5, pool=None)
 _LABEL = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,256}")
@@ -59,7 +60,7 @@ class Gateway:
         return httpx.Request(
             method,
             self.url + path,
-            content=None if body is None else _encode(body),
+            content=None if body is None else encode(body),
             params={name: value for name, value in (params or {}).items() if value is not None} or None,
             headers=own | (headers or {}),
             extensions={"timeout": _TIMEOUT.as_dict()},
@@ -80,7 +81,7 @@ def header_value(subject: str, value: str) -> str:
     return to_header(value)
 
 
-def _encode(body: Any) -> bytes:
+def encode(body: Any) -> bytes:
     try:
         return json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
     except (TypeError, ValueError, RecursionError) as error:

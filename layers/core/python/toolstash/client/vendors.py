@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeAlias
 from toolstash.client.errors import ToolstashError
 
 Message: TypeAlias = dict[str, Any]
-_MAX_DEPTH = 64
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,6 @@ class ToolCall:
                 raise ToolstashError(422, f"The arguments are not valid JSON: {error}") from None
         if not isinstance(arguments, Mapping | None):
             raise ToolstashError(422, "The arguments must be a JSON object.")
-        # The gateway's 400 for this can't be told from its 400 for the program's own mistakes.
-        if _is_deeper_than(_MAX_DEPTH, arguments):
-            raise ToolstashError(422, f"The arguments are nested more than {_MAX_DEPTH} levels deep.")
         return arguments or {}
 
     def reply(self, text: str, *, is_error: bool) -> Message:
@@ -52,13 +48,6 @@ def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(unique := dict(members)) < len(members):
         raise ValueError("an object has the same key twice")
     return unique
-
-
-def _is_deeper_than(levels: int, value: object) -> bool:
-    if not isinstance(value, Mapping | list):
-        return False
-    members = value.values() if isinstance(value, Mapping) else value
-    return levels == 0 or any(_is_deeper_than(levels - 1, member) for member in members)
 
 
 def read_tool_call(item: object) -> ToolCall | None:

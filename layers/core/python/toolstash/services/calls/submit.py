@@ -61,7 +61,11 @@ Step: TypeAlias = Sequence[Prepared | Rejected]
 
 
 def submit_turn(
-    bearer: Bearer, agent: str, requested: RequestedScope, requests: Sequence[CallRequest]
+    bearer: Bearer,
+    agent: str,
+    requested: RequestedScope,
+    requests: Sequence[CallRequest],
+    stop_early: bool = False,
 ) -> list[Reply]:
     """Answer calls as if they were made one after another. Hits take one read and one write in all."""
     # 1. Guess the key and the definition, and from them the items that the calls need. Nothing is read yet.
@@ -78,7 +82,8 @@ def submit_turn(
     replies: list[Reply] = []
     for step in steps:
         if replies:
-            if late := turns.out_of_time(session, [each.plan for each in step if isinstance(each, Prepared)]):
+            plans = [each.plan for each in step if isinstance(each, Prepared)]
+            if late := turns.held_back(replies, stop_early) or turns.out_of_time(session, plans):
                 return replies + [late] * (len(requests) - len(replies))
             session = replace(session, reads=ReadSet(session.runtime.store.table))
         # 3. Look each call up, and run those that miss. 4. Record them all.

@@ -16,6 +16,7 @@ from toolstash.services.errors import OutOfTime
 from toolstash.services.retries import in_background
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses
+from toolstash.store.errors import StoreRefused, StoreUnavailable
 
 T = TypeVar("T")
 # A later step begins only with this many seconds left, or its timeouts if they are shorter. A write that
@@ -66,6 +67,18 @@ def _conflict(one: Footprint, other: Footprint) -> bool:
 def side_by_side(works: Sequence[Callable[[], T]]) -> list[T]:
     others = [in_background(work) for work in works[1:]]
     return [work() for work in works[:1]] + [future.result() for future in others]
+
+
+def held_back(replies: Sequence[CallReply | Exception], stop_early: bool) -> OutOfTime | None:
+    """The refusal for the rest of a turn, where its caller must first see an earlier call to its end."""
+    for reply in replies if stop_early else ():
+        if reply.pending if isinstance(reply, CallReply) else _may_pass(reply):
+            return OutOfTime("This call did not run, because one before it hasn't ended. Send it again.")
+    return None
+
+
+def _may_pass(refusal: Exception) -> bool:
+    return isinstance(refusal, StoreUnavailable | OutOfTime) and not isinstance(refusal, StoreRefused)
 
 
 def out_of_time(session: Session, plans: Sequence[ToolPlan]) -> OutOfTime | None:
