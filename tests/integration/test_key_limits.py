@@ -148,3 +148,48 @@ def test_two_revocations_leave_one_admin_key_wherever_one_overtakes_the_other(st
 
     assert sorted(statuses) == [204, 409]
     assert sorted(works(stack, key) for key in two_admins) == [False, True]
+
+
+def test_a_turn_refuses_only_the_calls_to_other_tools(stack, upstream):
+    calls = [{"tool": tool} for tool in ("get_order", "payroll", "raise_pay")]
+    items = stack.gateway("POST", "/calls", {"calls": calls}, key=stack.new_key(tools=["get_*"])).json[
+        "items"
+    ]
+
+    assert [item.get("problem", item)["status"] for item in items] == ["succeeded", 404, 404]
+    assert len(upstream.requests) == 1
+
+
+def test_a_miss_does_not_name_a_write_that_the_key_may_not_see(stack):
+    def told(key):
+        stack.call("get_order", key=key)
+        stack.call("raise_pay")
+        call = stack.call("get_order", key=key)
+        later = stack.gateway("GET", f"/calls/{call['id']}", key=key).json
+        return served(call), {each["cache"]["invalidated_by"] for each in (call, later)}
+
+    assert told(stack.new_key(tools=["get_*"])) == ("invalidated", {None})
+    assert told(stack.new_key(tools=["get_*", "raise_*"])) == ("invalidated", {"raise_pay"})
+
+
+def test_an_approver_lists_and_decides_only_the_waiting_calls_of_its_scope_and_tools(stack):
+    key = stack.new_key(account="acme", person="*", can=["approve"], tools=["get_*"])
+    mine = [stack.call("get_refund", account="acme", person=person)["id"] for person in ("ann", "bob")]
+    others = [stack.call("get_refund", account="other")["id"], stack.call("fire", account="acme")["id"]]
+    stack.call("get_order", account="acme")
+
+    def listed(query="", **options):
+        return names(stack.admin("GET", f"/calls?status=awaiting_approval{query}", key=key, **options), "id")
+
+    assert listed() == mine[::-1]
+    assert listed("&person=ann") == listed(headers={"Toolstash-Person": "ann"}) == mine[:1]
+    assert listed("&account=other") == []
+    assert stack.admin("GET", "/calls?status=succeeded", key=key).status == 403
+    assert stack.admin("GET", "/calls?status=awaiting_approval", key=stack.new_key()).status == 403
+    for other in others:
+        assert stack.admin("GET", f"/calls/{other}", key=key).status == 403
+        assert {
+            stack.admin("POST", f"/calls/{other}/{verb}", key=key).status for verb in ("approve", "deny")
+        } == {404}
+    assert stack.admin("POST", f"/calls/{mine[0]}/deny", key=key).status == 200
+    assert listed() == mine[1:]

@@ -63,8 +63,8 @@ def test_no_tool_is_for_secrets_credential_values_keys_or_approvals(builder):
 
     assert names(True) == "list_agents describe_agent get_tool list_versions list_calls get_call"
     assert (
-        names(False)
-        == "create_tool edit_tool set_reuse create_cache edit_cache rollback clear try_tool run_tests"
+        names(False) == "create_tool edit_tool set_reuse create_cache edit_cache rollback clear invalidate "
+        "try_tool run_tests"
     )
     assert all(len(each["description"]) > 40 for each in listed["tools"])
 
@@ -200,3 +200,25 @@ def test_trying_shows_neither_a_credential_nor_a_files_bytes(builder, upstream):
 
     assert tried["status"] == "succeeded"
     assert "planted-token" not in json.dumps([tried, builder("get_call", id=tried["id"])])
+
+
+def test_an_edit_can_be_tested_first_and_rolled_back_afterwards(builder, stack, upstream, tool):
+    changes = {"http": {"url": f"{upstream.url}/new"}}
+    tests = builder("run_tests", tool="read", changes=changes)["tests"]
+    assert ([each["passed"] for each in tests], len(upstream.seen("/new")), stored(stack)) == (
+        [True, False],
+        2,
+        tool,
+    )
+
+    builder("edit_tool", tool="read", changes=changes)
+    assert [each["version"] for each in builder("list_versions")["versions"]] == [2, 1]
+    assert (builder("rollback", version=1), stored(stack)) == ({"restored": 1}, tool)
+
+
+def test_a_reported_change_makes_a_result_miss(builder, stack):
+    builder("edit_tool", tool="read", changes={"reuse": {}, "reads": ["order:1"]})
+    stack.call("read")
+    assert "no environment" in builder.error("invalidate", environment="qa")
+    builder("invalidate", environment="production", records=["order:1"])
+    assert stack.call("read")["cache"]["reason"] == "invalidated"

@@ -5,7 +5,11 @@ import pytest
 
 @pytest.fixture
 def operations(stack, upstream):
-    stack.apply(secrets={"get": {}}, tools={"get": {"http": {"url": upstream.url}}})
+    # Twice, so that there is a version to go back to.
+    for description in ("first", "second"):
+        stack.apply(
+            description=description, secrets={"get": {}}, tools={"get": {"http": {"url": upstream.url}}}
+        )
     names = {"agent": stack.agent, "name": "get", "tool": "get", "key": "0" * 12, "call": "0" * 28}
     names["version"] = 1
     return [

@@ -4,7 +4,15 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from toolstash.definitions import limits
@@ -113,6 +121,11 @@ class TestQuery(ScopeQuery):
 class WebhookQuery(Query):
     environment: Label | None = Field(None, description="The agent's first, if left out.")
     account: Label | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, query: dict[str, str]) -> dict[str, str]:
+        return {name: value for name, value in query.items() if value}
 
 
 class ToolListQuery(Query):

@@ -1,9 +1,11 @@
 """The gateway's routes that take no key: webhooks, and the document that says where to sign in."""
 
+import base64
 from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
+from toolstash.api import forms
 from toolstash.api.http import Request, reply
 from toolstash.api.routing import Routes
 from toolstash.services.auth.session import find_agent
@@ -26,3 +28,22 @@ def describe_resource(request: Request, agent: str) -> Response[Any]:
 
     origin = f"{request.header('x-forwarded-proto') or 'https'}://{request.header('host')}"
     return reply(resource_metadata(snapshot, f"{origin}/v1/agents/{agent}/mcp"))
+
+
+@routes.add(
+    "POST",
+    "/v1/agents/<agent>/webhooks/<name>",
+    "Report a change, as a service's own signed payload",
+    query=forms.WebhookQuery,
+    replies={200: "Invalidated"},
+    needs_key=False,
+)
+def receive_webhook(request: Request, agent: str, name: str) -> Response[Any]:
+    from toolstash.rules.webhooks import Delivery
+    from toolstash.services.webhooks import receive
+
+    query, text = request.query(forms.WebhookQuery), request.event.get("body") or ""
+    body = base64.b64decode(text) if request.event.get("isBase64Encoded") else text.encode()
+    delivery = Delivery(request.event.get("headers") or {}, body)
+    records = receive(request.runtime.store, agent, name, query.environment, query.account, delivery)
+    return reply({"invalidated": True, "records": records})

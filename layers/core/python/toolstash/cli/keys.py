@@ -2,14 +2,15 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 import typer
 
 from toolstash.cli import phrases
-from toolstash.cli.connection import Connection, connect, find_agent, path_of
+from toolstash.cli.connection import Connection, RemoteAgent, connect, find_agent, path_of
 from toolstash.cli.options import AgentName, AsJson, Environment, group
-from toolstash.cli.output import CliError, Column, Styled, note, print_json, print_table, say
+from toolstash.cli.output import CliError, Column, Styled, note, print_json, print_table, say, warn
 
 app = group(
     "keys",
@@ -98,6 +99,8 @@ def create(
         say(made["key"])
         kind = "admin key" if admin else f"key for {phrases.scope(made)}"
         note(f"This {kind} has the ID {made['id']}. Keep it now: it can't be shown again.")
+        if tools:
+            _warn_of_idle_globs(RemoteAgent(connection, made["agent"]), made["tools"])
 
 
 @app.command()
@@ -123,6 +126,13 @@ def revoke(
 
 def _listed(options: list[str] | None) -> list[str] | None:
     return [item.strip() for each in options for item in each.split(",")] if options else None
+
+
+def _warn_of_idle_globs(agent: RemoteAgent, globs: list[str]) -> None:
+    names = [tool["name"] for tool in agent.items("tools")]
+    for glob in globs:
+        if not any(fnmatchcase(name, glob) for name in names):
+            warn(f"{glob} matches no tool of {agent.name} yet.")
 
 
 def _moment(when: str) -> str:

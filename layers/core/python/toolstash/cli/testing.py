@@ -43,7 +43,7 @@ def run_tests(
       toolstash test --file agent.yaml --environment staging
     """
     file = checking.load(path)[0] if path else None
-    agent = RemoteAgent(connect(), file.document["agent"]) if file else find_agent(agent_name)
+    agent = _agent_of(file) if file else find_agent(agent_name)
     query = {"environment": environment, "account": account, "person": person, "refresh": refresh or None}
     results = []
     for result in _results(agent, file, tools or _tools_with_tests(agent, file), query):
@@ -62,6 +62,14 @@ def run_tests(
             note("A hit doesn't run its tool. To run them all, add --refresh.")
     if failures:
         raise typer.Exit(FAILED)
+
+
+def _agent_of(file: "AgentFile") -> RemoteAgent:
+    agent = RemoteAgent(connect(), file.document["agent"])
+    if agent.name not in [each["name"] for each in agent.connection.ask("GET", "/agents")["items"]]:
+        advice = "A file is tested with its agent's secrets, so the first time, run `toolstash apply`."
+        raise CliError(f"There is no agent {agent.name} yet. {advice}")
+    return agent
 
 
 def _tools_with_tests(agent: RemoteAgent, file: "AgentFile | None") -> list[str]:
@@ -86,7 +94,9 @@ def _print_test(result: dict[str, Any]) -> None:
     say(verdict, f"  {result['tool']}: {result['name']}  ", Styled(phrases.cache_outcome(reply).text, "dim"))
     if result["passed"]:
         return
-    if reply.get("error"):
+    if result.get("problem"):
+        why = result["problem"]
+    elif reply.get("error"):
         why = phrases.failure(reply["error"])
     elif reply["status"] != "succeeded":
         why = f"The call is {phrases.status(reply).text}: {reply['id']}"

@@ -5,7 +5,7 @@ import hmac
 import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
-from urllib.parse import parse_qs
+from urllib.parse import unquote_to_bytes
 
 from jsonpointer import resolve_pointer
 
@@ -65,18 +65,26 @@ def _at(payload: Json, pointer: str) -> Json:
 
 
 def _payload(delivery: Delivery) -> Json:
-    """None unless it is JSON. GitHub sends that as a form's `payload`, unless it is told otherwise."""
-    body = delivery.body
+    """None unless it is JSON."""
     try:
-        text = parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body
-        return parse_strictly(text, limits.RESULT_DEPTH)
-    except (JsonError, ValueError, KeyError):
+        return parse_strictly(_without_form(delivery.body), limits.RESULT_DEPTH)
+    except JsonError:
         return None
 
 
+def _without_form(body: bytes) -> bytes:
+    """GitHub sends its JSON as a form's `payload`, unless it is told otherwise."""
+    if not body.startswith(b"payload="):
+        return body
+    return unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
+
+
 def _github(secret: str, delivery: Delivery) -> _Signed:
-    expected = "sha256=" + _mac(secret.encode(), delivery.body).hex()
-    return _Signed(expected, [_header(delivery, "X-Hub-Signature-256")])
+    # Of a form, GitHub signs the body, and Gitea the JSON in it.
+    signed = _without_form(delivery.body) if "x-gitea-signature" in delivery.headers else delivery.body
+    return _Signed(
+        "sha256=" + _mac(secret.encode(), signed).hex(), [_header(delivery, "X-Hub-Signature-256")]
+    )
 
 
 def _shopify(secret: str, delivery: Delivery) -> _Signed:

@@ -36,17 +36,25 @@ def view_value(request: Request, agent: str, name: str) -> Response[Any]:
 
 
 @routes.add(
-    "POST", "/tools/<name>/test", "Run a tool's tests", query=forms.TestQuery, replies={200: "TestPage"}
+    "POST",
+    "/tools/<name>/test",
+    "Run a tool's tests",
+    query=forms.TestQuery,
+    body=forms.TestBody,
+    replies={200: "TestPage"},
 )
 def test_tool(request: Request, agent: str, name: str) -> Response[Any]:
     session, query = admin_session(request, agent), request.query(forms.TestQuery)
-    return page(tool_tests.run_tests(session, query.scope, name, query.refresh))
+    draft = request.body(forms.TestBody).definition
+    return page(tool_tests.run_tests(session, query.scope, name, query.refresh, draft))
 
 
 @routes.add("GET", "/calls", "List calls, newest first", query=forms.HistoryQuery, replies={200: "CallPage"})
 def list_calls(request: Request, agent: str) -> Response[Any]:
-    session, query = admin_session(request, agent), request.query(forms.HistoryQuery)
+    session, query = session_that_can(request, agent, "approve"), request.query(forms.HistoryQuery)
     wanted = queries.CallFilter(**query.model_dump(exclude={"limit", "cursor"}))
+    if not session.principal.is_admin:
+        return reply(approvals.list_waiting_calls(session, request.scope, wanted, query.limit, query.cursor))
     return reply(queries.list_calls(session, wanted, query.limit, query.cursor))
 
 

@@ -21,6 +21,7 @@ from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls.submit import CallRequest, submit_call
 from toolstash.services.history import queries
+from toolstash.services.pipeline.invalidation import invalidate
 
 
 class BuilderTool(Body):
@@ -198,6 +199,19 @@ class Clear(_OnAgent):
         return {"cleared": True}
 
 
+class Invalidate(_OnAgent):
+    """Report a change that was made outside the gateway, so that the stored results it affects miss."""
+
+    environment: Label
+    account: Label | None = Field(None, description="Needed where the agent's accounts are separate.")
+    records: list[str] | None = Field(None, description='Such as "order:42". If left out, anything.')
+
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+        environment = session.scope(RequestedScope(self.environment)).environment
+        invalidate(session.runtime.store, session.snapshot, environment, self.account, self.records)
+        return {"invalidated": True}
+
+
 class TryTool(_InScope):
     """Call a tool for real: one that changes something does change it. `status` says how the call ended,
     and `cache` whether it was a hit, or why not. Follow a call that has not ended with get_call."""
@@ -214,8 +228,14 @@ class TryTool(_InScope):
 class RunTests(_InScope, _OnAgent):
     """Run the `tests` in a tool's definition, as real calls. get_call shows what each call returned."""
 
+    refresh: bool = Field(False, description="Run the tool even if a result is stored.")
+    changes: JsonObject | None = Field(
+        None, description="As for edit_tool, or a whole new tool: to test that first, without applying it."
+    )
+
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
-        tests = tool_tests.run_tests(session, self.scope(requested), self.tool)
+        draft = None if self.changes is None else edits.draft(session.snapshot, self.tool, self.changes)
+        tests = tool_tests.run_tests(session, self.scope(requested), self.tool, self.refresh, draft)
         for test in tests:
             del test["call"]["result"]
         return {"tests": tests}
@@ -264,6 +284,7 @@ TOOLS: dict[str, type[BuilderTool]] = {
     "list_versions": ListVersions,
     "rollback": Rollback,
     "clear": Clear,
+    "invalidate": Invalidate,
     "try_tool": TryTool,
     "run_tests": RunTests,
     "list_calls": ListCalls,

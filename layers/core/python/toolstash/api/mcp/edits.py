@@ -41,6 +41,12 @@ def change(
     raise Conflict("Other edits kept getting in first. Try again.")
 
 
+def draft(snapshot: Snapshot, tool: str, changes: JsonObject) -> JsonObject:
+    """The whole definition as it would be with these changes to a tool, or with this new one."""
+    tools = snapshot.document.get("tools", {})
+    return {**snapshot.document, "tools": {**tools, tool: merge_patch(tools.get(tool), changes)}}
+
+
 def _put(session: Session, section: str, name: str, part: Json, terms: definitions.Terms) -> JsonObject:
     stored = definitions.put_part(session.runtime.store, session.snapshot.name, section, name, part, terms)
     advice = []

@@ -8,7 +8,7 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import Place
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import as_text
-from toolstash.definitions.templates import Expression, Part, Reference
+from toolstash.definitions.templates import Expression, Part, Reference, Templates
 from toolstash.definitions.wording import closest, listed, preview
 
 # A record's name or a URL, cut at its separators.
@@ -28,6 +28,7 @@ def record_warnings(agent: Agent) -> Iterator[Finding]:
     writes = {name: _records(agent, name, "writes") for name, tool in agent.tools.items() if tool.is_write}
     read = [record for records in reads.values() for record in records]
     written = [record for records in writes.values() for record in records]
+    written += _reported(agent)
     advice = "add it to the `writes` of each tool that changes it"
     yield from _unmatched(read, written, "is read, but no tool writes it", advice)
     advice = "add it to the `reads` of each tool that shows it"
@@ -36,12 +37,19 @@ def record_warnings(agent: Agent) -> Iterator[Finding]:
 
 
 def _records(agent: Agent, tool: str, field: str) -> list[_Record]:
+    return _parsed(("tools", tool, field), getattr(agent.tools[tool], field), agent.templates(tool))
+
+
+def _reported(agent: Agent) -> Iterator[_Record]:
+    for name, webhook in agent.definition.webhooks.items():
+        yield from _parsed(("webhooks", name, "records"), webhook.records, Templates(webhook.pointers, ()))
+
+
+def _parsed(place: Place, written: list[str] | None, templates: Templates) -> list[_Record]:
     records = []
-    for index, template in enumerate(getattr(agent.tools[tool], field) or ()):
-        text = "".join(
-            part if isinstance(part, str) else _ANY for part in agent.templates(tool).parse(template)
-        )
-        records.append(_Record(("tools", tool, field, index), template, tuple(text.casefold().split(":"))))
+    for index, template in enumerate(written or ()):
+        text = "".join(part if isinstance(part, str) else _ANY for part in templates.parse(template))
+        records.append(_Record((*place, index), template, tuple(text.casefold().split(":"))))
     return records
 
 

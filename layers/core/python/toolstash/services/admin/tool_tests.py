@@ -1,10 +1,11 @@
-"""Running a tool's own tests, through the same cache as any other call."""
+"""Running a tool's own tests, through the same cache as any other call, or as a trial."""
 
 from dataclasses import replace
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import ToolTest
 from toolstash.rules.expressions import ExpressionError, holds
+from toolstash.services.admin.trials import open_trial
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
 from toolstash.services.calls import approvals
@@ -13,16 +14,26 @@ from toolstash.store.table import ReadSet
 
 
 def run_tests(
-    session: Session, requested: RequestedScope, tool: str, refresh: bool = False
+    session: Session,
+    requested: RequestedScope,
+    tool: str,
+    refresh: bool = False,
+    draft: JsonObject | None = None,
 ) -> list[JsonObject]:
+    """With `draft`, a whole definition, the tool and its tests are that one's."""
+    is_trial = draft is not None
+    if is_trial:
+        session = open_trial(session, requested, draft, tool)
     session.scope(requested)
-    return [_run(session, requested, tool, test, refresh) for test in session.plan(tool).tool.tests]
+    return [_run(session, requested, tool, test, refresh, is_trial) for test in session.plan(tool).tool.tests]
 
 
-def _run(session: Session, requested: RequestedScope, tool: str, test: ToolTest, refresh: bool) -> JsonObject:
+def _run(
+    session: Session, requested: RequestedScope, tool: str, test: ToolTest, refresh: bool, is_trial: bool
+) -> JsonObject:
     # Each test reads for itself, so that it sees what the ones before it did.
     own = replace(session, reads=ReadSet(session.runtime.store.table))
-    reply = submit_test(own, requested, CallRequest(tool, test.arguments, refresh, source="test"))
+    reply = submit_test(own, requested, CallRequest(tool, test.arguments, refresh, source="test"), is_trial)
     problem = None
     if reply.status == "awaiting_approval":
         # Left waiting, it could be approved as if an agent had asked for it.

@@ -3,13 +3,14 @@
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import NAME_PATTERN
 from toolstash.definitions.scope import LEVELS, Scope
+from toolstash.protocol.replies import ANOTHER_ACCOUNT, REPORTED_CHANGE, CallReply
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.auth.principal import Principal, RequestedScope, sign_in_of
@@ -60,6 +61,13 @@ class Access:
 
     def may_call(self, name: str) -> bool:
         return self.principal.may_call(name, self.snapshot.tools.get(name))
+
+    def shown(self, call: CallReply) -> CallReply:
+        """The reply, less the name of a write that is none of the principal's tools."""
+        writer = call.cache.invalidated_by
+        if not writer or writer in (REPORTED_CHANGE, ANOTHER_ACCOUNT) or self.principal.covers(writer):
+            return call
+        return replace(call, cache=replace(call.cache, invalidated_by=None))
 
     def plan(self, name: str) -> ToolPlan:
         if not (name in self.snapshot.tools and self.may_call(name)):

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from functools import partial
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
@@ -13,7 +14,7 @@ from toolstash.services.calls.background import QUEUED_SECONDS, wake_worker
 from toolstash.services.calls.polling import await_reply
 from toolstash.services.calls.worker import edited_since
 from toolstash.services.errors import Conflict, Forbidden, NotFound
-from toolstash.services.history.queries import describe_record
+from toolstash.services.history.queries import CallFilter, describe_record, list_calls
 from toolstash.services.history.summaries import closed, summary_of
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.errors import StoreUnavailable
@@ -52,6 +53,16 @@ def deny(session: Session, requested: RequestedScope, call_id: str) -> CallReply
     return CallReply.from_json(denied.summary)
 
 
+def list_waiting_calls(
+    session: Session, requested: RequestedScope, wanted: CallFilter, limit: int, cursor: str | None
+) -> JsonObject:
+    """The history as an approver's key sees it."""
+    session.principal.check_requested(requested)
+    if wanted.status != "awaiting_approval":
+        raise Forbidden("This key may list only the calls whose `status` is awaiting_approval.")
+    return list_calls(session, wanted, limit, cursor, allows=partial(_may_decide, session, requested))
+
+
 def describe_waiting_call(session: Session, requested: RequestedScope, call_id: str) -> JsonObject:
     """What an approver's key may read: what it is asked to approve, and nothing else."""
     try:
@@ -64,8 +75,13 @@ def _waiting_call(session: Session, requested: RequestedScope, call_id: str) -> 
     session.principal.require("approve")
     session.principal.check_requested(requested)
     record = session.runtime.store.history.find(session.snapshot.uid, call_id)
-    if record is None or not session.principal.reaches(Scope(**record.summary["scope"]), requested):
+    if record is None or not _may_decide(session, requested, record.summary):
         raise NotFound("There is no such call.")
     if summary_of(record)["status"] != "awaiting_approval":
         raise Conflict(_DECIDED)
     return record
+
+
+def _may_decide(session: Session, requested: RequestedScope, call: JsonObject) -> bool:
+    principal = session.principal
+    return principal.reaches(Scope(**call["scope"]), requested) and principal.covers(call["tool"])

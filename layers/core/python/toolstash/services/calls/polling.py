@@ -41,6 +41,6 @@ def own_call(session: Session, scope: Scope, call_id: str, wait: float) -> CallR
 def _reply(session: Session, record: CallRecord) -> CallReply:
     summary = summary_of(record)
     if summary["status"] != "succeeded" or summary.get("hidden"):
-        return CallReply.from_json(summary)
+        return session.shown(CallReply.from_json(summary))
     kept = session.runtime.store.history.kept_result(session.snapshot.uid, record.id)
-    return CallReply.from_json(summary | kept if kept else describe_record(session, record))
+    return session.shown(CallReply.from_json(summary | kept if kept else describe_record(session, record)))

@@ -87,7 +87,8 @@ def submit_turn(
                 return replies + [late] * (len(requests) - len(replies))
             session = replace(session, reads=ReadSet(session.runtime.store.table))
         # 3. Look each call up, and run those that miss. 4. Record them all.
-        replies += _recorded(_answered(session, requested, step))
+        recorded = _recorded(_answered(session, requested, step))
+        replies += [session.shown(each) if isinstance(each, CallReply) else each for each in recorded]
         if len(requests) > 1:
             replies = turns.fitted(session, requested, replies, newest=len(step))
     return replies
