@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.models import Bedrock, OpenAi, Says, calls, point_aws_at
 from tests.support.tools import kept, served
+from tests.support.upstream import Reply
 
 
 @pytest.fixture(params=[Bedrock, OpenAi])
@@ -43,6 +44,13 @@ def test_a_run_in_which_the_model_wrote_is_never_reused(stack, model, upstream):
     model.script(calls(("cancel", {})), "Cancelled.")
     assert [kept(stack.call("assist")) for _ in range(2)] == ["wrote", "wrote"]
     assert len(upstream.seen("/cancel")) == 2
+
+
+def test_the_model_is_told_of_pages_that_it_did_not_get(stack, model, upstream):
+    upstream.on("/order", Reply([1], headers={"Link": '<?page=2>; rel="next"'}))
+    model.script(calls(("get_order", {})), "Some.")
+    stack.call("assist")
+    assert "there are more pages" in str(model.requests[-1])
 
 
 def test_the_model_never_sees_hidden_output(stack, model, upstream):

@@ -12,6 +12,7 @@ from toolstash.cli.connection import RemoteAgent, find_agent
 from toolstash.cli.options import FAILED, PENDING, Account, AgentName, AsJson, Environment, Person
 from toolstash.cli.output import complain, note, print_json, progress, say
 from toolstash.definitions import limits
+from toolstash.definitions.jsontext import encode
 
 if TYPE_CHECKING:
     from toolstash.client import Client
@@ -137,4 +138,6 @@ def _print_call(reply: dict[str, Any]) -> None:
     elif reply.get("hidden"):
         note("Its output is hidden.")
     elif reply.get("truncated"):
-        note("The result was too large, and is cut.")
+        note("This is only the start of the result.")
+    elif reply.get("next_page") is not None:
+        note(f"There are more pages. The next one's parameters: {encode(reply['next_page'])}")

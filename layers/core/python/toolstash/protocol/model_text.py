@@ -47,15 +47,17 @@ def result_text(result: Any) -> str:
     return _json(result)
 
 
+def more_pages(next_page: dict[str, Any]) -> str:
+    return f"[This is not all: there are more pages. The next one's parameters: {_json(next_page)}]"
+
+
 def notes(call: CallReply) -> list[str]:
     """What the model should know about the result, each in brackets."""
     told = []
     if call.truncated:
         told.append("[The call succeeded, but this is only the start of its result: the rest has been cut.]")
     if call.next_page is not None and not call.hidden:
-        told.append(
-            f"[This is not all: there are more pages. The next one's parameters: {_json(call.next_page)}]"
-        )
+        told.append(more_pages(call.next_page))
     if call.cache.status == "stale":
         told.append(
             f"[The service is unavailable. This result was fetched {round(call.cache.age or 0)} s ago, "

@@ -18,6 +18,7 @@ class NestedReply:
     result: Json = None
     error: CallError | None = None
     hidden: bool = False
+    next_page: JsonObject | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonError, JsonObject, encode
 from toolstash.definitions.kinds.ai import Ai, Price
 from toolstash.definitions.schemas import ArgumentSchema
-from toolstash.protocol.model_text import HIDDEN_OUTPUT
+from toolstash.protocol.model_text import HIDDEN_OUTPUT, more_pages
 from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.ai.chat import Chat, ToolAnswer, ToolCall, Turn
 from toolstash.runners.job import Job
@@ -83,7 +83,10 @@ class _Loop:
         reply = call_nested(self._job, call.name, call.arguments)
         if reply.error:
             return ToolAnswer(call.id, encode({"error": reply.error.as_json()}))
-        return ToolAnswer(call.id, HIDDEN_OUTPUT if reply.hidden else encode(reply.result))
+        if reply.hidden:
+            return ToolAnswer(call.id, HIDDEN_OUTPUT)
+        note = "" if reply.next_page is None else f"\n{more_pages(reply.next_page)}"
+        return ToolAnswer(call.id, encode(reply.result) + note)
 
 
 def _final_answer(turn: Turn, schema: JsonObject | None) -> Json:

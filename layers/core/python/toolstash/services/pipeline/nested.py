@@ -25,7 +25,9 @@ def call_nested(parent: Call, deadline: float, name: str, given: Json) -> Nested
         raise CallFailed(fatal.code, fatal.message)
     answer = _answer(parent, deadline, name, given)
     _absorb(parent, answer)
-    return NestedReply(None if answer.hidden else answer.result, answer.error, answer.hidden)
+    return NestedReply(
+        None if answer.hidden else answer.result, answer.error, answer.hidden, answer.next_page
+    )
 
 
 def invalid_arguments(call: Call, why: Exception) -> Answer:
