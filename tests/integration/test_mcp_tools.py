@@ -55,6 +55,29 @@ def test_a_server_is_probed_once_and_a_hit_sends_nothing(stack, server, first, l
 
 
 @in_the_legacy_era
+@pytest.mark.parametrize(
+    "script",
+    [
+        {"supportedVersions": [mcp.LEGACY[0]]},
+        lambda request: error(request, mcp.UNKNOWN_METHOD),
+        lambda request: Reply(b"", 202),
+        lambda request: Reply(b"", 500),
+        lambda request: HANG_UP,
+    ],
+)
+def test_a_legacy_server_may_take_the_probe_in_any_way(stack, server, script):
+    server.on["server/discover"] = script
+
+    assert stack.call("write")["result"] == {"run": 1}
+
+
+def test_a_modern_server_that_is_down_at_the_probe_is_reported_as_down(stack, server):
+    server.on["server/discover"] = lambda request: Reply(b"", 503)
+
+    assert (failure(stack.call("write")), server.calls) == (("http_status", 503), [])
+
+
+@in_the_legacy_era
 def test_calls_at_once_share_no_session_and_no_request_id(stack, server):
     gate = Gate()
 

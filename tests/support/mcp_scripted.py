@@ -62,7 +62,9 @@ class ScriptedServer:
 
     def _serve(self, request):
         method = _method(request)
-        if refusal := self._refusal(request, method):
+        # A script for the probe stands in for its refusal too.
+        is_scripted_probe = method == "server/discover" and method in self.on
+        if not is_scripted_probe and (refusal := self._refusal(request, method)):
             return refusal
         if callable(script := self.on.get(method)):
             return script(request)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.protocol import mcp
 from toolstash.protocol.header_text import to_header
+from toolstash.rules.outcome import is_outage
 from toolstash.runners.mcp.channel import Channel, Server
 from toolstash.runners.mcp.failures import RequestFailed, bad_reply, mcp_error
 
@@ -129,13 +130,13 @@ class Client:
         try:
             offered = self._send("server/discover", {}).get("supportedVersions")
         except RequestFailed as probe:
-            if not probe.was_answered or probe.error.status in (401, 429):
+            if not probe.may_mean_legacy:
                 raise
             try:
                 return self._initialize()
             except RequestFailed as handshake:
                 # A modern server that was down for a moment must not pass for one that refuses us.
-                was_down = handshake.turned_away and (probe.error.status or 0) >= 500
+                was_down = handshake.turned_away and is_outage(probe.error)
                 raise (probe if was_down else handshake) from None
         if isinstance(offered, list) and mcp.MODERN in offered:
             return Dialect(mcp.MODERN, has_sessions=False)

@@ -24,8 +24,11 @@ class RequestFailed(Exception):
     oversized_start: str | None = None
 
     @property
-    def was_answered(self) -> bool:
-        return self.error.code in ("http_status", "bad_reply", "mcp_error")
+    def may_mean_legacy(self) -> bool:
+        """Of a probe. A legacy server may refuse it in any way, or fail on it and hang up."""
+        hung_up = self.error.code == "connection_failed" and self.unsettled
+        was_answered = self.error.code in ("http_status", "bad_reply", "mcp_error")
+        return hung_up or (was_answered and self.error.status not in (401, 429))
 
     @property
     def turned_away(self) -> bool:
