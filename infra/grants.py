@@ -16,7 +16,6 @@ from toolstash.store import layout
 READ = ("BatchGetItem", "Query")
 WRITE = ("PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem")
 CONFIGURATION = (layout.DEFINITIONS, layout.KEYS)
-CALL_OBJECTS = (layout.RESULT_OBJECTS, layout.HISTORY_OBJECTS)
 MAKES_KEYS_TAG = "toolstash:makes-admin-keys"
 
 
@@ -45,13 +44,25 @@ def grant_storage(functions: Functions, storage: Storage) -> None:
     items(rollup, READ, layout.DEFINITIONS, layout.HISTORY, layout.STATISTICS)
     items(rollup, ["PutItem"], layout.STATISTICS)
 
+    # Erasing: admin asks for it, the worker sweeps, and the roll-up wakes a sweep that has stalled.
+    items(admin, [*READ, "PutItem"], layout.ERASURES)
+    items(worker, [*READ, "PutItem", "DeleteItem"], layout.ERASURES)
+    items(rollup, READ, layout.ERASURES)
+    objects(worker, ["DeleteObject"], *layout.CALL_OBJECTS)
+    # A scan has no partition key to be held to, so it is held to the attributes that say whose an item is.
+    owners_only = {
+        "ForAllValues:StringEquals": {"dynamodb:Attributes": layout.SCANNED},
+        "StringEqualsIfExists": {"dynamodb:Select": "SPECIFIC_ATTRIBUTES"},
+    }
+    _allow(worker, ["dynamodb:Scan"], [storage.table.table_arn], owners_only)
+
     for function in functions.by_job.values():
         objects(function, ["GetObject"], layout.DEFINITION_OBJECTS)
         # Without this, S3 says "access denied" of an object that is merely gone, and that raises an alarm.
         _allow(function, ["s3:ListBucket"], [storage.bucket.bucket_arn])
     objects(admin, ["PutObject", "DeleteObject"], layout.DEFINITION_OBJECTS)
     for function in functions.tool_runners:
-        objects(function, ["GetObject", "PutObject"], *CALL_OBJECTS)
+        objects(function, ["GetObject", "PutObject"], *layout.CALL_OBJECTS)
 
     for function in (*functions.tool_runners, rotator):
         _allow(function, ["kms:GenerateDataKey", "kms:Decrypt"], [storage.key.key_arn])
@@ -61,7 +72,7 @@ def grant_invocations(functions: Functions, settings: Settings, given: Sequence[
     """Tools run under their function's role, so these decide what a `lambda` tool can reach."""
     listed = [arn for name in settings.lambda_functions for arn in _function_arns(name)]
     listed += [arn for function in given for arn in function.resource_arns_for_grant_invoke]
-    for function in (functions.gateway, functions.admin):
+    for function in (functions.gateway, functions.admin, functions.rollup):
         _allow(function, ["lambda:InvokeFunction"], [functions.worker.function_arn])
 
     # Whoever can invoke an admin function can make an admin key. No wildcard may open this stack's own

@@ -1,9 +1,11 @@
-"""Long and approved calls, one an event."""
+"""Long and approved calls, one an event; and the sweep that deletes erased data."""
 
+import time
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from toolstash.services.admin.sweeping import sweep
 from toolstash.services.calls.worker import work
 from toolstash.services.runtime import current_runtime
 from toolstash.services.telemetry import invocation
@@ -11,4 +13,8 @@ from toolstash.services.telemetry import invocation
 
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
     with invocation(event, context):
-        work(current_runtime(), event["agent"], event["call"], context.get_remaining_time_in_millis() / 1000)
+        seconds_left = context.get_remaining_time_in_millis() / 1000
+        if event.get("action") == "sweep":
+            sweep(current_runtime(), time.time() + seconds_left * 0.8)
+        else:
+            work(current_runtime(), event["agent"], event["call"], seconds_left)

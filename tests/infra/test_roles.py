@@ -50,10 +50,24 @@ def test_only_functions_behind_the_api_read_keys(default):
     assert readers == ["gateway", "admin"]
 
 
-@pytest.mark.parametrize("operation", ["Scan", "PartiQLSelect", "DeleteTable", "ExportTableToPointInTime"])
+@pytest.mark.parametrize("operation", ["PartiQLSelect", "DeleteTable", "ExportTableToPointInTime"])
 def test_no_role_acts_on_the_whole_table(default, operation):
     """These have no partition key, and so would pass any condition on it."""
     assert [job for job in JOBS if default.allows_items(job, operation)] == []
+
+
+def test_only_the_worker_scans_and_sees_only_whose_each_item_is(default):
+    scans = {
+        job: [each for each in default.statements(job) if "dynamodb:Scan" in listed(each["Action"])]
+        for job in JOBS
+    }
+
+    [statement] = scans.pop("worker")
+    assert statement["Condition"] == {
+        "ForAllValues:StringEquals": {"dynamodb:Attributes": ["pk", "sk", "whose"]},
+        "StringEqualsIfExists": {"dynamodb:Select": "SPECIFIC_ATTRIBUTES"},
+    }
+    assert not any(scans.values())
 
 
 def test_the_rollup_reads_neither_secrets_nor_results(default):

@@ -28,7 +28,9 @@ TOOLS = {
     "count_issues": tool({"url": ISSUES, "response_headers": ["X-Total-Count"]}, select="headers"),
     "open_issue": tool({"method": "POST", "url": ISSUES}, "title", writes=["issues:{repo}"]),
     "attach": tool(
-        {"method": "POST", "url": ISSUES + "/1/assets", "multipart": {"attachment": "{file}"}}, "file", writes=[]
+        {"method": "POST", "url": ISSUES + "/1/assets", "multipart": {"attachment": "{file}"}},
+        "file",
+        writes=[],
     ),
     "render": tool({"method": "POST", "url": "/markdown/raw", "text": "{text}"}, "text", read_only=True),
 }
@@ -39,7 +41,9 @@ def site(gitea):
     (owner, _), (collaborator, _), _ = users = [gitea.new_user() for _ in range(3)]
     return SimpleNamespace(
         tokens=[token for _, token in users],
-        new_repository=lambda issues: gitea.new_repository(owner, collaborators=[collaborator], issues=issues),
+        new_repository=lambda issues: gitea.new_repository(
+            owner, collaborators=[collaborator], issues=issues
+        ),
     )
 
 
@@ -48,7 +52,9 @@ def agent(stack, gitea, site):
     stack.apply(
         environments={"production": {"gitea": gitea.url}},
         secrets={"token": {"per": "person"}},
-        upstreams={"gitea": {"url": "${var:gitea}/api/v1", "headers": {"Authorization": "token ${secret:token}"}}},
+        upstreams={
+            "gitea": {"url": "${var:gitea}/api/v1", "headers": {"Authorization": "token ${secret:token}"}}
+        },
         tools=TOOLS,
     )
     for scope, token in zip((OWNER, COLLABORATOR, OUTSIDER), site.tokens, strict=True):

@@ -64,7 +64,11 @@ def test_a_call_and_its_hit_name_the_page_that_was_not_fetched(stack, define, pa
 @pytest.mark.parametrize("parameters", [PARAMETERS, None], ids=["argument", "query field"])
 @pytest.mark.parametrize("end", [None, "", 0])
 def test_a_cursor_is_followed_past_an_empty_page_to_its_end(stack, define, parameters, end):
-    pages = {None: {"items": [1], "next": "a&b"}, "a&b": {"items": [], "next": 7}, "7": {"items": [2], "next": end}}
+    pages = {
+        None: {"items": [1], "next": "a&b"},
+        "a&b": {"items": [], "next": 7},
+        "7": {"items": [2], "next": end},
+    }
     define(by_cursor(pages), CURSOR, parameters=parameters)
 
     assert stack.call("list")["result"] == [1, 2]

@@ -126,3 +126,28 @@ def test_a_hit_passes_through_at_most_25_files(stack, upstream):
     ours = sorted(name.partition("python/toolstash/")[2] or name for name in files if OURS.search(name))
     assert served(call) == "hit"
     assert 10 < len(ours) <= 25, " ".join(ours)
+
+
+def test_nested_calls_read_each_secret_once_and_a_cold_instance_asks_kms_once(stack, upstream):
+    names = [f"key_{number}" for number in range(12)]
+    tools = {
+        name: read(upstream, f"/read?key=${{secret:{name}}}", reuse=None, writes=[]) for name in names[:5]
+    }
+    stack.apply(secrets={name: {} for name in names}, tools=tools | {"top": calling(*tools)})
+    for name in names:
+        stack.restart()
+        stack.set_secret(name, f"value-of-{name}")
+    stack.restart()
+
+    with stack.counting() as requests, stack.counting("kms") as unwrapped:
+        assert stack.call("top")["status"] == "succeeded"
+
+    keys = [
+        key
+        for each in requests
+        if each.operation == READ
+        for asked in each.parameters["RequestItems"].values()
+        for key in asked["Keys"]
+    ]
+    assert sum(key["pk"]["S"].startswith("secret#") for key in keys) == len(names)
+    assert len(unwrapped) == 1

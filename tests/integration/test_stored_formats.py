@@ -110,3 +110,21 @@ def test_the_first_unrelated_edit_keeps_results_and_waiting_approvals(stack, sto
 
     assert stack.call("parent", key=stored.agent_key)["cache"]["status"] == "hit"
     assert stack.admin("POST", f"/calls/{stored.waiting['id']}/approve").json["result"] == "approved"
+
+
+def test_an_erasure_reaches_what_was_stored(stack, stored):
+    stack.runs_worker = False
+    scope = {"environment": "production", "account": "acme", "person": "user-1"}
+    id = stack.admin("POST", "/erase", scope).json["id"]
+
+    assert stack.admin("GET", "/calls").json["items"] == []
+    assert stack.gateway("GET", "/context", key=stored.agent_key, conversation="c").json["entries"] == []
+    assert stack.admin("GET", "/caches/login/value?account=acme&person=user-1").json["empty"]
+    assert stack.call("large", key=stored.agent_key)["cache"]["reason"] == "cold"
+    assert stack.call("large", key=stored.agent_key)["cache"]["status"] == "hit"
+    repeat = stack.call("put", {"id": "2"}, key=stored.agent_key, headers={"Idempotency-Key": "once"})
+    assert repeat["id"] != stored.write["id"]
+    stack.advance(7)
+    stack.run_worker(stack.worker_events.pop())
+    assert stack.admin("GET", f"/erase/{id}").json["counts"]["history"] == len(stored.history)
+    assert not {call["id"] for call in stored.history} & {item["sk"]["S"] for item in stack.raw_items()}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from toolstash.store import payloads
 
-FORMAT = 1
+FORMAT = 2
 SIGNING_KEY = "a signing key that is only in this fixture"
 ORDER = {"type": "object", "properties": {"id": {"type": "string"}}}
 DEFINITION = {
@@ -42,7 +42,12 @@ DEFINITION = {
             "reuse": {"ttl": 3600},
         },
         "log_in": {"code": {"source": "return {token: 'fixture-token'}"}, "reuse": {"cache": "login"}},
-        "put": {"parameters": ORDER, "code": {"source": "return 'put'"}, "writes": ["order:{id}"]},
+        "put": {
+            "parameters": ORDER,
+            "code": {"source": "return 'put'"},
+            "writes": ["order:{id}"],
+            "limit": {"runs": 5, "seconds": 3600},
+        },
         "held": {"code": {"source": "return 'approved'"}, "approval": True},
     },
 }
@@ -55,6 +60,7 @@ def as_base64(data):
 def test_record(stack, monkeypatch):
     # Lowered, so that the fixture has objects in S3 and stays small.
     monkeypatch.setattr(payloads, "LARGEST_INLINE", 1500)
+    stack.runs_worker = False
     stack.agent, data_keys, objects = "fixture", [], {}
 
     def watch(request, send):
@@ -82,6 +88,9 @@ def test_record(stack, monkeypatch):
         stack.admin("POST", "/tools/cleared/clear")
         write = stack.call("put", {"id": "2"}, key=key, headers={"Idempotency-Key": "once"})
         waiting = stack.call("held", key=key)
+        stack.admin("POST", "/erase", {"environment": "production", "account": "gone"})
+        stack.advance(7)
+        stack.run_worker({"action": "sweep"})
         stack.advance(200)
         stack.roll_up()
 

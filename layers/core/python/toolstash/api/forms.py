@@ -19,7 +19,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.base import TOOL_GLOB_PATTERN
 from toolstash.definitions.scope import DEFAULT
 from toolstash.protocol.replies import CacheStatus, Check, Status
-from toolstash.services.auth.principal import LABEL_PATTERN, Ability, RequestedScope
+from toolstash.services.auth.principal import ANYONE, LABEL_PATTERN, Ability, RequestedScope
 from toolstash.services.calls.tool_lists import Format
 
 Label: TypeAlias = Annotated[str, Field(pattern=LABEL_PATTERN)]
@@ -102,6 +102,19 @@ class SecretBody(Body):
     person: Label | None = None
 
 
+class EraseBody(Body):
+    environment: Label
+    account: Label
+    person: Label | None = Field(None, description="If left out, the whole account with all of its people.")
+
+    @field_validator("account", "person")
+    @classmethod
+    def _is_no_wildcard(cls, name: str | None) -> str | None:
+        if name == ANYONE:
+            raise PydanticCustomError("wildcard", "must name one: `*` is no wildcard here")
+        return name
+
+
 class ScopeQuery(Query):
     environment: Label | None = None
     account: Label | None = None
@@ -170,5 +183,5 @@ class StatsQuery(Query):
     @classmethod
     def _is_countable(cls, step: int | None) -> int | None:
         if step is not None and step != 60 and not (0 < step <= 366 * limits.DAY and step % limits.HOUR == 0):
-            raise ValueError("must be 60, or whole hours in seconds")
+            raise PydanticCustomError("step", "must be 60, or whole hours in seconds")
         return step

@@ -185,3 +185,11 @@ class StatsPage(BaseModel):
     total: Figures
     periods: list[Period]
     counted_until: str | None
+
+
+class Erasure(BaseModel):
+    id: str
+    status: Literal["running", "done"]
+    asked_at: str
+    done_at: str | None
+    counts: dict[str, int]

@@ -26,6 +26,7 @@ from toolstash.cli import (
     starter,
     stats,
     testing,
+    upkeep,
     versions,
 )
 from toolstash.cli.output import CliError, complain, note
@@ -86,6 +87,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "stats": stats.stats,
     "approve": calling.approve,
     "deny": calling.deny,
+    "erase": upkeep.erase,
+    "restored": upkeep.restored,
     "console": browser.console,
 }
 for _name, _command in _COMMANDS.items():

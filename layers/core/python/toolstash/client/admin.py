@@ -121,6 +121,17 @@ class AdminClient:
         body = {"version": version, "force": force}
         return dict(json_of(self.request("POST", f"{agent_path(agent)}/rollback", json=body))["definition"])
 
+    def erase(
+        self, agent: str, *, environment: str, account: str, person: str | None = None
+    ) -> dict[str, Any]:
+        """Makes a person's or a whole account's data unreadable, and starts to delete it."""
+        body = {"environment": environment, "account": account, "person": person}
+        return dict(json_of(self.request("POST", f"{agent_path(agent)}/erase", json=body)))
+
+    def erasure(self, agent: str, id: str) -> dict[str, Any]:
+        """Its `status` is `done` once all has been deleted."""
+        return dict(json_of(self.request("GET", f"{agent_path(agent)}/erase/{quote(id, safe='')}")))
+
     def close(self) -> None:
         self._http.close()
 

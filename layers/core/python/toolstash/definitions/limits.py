@@ -14,6 +14,8 @@ TOOLS = 500
 DEFINITION_BYTES = 4 * MEBIBYTE
 NESTED_DEPTH = 8
 TURN_CALLS = 25
+# A call writes nothing later than this after it last made sure that its scope hasn't been erased.
+ERASURE_NOTICE_SECONDS = 4
 NESTED_CALLS = 200
 RECORDS = 25
 

@@ -38,12 +38,14 @@ class Applied(TypedDict):
     # By producer, then by environment.
     editions: dict[str, dict[str, Edition]]
     # The rest is absent in format 1, which has a list of names as `withdrawn`.
-    # How many applies came before this one.
+    # Counts the agent's snapshots.
     serial: NotRequired[int]
     # For each deleted tool whose results were not for the model: the serial and the time of its deletion.
     withdrawn_at: NotRequired[dict[str, tuple[int, float]]]
     # Until then a write may be in flight that marked its stamps under another `accounts` setting.
     accounts_settle_at: NotRequired[float]
+    # By owner's tag, the serial and the time at which its data was erased.
+    erasures: NotRequired[dict[str, tuple[int, float]]]
 
 
 class Snapshot(Agent):
@@ -70,6 +72,7 @@ class Snapshot(Agent):
             for environment, edition in editions.items()
         }
         self.serial = applied.get("serial", 1)
+        self.erasures = {tag: serial for tag, (serial, _) in applied.get("erasures", {}).items()}
         # Whose stamps a write moves, and whose a read depends on: both, while old marks may be about.
         self.stamps_written = SHARED_STAMP if self.definition.accounts == "shared" else STAMP
         is_settled = applied.get("accounts_settle_at") == 0
@@ -107,6 +110,11 @@ class Snapshot(Agent):
                     if isinstance(part, Reference) and part.kind == "cache":
                         sent.get(self.cache_name(part.name), set()).add(part.pointer)
         return sent
+
+    @cached_property
+    def saved_secrets(self) -> set[str]:
+        """Those that some tool replaces when it runs."""
+        return {name for tool in self.tools.values() for name in tool.saves}
 
     def rate_limits(self, tool: str) -> dict[str, RateLimit]:
         """The limits on a tool's runs, by what each one counts."""
@@ -185,6 +193,7 @@ def succeed(
         identities=identities,
         editions=editions,
         serial=previous.serial + 1 if previous else 1,
+        erasures=previous.applied.get("erasures", {}) if previous else {},
         withdrawn_at=_withdrawn(previous, agent, now) if previous else {},
         accounts_settle_at=now + _LONGEST_WRITE_SECONDS
         if switches

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
+from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.protocol.replies import CacheReport, CallError, CallReply, NotStored
 from toolstash.rules.basis import VALUE, Basis
@@ -19,10 +20,11 @@ from toolstash.services.credentials.sensitive_values import SensitiveValues
 from toolstash.services.retries import within
 from toolstash.services.runtime import Runtime
 from toolstash.services.scope_state import ScopeState
+from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store import layout
 from toolstash.store.addresses import Address
 from toolstash.store.items import Item
 from toolstash.store.store import Store
-from toolstash.store.table import ReadSet
 from toolstash.store.values import CacheValue
 
 T = TypeVar("T")
@@ -105,6 +107,8 @@ class RequestContext:
     sensitive: SensitiveValues = field(default_factory=SensitiveValues)
     child_numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     nested_calls: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+    # No later than each read of the agent's head.
+    head_read_at: list[float] = field(default_factory=lambda: [time.time()])
     # Writes that can wait to go in one request with the history record.
     closing_writes: dict[Address, Item] = field(default_factory=dict)
 
@@ -237,11 +241,25 @@ class Call:
             return CacheReport("miss", "refresh" if self.cache_control.refresh else "cold")
         return CacheReport("bypass", "approval" if self.plan.tool.approval else "reuse_off")
 
+    def learn_of_erasures(self) -> None:
+        """Have the store refuse what a slow call would bring back. The sweep finds a quick one's."""
+        context, now = self.context, time.time()
+        if now - context.head_read_at[-1] > limits.ERASURE_NOTICE_SECONDS:
+            context.head_read_at.append(now)
+            with tolerating_store_trouble("looking for an erasure"):
+                self.store.agents.current(self.snapshot.name)
+
     def child(self, name: str, arguments: JsonObject, deadline: float, **more: Any) -> "Call":
         """A call in the same scope that reads for itself, so that it sees this run's own writes."""
         pinned = ChainMap(self.effects.filled, self.state.pinned_values)  # type: ignore[arg-type]
         chosen = ChainMap({}, self.effects.filler_arguments, self.state.pinned_arguments)
-        state = ScopeState(self.store, self.state.at, ReadSet(self.store.table), pinned, chosen)
+        at = self.state.at
+        # Secrets are read once a request, but for those that a run may replace.
+        saved = {at.secret(name) for name in self.snapshot.saved_secrets}
+        reads = self.state.reads.copy(
+            lambda address: address.pk.startswith(layout.SECRETS) and address not in saved
+        )
+        state = ScopeState(self.store, at, reads, pinned, chosen)
         child_id = f"{self.context.id}-{next(self.context.child_numbers)}"
         return Call(self.context, child_id, self.snapshot.plans[name], arguments, state, deadline, **more)
 

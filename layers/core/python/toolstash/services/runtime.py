@@ -6,6 +6,8 @@ from functools import cache
 from ipaddress import ip_network
 
 from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.store.errors import reaching
 from toolstash.store.store import Store
 
 
@@ -22,6 +24,12 @@ class Runtime:
         self.console_folder = environment.get("TOOLSTASH_CONSOLE_DIR", "")
         networks = environment.get("TOOLSTASH_ALLOWED_NETWORKS", "").split(",")
         self.allowed_networks = [ip_network(network.strip()) for network in networks if network.strip()]
+
+    def wake_worker(self, event: JsonObject) -> None:
+        with reaching("Lambda"):
+            self.store.clients["lambda"].invoke(
+                FunctionName=self.worker, InvocationType="Event", Payload=encode(event)
+            )
 
 
 @cache

@@ -19,6 +19,7 @@ from toolstash.rules.basis import (
     changes,
 )
 from toolstash.rules.snapshots import Snapshot
+from toolstash.store import layout
 from toolstash.store.addresses import ScopeAddresses, head_address
 from toolstash.store.agents import Head
 from toolstash.store.items import UnknownItem
@@ -38,6 +39,10 @@ class ScopeState:
     pinned_values: Mapping[str, CacheValue | None] = field(default_factory=dict)
     # Likewise for the arguments of credentials' fillers, each of which stays as the call first saw it.
     pinned_arguments: MutableMapping[str, JsonObject | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.at.snapshot.erasures and self.at.was_erased:
+            self.reads.unowned_are_erased = (layout.ENTRIES, layout.VALUES, layout.CONVERSATIONS)
 
     @property
     def snapshot(self) -> Snapshot:

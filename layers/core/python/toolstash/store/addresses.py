@@ -59,11 +59,8 @@ def reply_address(agent_uid: str, call_id: str) -> Address:
 
 
 @lru_cache(maxsize=1024)
-def whose(agent_uid: str, owner: tuple[str, ...]) -> str:
-    """The tag by which an account's or a person's items and objects are found, to be erased.
-
-    It is `ACCOUNT/` or `ACCOUNT/PERSON/`, as digests, and empty for what a whole environment shares.
-    """
+def owner_tag(agent_uid: str, owner: tuple[str, ...]) -> str:
+    """`ACCOUNT/` or `ACCOUNT/PERSON/`, as digests. It is empty for a whole environment."""
     return "".join(f"{digest(agent_uid, owner[:depth])[:16]}/" for depth in range(2, len(owner) + 1))
 
 
@@ -75,7 +72,18 @@ class ScopeAddresses(NamedTuple):
     conversation: str | None = None
 
     def whose(self, depth: int = 3) -> str:
-        return whose(self.snapshot.uid, self.scope[:depth])
+        """What items and objects carry for an erasure to find: their owner, and the snapshot's serial."""
+        return f"{owner_tag(self.snapshot.uid, self.scope[:depth])}{self.snapshot.serial}-"
+
+    @property
+    def account_tag(self) -> str:
+        return owner_tag(self.snapshot.uid, self.scope[:2])
+
+    @property
+    def was_erased(self) -> bool:
+        """Whether format 1's items must be passed over in this scope, as they don't say whose they are."""
+        erasures, uid = self.snapshot.erasures, self.snapshot.uid
+        return bool(erasures) and any(owner_tag(uid, self.scope[:depth]) in erasures for depth in (2, 3))
 
     def entry(self, plan: ToolPlan, inputs: Json) -> Address:
         parts = digest(self.scope[: plan.share_depth], plan.id, inputs)

@@ -114,11 +114,36 @@ class Agents:
         """Move the head to a new snapshot, unless it has left `previous`. `about` has its `applied_at`."""
         version, earlier = applied["version"], self.versions(previous) if previous else []
         versions = [Version(earlier[0].number + 1 if earlier else 1, version, about), *earlier]
-        payload = self._payloads.dump(applied, "", layout.DEFINITION_OBJECTS)
-        stored = StoredSnapshot(
-            *_snapshot_address(version), applied=payload, versions=versions[:VERSIONS_KEPT]
+        listing = Listing(_DIRECTORY, name, about={"updated_at": about["applied_at"]})
+        return self._move(
+            name, previous, applied, versions[:VERSIONS_KEPT], versions[VERSIONS_KEPT:], [listing]
         )
-        self._table.write_many([stored, Listing(_DIRECTORY, name, about={"updated_at": about["applied_at"]})])
+
+    def amend(self, previous: Snapshot, applied: Applied) -> bool:
+        """As `replace`, for a snapshot of the same definition, which takes its place among the versions."""
+        replaced, *earlier = self.versions(previous)
+        return self._move(
+            previous.name,
+            previous,
+            applied,
+            [replaced._replace(id=applied["version"]), *earlier],
+            [replaced],
+            [],
+        )
+
+    def _move(
+        self,
+        name: str,
+        previous: Snapshot | None,
+        applied: Applied,
+        kept: list[Version],
+        dropped: list[Version],
+        beside: list[Item],
+    ) -> bool:
+        version, payload = applied["version"], self._payloads.dump(applied, "", layout.DEFINITION_OBJECTS)
+        self._table.write_many(
+            [StoredSnapshot(*_snapshot_address(version), applied=payload, versions=kept), *beside]
+        )
         unmoved = _still_at(previous.version) if previous else Head.pk.does_not_exist()
         moved = self._table.update(
             head_address(name),
@@ -126,7 +151,7 @@ class Agents:
             [Head.uid.set(applied["uid"]), Head.version.set(version), Head.clears.set(Head.clears | {})],
             unmoved | (Head.version == version),
         )
-        self._discard(versions[VERSIONS_KEPT:] if moved else versions[:1])
+        self._discard(dropped if moved else kept[:1])
         return moved
 
     def delete(self, snapshot: Snapshot) -> bool:
@@ -168,6 +193,7 @@ class Agents:
                 raise Unreadable
             applied = self._payloads.load(stored.applied, stored.address)
             remains = Snapshot(applied, is_readable=False)
+            self._table.erased.learn(remains.erasures)
             snapshot = self.remembered[name] = Snapshot(applied)
         except ValidationError as invalid:
             place = Finding(invalid.errors()[0]["loc"], "").dotted_place

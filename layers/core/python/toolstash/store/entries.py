@@ -62,6 +62,7 @@ class PackedResult(NamedTuple):
     next_page: JsonObject | None
     # When it can't even be served stale any more.
     ends: float
+    whose: str
 
 
 class SharedOutcome(NamedTuple):
@@ -115,7 +116,8 @@ class Entries:
             "since": lease.since,
             "expires_at": lease.expires_at,
             "ttl": max(int(lease.expires_at) + _GRACE_SECONDS, seen.ttl if isinstance(seen, Entry) else 0),
-        } | ({"whose": whose} if whose else {})
+            "whose": whose,
+        }
         if retires_at and isinstance(seen, Entry) and seen.value:
             fields["retires_at"] = min(retires_at, seen.retires_at or retires_at)
         if isinstance(seen, UnknownItem):
@@ -138,6 +140,7 @@ class Entries:
         actions: list[Action] = [
             Entry.value.set(result.value),
             Entry.origin.set(result.origin),
+            Entry.whose.set(result.whose),
             Entry.nested_cache_values.set(nested) if nested else Entry.nested_cache_values.remove(),
             Entry.next_page.remove() if next_page is None else Entry.next_page.set(next_page),
             Entry.retires_at.remove(),

@@ -8,8 +8,16 @@ from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.scope import Scope
 from toolstash.store import layout
-from toolstash.store.addresses import CALL_ID, ScopeAddresses, record_address, reply_address, started_at
+from toolstash.store.addresses import (
+    CALL_ID,
+    ScopeAddresses,
+    owner_tag,
+    record_address,
+    reply_address,
+    started_at,
+)
 from toolstash.store.items import Item
 from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import Table
@@ -31,6 +39,10 @@ class CallRecord(Item, discriminator="call/1"):
     @property
     def id(self) -> str:
         return self.sk
+
+    @property
+    def tag(self) -> str:
+        return self.whose or owner_tag(self.pk.split("#")[1], tuple(Scope(**self.summary["scope"])))
 
 
 class KeptReply(Item, discriminator="reply/1"):

@@ -6,8 +6,8 @@ from pynamodb.attributes import UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item
-from toolstash.store.table import Table
+from toolstash.store.items import Item, UnknownItem
+from toolstash.store.table import Found, Table
 
 
 class FirstCall(Item, discriminator="once/1"):
@@ -22,7 +22,7 @@ class Idempotency:
         self._table = table
 
     def claim(
-        self, address: Address, seen: FirstCall | None, call_id: str, request: str, sent: str, whose: str
+        self, address: Address, seen: Found | None, call_id: str, request: str, sent: str, whose: str
     ) -> bool:
         first = FirstCall(
             *address,
@@ -32,7 +32,8 @@ class Idempotency:
             whose=whose,
             ttl=int(time.time()) + limits.DAY + 1,
         )
-        holders = [call_id, seen.call_id] if seen else [call_id]
+        holder = seen.text("call_id") if isinstance(seen, UnknownItem) else getattr(seen, "call_id", None)
+        holders = [call_id, holder] if holder else [call_id]
         return self._table.put(first, FirstCall.pk.does_not_exist() | FirstCall.call_id.is_in(*holders))
 
     def release(self, address: Address, call_id: str) -> None:

@@ -20,12 +20,17 @@ class Item(Model):
     format = DiscriminatorAttribute()
     # When DynamoDB may sweep it. It may do so days late, so no reader relies on it.
     ttl = NumberAttribute(null=True, attr_name=layout.TTL_ATTRIBUTE)
-    # The account or person whose data it holds; see `addresses.whose`.
+    # The account or person whose data it holds; see `ScopeAddresses.whose`.
     whose = UnicodeAttribute(null=True)
 
     @property
     def address(self) -> Address:
         return Address(self.pk, self.sk)
+
+    @property
+    def tag(self) -> str:
+        """Its `whose`. For an item of format 1 it is worked out, where the item says enough."""
+        return self.whose or ""
 
 
 class Tombstone(Item, discriminator="tombstone/1"):
@@ -36,7 +41,7 @@ class Tombstone(Item, discriminator="tombstone/1"):
 
 @dataclass(frozen=True)
 class UnknownItem:
-    """An item that this release can't read: it is damaged, or a newer release stored it."""
+    """An item that this release can't read: it is damaged or erased, or a newer release stored it."""
 
     address: Address
     raw: dict[str, Any]

@@ -3,6 +3,9 @@
 PARTITION_KEY = "pk"
 SORT_KEY = "sk"
 TTL_ATTRIBUTE = "ttl"
+OWNER_ATTRIBUTE = "whose"
+# All that an erasure's scan of the table may see.
+SCANNED = [PARTITION_KEY, SORT_KEY, OWNER_ATTRIBUTE]
 
 # Partition key prefixes. The roles' policies grant by these.
 DEFINITIONS = "def#"
@@ -19,6 +22,7 @@ HISTORY = "log#"
 LIMITS = "limit#"
 RENEWALS = "jwt#"
 STATISTICS = "stats#"
+ERASURES = "erase#"
 WRITTEN_BY_CALLS = (
     SECRETS,
     ENTRIES,
@@ -36,4 +40,5 @@ WRITTEN_BY_CALLS = (
 RESULT_OBJECTS = "results/"
 HISTORY_OBJECTS = "history/"
 DEFINITION_OBJECTS = "definitions/"
+CALL_OBJECTS = (RESULT_OBJECTS, HISTORY_OBJECTS)
 RESULT_OBJECT_DAYS = 8

@@ -6,6 +6,7 @@ that holds a payload.
 
 import secrets
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pynamodb.attributes import Attribute, BinaryAttribute
@@ -17,12 +18,13 @@ from toolstash.rules.freshness import Provenance
 from toolstash.store import layout
 from toolstash.store.addresses import Address
 from toolstash.store.clients import Clients
-from toolstash.store.errors import Unreadable, reaching
+from toolstash.store.erased import Erased
+from toolstash.store.errors import StoreUnavailable, Unreadable, reaching
 from toolstash.store.vault import Vault
 
 # An item holds up to two payloads and a large basis, within DynamoDB's 400 KB.
 LARGEST_INLINE = 128 * 1024
-_PLAIN, _SEALED, _IN_S3 = b"j", b"k", b"s"
+_PLAIN, _SEALED, _SEALED_WITH_SIBLINGS, _IN_S3 = b"j", b"k", b"K", b"s"
 
 
 def pack(value: Json) -> bytes:
@@ -74,10 +76,11 @@ class PayloadAttribute(BinaryAttribute):
 
 
 class Payloads:
-    def __init__(self, clients: Clients, bucket: str, vault: Vault) -> None:
+    def __init__(self, clients: Clients, bucket: str, vault: Vault, erased: Erased) -> None:
         self._clients = clients
         self._bucket = bucket
         self._vault = vault
+        self._erased = erased
 
     def dump(
         self,
@@ -92,9 +95,15 @@ class Payloads:
         if len(payload) <= (LARGEST_INLINE // 8 if is_minor else LARGEST_INLINE):
             return payload
         key = prefix + whose + secrets.token_hex(16)
-        with reaching("S3"):
-            self._clients["s3"].put_object(Bucket=self._bucket, Key=key, Body=payload)
+        if not self._erased.covers(whose):
+            with reaching("S3"):
+                self._clients["s3"].put_object(Bucket=self._bucket, Key=key, Body=payload)
         return _IN_S3 + key.encode()
+
+    def dump_secret(self, value: str, address: Address, siblings: Iterable[bytes]) -> bytes:
+        """Sealed under the data key of the partition's other secrets, so one KMS request opens all."""
+        sealed = (each[1:] for each in siblings if each.startswith(_SEALED_WITH_SIBLINGS))
+        return _SEALED_WITH_SIBLINGS + self._vault.seal_with_siblings(pack(value), address, sealed)
 
     def load(self, payload: bytes, address: Address) -> Json:
         if payload.startswith(_IN_S3):
@@ -104,11 +113,29 @@ class Payloads:
                     .get_object(Bucket=self._bucket, Key=payload[1:].decode())["Body"]
                     .read()
                 )
-        if not payload.startswith((_PLAIN, _SEALED)):
+        if payload.startswith((_SEALED, _SEALED_WITH_SIBLINGS)):
+            return unpack(self._vault.open(payload[1:], address, payload.startswith(_SEALED_WITH_SIBLINGS)))
+        if not payload.startswith(_PLAIN):
             raise Unreadable("a stored value is in a newer format")
-        return unpack(self._vault.open(payload[1:], address) if payload.startswith(_SEALED) else payload[1:])
+        return unpack(payload[1:])
 
     def discard(self, payload: bytes) -> None:
         if payload.startswith(_IN_S3):
             with reaching("S3"):
                 self._clients["s3"].delete_object(Bucket=self._bucket, Key=payload[1:].decode())
+
+    def discard_erased(self, tag: str, erased: Erased) -> Iterator[int]:
+        """Delete an owner's objects that are erased, and yield how many went with each page."""
+        s3 = self._clients["s3"]
+        with reaching("S3"):
+            for prefix in layout.CALL_OBJECTS:
+                for page in s3.get_paginator("list_objects_v2").paginate(
+                    Bucket=self._bucket, Prefix=prefix + tag
+                ):
+                    keys = [each["Key"] for each in page.get("Contents", ())]
+                    doomed = [{"Key": key} for key in keys if erased.covers(key.removeprefix(prefix))]
+                    if doomed and s3.delete_objects(Bucket=self._bucket, Delete={"Objects": doomed}).get(
+                        "Errors"
+                    ):
+                        raise StoreUnavailable("S3: some objects were not deleted")
+                    yield len(doomed)

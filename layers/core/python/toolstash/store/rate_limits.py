@@ -29,14 +29,12 @@ class RateLimits:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def take(self, address: Address, seen: Window | None, limit: RateLimit, token: str, whose: str) -> bool:
+    def take(self, address: Address, seen: Window | None, limit: RateLimit, token: str) -> bool:
         """Count a run. False if the window has filled, ended or been opened since `seen` was read."""
         now = time.time()
         if seen is None or seen.ends <= now:
             ends = now + limit.seconds
-            window = Window(
-                *address, ends=ends, tokens={token}, whose=whose or None, ttl=int(ends) + limits.HOUR
-            )
+            window = Window(*address, ends=ends, tokens={token}, ttl=int(ends) + limits.HOUR)
             return self._table.put(window, Window.ends.does_not_exist() | (Window.ends <= now))
         if limit.runs <= _MOST_LISTED:
             count = Window.tokens.add({token})

@@ -2,16 +2,20 @@
 
 import secrets
 import time
+from collections.abc import Iterator
+from itertools import islice
 
 from pynamodb.attributes import UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 
 from toolstash.store import layout
-from toolstash.store.addresses import Address, ScopeAddresses
+from toolstash.store.addresses import Address, ScopeAddresses, owner_tag
 from toolstash.store.errors import Unreadable
 from toolstash.store.items import Item, still_absent
 from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import Found, Table
+
+_SIBLINGS = 50
 
 
 class StoredSecret(Item, discriminator="secret/1"):
@@ -31,6 +35,10 @@ class StoredSecret(Item, discriminator="secret/1"):
     def owner(self) -> list[str]:
         """As much of a scope as its level has."""
         return list(self.about["scope"])
+
+    @property
+    def tag(self) -> str:
+        return self.whose or owner_tag(self.pk.removeprefix(layout.SECRETS), tuple(self.owner))
 
     @property
     def updated_at(self) -> float:
@@ -55,12 +63,17 @@ class Secrets:
         whose = at.whose(len(owner))
         return StoredSecret(
             *address,
-            value=self._payloads.dump(value, whose, seal_to=address),
+            value=self._payloads.dump_secret(value, address, self._siblings(address)),
             version=version or secrets.token_hex(8),
             serial=secrets.token_hex(8),
             about={"scope": owner, "updated": time.time()},
-            whose=whose or None,
+            whose=whose,
         )
+
+    def _siblings(self, address: Address) -> Iterator[bytes]:
+        """A few of the agent's other secrets, as they are stored. Nothing is read unless it is asked for."""
+        for secret in islice(self._table.query(address.pk, StoredSecret, page_size=_SIBLINGS), _SIBLINGS):
+            yield secret.value
 
     def replace(self, seen: Found | None, secret: StoredSecret) -> bool:
         """Store a value, unless another was stored since `seen` was read."""

@@ -23,7 +23,7 @@ class Store:
     def __init__(self, table: str, bucket: str, kms_key: str, history_seconds: int) -> None:
         self.table = Table(table)
         self.clients = Clients(self.table.connection.session)
-        self.payloads = Payloads(self.clients, bucket, Vault(self.clients, kms_key))
+        self.payloads = Payloads(self.clients, bucket, Vault(self.clients, kms_key), self.table.erased)
         self.agents = Agents(self.table, self.payloads)
         self.secrets = Secrets(self.table, self.payloads)
         self.keys = Keys(self.table)

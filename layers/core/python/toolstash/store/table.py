@@ -22,6 +22,7 @@ from toolstash.connections import tune_connections
 from toolstash.definitions import limits
 from toolstash.store import layout
 from toolstash.store.addresses import Address
+from toolstash.store.erased import Erased
 from toolstash.store.errors import StoreRefused, StoreUnavailable, Unreadable, error_code, store_error
 from toolstash.store.items import Item, Tombstone, UnknownItem
 
@@ -47,6 +48,7 @@ _read_timeout: ContextVar[float] = ContextVar("read_timeout", default=ATTEMPT_SE
 class Table:
     def __init__(self, name: str) -> None:
         self.name = name
+        self.erased = Erased()
         self.connection = Connection(
             connect_timeout_seconds=_CONNECT_SECONDS,
             read_timeout_seconds=ATTEMPT_SECONDS,
@@ -71,7 +73,11 @@ class Table:
 
     def find(self, address: Address) -> Found | None:
         """Whatever is there, readable or not."""
-        return self.get_many([address]).get(address)
+        return self.screened(self.get_many([address]).get(address))
+
+    def screened(self, found: Found | None) -> Found | None:
+        """An item that has been erased can't be read, though it may be there until the sweep comes by."""
+        return _unknown(found) if isinstance(found, Item) and self._is_erased(found) else found
 
     def get_many(self, addresses: Sequence[Address]) -> dict[Address, Found]:
         found: dict[Address, Found] = {}
@@ -93,12 +99,16 @@ class Table:
             )
             return list(reply.get("UnprocessedItems", {}).get(self.name, ()))
 
-        requests: list[Raw] = [{"PutRequest": {"Item": item.serialize()}} for item in puts]
+        requests: list[Raw] = [
+            {"PutRequest": {"Item": item.serialize()}} for item in puts if not self._is_erased(item)
+        ]
         requests += [{"DeleteRequest": {"Key": _key(address)}} for address in deletes]
         _in_batches(requests, _BATCH_WRITE, write)
 
     def put(self, item: Item, condition: Condition | None = None) -> bool:
         """False if the condition didn't hold, which may be because this very write landed already."""
+        if self._is_erased(item):
+            return True
         attributes = item.serialize()
         reply = _send(lambda: self.connection.put_item(self.name, *item.address, attributes, condition))
         return reply is not None
@@ -136,7 +146,8 @@ class Table:
         """The readable items of that kind. A page is read only when the one before it has been used up."""
         options: Raw = {"consistent_read": True, "limit": page_size, "scan_index_forward": not descending}
         while page := _send(lambda: self.connection.query(self.name, pk, sort_keys, **options)):
-            yield from (item for item in map(_decode, page["Items"]) if isinstance(item, kind))
+            items = (self.screened(_decode(raw)) for raw in page["Items"])
+            yield from (item for item in items if isinstance(item, kind))
             if not page.get("LastEvaluatedKey"):
                 return
             options["exclusive_start_key"] = page["LastEvaluatedKey"]
@@ -147,8 +158,19 @@ class Table:
         page = _send(lambda: self.connection.query(self.name, pk, sort_keys, matching, **options))
         return int(page["Count"]) if page else 0
 
+    def scan_owners(self, after: Address | None) -> tuple[dict[Address, str | None], Address | None]:
+        """A page of the whole table: each item's `whose`, and where the next page begins."""
+        options: Raw = {"consistent_read": True, "exclusive_start_key": after and _key(after)}
+        page = _send(lambda: self.connection.scan(self.name, attributes_to_get=layout.SCANNED, **options))
+        assert page is not None
+        owners = {_address(raw): raw.get(layout.OWNER_ATTRIBUTE, {}).get("S") for raw in page["Items"]}
+        return owners, _address(last) if (last := page.get("LastEvaluatedKey")) else None
+
     def delete_partition(self, pk: str) -> None:
         self.write_many(deletes=[item.address for item in self.query(pk, Item)])
+
+    def _is_erased(self, item: Item) -> bool:
+        return bool(self.erased) and self.erased.covers(item.tag)
 
     def _update(
         self, address: Address, actions: list[Action], condition: Condition | None, returning: str | None
@@ -169,11 +191,13 @@ class ReadSet:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._items: dict[Address, Found | None] = {}
+        # For a scope that has been erased: the partitions in which an item that names no owner counts as its.
+        self.unowned_are_erased: tuple[str, ...] = ()
 
-    def copy(self) -> "ReadSet":
-        """For another call that began before these reads, and goes on to read for itself."""
-        copy = ReadSet(self._table)
-        copy._items = dict(self._items)
+    def copy(self, keeps: Callable[[Address], bool] | None = None) -> "ReadSet":
+        """For another call that may rely on these reads, or on some, and goes on to read for itself."""
+        copy, items = ReadSet(self._table), dict(self._items)
+        copy._items = {address: items[address] for address in filter(keeps, items)} if keeps else items
         return copy
 
     def fetch(self, addresses: Iterable[Address]) -> None:
@@ -190,7 +214,13 @@ class ReadSet:
         """Whatever is there, readable or not."""
         if address not in self._items:
             self.read_again([address])
-        return self._items[address]
+        found = self._items[address]
+        if not self._table.erased:
+            return found
+        is_unowned = (
+            isinstance(found, Item) and not found.whose and address.pk.startswith(self.unowned_are_erased)
+        )
+        return _unknown(found) if isinstance(found, Item) and is_unowned else self._table.screened(found)
 
     def get(self, address: Address, kind: type[ItemT]) -> ItemT | None:
         item = self.find(address)
@@ -205,6 +235,10 @@ def _decode(raw: Raw) -> Found:
     except (Unreadable, PynamoDBException, ValueError, TypeError, LookupError):
         pass
     return UnknownItem(_address(raw), raw)
+
+
+def _unknown(item: Item) -> UnknownItem:
+    return UnknownItem(item.address, item.serialize())
 
 
 @cache

@@ -103,7 +103,7 @@ class Values:
         """The item that follows `seen`. `payload` spares packing a value that has been packed already."""
         address, is_credential = at.value(cache), cache in at.snapshot.credentials
         whose = at.whose(len(at.scope.at(at.snapshot.cache_level(cache))))
-        item, ends = CurrentValue(*address, order=order, whose=whose or None), [time.time()]
+        item, ends = CurrentValue(*address, order=order, whose=whose), [time.time()]
         if value:
             if is_credential:
                 payload, item.run = (

@@ -1,6 +1,8 @@
 """Envelope encryption under the stack's KMS key."""
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 
 from botocore.exceptions import ClientError
@@ -23,47 +25,66 @@ class Vault:
     def __init__(self, clients: Clients, kms_key: str) -> None:
         self._clients = clients
         self._kms_key = kms_key
-        # Keeping keys can't serve an old value: each value has its own, and comes from the table.
+        # Keeping keys can't serve an old value, since each value comes from the table.
         self._data_key = lru_cache(maxsize=2048)(self._unwrap)
 
     def seal(self, data: bytes, address: Address) -> bytes:
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+        """Under a data key of its own."""
+        return _sealed(data, address, *self._new_key(address))
 
-        with reaching("KMS"):
-            key = self._clients["kms"].generate_data_key(
-                KeyId=self._kms_key, KeySpec="AES_256", EncryptionContext=address._asdict()
-            )
-        wrapped: bytes = key["CiphertextBlob"]
-        nonce = os.urandom(_NONCE_BYTES)
-        ciphertext = AESGCM(key["Plaintext"]).encrypt(nonce, data, _binding(address))
-        return len(wrapped).to_bytes(2) + wrapped + nonce + ciphertext
+    def seal_with_siblings(self, data: bytes, address: Address, siblings: Iterable[bytes]) -> bytes:
+        """Under the data key of other sealed data in its partition; a new one if none of theirs opens."""
+        partition = Address(address.pk)
+        for wrapped in map(_wrapped_key, siblings):
+            with suppress(Unreadable):
+                return _sealed(data, address, wrapped, self._data_key(wrapped, partition))
+        return _sealed(data, address, *self._new_key(partition))
 
-    def open(self, sealed: bytes, address: Address) -> bytes:
+    def open(self, sealed: bytes, address: Address, with_siblings: bool = False) -> bytes:
         from cryptography.exceptions import InvalidTag
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-        nonce_at = 2 + int.from_bytes(sealed[:2])
-        nonce, ciphertext = sealed[nonce_at : nonce_at + _NONCE_BYTES], sealed[nonce_at + _NONCE_BYTES :]
+        wrapped = _wrapped_key(sealed)
+        rest = sealed[2 + len(wrapped) :]
+        nonce, ciphertext = rest[:_NONCE_BYTES], rest[_NONCE_BYTES:]
         if len(nonce) < _NONCE_BYTES:
             raise Unreadable(_DOESNT_OPEN)
+        key = self._data_key(wrapped, Address(address.pk) if with_siblings else address)
         try:
-            return AESGCM(self._data_key(sealed[2:nonce_at], address)).decrypt(
-                nonce, ciphertext, _binding(address)
-            )
+            return AESGCM(key).decrypt(nonce, ciphertext, _binding(address))
         except InvalidTag:
             raise Unreadable(_DOESNT_OPEN) from None
 
-    def _unwrap(self, wrapped: bytes, address: Address) -> bytes:
+    def _new_key(self, context: Address) -> tuple[bytes, bytes]:
+        """Wrapped, and plain."""
+        with reaching("KMS"):
+            key = self._clients["kms"].generate_data_key(
+                KeyId=self._kms_key, KeySpec="AES_256", EncryptionContext=context._asdict()
+            )
+        return key["CiphertextBlob"], key["Plaintext"]
+
+    def _unwrap(self, wrapped: bytes, context: Address) -> bytes:
         with reaching("KMS"):
             try:
                 reply = self._clients["kms"].decrypt(
-                    KeyId=self._kms_key, CiphertextBlob=wrapped, EncryptionContext=address._asdict()
+                    KeyId=self._kms_key, CiphertextBlob=wrapped, EncryptionContext=context._asdict()
                 )
             except ClientError as error:
                 if error_code(error) in _NOT_OURS:
                     raise Unreadable(_DOESNT_OPEN) from None
                 raise
         return bytes(reply["Plaintext"])
+
+
+def _sealed(data: bytes, address: Address, wrapped: bytes, key: bytes) -> bytes:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    nonce = os.urandom(_NONCE_BYTES)
+    return len(wrapped).to_bytes(2) + wrapped + nonce + AESGCM(key).encrypt(nonce, data, _binding(address))
+
+
+def _wrapped_key(sealed: bytes) -> bytes:
+    return sealed[2 : 2 + int.from_bytes(sealed[:2])]
 
 
 def _binding(address: Address) -> bytes:

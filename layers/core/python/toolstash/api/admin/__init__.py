@@ -4,7 +4,7 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
-from toolstash.api.admin import activity, console, credentials, definitions, schedules, versions
+from toolstash.api.admin import activity, console, credentials, definitions, schedules, upkeep, versions
 from toolstash.api.http import Request, reply
 from toolstash.api.mcp import dispatcher
 from toolstash.api.mcp.builder import BuilderServer
@@ -17,6 +17,7 @@ routes += [
     *credentials.routes,
     *activity.routes,
     *schedules.routes,
+    *upkeep.routes,
     *console.routes,
 ]
 

@@ -153,6 +153,18 @@ def edit(
     raise Conflict("Other edits kept getting in first. Try again.")
 
 
+def amend_agent(store: Store, agent: Snapshot, change: Callable[[Snapshot, Applied], Applied]) -> Applied:
+    """Change what is stored beside an agent's definition, and not the definition. It makes no new version."""
+    for _ in until(time.time() + limits.WAIT_SECONDS):
+        current = stored_agent(store, agent.name)
+        if not (current and current.is_readable and current.uid == agent.uid):
+            raise Conflict("The agent was deleted or replaced meanwhile.")
+        applied = change(current, succeed(current, current, current.document, False, _new_id, time.time()))
+        if store.agents.amend(current, applied):
+            return applied
+    raise Conflict("Other edits kept getting in first. Try again.")
+
+
 def _about(current: Snapshot | None, document: JsonObject, restores: int | None) -> JsonObject:
     """What the list of versions says of an edit."""
     before, after = _parts(current.document if current else {"agent": document["agent"]}), _parts(document)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import encode
 from toolstash.definitions.templates import Reference
 from toolstash.rules.outcome import CallFailed
 from toolstash.services.call import Answer, Call
@@ -14,7 +13,7 @@ from toolstash.services.pipeline.references import References
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import request_id, tolerating_store_trouble
 from toolstash.store.addresses import record_address
-from toolstash.store.errors import StoreUnavailable, reaching
+from toolstash.store.errors import StoreUnavailable
 from toolstash.store.pending import Order, State
 from toolstash.store.values import CacheValue
 
@@ -55,11 +54,7 @@ def withdraw(call: Call, state: State) -> bool:
 
 
 def wake_worker(runtime: Runtime, agent: str, call_id: str) -> None:
-    event = {"agent": agent, "call": call_id, "request_id": request_id()}
-    with reaching("Lambda"):
-        runtime.store.clients["lambda"].invoke(
-            FunctionName=runtime.worker, InvocationType="Event", Payload=encode(event)
-        )
+    runtime.wake_worker({"agent": agent, "call": call_id, "request_id": request_id()})
 
 
 def _open(

@@ -20,6 +20,7 @@ from toolstash.store.addresses import Address, ScopeAddresses, started_at
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.idempotency import FirstCall
 from toolstash.store.pending import State
+from toolstash.store.table import Found
 
 # A call is recorded before it runs, and never starts past its deadline. So one that has no record
 # by then never ran, and never will.
@@ -38,10 +39,10 @@ def once(
 ) -> CallReply:
     address = call.state.at.idempotency_key(key)
     request = digest(call.name, call.arguments)
-    first = session.reads.get(address, FirstCall)
+    first = session.reads.find(address)
     for _ in until(session.began + limits.WAIT_SECONDS):
         is_free = True
-        if first and first.ttl > time.time():
+        if isinstance(first, FirstCall) and first.ttl > time.time():
             if first.request != request and first.sent != sent:
                 raise Conflict("This Idempotency-Key was used for another tool or other arguments.")
             is_free = _is_abandoned(call, first)
@@ -49,7 +50,7 @@ def once(
                 return reply
         if is_free and _claim(call, address, first, request, sent):
             return _run(call, address, first_reply)
-        first = call.store.table.get(address, FirstCall)
+        first = call.store.table.find(address)
     raise StoreUnavailable("the first request with this Idempotency-Key has not been recorded")
 
 
@@ -62,7 +63,7 @@ def _is_abandoned(call: Call, first: FirstCall) -> bool:
     return is_overdue and call.store.history.find(call.snapshot.uid, first.call_id) is None
 
 
-def _claim(call: Call, address: Address, seen: FirstCall | None, request: str, sent: str) -> bool:
+def _claim(call: Call, address: Address, seen: Found | None, request: str, sent: str) -> bool:
     try:
         return call.store.idempotency.claim(address, seen, call.id, request, sent, call.state.at.whose())
     except StoreUnavailable:

@@ -216,6 +216,7 @@ def _new_call(session: Session, prepared: Prepared, overlaps_writes: bool = Fals
         answer_nested,
         request.traceparent,
         overlaps_writes=overlaps_writes,
+        head_read_at=[session.began],
     )
     state = ScopeState(session.runtime.store, at, session.reads)
     return Call(

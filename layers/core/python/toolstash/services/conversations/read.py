@@ -86,6 +86,8 @@ class _Reader:
         most = min(max(self._budget // _USUAL_ENTRY_CHARACTERS, 4), 100)
         batch: list[SavedCall] = []
         for saved in self._state.store.conversations.newest_first(self._key, most + 1):
+            if not saved.whose and self._state.at.was_erased:
+                break
             is_full = len(batch) >= most or sum(len(each.content) for each in batch) > self._budget
             # A batch isn't cut between calls that overlapped, so that their repeats can be compared.
             if is_full and saved.saved_at < min(each.about.started or math.inf for each in batch[-most:]):

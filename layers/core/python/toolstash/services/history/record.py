@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.services import telemetry
 from toolstash.services.call import Answer, Call
@@ -87,6 +88,11 @@ def record(calls: Sequence[Ended], keep_results: bool = False) -> list[Answer]:
 
 def _write(calls: Sequence[Ended], keep_results: bool) -> None:
     first = calls[0].call
+    if (
+        time.time() - max(each.call.context.head_read_at[-1] for each in calls)
+        > limits.ERASURE_NOTICE_SECONDS
+    ):
+        first.learn_of_erasures()
     # By address, since a batch may name each item only once.
     puts: dict[Address, Item] = {}
     deletes: list[Address] = []

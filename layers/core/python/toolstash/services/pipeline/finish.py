@@ -27,6 +27,7 @@ _LOG_CHARACTERS = 2_000
 
 
 def finish(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
+    call.learn_of_erasures()
     answer = _judged(call, ticket, outcome)
     if answer.error and (answer.error.status == 403 or answer.error.code == "fails_when"):
         note_refused_credentials(call)

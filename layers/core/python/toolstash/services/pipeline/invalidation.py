@@ -38,7 +38,7 @@ def begin_write(call: Call, stamps: list[str], tool_deadline: float) -> Marks | 
     mark, refuse_by = new_mark(tool_deadline + IN_FLIGHT_SECONDS), time.monotonic() + _REFUSAL_SECONDS
     try:
         expired = call.store.stamps.bump(
-            map(call.state.at.stamp, stamps), call.name, call.state.at.whose(2), mark
+            map(call.state.at.stamp, stamps), call.name, call.state.at.account_tag, mark
         )
         if time.time() >= tool_deadline:
             raise StoreUnavailable("recording the write took all of its time")
@@ -63,7 +63,7 @@ def invalidate(
         raise Malformed("This agent's accounts are separate, so name the account whose data changed.")
     at = ScopeAddresses(snapshot, Scope(environment, account or DEFAULT))
     stamps = stamps_written(records, snapshot.stamps_written)
-    store.stamps.bump(map(at.stamp, stamps), REPORTED_CHANGE, account and at.whose(2))
+    store.stamps.bump(map(at.stamp, stamps), REPORTED_CHANGE, account and at.account_tag)
 
 
 def _unmark(call: Call, stamps: list[str], marks: set[str], seconds: float) -> None:

@@ -73,7 +73,7 @@ def _writer(call: Call, blamed: str | None) -> str | None:
     stamp = call.state.stamp(blamed) if blamed and blamed.startswith(STAMP) else None
     if stamp is None:
         return None
-    return stamp.by if stamp.account in (None, call.state.at.whose(2)) else ANOTHER_ACCOUNT
+    return stamp.by if stamp.account in (None, call.state.at.account_tag) else ANOTHER_ACCOUNT
 
 
 def _stored_result(call: Call, address: Address, dependencies: list[str]) -> Hit | Miss:

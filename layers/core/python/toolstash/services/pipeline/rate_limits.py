@@ -5,7 +5,6 @@ import secrets
 import time
 
 from toolstash.definitions.base import RateLimit
-from toolstash.definitions.scope import LEVELS
 from toolstash.protocol.replies import CallError
 from toolstash.services.call import Call
 from toolstash.store.errors import StoreUnavailable
@@ -35,8 +34,7 @@ def take_run(call: Call) -> CallError | None:
             if (window := windows[address]) and window.is_full(limit, time.time()):
                 return _refusal(call, limit, window)
         for address, limit in list(wanted.items()):
-            whose = at.whose(LEVELS.index(limit.per) + 1)
-            if call.store.rate_limits.take(address, windows[address], limit, token, whose):
+            if call.store.rate_limits.take(address, windows[address], limit, token):
                 del wanted[address]
     if wanted:
         raise StoreUnavailable("the rate limit's window keeps changing")

@@ -130,7 +130,7 @@ def _addresses(
     # Without an entry the call is sure to run, and a run needs to know what to redact.
     addresses = [
         *at.of_dependencies(inputs.dependencies),
-        *([inputs.entry] if inputs.entry else at.sensitive()),
+        *([inputs.entry] if inputs.entry else at.sensitive() if is_top_level else ()),
     ]
     if plan.fills and plan.is_substituted:
         addresses += at.values(plan.fills)

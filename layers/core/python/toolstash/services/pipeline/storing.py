@@ -63,7 +63,9 @@ def _store(call: Call, address: Address, lease: Lease, answer: Answer) -> Answer
     whose, seal_to = call.state.at.whose(plan.share_depth), address if plan.makes_credential else None
     value, nested_values = entries.pack(answer.result, nested, whose, seal_to)
     ends = provenance.ends + (plan.tool.reuse.stale_if_error or 0)
-    result = PackedResult(Origin(provenance, answer.basis), value, nested_values, answer.next_page, ends)
+    result = PackedResult(
+        Origin(provenance, answer.basis), value, nested_values, answer.next_page, ends, whose
+    )
     # A result whose window has ended during its run can answer no waiter.
     is_stored = entries.store(address, lease, result, alone=provenance.ends <= time.time())
     return replace(answer, payload=value) if is_stored else _reported(answer, "superseded")

@@ -1,0 +1,72 @@
+"""Erasing an account's or a person's data: unreadable at once, and then deleted by the sweep."""
+
+import re
+import secrets
+import time
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.rules.snapshots import Applied, Snapshot
+from toolstash.rules.times import iso
+from toolstash.services.admin import sweeping
+from toolstash.services.admin.definitions import amend_agent
+from toolstash.services.auth.session import Session
+from toolstash.services.errors import NotFound
+from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.addresses import owner_tag
+from toolstash.store.erasures import Erasure, Erasures
+
+# By then all that format 1 stored under a hash has ended.
+_REMEMBERED_SECONDS = limits.TTL_SECONDS + 2 * limits.DAY
+# Time for the last write of a call that began just before, and hasn't noticed.
+_FIRST_PASS_SECONDS = limits.ERASURE_NOTICE_SECONDS + 2
+
+
+def erase(session: Session, environment: str, account: str, person: str | None) -> JsonObject:
+    store, uid = session.runtime.store, session.snapshot.uid
+    if environment not in session.snapshot.environments and not _was_listed(session, environment):
+        raise NotFound(f"The agent has no environment {environment!r}.")
+    owner = owner_tag(uid, (environment, account) if person is None else (environment, account, person))
+    erasures = Erasures(store.table, store.payloads)
+    unfinished = {erasure.owner for erasure in erasures.open()}
+
+    def with_erasure(current: Snapshot, applied: Applied) -> Applied:
+        now, known = time.time(), applied.get("erasures", {})
+        kept = {
+            tag: known[tag] for tag in known if tag in unfinished or known[tag][1] > now - _REMEMBERED_SECONDS
+        }
+        return applied | {"erasures": kept | {owner: (current.serial + 1, now)}}
+
+    serial = amend_agent(store, session.snapshot, with_erasure)["serial"]
+    erasure = erasures.add(secrets.token_hex(12), uid, owner, serial, time.time() + _FIRST_PASS_SECONDS)
+    # Should this fail, the schedule wakes it within a minute.
+    with tolerating_store_trouble("starting a sweep"):
+        sweeping.wake(session.runtime)
+    return _described(erasure)
+
+
+def describe_erasure(session: Session, id: str) -> JsonObject:
+    store = session.runtime.store
+    erasure = Erasures(store.table, store.payloads).find(id) if re.fullmatch("[0-9a-f]{24}", id) else None
+    if not (erasure and erasure.uid == session.snapshot.uid):
+        raise NotFound("There is no such erasure.")
+    if erasure.done_at is None:
+        sweeping.wake_if_stalled(session.runtime)
+    return _described(erasure)
+
+
+def _was_listed(session: Session, environment: str) -> bool:
+    """The history of an environment that has been removed is still there to be erased."""
+    agents = session.runtime.store.agents
+    documents = filter(None, map(agents.document, agents.versions(session.snapshot)))
+    return any(environment in document.get("environments", ["production"]) for document in documents)
+
+
+def _described(erasure: Erasure) -> JsonObject:
+    return {
+        "id": erasure.id,
+        "status": "running" if erasure.done_at is None else "done",
+        "asked_at": iso(erasure.asked_at),
+        "done_at": erasure.done_at and iso(erasure.done_at),
+        "counts": dict.fromkeys(sweeping.KINDS, 0) | erasure.counts,
+    }
