@@ -143,6 +143,10 @@ def _holds(operator, actual, expected):
     match operator:
         case "ForAllValues:StringLike":
             return all(_matches(value, expected) for value in actual or ())
+        case "ForAllValues:StringEquals":
+            return all(value in listed(expected) for value in actual or ())
+        case "StringEqualsIfExists":
+            return actual is None or actual in listed(expected)
         case "ArnLike":
             return actual is not None and _matches(actual, expected)
         case "StringEquals":
