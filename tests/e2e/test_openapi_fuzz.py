@@ -39,7 +39,7 @@ OPERATIONS = [
 ]
 AGENT = "/admin/v1/agents/shop"
 TOOLS = ["get_order", "summarize", "busy", "refund"]
-_EDITS = re.compile(r"(PUT|DELETE) /admin/v1/agents/{agent}(/(tools|caches|jwts)/{name})?")
+_EDITS = re.compile(r"(PUT|DELETE) /admin/v1/agents/{agent}(/(tools|caches|jwts)/{name})?|POST .*/import")
 
 
 def definition(url):
@@ -146,6 +146,12 @@ def plainest(operation):
         "secrets/{name}": {"value": "k" * 64},
         "agents/{agent}": {"agent": "shop"},
         "{agent}/check": {"agent": "shop"},
+        "{agent}/import": {
+            "kind": "openapi",
+            "as": "stock",
+            "url": "http://127.0.0.1:9",
+            "document": {"openapi": "3.1.0", "paths": {"/stock": {"get": {}}}},
+        },
     }
     body = bodies.get("/".join(operation.path.split("/")[-2:]), {})
     return operation.Case(
@@ -165,6 +171,9 @@ def test_every_reply_conforms_to_the_document(request, record_property, method, 
 
     def send(case, real, tool):
         case.path_parameters.update({name: target.real_value(path, name, tool) for name in real})
+        if path.endswith("/import") and isinstance(case.body, dict) and case.body.get("source"):
+            # A generated URL must never be fetched.
+            case.body["source"] = request.getfixturevalue("upstream").url
         key = {"Authorization": f"Bearer {target.server.admin_key}"}
         reply = case.call(target.server.url, headers=key, timeout=35, allow_redirects=False)
         case.validate_response(reply, checks=CHECKS)

@@ -138,6 +138,33 @@ class Preview(BaseModel):
     edited: list[str]
 
 
+class OfferedTool(BaseModel):
+    name: str
+    description: str
+    request: str | None
+    tags: list[str]
+    read_only: bool
+    bytes: int
+    exists: bool
+
+
+class SkippedTool(BaseModel):
+    name: str
+    reason: str
+
+
+class ImportReport(BaseModel):
+    imported: list[str]
+    skipped: list[SkippedTool]
+    read_only: list[str]
+    notes: list[str]
+    tools: list[OfferedTool]
+    upstreams: dict[str, str | None]
+    unset_secrets: list[str]
+    over_limit: str | None
+    applied: bool
+
+
 class TestResult(BaseModel):
     name: str
     expect: str | None

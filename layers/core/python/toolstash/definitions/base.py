@@ -9,6 +9,8 @@ from toolstash.definitions.scope import Level
 
 NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
 TOOL_GLOB_PATTERN = r"^[A-Za-z0-9_*?\[\]!-]{1,128}$"
+# Shorter, to leave room for the secrets that are named after an import.
+IMPORT_NAME_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]{0,39}$"
 HEADER_NAME_PATTERN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 UUID_PATTERN = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 

@@ -40,7 +40,7 @@ class Import:
 
     @property
     def read_only(self) -> list[str]:
-        return [name for name, tool in self.tools.items() if tool["read_only"]]
+        return [name for name, tool in self.tools.items() if tool.get("read_only")]
 
     def report(self) -> JsonObject:
         return {

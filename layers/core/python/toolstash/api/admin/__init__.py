@@ -4,7 +4,16 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
-from toolstash.api.admin import activity, console, credentials, definitions, schedules, upkeep, versions
+from toolstash.api.admin import (
+    activity,
+    console,
+    credentials,
+    definitions,
+    imports,
+    schedules,
+    upkeep,
+    versions,
+)
 from toolstash.api.http import Request, reply
 from toolstash.api.mcp import dispatcher
 from toolstash.api.mcp.builder import BuilderServer
@@ -14,6 +23,7 @@ routes = Routes("/admin/v1")
 routes += [
     *definitions.routes,
     *versions.routes,
+    *imports.routes,
     *credentials.routes,
     *activity.routes,
     *schedules.routes,

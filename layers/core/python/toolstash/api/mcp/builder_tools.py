@@ -7,6 +7,7 @@ from pydantic import Field, SkipValidation
 
 from toolstash.api.forms import Body, Label
 from toolstash.api.http import Request
+from toolstash.api.importing import ImportSettings
 from toolstash.api.mcp import edits
 from toolstash.definitions import models
 from toolstash.definitions.base import Ttl
@@ -122,6 +123,20 @@ class EditTool(_Edit):
 
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         return edits.change(session, "tools", self.tool, self.changes, self.etag)
+
+
+class ImportTools(ImportSettings, BuilderTool):
+    """Make tools from an OpenAPI or Swagger document, or from an MCP server, in place of writing them. The
+    agent is made if it is missing. Begin with dry_run to see what there is, and then name what is needed
+    in `only`. A person must then set the `unset_secrets`."""
+
+    agent: str
+
+    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
+        report = self.import_into(request, self.agent, headers={})
+        # Hundreds of tools are a lot for a model to read, so it is told of each only once.
+        repeated = ("imported", "read_only") if self.dry_run else ("tools",)
+        return {key: value for key, value in report.items() if key not in repeated}
 
 
 class SetReuse(_OnAgent):
@@ -278,6 +293,7 @@ TOOLS: dict[str, type[BuilderTool]] = {
     "get_tool": GetTool,
     "create_tool": CreateTool,
     "edit_tool": EditTool,
+    "import_tools": ImportTools,
     "set_reuse": SetReuse,
     "create_cache": CreateCache,
     "edit_cache": EditCache,

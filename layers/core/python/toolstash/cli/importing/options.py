@@ -15,15 +15,15 @@ if TYPE_CHECKING:
     from toolstash.importers.access import Access
     from toolstash.importers.selection import Selection
 
-# Shorter than other names, to leave room for the secrets that are named after it.
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,39}")
 _HEADER = re.compile(r"(?P<name>[\w-]+)(?:=(?P<variable>\w+)|:\s*(?P<value>.+))", re.ASCII)
 _PATIENCE_SECONDS = 60
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 
 
 def _valid_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
+    from toolstash.definitions.base import IMPORT_NAME_PATTERN
+
+    if not re.fullmatch(IMPORT_NAME_PATTERN, name):
         raise typer.BadParameter("use 1 to 40 letters, digits, _ or -, starting with a letter.")
     return name
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.importers.openapi.document import Unusable, as_object, object_at, text_at, texts_at
-from toolstash.importers.openapi.fields import SPREAD, Field, essence, is_json, style_of
+from toolstash.importers.openapi.fields import Field, essence, is_json, style_of
 from toolstash.importers.openapi.keywords import ANNOTATIONS, described
 from toolstash.importers.openapi.operations import Operation
 from toolstash.importers.openapi.schemas import Schemas
@@ -14,6 +14,10 @@ _JSON = "application/json"
 _PREFERENCE = ("body", "form", "multipart", "text", "binary")
 _TEXTS = ("xml", "yaml", "ndjson", "jsonl", "jsonlines", "graphql", "sql", "javascript", "jwt", "query")
 _OF_A_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "minProperties", *ANNOTATIONS}
+_ANY_FIELDS = {
+    "form": "The form's fields, by name.",
+    "multipart": "The form's fields, by name. A file is an object with `name`, and `text` or `base64`.",
+}
 _FILE: JsonObject = {
     "type": "object",
     "properties": {
@@ -54,15 +58,12 @@ def body_of(operation: Operation, schemas: Schemas) -> Body | None:
         fields = [_member(name, schema, setting, content[media_type], schemas) for name in _names(schema)]
         return Body(setting, label, fields) if fields or operation.method not in ("GET", "HEAD") else None
     elif setting != "body":
-        if schemas.types_of(schema) - {"object"}:
-            raise Unusable(f"its body is {essence(media_type)}, but has no fields")
-        schema = {"type": "object"} | schema
+        is_object = schemas.types_of(schema) <= {"object"}
+        schema = described({"type": "object"} | (schema if is_object else {}), _ANY_FIELDS[setting])
     if operation.method in ("GET", "HEAD") and not is_required and not schema.keys() - {"type", *ANNOTATIONS}:
         return None
-    schema = described({"description": text_at(request, "description")}, text_at(schema, "description")) | {
-        keyword: value for keyword, value in schema.items() if keyword != "description"
-    }
-    schema = {keyword: value for keyword, value in schema.items() if value != ""}
+    if (purpose := text_at(request, "description")) != text_at(schema, "description"):
+        schema = described(schema, purpose)
     return Body(setting, label, [Field("body", "body", schema, is_required)], is_whole=True)
 
 
@@ -102,8 +103,7 @@ def _label(media_type: str, setting: str) -> str | None:
 
 def _raw(schema: JsonObject, setting: str, media_type: str) -> JsonObject:
     form = f"{essence(media_type)}, {'in base64' if setting == 'binary' else 'as text'}"
-    own = {"type": "string", "description": text_at(schema, "description")}
-    return described(own, f"The request's body: {form}.")
+    return described({"type": "string"}, text_at(schema, "description"), f"The request's body: {form}.")
 
 
 def _can_be_spread(schema: JsonObject, setting: str, request: JsonObject) -> bool:
@@ -130,11 +130,12 @@ def _member(name: str, whole: JsonObject, setting: str, media: JsonObject, schem
     if setting == "multipart" and (files := _as_files(schema, schemas)):
         return replace(field, schema=described(files, field.description or "A file."))
     encoding = object_at(object_at(media, "encoding"), name)
-    if is_json(text_at(encoding, "contentType")) and setting == "form":
-        return replace(field, style="json")
-    style = style_of(encoding, schemas.types_of(schema))
-    # An object is JSON where nothing says otherwise.
-    return replace(field, style=("json" if setting == "form" else None) if style == SPREAD else style)
+    types = schemas.types_of(schema)
+    # Where no style is given, an object is JSON. In multipart, that needs no saying.
+    is_styled = not encoding.keys().isdisjoint(("style", "explode"))
+    if not is_styled and ("object" in types or is_json(text_at(encoding, "contentType"))):
+        return field if setting == "multipart" and "array" not in types else replace(field, style="json")
+    return replace(field, style=style_of(encoding, types))
 
 
 def _as_files(schema: JsonObject, schemas: Schemas) -> JsonObject | None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 
 from toolstash.definitions.jsontext import JsonObject, encode
 from toolstash.importers.openapi.document import without
@@ -33,14 +33,13 @@ class Bundler:
 
         def expanded(schema: JsonObject, depth: int) -> JsonObject:
             schema = _mapped(schema, lambda inner: expanded(inner, depth + 1))
-            if len(schema.get("allOf", ())) == 1:
-                schema = joined(schema["allOf"][0], without(schema, "allOf"))
-                return _default_in_words(schema)
             if name := schema.get("$ref", "").removeprefix(DEFINITIONS):
                 if self._is_short(name) or (uses[name] == 1 and depth < _DEEPEST_INLINED):
                     schema = joined(expanded(self._definition(name), depth), without(schema, "$ref"))
                 elif name not in kept:
                     kept.append(name)
+            if parts := schema.get("allOf"):
+                schema = reduce(joined, [*parts, without(schema, "allOf")])
             return _default_in_words(schema)
 
         whole = expanded(root, 0)
@@ -49,13 +48,19 @@ class Bundler:
 
 
 def joined(general: JsonObject, special: JsonObject) -> JsonObject:
-    """A schema that asks what both do. The second's annotations win."""
-    clashes = {
-        keyword: value
-        for keyword, value in general.items()
-        if keyword not in ANNOTATIONS and special.get(keyword, value) != value
-    }
-    whole = general | special
+    """A schema that asks what both do, as authors mean it: the second refines the first.
+
+    Either may say that it has no other properties, and means none but those of the whole.
+    """
+    whole, clashes = general | special, {}
+    for keyword in (keyword for keyword in general if general[keyword] != whole[keyword]):
+        inherited, own = general[keyword], special[keyword]
+        if keyword == "properties":
+            whole[keyword] = inherited | {name: joined(inherited.get(name, {}), own[name]) for name in own}
+        elif keyword in ("required", "allOf"):
+            whole[keyword] = [*inherited, *(each for each in own if each not in inherited)]
+        elif keyword not in ("type", "additionalProperties", *ANNOTATIONS):
+            clashes[keyword] = inherited
     return whole | {"allOf": [*whole.get("allOf", ()), clashes]} if clashes else whole
 
 

@@ -6,8 +6,6 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.importers.openapi.document import text_at
 
 _DELIMITED = {"spaceDelimited": "space", "pipeDelimited": "pipe", "tabDelimited": "tab"}
-# Not one of `http.styles`: each member of the object is a field of its own.
-SPREAD = "spread"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,7 @@ def style_of(encoding: JsonObject, types: set[str]) -> str | None:
         return "brackets"
     if encoding.get("explode", style == "form") is False:
         return _DELIMITED.get(style, "comma")
-    return SPREAD if types == {"object"} else None
+    return "repeat" if "object" in types else None
 
 
 def is_json(media_type: str) -> bool:

@@ -38,7 +38,7 @@ class Schemas:
         hidden: set[str] = set()
         for part in parts:
             hidden.update(self._read_only(part))
-            merged = _merged(merged, self.converted(without(part, *_NULLABLE)))
+            merged = joined(merged, self.converted(without(part, *_NULLABLE)))
         merged = _lacking(merged, hidden)
         is_nullable = any(part.get(keyword) is True for part in parts for keyword in _NULLABLE)
         return allowing_null(merged) if is_nullable else merged
@@ -142,22 +142,22 @@ class Schemas:
             schema["allOf"] = [self.converted(part) for part in parts]
         for keyword in ("anyOf", "oneOf"):
             if branches := list_at(raw, keyword):
-                schema = joined(schema, {"anyOf": [self.converted(branch) for branch in branches]})
+                told_apart = [self._tagged(each, object_at(raw, "discriminator")) for each in branches]
+                schema = joined(schema, {"anyOf": told_apart})
         return schema
 
-
-def _merged(general: JsonObject, special: JsonObject) -> JsonObject:
-    """Parts of one object. Each may say that it has no other properties, and means none but the whole's."""
-    shared: JsonObject = {}
-    if "properties" in general and "properties" in special:
-        inherited, own = general["properties"], special["properties"]
-        shared["properties"] = inherited | {name: joined(inherited.get(name, {}), own[name]) for name in own}
-    if "required" in general and "required" in special:
-        shared["required"] = list(dict.fromkeys([*general["required"], *special["required"]]))
-    for keyword in ("type", "additionalProperties"):
-        if keyword in special:
-            shared[keyword] = special[keyword]
-    return joined(general | shared, special | shared)
+    def _tagged(self, branch: Json, discriminator: JsonObject) -> JsonObject:
+        """The branch, with the value that selects it, which often only the discriminator knows."""
+        schema, tag = self.converted(branch), text_at(discriminator, "propertyName")
+        if not (tag and (reference := text_at(as_object(branch), "$ref"))):
+            return schema
+        declared = [object_at(part, "properties").get(tag) for part in self._parts(branch, [])]
+        if any(self._document.resolved(each).keys() & {"enum", "const"} for each in declared):
+            return schema
+        name, mapping = reference.rpartition("/")[2], object_at(discriminator, "mapping")
+        values = [value for value, target in mapping.items() if target in (reference, name)]
+        # Without a mapping it should be the schema's name, but too often isn't to be demanded.
+        return joined(schema, {"properties": {tag: {"enum": values} if values else {"examples": [name]}}})
 
 
 def _lacking(schema: JsonObject, names: set[str]) -> JsonObject:

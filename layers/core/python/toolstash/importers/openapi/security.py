@@ -54,8 +54,11 @@ class Security:
         self._declared = _declared_schemes(document)
         self._schemes = {key: scheme for key, each in self._declared.items() if (scheme := _scheme(each))}
         uses = Counter(each for operation in operations for each in self._usable(operation))
+        # Many documents declare a scheme, and forget to say that it applies.
+        self._is_assumed = not (headers or any(each.security for each in operations))
         self._ranking = sorted(
-            uses, key=lambda each: (self._is_frowned_on(each), -uses[each], self._cost(each))
+            [(key,) for key in self._schemes] if self._is_assumed else uses,
+            key=lambda each: (self._is_frowned_on(each), -uses[each], self._cost(each)),
         )
         self._main = self._settings(self._ranking[0] if self._ranking else ())
         if headers and not self._ranking:
@@ -74,9 +77,9 @@ class Security:
             return [
                 f"No credential is sent for the scheme {listed(dict.fromkeys(self._unsendable))}. {advice}"
             ]
-        if self._schemes and not self._main:
+        if self._is_assumed and self._ranking:
             return [
-                f"No operation asks for {listed(self._schemes)}, so it isn't sent. If it is needed: {advice}"
+                f"No operation asks for a scheme. The upstream sends {listed(self._ranking[0])} all the same."
             ]
         return []
 

@@ -11,7 +11,7 @@ from toolstash.importers.names import unused_name, valid_name
 from toolstash.importers.offers import Candidate
 from toolstash.importers.openapi.bodies import Body, body_of
 from toolstash.importers.openapi.document import as_object, object_at, text_at, without
-from toolstash.importers.openapi.fields import SPREAD, Field, is_json, style_of
+from toolstash.importers.openapi.fields import Field, is_json, style_of
 from toolstash.importers.openapi.keywords import described
 from toolstash.importers.openapi.operations import Operation
 from toolstash.importers.openapi.paths import PathTemplate
@@ -119,7 +119,7 @@ class ToolBuilder:
         return True
 
     def _place(self, name: str, field: Field, body: Body | None) -> None:
-        if field.location == "path" or field.style == SPREAD:
+        if field.location == "path":
             return
         if field.location == "body" and body and body.is_whole:
             self._http[body.setting] = f"{{{name}}}"
@@ -135,8 +135,7 @@ class ToolBuilder:
 
     def _url(self, arguments: dict[str, Field]) -> str:
         in_path = {field.name: (name, field) for name, field in arguments.items() if field.location == "path"}
-        spread = ",".join(f"{name}*" for name, field in arguments.items() if field.style == SPREAD)
-        return self._path.filled(in_path.__getitem__) + (f"{{?{spread}}}" if spread else "")
+        return self._path.filled(in_path.__getitem__)
 
     def _schema(self, arguments: dict[str, Field]) -> JsonObject:
         sent = {

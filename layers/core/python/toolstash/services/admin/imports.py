@@ -1,0 +1,177 @@
+"""Importing into a stored agent, for the console and the builder. The command line writes files instead."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from toolstash.definitions import limits
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.definitions.models import KINDS
+from toolstash.importers.access import Access
+from toolstash.importers.documents import fetch_document, parse_document
+from toolstash.importers.offers import CannotImport, Offer, Skipped
+from toolstash.importers.selection import Import, Selection, needed_by, require_fit, select
+from toolstash.services.admin import definitions
+from toolstash.services.errors import Conflict, NotFound, Outdated
+from toolstash.services.retries import until
+from toolstash.services.runtime import Runtime
+from toolstash.store.store import Store
+
+# The rest of the request's time is for making the tools and storing them.
+_FETCH_SECONDS = 15
+_LONGEST_SUMMARY = 200
+_FROM_THE_SOURCE = ("description", "parameters", *(kind.name for kind in KINDS.values()))
+_OF_THE_REPLY = ("paginate", "response", "response_headers")
+
+
+@dataclass(frozen=True)
+class ImportRequest:
+    kind: Literal["openapi", "mcp"]
+    name: str
+    # One of these two is given: a URL, or a document as text or as a value.
+    source: str | None
+    document: Json = field(repr=False)
+    url: str | None
+    headers: dict[str, str] = field(repr=False)
+    selection: Selection
+    replaces: bool
+    is_dry_run: bool
+
+
+def import_tools(runtime: Runtime, agent: str, wanted: ImportRequest, began: float) -> JsonObject:
+    """Makes the agent if it is missing. Where another edit gets in first, the tools go on top of it."""
+    access = Access(runtime.allowed_networks, began + _FETCH_SECONDS, wanted.headers)
+    try:
+        selected = select(_offer(wanted, access), wanted.selection)
+        for _ in until(began + limits.WAIT_SECONDS):
+            with suppress(Outdated):
+                return _add(runtime.store, agent, selected, wanted)
+    except CannotImport as error:
+        raise Invalid([Finding((), str(error))]) from None
+    raise Conflict("Other edits kept getting in first. Try again.")
+
+
+def _offer(wanted: ImportRequest, access: Access) -> Offer:
+    if (wanted.source is None) == (wanted.document is None):
+        raise CannotImport("Give either `source`, a URL, or `document`.")
+    given = wanted.document if isinstance(wanted.document, str) else encode(wanted.document)
+    if wanted.kind == "mcp":
+        from toolstash.importers.mcp import offer_of_listing, offer_of_server
+
+        if wanted.source is not None:
+            return offer_of_server(wanted.source, wanted.name, access, wanted.url)
+        return offer_of_listing(parse_document(given), wanted.url, wanted.name, wanted.headers)
+    from toolstash.importers.openapi import Whereabouts, offer_of_document
+
+    content, source = (given, "") if wanted.source is None else fetch_document(wanted.source, access)
+    return offer_of_document(
+        parse_document(content), wanted.name, Whereabouts(wanted.url, source, wanted.headers)
+    )
+
+
+def _add(store: Store, agent: str, selected: Import, wanted: ImportRequest) -> JsonObject:
+    try:
+        current = definitions.get_agent(store, agent)
+        terms = definitions.Terms(if_match=definitions.etag(current))
+    except NotFound:
+        current, terms = {}, definitions.Terms(if_none_match="*")
+    present = current.get("tools", {})
+    result = _beside(selected, present, wanted.replaces)
+    # What the agent has stays as it is, so no document can send its secrets somewhere new.
+    upstreams = {name: current.get("upstreams", {}).get(name, new) for name, new in result.upstreams.items()}
+    _, secrets = needed_by(list(result.tools.values()), upstreams, result.secrets)
+    excess = None
+    try:
+        require_fit(result.tools, present)
+    except CannotImport as error:
+        excess = str(error)
+    is_applied = bool(result.tools) and not wanted.is_dry_run
+    if is_applied:
+        if excess:
+            raise CannotImport(excess)
+        if not all("url" in upstream for upstream in upstreams.values()):
+            raise CannotImport("The source doesn't say where the server is. Give its base URL as `url`.")
+        parts = {"upstreams": upstreams, "secrets": secrets}
+        whole = {key: current.get(key, {}) | new | current.get(key, {}) for key, new in parts.items() if new}
+        definitions.put_agent(store, agent, current | whole | {"tools": present | result.tools}, terms)
+    return result.report() | {
+        "notes": [*result.notes, *_kept_urls(result.upstreams, upstreams)],
+        "tools": [_summary(name, selected, name in present) for name in selected.tools],
+        "upstreams": {name: upstream.get("url") for name, upstream in upstreams.items()},
+        "unset_secrets": _unset(store, agent, list(secrets)),
+        "over_limit": excess,
+        "applied": is_applied,
+    }
+
+
+def _beside(selected: Import, present: JsonObject, replaces: bool) -> Import:
+    """What is left to add, or to renew, given the tools that the agent has."""
+    tools, skipped, notes = {}, list(selected.skipped), list(selected.notes)
+    for name, tool in selected.tools.items():
+        if name not in present:
+            tools[name] = tool
+        elif not replaces:
+            skipped.append(Skipped(name, "the agent has it already; `replace` renews it"))
+        elif _upstream_of(present[name]) != _upstream_of(tool):
+            skipped.append(Skipped(name, "the agent has another tool of this name; use a prefix"))
+        else:
+            tools[name] = _renewed(present[name], tool)
+            if present[name].get("reuse") and not tools[name].get("reuse"):
+                notes.append(f"{name}: the source gives it as a write, so its reuse is now off")
+    upstreams, secrets = needed_by(list(tools.values()), selected.upstreams, selected.secrets)
+    return replace(selected, tools=tools, skipped=skipped, upstreams=upstreams, secrets=secrets, notes=notes)
+
+
+def _renewed(old: JsonObject, new: JsonObject) -> JsonObject:
+    """The source says what the tool is, and the user's settings for it stay."""
+    own = {key: value for key, value in old.items() if key not in _FROM_THE_SOURCE}
+    if own.get("writes") is not None or own.get("read_only") is False:
+        new = {key: value for key, value in new.items() if key not in ("reuse", "read_only")}
+    elif not new["read_only"] and ("mcp" in new or _method_of(old) != _method_of(new)):
+        # It may have become a write. Only a method that is the same shows that the user knew better.
+        own = {key: value for key, value in own.items() if key not in ("reuse", "read_only", "reads")}
+    elif own.get("reuse"):
+        own["read_only"] = True
+    paging = {key: value for key, value in (old.get("http") or {}).items() if key in _OF_THE_REPLY}
+    return new | own | ({"http": new["http"] | paging} if paging else {})
+
+
+def _upstream_of(tool: JsonObject) -> str | None:
+    return next((tool[kind].get("upstream") for kind in ("http", "mcp") if tool.get(kind)), None)
+
+
+def _method_of(tool: JsonObject) -> str:
+    return str((tool.get("http") or {}).get("method", "GET")).upper()
+
+
+def _kept_urls(offered: JsonObject, kept: JsonObject) -> list[str]:
+    return [
+        f"The agent keeps its own URL for the upstream {name}, which differs from this import's."
+        for name, upstream in offered.items()
+        if upstream.get("url") not in (None, url := kept[name].get("url")) and "${" not in url
+    ]
+
+
+def _summary(name: str, selected: Import, exists: bool) -> JsonObject:
+    tool = selected.tools[name]
+    http = tool.get("http")
+    return {
+        "name": name,
+        "description": tool.get("description", "").partition("\n")[0][:_LONGEST_SUMMARY],
+        "request": f"{_method_of(tool)} {http['url']}" if http else None,
+        "tags": selected.tags[name],
+        "read_only": tool["read_only"],
+        "bytes": len(encode(tool).encode()),
+        "exists": exists,
+    }
+
+
+def _unset(store: Store, agent: str, names: list[str]) -> list[str]:
+    snapshot = store.agents.current(agent) if names else None
+    if not snapshot:
+        return names
+    with_a_value = {secret.secret_id for secret in store.secrets.of(snapshot.uid)}
+    return [
+        name for name in names if name not in snapshot.secrets or snapshot.secret_id(name) not in with_a_value
+    ]
