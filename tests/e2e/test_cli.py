@@ -327,3 +327,16 @@ def test_control_codes_and_markup_reach_the_terminal_as_text(run, shop, upstream
         assert not re.search("[\x1b\x07\x9b]", ran.out + ran.err)
     assert all("[bold red]x[/] :smile:" in ran.out + ran.err for ran in runs if ran is not runs[1])
     assert runs[4].json == {HOSTILE: HOSTILE}
+
+
+def test_a_long_number_keeps_its_digits(run, shop, upstream):
+    digits = "12.123456789012345678"
+    upstream.on("/pay", lambda request: Reply(request.body))
+    http = {"method": "POST", "url": f"{upstream.url}/pay"}
+    shop["tools"]["pay"] = {"parameters": {"type": "object"}, "http": http, "writes": []}
+    apply(run, shop)
+
+    assert [digits in run(f"call pay amount:={digits} {option}").out for option in ("", "--json")] == [
+        True,
+        True,
+    ]

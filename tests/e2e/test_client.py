@@ -1,9 +1,11 @@
 """The client against a real local gateway."""
 
 import asyncio
+import copy
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from uuid import uuid4
 
 import httpx
@@ -52,6 +54,23 @@ def test_scope_freshness_and_invalidation_reach_the_gateway(client):
     assert outcome() == "hit"
     client.invalidate("order:1")
     assert outcome() == "invalidated"
+
+
+def test_a_long_number_is_a_float_that_keeps_its_digits(client, upstream):
+    digits = "12.123456789012345678"
+    upstream.on("/write", lambda request: Reply(request.body))
+    amount = client.call("write", {"id": "1", "extra": Decimal(digits)}).result["extra"]
+    assert (amount + 1, str(amount), copy.deepcopy(amount).decimal) == (
+        float(digits) + 1,
+        digits,
+        Decimal(digits),
+    )
+    assert json.dumps(amount) == str(float(digits))
+
+    client.call("write", {"id": "1", "extra": amount})
+    asked = {"id": "t1", "function": {"name": "write", "arguments": f'{{"id":"1","extra":{digits}}}'}}
+    assert digits in client.run_tool_call(asked)["content"]
+    assert [digits.encode() in request.body for request in upstream.requests] == [True] * 3
 
 
 def test_a_later_turn_reads_the_result_from_the_context(client, upstream):

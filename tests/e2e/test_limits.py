@@ -343,7 +343,8 @@ def test_more_nested_calls_fail_the_call(agent, upstream, source):
         flood=code(source, "fetch", "repeat", timeout=120),
     )
 
-    assert "200 nested calls" in agent.call("flood")["error"]["message"]
+    error = agent.call("flood")["error"]
+    assert (error["code"], "200 nested calls" in error["message"]) == ("nested_limit", True)
     assert len(upstream.requests) <= 200
 
 
@@ -356,6 +357,21 @@ def test_nested_results_are_not_all_held_in_memory(agent, upstream):
     call = agent.call("repeat", {"times": 70})
 
     assert (call["error"], call["result"]) == (None, "done")
+
+
+def test_sixteen_large_nested_results_at_once_take_under_half_of_the_memory(upstream):
+    upstream.on("/", Reply(compact([{}] * 1_390_000)))
+    at_once = "return (await Promise.all(Array.from({length: 16}, () => tools.fetch({})))).length"
+    tools = {"fetch": {"http": {"url": upstream.url}, "hide_output": True, "timeout": 120}}
+    # A server of its own, since a process keeps the peak of all its earlier tests.
+    with LocalServer() as server:
+        headers = {"Authorization": f"Bearer {server.admin_key}", "Content-Type": "application/json"}
+        with httpx.Client(base_url=server.url, headers=headers, timeout=35, trust_env=False) as http:
+            agent = Agent(http)
+            agent.define(**tools, at_once=code(at_once, "fetch", timeout=120))
+
+            assert agent.call("at_once")["result"] == 16
+        assert max(map(peak_memory, server.worker_pids())) < LAMBDA_MEMORY / 2
 
 
 def test_the_history_of_200_large_nested_calls_fits_a_reply(agent, upstream):

@@ -138,3 +138,12 @@ def test_an_option_that_converse_lacks_is_named(stack, model):
     apply_assist(stack, model, options={"reasoning_effort": "low"})
     error = stack.call("assist")["error"]
     assert ("model.options" in error["message"], "reasoning_effort" in error["body"]) == (True, True)
+
+
+def test_results_past_8_mb_in_all_are_not_sent_to_the_model(stack, model, upstream):
+    upstream.on("/order", "a" * 3_000_000)
+    model.script(calls(*[("get_order", {})] * 3), "Done.")
+
+    assert stack.call("assist")["result"] == "Done."
+    told = sorted(model.tool_answers().values(), key=len)
+    assert ("8 MB in all" in told[0], [len(text) for text in told[1:]]) == (True, [3_000_002] * 2)

@@ -35,6 +35,9 @@ class _Model(Upstream):
 
         self.on(self.path, answer)
 
+    def body_of(self, turn):
+        return json.dumps(self._reply(turn, "call-0")).encode()
+
     @property
     def messages(self):
         return self.requests[-1].json["messages"]

@@ -103,6 +103,18 @@ def test_one_endpoint_for_everything_says_nothing_of_records():
     assert warned(get=read("/graphql", [], "POST"), put=write("/graphql", [])) == []
 
 
+def test_a_webhook_counts_as_writing_its_records():
+    def said(record):
+        hook = {"signature": "github", "secret": "key", "records": [record]}
+        document = agent(get=read("/a", ["issues:{id}"])) | {
+            "secrets": {"key": {}},
+            "webhooks": {"git": hook},
+        }
+        return [each.place[0] for each in warnings(check(document))]
+
+    assert (said("issues:{/repository/id}"), said("issue:{/repository/id}")) == ([], ["tools", "webhooks"])
+
+
 def test_a_wildcard_is_refused():
     assert refused(agent(put=write("/a", ["comments:*"]))).startswith("tools.put.writes[0]: can't hold *")
 

@@ -1,6 +1,5 @@
 """toolstash calls."""
 
-import json
 from datetime import datetime
 from textwrap import indent
 from typing import Annotated, Any
@@ -144,7 +143,7 @@ def _result(call: dict[str, Any]) -> str:
 
 
 def _print_difference(difference: dict[str, Any]) -> None:
-    places = "\n".join(map(json.dumps, difference["places"])) or "(not kept)"
+    places = "\n".join(json_text(place, None) for place in difference["places"]) or "(not kept)"
     _print_section(f"Differs from the result of {phrases.moment(difference['stored_at'])}", places)
     writes = [
         f"{each['tool']}  {phrases.scope(each['scope'])}  {each['id']}" for each in difference["writes"]

@@ -3,12 +3,13 @@
 Results go to stdout; notes, warnings, errors and progress go to stderr. rich loads on first use.
 """
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from toolstash.protocol.numbers import dumps, with_decimals
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -64,12 +65,12 @@ def complain(message: str) -> None:
 
 
 def json_text(value: Any, indent: int | None = 2) -> str:
-    return printable(json.dumps(value, indent=indent, ensure_ascii=False))
+    return printable(dumps(with_decimals(value), indent=indent, ensure_ascii=False))
 
 
 def print_json(value: Any) -> None:
     # Escapes keep a pipe's JSON valid whatever its encoding.
-    print(json_text(value) if sys.stdout.isatty() else json.dumps(value, indent=2))
+    print(json_text(value) if sys.stdout.isatty() else dumps(with_decimals(value), indent=2))
 
 
 def print_table(columns: Sequence[Column | str], rows: Iterable[Sequence[str | Styled]]) -> None:

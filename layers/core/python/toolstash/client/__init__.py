@@ -5,6 +5,7 @@ from toolstash.client.agent import AsyncClient, Client
 from toolstash.client.errors import ToolstashError
 from toolstash.client.replies import Call, Context, ContextEntry
 from toolstash.client.turns import CallRequest
+from toolstash.protocol.numbers import LongFloat
 from toolstash.protocol.replies import CacheReport, CallError
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "Context",
     "ContextEntry",
     "Key",
+    "LongFloat",
     "ToolstashError",
 ]

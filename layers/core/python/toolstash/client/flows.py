@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypedDict, TypeGuard, Unpack
 from urllib.parse import quote
 from uuid import uuid4
@@ -30,6 +30,7 @@ from toolstash.client.transport import (
 from toolstash.client.turns import Answer, CallRequest, Wanted
 from toolstash.client.vendors import Message, ToolCall, merge, read_tool_call
 from toolstash.protocol.model_text import describe
+from toolstash.protocol.numbers import with_decimals
 
 DEFAULT_WAIT = 900.0  # Outlasts the slowest tool.
 _LONGEST_POLL = 25
@@ -259,7 +260,8 @@ class AgentFlows:
     def _message(self, asked: ToolCall, answer: Answer) -> Flow[Message]:
         if isinstance(answer, ToolstashError):
             return asked.reply(f"Error: {(yield from self._correction(asked.name, answer))}", is_error=True)
-        return asked.reply(describe(answer), is_error=not (answer.ok or answer.pending))
+        text = describe(replace(answer, result=with_decimals(answer.result)))
+        return asked.reply(text, is_error=not (answer.ok or answer.pending))
 
     def _correction(self, tool: str, error: ToolstashError) -> Flow[str]:
         if error.status in (413, 422):

@@ -4,7 +4,6 @@ A flow is a generator. It yields a request to have it sent, or a number of secon
 """
 
 import asyncio
-import json
 import os
 import random
 import re
@@ -16,6 +15,7 @@ import httpx
 
 from toolstash.client.errors import ToolstashError
 from toolstash.protocol.header_text import to_header
+from toolstash.protocol.numbers import dumps, read_float, with_decimals
 
 T = TypeVar("T")
 Flow: TypeAlias = Generator[httpx.Request | float, Any, T]
@@ -83,7 +83,7 @@ def header_value(subject: str, value: str) -> str:
 
 def encode(body: Any) -> bytes:
     try:
-        return json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+        return dumps(with_decimals(body), ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise ToolstashError(422, f"This can't be sent as JSON: {error}") from None
 
@@ -121,7 +121,7 @@ def pause(attempt: int) -> float:
 
 def json_of(response: httpx.Response) -> Any:
     try:
-        return response.json()
+        return response.json(parse_float=read_float)
     except ValueError:
         detail = f"{response.url} didn't answer with JSON. Is that a toolstash gateway?"
         raise ToolstashError(response.status_code, detail) from None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from toolstash.client.errors import ToolstashError
+from toolstash.protocol.numbers import read_float
 
 Message: TypeAlias = dict[str, Any]
 
@@ -22,7 +23,9 @@ class ToolCall:
         arguments = self.input
         if isinstance(arguments, str):
             try:
-                arguments = json.loads(arguments.strip() or "{}", object_pairs_hook=_without_repeats)
+                arguments = json.loads(
+                    arguments.strip() or "{}", object_pairs_hook=_without_repeats, parse_float=read_float
+                )
             except (ValueError, RecursionError) as error:
                 raise ToolstashError(422, f"The arguments are not valid JSON: {error}") from None
         if not isinstance(arguments, Mapping | None):

@@ -4,11 +4,13 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterator
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any, TypeAlias
 
 from toolstash.definitions import limits
+from toolstash.protocol.numbers import dumps, read_number
 
+# A number with more digits than a float holds is a Decimal.
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
@@ -18,12 +20,33 @@ class JsonError(ValueError):
 
 
 def encode(value: Json) -> str:
-    return _COMPACT.encode(value)
+    return encode_and_tell(value)[0]
 
 
-def decode(text: bytes | str) -> Json:
-    """Read what `encode` wrote."""
-    return json.loads(text)
+def encode_and_tell(value: Json) -> tuple[str, bool]:
+    """The text, and whether it holds a number that a float would round."""
+    try:
+        return _COMPACT_ENCODER.encode(value), False
+    except TypeError:
+        return dumps(value, **_COMPACT), True
+
+
+def decode(text: bytes | str, has_long_numbers: bool = True) -> Json:
+    """Read what `encode` wrote. Floats are read several times as fast where none is known to be long."""
+    return json.loads(text, parse_float=read_number if has_long_numbers else None)
+
+
+def with_floats(value: Json, rounded: Callable[[Decimal], float] = float) -> Json:
+    """The value itself, or where it has long numbers, a copy with floats in their place."""
+
+    def copy(member: Json) -> Json:
+        if isinstance(member, dict):
+            return {name: copy(each) for name, each in member.items()}
+        if isinstance(member, list):
+            return [copy(each) for each in member]
+        return rounded(member) if isinstance(member, Decimal) else member
+
+    return copy(value) if encode_and_tell(value)[1] else value
 
 
 def as_text(value: Json) -> str:
@@ -33,7 +56,11 @@ def as_text(value: Json) -> str:
 
 def digest(*values: Json) -> str:
     """A SHA-256 that ignores key order and nothing else."""
-    return hashlib.sha256(_SORTED.encode(values).encode()).hexdigest()
+    try:
+        text = _SORTED_ENCODER.encode(values)
+    except TypeError:
+        text = dumps(values, **_SORTED)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def parse_strictly(text: bytes | str, max_depth: int) -> Json:
@@ -83,11 +110,11 @@ def _without_duplicates(pairs: list[tuple[str, Json]]) -> JsonObject:
     return members
 
 
-def _numbers() -> Callable[[str], int | float]:
+def _numbers() -> Callable[[str], int | float | Decimal]:
     """`1e308` has 309 digits, so a short text could fill the memory before its size is judged."""
     digits = 0.0
 
-    def read(text: str) -> int | float:
+    def read(text: str) -> int | float | Decimal:
         nonlocal digits
         number = _number(text)
         digits += math.log10(abs(number) or 1) if isinstance(number, int) else 0
@@ -98,17 +125,20 @@ def _numbers() -> Callable[[str], int | float]:
     return read
 
 
-def _number(text: str) -> int | float:
-    number = float(text)
+def _number(text: str) -> int | float | Decimal:
+    """One form for each value, however it was spelt."""
+    number = read_number(text)
     if not math.isfinite(number):
         raise JsonError(f"the number {text[:40]} is out of range")
-    # Decimal keeps the digits of a whole number that a float would round.
-    return int(Decimal(text).to_integral_value()) if number.is_integer() else number
+    if number == int(number):
+        return int(Decimal(text))
+    return number.normalize(Context(prec=len(text))) if isinstance(number, Decimal) else number
 
 
 def _no_constant(name: str) -> None:
     raise JsonError(f"{name} is not a JSON number")
 
 
-_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-_SORTED = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
+_COMPACT: JsonObject = {"ensure_ascii": False, "separators": (",", ":"), "allow_nan": False}
+_SORTED: JsonObject = {"separators": (",", ":"), "sort_keys": True}
+_COMPACT_ENCODER, _SORTED_ENCODER = json.JSONEncoder(**_COMPACT), json.JSONEncoder(**_SORTED)

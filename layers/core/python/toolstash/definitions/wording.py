@@ -1,6 +1,7 @@
 """Pieces of the messages about a definition, arguments or a result. Each stays short whatever it is given."""
 
 from collections.abc import Collection
+from decimal import Decimal
 
 from toolstash.definitions.jsontext import Json, encode
 
@@ -21,7 +22,7 @@ def preview(value: Json) -> str:
     """A single value as JSON, and an object or array by its kind."""
     if isinstance(value, str):
         return encode(shorten(value))
-    if isinstance(value, bool | int | float):
+    if isinstance(value, bool | int | float | Decimal):
         return shorten(encode(value))
     return kind_of(value)
 

@@ -3,7 +3,7 @@
 from urllib.parse import quote, unquote
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.definitions.jsontext import Json, JsonObject, encode, with_floats
 from toolstash.importers.access import Access, as_secrets, secret_name
 from toolstash.importers.mcp_schemas import parameters_of
 from toolstash.importers.names import has_verb_of_change
@@ -45,7 +45,7 @@ def offer_of_listing(listing: Json, url: str | None, name: str, headers: dict[st
         case _:
             raise CannotImport("This is no result of `tools/list`, which has a list under `tools`.")
     # A list that changes between pages may name a tool twice.
-    entries = {entry.name: entry for entry in (_entry(tool, name) for tool in tools)}
+    entries = {entry.name: entry for entry in (_entry(tool, name) for tool in with_floats(tools))}
     templates, secrets = as_secrets(headers, name)
     for field, value in _keys_in(url or "").items():
         secret = secret_name(name, field)

@@ -1,9 +1,9 @@
 """What a model is told about a call, over MCP and by the client alike."""
 
-import json
 from typing import Any
 
 from toolstash.protocol.mcp_content import parts_with_files
+from toolstash.protocol.numbers import dumps
 from toolstash.protocol.replies import CallReply
 
 HIDDEN_OUTPUT = "The call succeeded. Its output is hidden."
@@ -72,4 +72,4 @@ def notes(call: CallReply) -> list[str]:
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return dumps(value, ensure_ascii=False, separators=(",", ":"))

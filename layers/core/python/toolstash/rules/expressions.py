@@ -1,8 +1,10 @@
 """JMESPath, as tools use it in `select`, `fails_when` and `expect`."""
 
+from decimal import Decimal
+
 import jmespath
 
-from toolstash.definitions.jsontext import Json, encode
+from toolstash.definitions.jsontext import Json, encode, with_floats
 
 
 class ExpressionError(ValueError):
@@ -10,12 +12,28 @@ class ExpressionError(ValueError):
 
 
 def evaluate(expression: str, result: Json) -> Json:
+    """JMESPath compares and computes in floats. A long number that it only passes on keeps its digits."""
+    # By the identity of its float, which is kept so that no other object can take that identity.
+    long_numbers: dict[int, tuple[float, Decimal]] = {}
+
+    def rounded(number: Decimal) -> float:
+        stand_in = float(number)
+        long_numbers[id(stand_in)] = stand_in, number
+        return stand_in
+
+    def restored(value: Json) -> Json:
+        if isinstance(value, dict):
+            return {name: restored(member) for name, member in value.items()}
+        if isinstance(value, list):
+            return [restored(member) for member in value]
+        return long_numbers[id(value)][1] if id(value) in long_numbers else value
+
     try:
-        value = jmespath.search(expression, result)
+        value = jmespath.search(expression, with_floats(result, rounded))
         encode(value).encode()
     except (ValueError, TypeError, ArithmeticError) as error:
         raise ExpressionError(f"`{expression}` doesn't fit this result ({type(error).__name__})") from None
-    return value
+    return restored(value) if long_numbers else value
 
 
 def holds(expression: str, result: Json) -> bool:

@@ -1,6 +1,7 @@
 """Which stamps a read depends on, and which a write moves. A write reaches a read where they meet."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from itertools import product
 from math import prod
 
@@ -39,14 +40,14 @@ def name_records(templates: list[str] | None, expander: Expander) -> list[str] |
 def _choices(value: object) -> set[str]:
     # To many APIs a null or an empty list of IDs means "all", and an object may hold any number of IDs.
     elements = value if isinstance(value, list) else [value]
-    if not all(isinstance(element, str | int | float) for element in elements):
+    if not all(isinstance(element, str | int | float | Decimal) for element in elements):
         return set()
     return {as_text(_whole(element)).casefold() for element in elements}
 
 
 def _whole(value: object) -> object:
     """Unlike an argument, a cache's value may spell 42 as 42.0."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return int(value) if isinstance(value, float | Decimal) and value == int(value) else value
 
 
 def _stamps_of(records: Iterable[str]) -> list[str]:

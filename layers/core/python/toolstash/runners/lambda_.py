@@ -13,6 +13,7 @@ from botocore.exceptions import (
     ReadTimeoutError,
 )
 
+from toolstash import memory
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonError, encode
 from toolstash.protocol.replies import CallError
@@ -43,14 +44,14 @@ def run(job: Job) -> Outcome:
     except BotoCoreError as error:
         return Outcome(error=_unreached(error))
 
-    def invoke() -> Outcome:
+    def invoke() -> tuple[bytes, bool]:
         payload = encode(job.arguments).encode()
         reply = client.invoke(FunctionName=function, Payload=payload, ClientContext=_client_context(job))
         with closing(reply["Payload"]) as stream:
-            return _outcome(stream.read(), bool(reply.get("FunctionError")), job.tool.is_write)
+            return stream.read(), bool(reply.get("FunctionError"))
 
     try:
-        return finish_by(job.tool_deadline, invoke)
+        payload, failed = finish_by(job.tool_deadline, invoke)
     except (TimeoutError, ReadTimeoutError):
         return Outcome(error=_TIMEOUT, unsettled=True)
     except ClientError as error:
@@ -58,6 +59,8 @@ def run(job: Job) -> Outcome:
         return Outcome(error=failure, unsettled=(failure.status or 0) >= 500)
     except BotoCoreError as error:
         return Outcome(error=_unreached(error), unsettled=not isinstance(error, _NOT_SENT))
+    memory.make_room(payload)
+    return _outcome(payload, failed, job.tool.is_write)
 
 
 def _client_context(job: Job) -> str:

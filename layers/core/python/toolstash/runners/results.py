@@ -4,7 +4,7 @@ import json
 import re
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonError, depth, encode
+from toolstash.definitions.jsontext import Json, JsonError, decode, depth, encode
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -17,7 +17,7 @@ def well_formed(text: str) -> str:
 def parse_result(text: str) -> Json:
     """Raises JsonError, whose message never quotes the text."""
     try:
-        value = json.loads(text)
+        value = decode(text)
         if depth(value) > limits.RESULT_DEPTH:
             raise RecursionError
         written = encode(value)
@@ -27,4 +27,4 @@ def parse_result(text: str) -> Json:
         raise JsonError(f"{error.msg.removesuffix(' at')} at character {error.pos}") from None
     except ValueError:
         raise JsonError("it holds NaN, Infinity or a number that is out of range") from None
-    return json.loads(well_formed(written)) if _SURROGATE.search(written) else value
+    return decode(well_formed(written)) if _SURROGATE.search(written) else value

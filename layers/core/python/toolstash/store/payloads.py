@@ -12,7 +12,8 @@ from typing import NamedTuple
 from pynamodb.attributes import Attribute, BinaryAttribute
 from pynamodb.constants import BINARY
 
-from toolstash.definitions.jsontext import Json, decode, encode
+from toolstash import memory
+from toolstash.definitions.jsontext import Json, decode, encode_and_tell
 from toolstash.rules.basis import Basis
 from toolstash.rules.freshness import Provenance
 from toolstash.store import layout
@@ -25,15 +26,20 @@ from toolstash.store.vault import Vault
 # An item holds up to two payloads and a large basis, within DynamoDB's 400 KB.
 LARGEST_INLINE = 128 * 1024
 _PLAIN, _SEALED, _SEALED_WITH_SIBLINGS, _IN_S3 = b"j", b"k", b"K", b"s"
+# Follows JSON that holds a number which a float would round, so that all other JSON is read the fast way.
+_LONG_NUMBERS = b" "
 
 
 def pack(value: Json) -> bytes:
-    return zlib.compress(encode(value).encode(), 3)
+    text, has_long_numbers = encode_and_tell(value)
+    return zlib.compress(text.encode() + _LONG_NUMBERS * has_long_numbers, 3)
 
 
 def unpack(data: bytes) -> Json:
     try:
-        return decode(zlib.decompress(data))
+        text = zlib.decompress(data)
+        memory.make_room(text)
+        return decode(text, has_long_numbers=text.endswith(_LONG_NUMBERS))
     except (zlib.error, ValueError):
         raise Unreadable("a stored value is damaged") from None
 

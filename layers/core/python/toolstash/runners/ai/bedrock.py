@@ -1,11 +1,11 @@
 """Amazon Bedrock's Converse API."""
 
-import json
+from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError, ReadTimeoutError
 from botocore.parsers import ResponseParserError
 
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import JsonObject, decode, encode
 from toolstash.definitions.kinds.ai import AiModel
 from toolstash.definitions.tool_formats import described
 from toolstash.protocol.replies import CallError
@@ -59,6 +59,7 @@ class Chat:
     def ask(self) -> Turn:
         try:
             client = client_for("bedrock-runtime", self._request["modelId"], self._job.tool.seconds_allowed)
+            client.meta.events.register("after-call", _keep_body, unique_id=__name__)
             reply = finish_by(
                 self._job.tool_deadline, lambda: client.converse(messages=self._messages, **self._request)
             )
@@ -82,12 +83,18 @@ class Chat:
         # Bedrock refuses blank text and empty messages, even where its model wrote them.
         kept = [block for block in blocks if block.get("text", "-").strip()]
         self._messages.append({"role": "assistant", "content": kept or [{"text": "(nothing)"}]})
-        uses = [block["toolUse"] for block in blocks if "toolUse" in block]
+        # botocore has rounded long numbers, so the calls are read from the body.
+        as_sent = decode(reply["body"])["output"]["message"]["content"]
+        uses = [block["toolUse"] for block in as_sent if block.get("toolUse")]
         return Turn(
             well_formed("".join(block.get("text", "") for block in blocks)),
-            [ToolCall(use["toolUseId"], use["name"], json.dumps(use.get("input", {}))) for use in uses],
+            [ToolCall(use["toolUseId"], use["name"], encode(use.get("input", {}))) for use in uses],
             input_tokens=sum(usage.get(kind, 0) for kind in _INPUT_TOKENS),
             output_tokens=usage.get("outputTokens", 0),
             fault=_FAULTS.get(reply["stopReason"]),
             malformed=reply["stopReason"].startswith("malformed_"),
         )
+
+
+def _keep_body(http_response: Any, parsed: JsonObject, **_: object) -> None:
+    parsed["body"] = http_response.content

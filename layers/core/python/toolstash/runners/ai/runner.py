@@ -1,9 +1,11 @@
 """Runs an `ai` tool: a model that calls tools until it has an answer."""
 
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
+from toolstash import memory
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonError, JsonObject, encode
 from toolstash.definitions.kinds.ai import Ai, Price
@@ -11,7 +13,7 @@ from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.protocol.model_text import HIDDEN_OUTPUT, more_pages
 from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.ai.chat import Chat, ToolAnswer, ToolCall, Turn
-from toolstash.runners.job import Job
+from toolstash.runners.job import Job, NestedReply
 from toolstash.runners.nested import CALLS_AT_ONCE, call_nested
 from toolstash.runners.results import parse_result
 
@@ -20,6 +22,9 @@ _OUTPUT_RULE = "\n\nGive your final answer as JSON alone, with no other text. It
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 # Nova, and open models on many servers, think aloud before they answer. Further on, such a tag is content.
 _THOUGHTS = re.compile(r"\A(?:\s*<(thinking|think)>.*?(?:</\1>\s*|\Z))+", re.DOTALL)
+# Every result goes to the model again at each step. This is some two million tokens.
+_RESULT_BYTES_IN_ALL = 8 * 1024 * 1024
+_NO_ROOM = "The call succeeded, but its result can't be shown: one run's results may take 8 MB in all."
 
 
 class _Unfit(Exception):
@@ -40,6 +45,8 @@ class _Loop:
         self._job = job
         self._ai = ai
         self.cost = 0.0
+        self._room = _RESULT_BYTES_IN_ALL
+        self._room_lock = threading.Lock()
 
     def result(self) -> Json:
         chat = self._open_chat()
@@ -76,17 +83,26 @@ class _Loop:
         return turn
 
     def _call_tools(self, calls: list[ToolCall]) -> list[ToolAnswer]:
+        memory.step_aside()
         with ThreadPoolExecutor(CALLS_AT_ONCE) as threads:
             return list(threads.map(self._call_tool, calls))
 
     def _call_tool(self, call: ToolCall) -> ToolAnswer:
-        reply = call_nested(self._job, call.name, call.arguments)
+        with memory.taking_turns(self._job.tool_deadline):
+            return ToolAnswer(call.id, self._told(call_nested(self._job, call.name, call.arguments)))
+
+    def _told(self, reply: NestedReply) -> str:
         if reply.error:
-            return ToolAnswer(call.id, encode({"error": reply.error.as_json()}))
+            return encode({"error": reply.error.as_json()})
         if reply.hidden:
-            return ToolAnswer(call.id, HIDDEN_OUTPUT)
-        note = "" if reply.next_page is None else f"\n{more_pages(reply.next_page)}"
-        return ToolAnswer(call.id, encode(reply.result) + note)
+            return HIDDEN_OUTPUT
+        text = encode(reply.result) + ("" if reply.next_page is None else f"\n{more_pages(reply.next_page)}")
+        size = len(text.encode())
+        with self._room_lock:
+            if size > self._room:
+                return _NO_ROOM
+            self._room -= size
+        return text
 
 
 def _final_answer(turn: Turn, schema: JsonObject | None) -> Json:

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.definitions.jsontext import JsonObject, encode_and_tell
 
 _LINE_BYTES = len("done \n") + limits.RESULT_BYTES
 
@@ -38,7 +38,8 @@ class Engine:
     def send(self, message: JsonObject) -> None:
         """Safe from any thread. A message to an engine that has ended is dropped."""
         assert self._process.stdin
-        line = encode(message).encode() + b"\n"
+        text, has_long_numbers = encode_and_tell(message)
+        line = b"%s%s\n" % (b" " * has_long_numbers, text.encode())
         with self._writing, suppress(BrokenPipeError, ValueError):
             self._process.stdin.write(line)
             self._process.stdin.flush()

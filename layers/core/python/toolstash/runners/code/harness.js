@@ -1,5 +1,6 @@
 // Runs inside the engine, around a tool's source. Its value is the function that takes each line from the parent.
 //   In:  {source, args, tools} to start; {id, result} or {id, error} for a nested call; {idle} when no job is left.
+//        A line starts with a space if it holds a decimal that a double would round.
 //   Out: `log TEXT`, `call ID NAME ARGUMENTS`, `done RESULT`, `fail TEXT`, with TEXT and the values as JSON.
 (() => {
   "use strict";
@@ -18,11 +19,36 @@
   let logged = 0;
   let unlisted;
 
-  const keepDigits = (_, value, { source }) =>
+  // A long decimal is a double to the code, and gets its digits back on the way out: by its place if it is still
+  // there, or else by its value, unless that stands for several decimals or is short enough to be a coincidence.
+  const MOST_REMEMBERED = 10000;
+  const digitsByPlace = new WeakMap();
+  const digitsByValue = new Map();
+
+  const keepInteger = (_, value, { source }) =>
     typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
-  const read = (text) => parse(text, /\d{16}/.test(text) ? keepDigits : undefined);
-  const write = (value) =>
-    stringify(value, (_, member) => (typeof member === "bigint" ? rawJSON(`${member}`) : member)) ?? "null";
+
+  function keepDigits(key, value, { source }) {
+    if (typeof value !== "number" || /^-?\d+$/.test(source)) return keepInteger(key, value, { source });
+    if (source !== `${value}`) digitsByPlace.set(this, (digitsByPlace.get(this) ?? new Map()).set(key, source));
+    if (digitsByValue.has(value)) {
+      if (digitsByValue.get(value) !== source) digitsByValue.set(value, undefined);
+    } else if (digitsByValue.size < MOST_REMEMBERED && Number(value.toPrecision(12)) !== value) {
+      digitsByValue.set(value, source);
+    }
+    return value;
+  }
+
+  function withDigits(key, value) {
+    if (typeof value === "bigint") return rawJSON(`${value}`);
+    if (typeof value !== "number") return value;
+    const placed = digitsByPlace.get(this)?.get(key);
+    const source = Number(placed) === value ? placed : digitsByValue.get(value);
+    return source ? rawJSON(source) : value;
+  }
+
+  const read = (text) => parse(text, text[0] === " " ? keepDigits : /\d{16}/.test(text) ? keepInteger : undefined);
+  const write = (value) => stringify(value, withDigits) ?? "null";
   const say = (kind, text) =>
     send(kind, stringify(text.length > LINE_CHARACTERS ? `${text.slice(0, LINE_CHARACTERS)}…` : text));
 

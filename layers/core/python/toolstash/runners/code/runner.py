@@ -4,8 +4,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
+from toolstash import memory
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonError
+from toolstash.definitions.jsontext import JsonError, JsonObject
 from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.code.engine import Engine
@@ -18,6 +19,7 @@ __all__ = ["run", "syntax_error"]
 
 
 def run(job: Job) -> Outcome:
+    memory.step_aside()
     with closing(Engine(job.tool_deadline)) as engine:
         return _Run(job, engine).finish()
 
@@ -36,6 +38,8 @@ class _Run:
         except JsonError as error:
             outcome = _failed("code_error", f"The code's result is not usable JSON: {error}.")
         self._engine.kill()
+        if not all(call.done() for call in self._calls):
+            memory.step_aside()
         # A call that the code didn't await may be a write, whose effect must be known when we return.
         self._threads.shutdown(cancel_futures=outcome.error is not None)
         try:
@@ -65,6 +69,8 @@ class _Run:
                 case "call", text, _:
                     self._calls.append(self._threads.submit(self._answer, text))
                 case "done", text, is_cut:
+                    self._engine.kill()
+                    memory.make_room(text)
                     return Outcome(text, oversized=True) if is_cut else Outcome(parse_result(text))
                 case "fail", text, False:
                     return _failed("code_error", str(parse_result(text)))
@@ -74,6 +80,10 @@ class _Run:
                     return _failed("code_error", "The code ran out of memory, or crashed its engine.")
 
     def _answer(self, request: str) -> None:
+        with memory.taking_turns(self._job.tool_deadline):
+            self._engine.send(self._reply_to(request))
+
+    def _reply_to(self, request: str) -> JsonObject:
         try:
             number, name, arguments = request.split(" ", 2)
             reply = call_nested(self._job, name, arguments)
@@ -81,9 +91,7 @@ class _Run:
             self._engine.kill()  # The code may not catch this one; `finish` reports it.
             raise
         error = reply.error.as_json() if reply.error else None
-        self._engine.send(
-            {"id": int(number), "result": None if reply.hidden else reply.result, "error": error}
-        )
+        return {"id": int(number), "result": None if reply.hidden else reply.result, "error": error}
 
 
 def _failed(code: str, message: str) -> Outcome:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
+from toolstash import memory
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonError, JsonObject, encode
 from toolstash.protocol import mcp
@@ -94,6 +95,7 @@ class Channel:
         """The answer, or None if the stream ends without it. The stream may stay open after it."""
         try:
             for data in events.messages(reply.chunks()):
+                memory.make_room(data)
                 for message in _messages(data, request_id):
                     if _answers(message, request_id):
                         reply.drain()

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from email.message import Message
 from urllib.parse import quote, urlsplit
 
+from toolstash import memory
 from toolstash.definitions import limits
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.net.addresses import Networks
@@ -102,6 +103,7 @@ class Stream(Head):
             return Reply(self.status, self.headers, bytes(body), broken=True)
         except OversizedReply:
             return Reply(self.status, self.headers, bytes(body), oversized=True)
+        memory.make_room(body)
         return Reply(self.status, self.headers, bytes(body))
 
     def drain(self, seconds: float = 0.02) -> None:

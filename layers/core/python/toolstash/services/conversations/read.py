@@ -1,12 +1,11 @@
 """Reading a conversation back, with no more work than its budget can show."""
 
-import json
 import math
 import time
 from collections.abc import Callable, Iterator
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.definitions.jsontext import JsonObject, decode, encode
 from toolstash.definitions.scope import Scope
 from toolstash.rules.basis import changes
 from toolstash.rules.context import CUT, Entry, Shown, budget_for, compose, cut
@@ -139,7 +138,7 @@ def _listed(shown: Shown, longest_arguments: int | None = None) -> JsonObject:
     arguments = entry.arguments if longest_arguments is None else cut(entry.arguments, longest_arguments)
     return {
         "tool": entry.tool,
-        "arguments": arguments if arguments.endswith(CUT) else json.loads(arguments),
+        "arguments": arguments if arguments.endswith(CUT) else decode(arguments),
         "fetched_at": iso(entry.fetched_at),
         "truncated": shown.truncated,
         "outdated": entry.guidance == "outdated",

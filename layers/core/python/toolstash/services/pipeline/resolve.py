@@ -31,18 +31,29 @@ def accept_arguments(plan: ToolPlan, given: Json, quote_values: bool = True) -> 
         raise Invalid([Finding(("arguments",), "must be an object")])
     if depth(given) > limits.ARGUMENT_DEPTH:
         raise Malformed(f"The arguments are nested more than {limits.ARGUMENT_DEPTH} levels deep.")
-    if len(encode(given).encode()) > limits.ARGUMENT_BYTES:
-        raise TooLarge("The arguments are larger than 1 MB.")
-    arguments = dict(given)
-    refresh = arguments.pop(REFRESH, None)
-    if not isinstance(refresh, bool | None):
-        raise Invalid([Finding(("arguments", REFRESH), "must be true or false")])
-    arguments = plan.schema.with_defaults(arguments)
+    _require_small(given)
+    sent = dict(given)
+    refresh = _asks_for_refresh(sent.pop(REFRESH, None))
+    arguments = plan.schema.prepared(sent)
+    if arguments is not sent:  # A repair can turn "1e308" into 309 digits.
+        _require_small(arguments)
     # With a cache's ID among them, it is the substituted arguments that must fit.
     has_cache_ids = plan.accepted_cache_ids and argument_references(plan, arguments)
     if not has_cache_ids and (findings := plan.schema.findings(arguments, quote_values)):
         raise Invalid(findings)
-    return arguments, bool(refresh)
+    return arguments, refresh
+
+
+def _require_small(arguments: JsonObject) -> None:
+    if len(encode(arguments).encode()) > limits.ARGUMENT_BYTES:
+        raise TooLarge("The arguments are larger than 1 MB.")
+
+
+def _asks_for_refresh(value: Json) -> bool:
+    """With the repairs that any other boolean gets."""
+    if not (isinstance(value, bool) or value in (None, "", "true", "false")):
+        raise Invalid([Finding(("arguments", REFRESH), "must be true or false")])
+    return value in (True, "true")
 
 
 def plan_opening_read(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) -> OpeningRead:
