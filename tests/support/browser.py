@@ -97,10 +97,11 @@ class Console:
     def stored(self, path=""):
         return self.api("GET", path)
 
-    def call(self, tool, person="default", **arguments):
+    def call(self, tool, person="default", account="default", **arguments):
+        scope = {"Toolstash-Account": account, "Toolstash-Person": person}
         reply = self.page.request.post(
             f"{self.server.url}/v1/agents/{self.agent}/tools/{tool}/calls",
-            headers={"Authorization": f"Bearer {self.server.admin_key}", "Toolstash-Person": person},
+            headers={"Authorization": f"Bearer {self.server.admin_key}", **scope},
             data={"arguments": arguments},
         )
         assert reply.ok, reply.text()

@@ -60,3 +60,11 @@ export const moment = (time) =>
 
 export const scopeText = ({ environment, account, person }) =>
   [environment, account, person].filter((part) => part != null).join(" / ");
+
+const MOST_NAMED = 5;
+
+/** The first few names, and how many more there are of `total`. */
+export function someOf(names, total = names.length) {
+  const named = names.slice(0, MOST_NAMED);
+  return named.join(", ") + (total > named.length ? ` and ${count(total - named.length)} more` : "");
+}

@@ -10,6 +10,8 @@ const REASONS = {
   too_old: ["Too old", "The stored result was older than the caller would accept."],
   reuse_off: ["Reuse off", "Reuse is off for this tool, so every call runs it."],
   approval: ["Needs approval", "A call that needs approval is never reused."],
+  shadow: ["Shadow", "Reuse is in shadow, so every call runs the tool."],
+  verify: ["Verified", "A result was stored, and the tool ran to check it."],
 };
 
 const NOT_STORED = {
@@ -24,7 +26,11 @@ const NOT_STORED = {
   store_unavailable: "the store could not be reached",
 };
 
+// These stand where a writing tool's name would.
 export const OUTSIDE_WRITE = "/invalidate";
+export const ANOTHER_ACCOUNT = "/another-account";
+
+export const writerLabel = (writer) => (writer === ANOTHER_ACCOUNT ? "another account" : writer);
 
 export const reasonLabel = (reason) => REASONS[reason]?.[0] ?? reason;
 export const reasonSentence = (reason) => REASONS[reason]?.[1];
@@ -33,6 +39,6 @@ export const notStoredSentence = (reason) =>
 
 export function whyItRan({ reason, invalidated_by: writer }) {
   if (!writer) return reasonSentence(reason);
-  if (writer === OUTSIDE_WRITE) return "A change made elsewhere was reported through /invalidate.";
-  return `A write by ${writer} may have changed what the stored result said.`;
+  if (writer === OUTSIDE_WRITE) return "A change made elsewhere was reported, by /invalidate or a webhook.";
+  return `A write by ${writerLabel(writer)} may have changed what the stored result said.`;
 }

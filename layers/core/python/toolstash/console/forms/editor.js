@@ -8,9 +8,10 @@ import { keepResultsOption, load, save } from "./saving.js";
 
 /**
  * `fields(draft)` draws the form. After a save or a discard it starts afresh from what is stored, once
- * `onRestart(stored)` has fetched whatever else the fields show.
+ * `onRestart(stored)` has fetched whatever else the fields show. `trial` is `{ label, isOffered, run }`, for
+ * a button that tries the unsaved value.
  */
-export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRestart }) {
+export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRestart, trial }) {
   const restart = async (latest) => {
     loaded = latest;
     try {
@@ -22,7 +23,8 @@ export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRest
   };
   const element = live("div", () => {
     const draft = new Draft(loaded.body);
-    const bar = saveBar(() => page.whileLocked(async () => restart(await load(loaded.url))));
+    const tryOut = trial && button(trial.label, () => page.attempt(() => trial.run(draft.value)));
+    const bar = saveBar(() => page.whileLocked(async () => restart(await load(loaded.url))), tryOut);
     const submit = async () => {
       await beforeSave?.(draft);
       const saved = await save(loaded, draft.value, bar.keepsResults());
@@ -32,6 +34,7 @@ export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRest
     const page = form({ submit, errorRoot, isChanged: () => draft.isChanged }, fields(draft), bar.element);
     const showChanges = () => {
       bar.showUnsaved(page.isUnsaved());
+      if (trial) tryOut.hidden = !(page.isUnsaved() && trial.isOffered(draft.value));
       onChange?.(page.isUnsaved());
     };
     draft.addEventListener("change", showChanges);
@@ -43,11 +46,11 @@ export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRest
   return element;
 }
 
-function saveBar(discard) {
+function saveBar(discard, tryOut) {
   const keep = keepResultsOption();
   const pending = h("div.inline.pending", h("span.muted", "Unsaved changes"), keep);
   const undo = button("Discard", discard);
-  const element = h("div.save-bar", pending, h("div.inline", undo, submitButton("Save changes")));
+  const element = h("div.save-bar", pending, h("div.inline", undo, tryOut, submitButton("Save changes")));
   return {
     element,
     keepsResults: () => keep.checked,

@@ -1,6 +1,6 @@
 // Forms, and the fields that tie a control to one path of a draft.
 
-import { h, uniqueId } from "../core/dom.js";
+import { h, live, uniqueId } from "../core/dom.js";
 import { whileBusy } from "../ui/buttons.js";
 import { clearErrors, hasRefusedText, showInvalidInputs, showProblem } from "./errors.js";
 
@@ -35,11 +35,11 @@ export function form({ isChanged, ...options }, ...content) {
 
 /** A form that only asks for something, so it may be changed or left at any time. */
 export function plainForm({ submit, errorRoot = () => [] }, ...content) {
-  const attempt = async () => {
+  const attempt = async (work = submit) => {
     clearErrors(element);
     if (showInvalidInputs(element)) return;
     try {
-      await submit();
+      await work();
     } catch (error) {
       if (!(error instanceof Abandoned)) showProblem(element, error, errorRoot());
     }
@@ -50,6 +50,8 @@ export function plainForm({ submit, errorRoot = () => [] }, ...content) {
   };
   const oninput = ({ target }) => clearErrors(target.closest(".field") ?? target);
   const element = h("form", { novalidate: true, autocomplete: "off", onsubmit, oninput }, content);
+  // For other work on the form's input, whose errors belong beside the same fields.
+  element.attempt = attempt;
   return element;
 }
 
@@ -80,6 +82,24 @@ export function labelled(label, input, { hint, path, step } = {}) {
 export function toggle(draft, path, label, { hint, fallback = false } = {}) {
   const change = (checked) => draft.set(path, checked, fallback);
   return checkbox(label, draft.get(path) ?? fallback, change, { hint, path });
+}
+
+/** A checkbox for whether the object at `path` is there. Ticking it again brings back what it held. */
+export function optional(draft, path, label, fields, options) {
+  let whileOff = {};
+  const settings = live("div.stack.indented", () => draft.get(path) && fields());
+  const flip = (isOn) => {
+    if (!isOn) whileOff = draft.get(path);
+    draft.set(path, isOn ? whileOff : undefined);
+    settings.redraw();
+  };
+  return [checkbox(label, Boolean(draft.get(path)), flip, { ...options, path }), settings];
+}
+
+/** Fields that few need. They start folded away, unless one of `paths` is set. */
+export function folded(draft, title, paths, ...fields) {
+  const open = paths.some((path) => draft.get(path) != null);
+  return h("details.folded", { open }, h("summary", title), h("div.stack", fields));
 }
 
 export function checkbox(label, checked, change, { hint, path, ...attributes } = {}) {

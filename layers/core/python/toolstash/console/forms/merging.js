@@ -3,11 +3,11 @@
 import { isObject, same } from "../core/json.js";
 
 // Lists whose items stand alone, so that two people can each add one. Any other list is one value.
-const COLLECTIONS = ["tests", "required", "accepts_caches", "reads", "writes", "tools", "records", "enum"];
-// Of those, the ones where absent means empty.
-const OPTIONAL = ["tests", "required", "accepts_caches"];
+// In the first, absent means empty.
+const OPTIONAL = ["tests", "required", "accepts_caches", "response_headers", "scopes"];
+const COLLECTIONS = [...OPTIONAL, "reads", "writes", "tools", "records", "enum", "clients"];
 // What lies inside these is the user's own data, whatever its members are called.
-const DATA = ["body", "arguments", "default", "claims", "options"];
+const DATA = ["body", "query", "form", "multipart", "arguments", "default", "claims", "options"];
 
 /** Gives the merged `value`, and `changes`: theirs, as `{ path, theirs, mine, isLost }`. */
 export function merge(base, mine, theirs) {
@@ -29,17 +29,23 @@ export function merge(base, mine, theirs) {
   return { value: walk([], base, mine, theirs), changes };
 }
 
+/** The places where `theirs` isn't as `mine`. */
+export const differences = (mine, theirs) => merge(mine, mine, theirs).changes;
+
 const member = (object, name) => (Object.hasOwn(object, name) ? object[name] : undefined);
 
 /** Each side as a map from its items' names, or undefined if the sides can't be merged item by item. */
 function asCollections(path, [base, ...edits]) {
   const name = path.at(-1);
-  if (!COLLECTIONS.includes(name) || path.some((step) => DATA.includes(step))) return undefined;
+  if (!COLLECTIONS.includes(name) || path.some(isData)) return undefined;
   const lists = [base ?? [], ...edits.map((list) => list ?? (OPTIONAL.includes(name) && []))];
   if (!lists.every(Array.isArray)) return undefined;
   const maps = lists.map((list) => new Map(list.map((item) => [String(item?.name ?? item), item])));
   return maps.every((map, index) => map.size === lists[index].length) ? maps : undefined;
 }
+
+// In a whole agent, the second step is the name of a tool, which may well be `query`.
+const isData = (step, index, [first]) => DATA.includes(step) && !(first === "tools" && index === 1);
 
 function mergeItems([base, mine, theirs], mergeItem) {
   const names = new Set([...theirs.keys(), ...mine.keys(), ...base.keys()]);

@@ -62,8 +62,42 @@ export const strings = (noun, placeholder) =>
   rows({
     noun,
     blank: () => "",
-    cells: (item, update) => code({ label: capital(noun), required: true, placeholder })(item, update),
+    cells: (item, update) =>
+      code({ label: capital(noun), required: true, placeholder })(item, (typed = "") => update(typed)),
   });
+
+/**
+ * A list of text where absent and empty mean opposite things, so the choice between them is spelled out.
+ * Without `empty`, the list can only be absent or have items.
+ */
+export function stringsIfAny(noun, placeholder, { label, absent, listed: some, empty }) {
+  const modes = Object.entries({ absent, listed: some, empty }).filter(([, words]) => words);
+  return (value, change) => {
+    let mode = !value ? "absent" : value.length ? "listed" : "empty";
+    let listed = value?.length ? value : [""];
+    const edit = (edited) => {
+      listed = edited.length ? edited : [""];
+      if (edited.length) change(edited);
+      else switchTo((select.value = "absent"));
+    };
+    const list = live("div", () => mode === "listed" && strings(noun, placeholder)(listed, edit));
+    const switchTo = (chosen) => {
+      mode = chosen;
+      change({ listed, empty: [] }[mode]);
+      list.redraw();
+    };
+    const select = choice(modes, { label })(mode, switchTo);
+    return h("div.stack.tight", select, list);
+  };
+}
+
+/** The globs that narrow a key or a sign-in. */
+export const toolGlobs = stringsIfAny("pattern", "get_*", {
+  label: "Which tools",
+  absent: "All tools",
+  listed: "Those that match a pattern",
+  empty: "None",
+});
 
 /** An object, as rows of name and value. */
 export function members(noun, { valueControl, placeholders = [] } = {}) {

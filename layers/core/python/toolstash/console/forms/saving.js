@@ -2,7 +2,9 @@
 
 import { Problem, request } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { asText, withMember } from "../core/json.js";
+import { someOf } from "../core/format.js";
+import { withMember } from "../core/json.js";
+import { changeList } from "../ui/changes.js";
 import { formDialog } from "../ui/dialog.js";
 import { badge } from "../ui/layout.js";
 import { Abandoned, checkbox } from "./form.js";
@@ -34,14 +36,19 @@ export async function save(loaded, body, keepResults) {
   }
 }
 
+/** The agent's definition with one member of a section set, or removed if `value` is undefined. */
+export const withPart = (definition, section, name, value) =>
+  withMember(definition, section, withMember(definition[section], name, value));
+
 /** Deletes one member of a section of the agent. Whatever is wrong without it is a use of it. */
 export async function removeMember(agent, section, name) {
   const loaded = await load(agent.url());
   try {
-    await save(loaded, withMember(loaded.body, section, withMember(loaded.body[section], name, undefined)));
+    await save(loaded, withPart(loaded.body, section, name, undefined));
   } catch (error) {
     if (!error.errors?.length) throw error;
-    const uses = [...new Set(error.errors.map(({ place }) => `\`${place}\``))].join(", ");
+    const places = [...new Set(error.errors.map(({ place }) => `\`${place}\``))];
+    const uses = someOf(places);
     throw new Problem({ detail: `\`${name}\` is in use, so it was not deleted. First take it out of ${uses}.` });
   }
 }
@@ -54,19 +61,15 @@ export function keepResultsOption() {
 }
 
 function agreeToMerge(changes) {
-  const version = (whose, value) =>
-    h("p.version", h("span.muted", whose), value === undefined ? "Removed" : h("code", asText(value)));
-  const item = ({ path, theirs, mine, isLost }) =>
-    h(
-      "li",
-      h("div.inline", h("code.name", path.join(".")), isLost && badge("Yours will replace this", "warn")),
-      version("Theirs", theirs),
-      isLost && version("Yours", mine),
-    );
+  const shown = ({ path, theirs, mine, isLost }) => ({
+    place: path.join("."),
+    mark: isLost && badge("Yours will replace this", "warn"),
+    sides: [["Theirs", theirs], isLost && ["Yours", mine]],
+  });
   return formDialog(
     { title: "Someone else changed this", verb: "Save my changes on top", cancel: "Keep editing", wide: true },
     h("p", "Nothing was saved, and your input is still in the form. Since you opened it, these changed:"),
-    h("ul.changes", changes.map(item)),
+    changeList(changes.map(shown), "Removed"),
     h("p.muted", "Saving on top keeps their changes, except where you changed the same field."),
   );
 }

@@ -2,10 +2,19 @@ import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dollars, elapsed, moment } from "../core/format.js";
 import { copyable, iconButton } from "../ui/buttons.js";
-import { cacheBadge, cacheExplanation, cacheSummary, callOutcome, statusBadge } from "../ui/call.js";
+import {
+  cacheBadge,
+  cacheExplanation,
+  cacheSummary,
+  callOutcome,
+  checkBadge,
+  failure,
+  statusBadge,
+} from "../ui/call.js";
 import { jsonView, textView } from "../ui/json-view.js";
 import { card, facts, meter, none, padded, pageHeader } from "../ui/layout.js";
 import { decisionButtons } from "./decision.js";
+import { differenceCards } from "./difference.js";
 import { wayBack } from "./history-place.js";
 
 export default async function callScreen({ agent, id, reload }) {
@@ -14,9 +23,9 @@ export default async function callScreen({ agent, id, reload }) {
     {
       title: h("span.mono", call.tool),
       parent: ["History", wayBack(agent)],
-      badges: [statusBadge(call), cacheBadge(call)],
+      badges: [statusBadge(call), cacheBadge(call), checkBadge(call)],
     },
-    call.status === "running" && iconButton("refresh", "Refresh", reload),
+    ["running", "run"].includes(call.status) && iconButton("refresh", "Refresh", reload),
     call.parent && h("a.button", { href: agent.link("history", call.parent) }, "Open parent call"),
     h("a.button", { href: agent.link("tools", call.tool) }, "Open tool"),
     call.status === "awaiting_approval" && decisionButtons(agent, call, reload),
@@ -28,20 +37,22 @@ export default async function callScreen({ agent, id, reload }) {
   return [
     header,
     h("div.card", padded(h("p.lead", cacheExplanation(call), reused), callFacts(call))),
+    call.difference && differenceCards(agent, call),
+    call.outage && card({ title: "Why it could not be run" }, padded(failure(call.outage))),
     call.children.length > 0 &&
       card({ title: "Nested calls" }, padded(h("ul.tree", branch(agent, call, call)))),
     h(
       "div.columns",
-      card(
-        { title: "Arguments" },
-        padded(
-          call.arguments ? jsonView(call.arguments, "arguments") : none("Hidden with its parent's output."),
-        ),
-      ),
+      card({ title: "Arguments" }, padded(callArguments(call))),
       card({ title: call.error ? "Error" : "Result" }, padded(callOutcome(call))),
     ),
     call.logs.length > 0 && card({ title: "Logs" }, padded(textView(call.logs.join("\n"), "logs"))),
   ];
+}
+
+function callArguments(call) {
+  if (call.arguments) return jsonView(call.arguments, "arguments");
+  return none(call.hidden && call.parent ? "Hidden with its parent's output." : "The history doesn't have them.");
 }
 
 const callFacts = (call) =>

@@ -27,7 +27,7 @@ export function decisionButtons(agent, call, reload) {
     );
     if (ended?.status === "failed") toast(`Approved, but ${call.tool} failed: ${ended.error.message}`, "bad");
     else if (ended)
-      toast(`Approved. ${call.tool} ${ended.status === "running" ? "is running" : "succeeded"}.`);
+      toast(`Approved. ${call.tool} ${ended.status === "succeeded" ? "succeeded" : "is running"}.`);
     await reload();
   };
   const deny = async () => {

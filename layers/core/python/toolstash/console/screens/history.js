@@ -8,7 +8,7 @@ import { filtered } from "../forms/filters.js";
 import { field } from "../forms/form.js";
 import { scopePart } from "../forms/scope.js";
 import { button, iconButton } from "../ui/buttons.js";
-import { CACHE_STATUSES, cacheSummary, statusBadge, STATUSES } from "../ui/call.js";
+import { CACHE_STATUSES, cacheSummary, CHECKS, statusBadge, STATUSES } from "../ui/call.js";
 import { emptyState, none, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 import { rememberPlace, takePlace } from "./history-place.js";
@@ -16,16 +16,20 @@ import { rememberPlace, takePlace } from "./history-place.js";
 const ANY = [undefined, "Any"];
 
 export default async function history({ agent, query }) {
-  const [tools, keys] = await Promise.all([list(agent.url("tools")), list(agent.url("keys"))]);
+  const [definition, keys] = await Promise.all([get(agent.url()), list(agent.url("keys"))]);
   const filters = new Draft(query);
   const labels = (statuses) => Object.entries(statuses).map(([status, [label]]) => [status, label]);
   const oneOf = (name, label, options) => field(filters, name, label, choice([ANY, ...options]));
-  const [toolNames, keyNames] = [tools.map(({ name }) => name), keys.map(({ id, name }) => [id, name || id])];
+  const keyNames = [
+    ...keys.map(({ id, name }) => [id, name || id]),
+    ...Object.keys(definition.sign_in ?? {}).map((name) => [`sign_in:${name}`, `Signed in: ${name}`]),
+  ];
   const boxes = h(
     "search.filters",
     { onchange: () => replaceQuery(filters.value) },
-    oneOf("tool", "Tool", toolNames),
+    oneOf("tool", "Tool", Object.keys(definition.tools ?? {})),
     oneOf("cache", "Cache", labels(CACHE_STATUSES)),
+    oneOf("check", "Check", labels(CHECKS)),
     oneOf("status", "Status", labels(STATUSES)),
     oneOf("key", "Key", keyNames),
     oneOf("environment", "Environment", agent.environments),

@@ -1,8 +1,10 @@
 import { adminUrl, list, post, remove, session } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { choice, text } from "../forms/controls.js";
+import { secondsUntil } from "../core/format.js";
+import { choice, text, time } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
 import { checkbox, field, labelled, sideBySide } from "../forms/form.js";
+import { toolGlobs } from "../forms/rows.js";
 import { scopePart } from "../forms/scope.js";
 import { button, rowButton } from "../ui/buttons.js";
 import { confirmDialog, formDialog, viewDialog } from "../ui/dialog.js";
@@ -12,9 +14,11 @@ import { table } from "../ui/table.js";
 
 const PERMISSIONS = {
   call: "Call tools",
+  run: "Run caller tools itself, and store their results",
   invalidate: "Report changes made elsewhere",
   secrets: "Set secrets in its own scope",
   approve: "Approve and deny calls in its own scope",
+  impersonate: "Act as a person who signs in",
 };
 
 export default async function keys({ agent, thenReload }) {
@@ -32,15 +36,9 @@ function agentKeys(agent, all, thenReload) {
     ["Environment", (key) => key.environment, "text"],
     ["Account", (key) => whom(key.account), "text"],
     ["Person", (key) => whom(key.person), "text"],
-    [
-      "Can",
-      (key) =>
-        h(
-          "span.inline",
-          key.can.map((permission) => badge(permission)),
-        ),
-    ],
+    ["Can", abilities],
     ["Created", (key) => when(key.created_at)],
+    ["Expires", expiry],
     ["Actions", (key) => rowButton("Revoke", titleOf(key), thenReload(revoke, key, agent.url)), "actions"],
   ];
   const actions = button("Create agent key", thenReload(newAgentKey, agent), { look: "primary" });
@@ -55,6 +53,7 @@ function adminKeys(all, thenReload) {
   const columns = [
     ["Key", (key) => identity(key, isInUse(key) && badge("In use here", "info")), "wide"],
     ["Created", (key) => when(key.created_at)],
+    ["Expires", expiry],
     [
       "Actions",
       (key) => rowButton("Revoke", titleOf(key), thenReload(revoke, key, adminUrl, caution(key))),
@@ -72,8 +71,24 @@ const identity = ({ id, name }, mark) => [
   h("code.hint", id),
 ];
 const whom = (value) => (value === "*" ? none("Any, by header") : value);
-const nameField = (draft) =>
-  field(draft, "name", "Name", text(), { hint: "So that you can tell your keys apart." });
+const abilities = ({ can, tools }) => [
+  h(
+    "span.inline",
+    can.map((permission) => badge(permission)),
+  ),
+  tools && h("p.hint", tools.length ? ["Only ", h("code", tools.join(", "))] : "No tools"),
+];
+
+function expiry({ expires_at: moment }) {
+  if (!moment) return none("Never");
+  return secondsUntil(moment) > 0 ? when(moment) : badge("Expired", "warn");
+}
+
+const nameAndExpiry = (draft) =>
+  sideBySide(
+    field(draft, "name", "Name", text(), { hint: "To tell your keys apart." }),
+    field(draft, "expires_at", "Expires", time(), { hint: "Never, if left empty." }),
+  );
 
 async function newAgentKey(agent) {
   const draft = new Draft({ environment: agent.environments[0], can: ["call"] });
@@ -84,7 +99,7 @@ async function newAgentKey(agent) {
     });
   const made = await formDialog(
     { title: "Create agent key", verb: "Create key", submit: () => post(agent.url("keys"), draft.value) },
-    nameField(draft),
+    nameAndExpiry(draft),
     field(draft, "environment", "Environment", choice(agent.environments)),
     sideBySide(
       field(draft, "account", "Account", scopePart({ placeholder: "default" })),
@@ -95,6 +110,7 @@ async function newAgentKey(agent) {
       "For an agent that serves many, enter *. Each call must then name the account or person in a header.",
     ),
     labelled("It can", h("div.stack.tight", Object.entries(PERMISSIONS).map(permission)), { path: "can" }),
+    field(draft, "tools", "Tools", toolGlobs, { hint: "Any other tool doesn't exist for this key." }),
   );
   const mcp = `${location.origin}/v1/agents/${agent.name}/mcp`;
   return (
@@ -109,7 +125,7 @@ async function newAgentKey(agent) {
 async function newAdminKey() {
   const draft = new Draft();
   const submit = () => post(adminUrl("keys"), draft.value);
-  const made = await formDialog({ title: "Create admin key", verb: "Create key", submit }, nameField(draft));
+  const made = await formDialog({ title: "Create admin key", verb: "Create key", submit }, nameAndExpiry(draft));
   return made && showOnce(made);
 }
 

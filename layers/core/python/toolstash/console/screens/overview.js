@@ -1,13 +1,13 @@
 import { list } from "../core/api.js";
 import { h, live } from "../core/dom.js";
-import { compact, count, dollars, elapsed, percent, plural } from "../core/format.js";
+import { compact, count, dollars, elapsed, moment, percent, plural } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
 import { segments } from "../forms/controls.js";
 import { iconButton } from "../ui/buttons.js";
-import { card, emptyState, loader, meter, none, padded, pageHeader } from "../ui/layout.js";
+import { card, emptyState, loader, meter, none, notice, padded, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 import { chart, legend } from "./overview/chart.js";
-import { isAllRecent, loadRows, RANGES, startOf, totals, totalsByTool, totalsOverTime } from "./overview/figures.js";
+import { byTool, isAllRecent, loadStatistics, missesOf, overTime, RANGES, startOf } from "./overview/figures.js";
 import { costlyWrites, missReasons } from "./overview/misses.js";
 
 const SCALES = {
@@ -34,13 +34,13 @@ export default async function overview({ agent, query }) {
   const ranges = live("div", () => segments(options, "Period")(range ?? "24h", choose));
   const body = loader(async () => {
     let [counted, tools] = await Promise.all([
-      loadRows(agent, RANGES[range ?? "24h"]),
+      loadStatistics(agent, RANGES[range ?? "24h"]),
       list(agent.url("tools")),
     ]);
-    if (!range && isAllRecent(counted.rows)) {
+    if (!range && isAllRecent(counted)) {
       range = "1h";
       ranges.redraw();
-      counted = await loadRows(agent, RANGES[range]);
+      counted = await loadStatistics(agent, RANGES[range]);
     }
     return report(agent, RANGES[range ?? "24h"], counted, tools);
   });
@@ -51,19 +51,37 @@ export default async function overview({ agent, query }) {
   ];
 }
 
-function report(agent, range, { rows, cutAt }, tools) {
-  if (!rows.length) return h("div.card", nothingYet(agent, tools));
-  const points = totalsOverTime(rows, range);
-  const all = totals(rows);
-  const about = cutAt
-    ? `The latest ${count(cutAt)}. The longer periods count every call.`
-    : `${count(all.calls)} in all`;
+function report(agent, range, statistics, tools) {
+  const { total, counted_until: countedUntil } = statistics;
+  if (!total.calls) return h("div.card", nothingYet(agent, tools));
+  const points = overTime(statistics, range);
+  const inHistory = (filters) => agent.link("history", null, { ...filters, since: startOf(range) });
   const calls = chart({ title: "Calls", points, series: OUTCOMES, scale: SCALES.calls, tall: true });
   return [
-    h("div.columns.three", headlines(all, points)),
-    card({ title: "Calls", about, actions: legend(OUTCOMES) }, padded(calls)),
-    h("div.columns", missReasons(rows), costlyWrites(agent, rows, tools)),
-    card({ title: "By tool" }, toolTable(agent, rows, tools, startOf(range))),
+    countedUntil && notice("info", `Calls after ${moment(countedUntil)} are not in these figures yet.`),
+    total.wrong > 0 && wrongHits(total, inHistory),
+    h("div.columns.three", headlines(total, points)),
+    card({ title: "Calls", about: callCounts(total, inHistory), actions: legend(OUTCOMES) }, padded(calls)),
+    h("div.columns", missReasons(statistics), costlyWrites(agent, statistics, tools)),
+    card({ title: "By tool" }, toolTable(agent, statistics, tools, inHistory)),
+  ];
+}
+
+const wrongHits = ({ checked, wrong }, inHistory) =>
+  notice(
+    "bad",
+    `A stored result was wrong in ${count(wrong)} of ${plural(checked, "check")}. `,
+    h("a", { href: inHistory({ check: "different" }) }, "See what differed"),
+  );
+
+function callCounts({ calls, nested, failed, stale }, inHistory) {
+  const linked = (number, words, filters) =>
+    number > 0 && [" · ", h("a", { href: inHistory(filters) }, `${count(number)} ${words}`)];
+  return [
+    `${count(calls)} in all`,
+    nested > 0 && ` · ${count(nested)} made by other tools`,
+    linked(failed, "failed", { status: "failed" }),
+    linked(stale, "served stale", { cache: "stale" }),
   ];
 }
 
@@ -89,39 +107,45 @@ function headlines(all, points) {
       h("p.hint", detail),
       chart({ title, points, scale, line, series: [{ key, label: title, tone: "good" }] }),
     );
-  const eligible = plural(all.hits + all.misses, "call");
+  const eligible = plural(all.hits + missesOf(all), "call");
   const spent =
-    all.cost + all.savedCost > 0
+    all.cost + all.saved_cost > 0
       ? `${dollars(all.cost)} was spent on runs`
       : "Give tools a cost per run to see this";
   return [
-    headline("Hit rate", "hitRate", SCALES.share, `${count(all.hits)} of ${eligible} with reuse on`, true),
-    headline("Time saved", "savedMs", SCALES.time, `${plural(all.hits, "run")} not waited for`),
-    headline("Cost saved", "savedCost", SCALES.money, spent),
+    headline("Hit rate", "hit_rate", SCALES.share, `${count(all.hits)} of ${eligible} with reuse on`, true),
+    headline("Time saved", "saved_ms", SCALES.time, `${plural(all.hits, "run")} not waited for`),
+    headline("Cost saved", "saved_cost", SCALES.money, spent),
   ];
 }
 
-function toolTable(agent, rows, tools, since) {
-  const name = (tool) =>
+function toolTable(agent, statistics, tools, inHistory) {
+  const name = (tool) => [
     tools.some((each) => each.name === tool.name)
       ? h("a.mono.name", { href: agent.link("tools", tool.name) }, tool.name)
-      : h("code", tool.name);
-  const calls = (tool, cache, number) =>
-    number
-      ? h("a", { href: agent.link("history", null, { tool: tool.name, cache, since }) }, count(number))
-      : none("0");
-  const rate = ({ hitRate }) =>
-    hitRate === null ? none("Not cached") : h("span.rate", meter(hitRate, "good"), percent(hitRate));
-  return table(
-    [
-      ["Tool", name],
-      ["Hit rate", rate],
-      ["Calls", (tool) => calls(tool, null, tool.calls), "number"],
-      ["Hits", (tool) => calls(tool, "hit", tool.hits), "number"],
-      ["Misses", (tool) => calls(tool, "miss", tool.misses), "number"],
-      ["Time saved", ({ savedMs }) => (savedMs > 0 ? elapsed(savedMs) : none()), "number"],
-      ["Cost saved", ({ savedCost }) => (savedCost > 0 ? dollars(savedCost) : none()), "number"],
-    ],
-    totalsByTool(rows),
-  );
+      : h("code", tool.name),
+    tool.nested > 0 && h("p.hint", `${plural(tool.nested, "call")} by other tools`),
+  ];
+  // The history lists a nested call only inside its parent, so a link would find none of those.
+  const calls = (numberOf, filters) => (tool) => {
+    if (!numberOf(tool)) return none("0");
+    const href = tool.nested < tool.calls && inHistory({ tool: tool.name, ...filters });
+    return h(href ? "a" : "span", { href }, count(numberOf(tool)));
+  };
+  const rate = ({ hit_rate: share }) =>
+    share === null ? none("Not cached") : h("span.rate", meter(share, "good"), percent(share));
+  const { checked, failed } = statistics.total;
+  const columns = [
+    ["Tool", name],
+    ["Hit rate", rate],
+    ["Calls", calls((tool) => tool.calls), "number"],
+    ["Hits", calls((tool) => tool.hits, { cache: "hit" }), "number"],
+    ["Misses", calls(missesOf, { cache: "miss" }), "number"],
+    failed && ["Failed", calls((tool) => tool.failed, { status: "failed" }), "number"],
+    checked && ["Checked", (tool) => (tool.checked ? count(tool.checked) : none("0")), "number"],
+    checked && ["Wrong", calls((tool) => tool.wrong, { check: "different" }), "number"],
+    ["Time saved", (tool) => (tool.saved_ms > 0 ? elapsed(tool.saved_ms) : none()), "number"],
+    ["Cost saved", (tool) => (tool.saved_cost > 0 ? dollars(tool.saved_cost) : none()), "number"],
+  ];
+  return table(columns.filter(Boolean), byTool(statistics));
 }

@@ -1,23 +1,32 @@
 import { list, remove, request } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { scopeText } from "../core/format.js";
-import { withMember } from "../core/json.js";
-import { choice, newName, prose, source } from "../forms/controls.js";
+import { choice, prose, source } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
-import { Abandoned, field, labelled, sideBySide, toggle } from "../forms/form.js";
-import { load, removeMember, save } from "../forms/saving.js";
+import { Abandoned, field, sideBySide, toggle } from "../forms/form.js";
+import { editMember } from "../forms/member-dialog.js";
+import { removeMember } from "../forms/saving.js";
 import { LEVELS, scopePart } from "../forms/scope.js";
 import { button, createButton, rowButton, toast } from "../ui/buttons.js";
 import { confirmDialog, formDialog } from "../ui/dialog.js";
 import { badge, card, emptyState, none, padded, pageHeader, when } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 
+const SECRET = {
+  section: "secrets",
+  noun: "secret",
+  verb: "Declare",
+  example: "api_key",
+  fields,
+  beforeSave: confirmNewLevel,
+};
+
 export default async function secrets({ agent, thenReload }) {
   const all = await list(agent.url("secrets"));
   const about = "Write-only: a value is stored encrypted, and nobody can read it back.";
   const advice = ["Declare one, set its value, then use it in a tool as ", h("code", "${secret:name}"), "."];
   return [
-    pageHeader({ title: "Secrets", about }, createButton("Declare secret", thenReload(declare, agent))),
+    pageHeader({ title: "Secrets", about }, createButton("Declare secret", thenReload(editMember, agent, SECRET))),
     all.map((secret) => secretCard(agent, secret, thenReload)),
     !all.length && h("div.card", emptyState("secrets", "No secrets yet", advice)),
   ];
@@ -28,7 +37,7 @@ function secretCard(agent, secret, thenReload) {
   const actions = h(
     "div.inline",
     button("Set value", thenReload(setValue, agent, secret), { name: `Set value of ${name}` }),
-    rowButton("Edit", name, thenReload(declare, agent, name)),
+    rowButton("Edit", name, thenReload(editMember, agent, SECRET, name)),
     rowButton("Delete", name, thenReload(undeclare, agent, name)),
   );
   const about = [`One value per ${per}`, !redact && ", not redacted", ". ", description];
@@ -63,32 +72,18 @@ function scopesOf(agent, { per, set }) {
   );
 }
 
-const withSecret = (definition, name, secret) =>
-  withMember(definition, "secrets", withMember(definition.secrets, name, secret));
-
-async function declare(agent, existing) {
-  const loaded = await load(agent.url());
-  const draft = new Draft(existing ? loaded.body.secrets[existing] : {});
-  const nameBox = newName(Object.keys(loaded.body.secrets ?? {}), "api_key");
-  const name = () => existing ?? nameBox.chosen;
-  const submit = async () => {
-    if (existing) await confirmNewLevel(existing, draft);
-    await save(loaded, withSecret(loaded.body, name(), draft.value));
-  };
-  const [title, verb] = existing ? [`Edit ${existing}`, "Save"] : ["Declare secret", "Declare"];
-  const levelHint = existing
-    ? "Changing this means setting its values again."
-    : "A value is set at exactly this level, with no fallback.";
-  return formDialog(
-    { title, verb, submit, errorRoot: () => ["secrets", name()] },
-    !existing && labelled("Name", nameBox),
+function fields(draft) {
+  return [
     field(draft, "description", "Description", prose()),
-    field(draft, "per", "One value per", choice(LEVELS), { fallback: "environment", hint: levelHint }),
+    field(draft, "per", "One value per", choice(LEVELS), {
+      fallback: "environment",
+      hint: "A value is set at exactly this level, with no fallback. Changing it drops the values.",
+    }),
     toggle(draft, "redact", "Redact it from results and errors", {
       fallback: true,
-      hint: "Turn this off only for something like a host name.",
+      hint: "Its values then need 8 characters or more. Turn this off only for something like a host name.",
     }),
-  );
+  ];
 }
 
 async function confirmNewLevel(name, { original, value }) {

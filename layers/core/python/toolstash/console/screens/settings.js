@@ -1,7 +1,7 @@
 import { remove } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { go } from "../core/routes.js";
-import { code, insist, prose } from "../forms/controls.js";
+import { choice, code, insist, prose } from "../forms/controls.js";
 import { editor } from "../forms/editor.js";
 import { Abandoned, field, labelled } from "../forms/form.js";
 import { members, rows } from "../forms/rows.js";
@@ -9,8 +9,13 @@ import { load } from "../forms/saving.js";
 import { button, copyable, toast } from "../ui/buttons.js";
 import { confirmDialog } from "../ui/dialog.js";
 import { card, facts, padded, pageHeader } from "../ui/layout.js";
+import { HISTORIES } from "./tool/traits.js";
 
 const DEFAULT_ENVIRONMENTS = { production: {} };
+const ACCOUNTS = [
+  ["shared", "Every account in its environment"],
+  ["separate", "Only its own account"],
+];
 
 export default async function settings({ agent }) {
   const loaded = await load(agent.url());
@@ -22,8 +27,8 @@ export default async function settings({ agent }) {
   const deleting = button("Delete agent", () => deleteAgent(agent), { look: "danger" });
   return h(
     "div.stack.reading-width",
-    pageHeader({ title: "Settings", about: `The description, environments and variables of ${agent.name}.` }),
-    editor(loaded, { fields, beforeSave: confirmRemovals }),
+    pageHeader({ title: "Settings", about: `What holds for all tools of ${agent.name}.` }),
+    editor(loaded, { fields, beforeSave }),
     card(
       { title: "Endpoints", about: "Call these with an agent key as the bearer token." },
       padded(endpoints),
@@ -47,6 +52,14 @@ function fields(draft) {
     padded(
       field(draft, "description", "Description", prose()),
       field(draft, "environments", "Environments", environments, { fallback: DEFAULT_ENVIRONMENTS, hint }),
+      field(draft, "accounts", "A write reaches", choice(ACCOUNTS), {
+        fallback: "shared",
+        hint: "Two accounts often see the same order or repository. Keep them separate only if they have no data in common.",
+      }),
+      field(draft, "history", "The history keeps", choice(HISTORIES), {
+        fallback: "full",
+        hint: "A tool can say otherwise, under Result.",
+      }),
     ),
   );
 }
@@ -71,6 +84,20 @@ function environments(value, change) {
   ];
   const list = rows({ noun: "environment", look: "boxed", blank, cells, nameOf: ([title]) => title });
   return list(Object.entries(value), (all) => change((value = Object.fromEntries(all))));
+}
+
+async function beforeSave(draft) {
+  await confirmRemovals(draft);
+  await confirmReach(draft);
+}
+
+async function confirmReach({ original, value }) {
+  if ((original.accounts ?? "shared") === (value.accounts ?? "shared")) return;
+  const question = { title: "Change how far a write reaches?", verb: "Drop results and save" };
+  const risk =
+    value.accounts === "separate" && " If two accounts do see the same data, one may then get stale answers.";
+  const warning = h("p", "This drops all of the agent's stored results.", risk);
+  if (!(await confirmDialog(question, warning))) throw new Abandoned();
 }
 
 async function confirmRemovals({ original, value }) {

@@ -1,8 +1,8 @@
-import { remove } from "../core/api.js";
+import { get, remove } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { go } from "../core/routes.js";
 import { editor } from "../forms/editor.js";
-import { load } from "../forms/saving.js";
+import { load, withPart } from "../forms/saving.js";
 import { button, toast } from "../ui/buttons.js";
 import { confirmDialog } from "../ui/dialog.js";
 import { pageHeader } from "../ui/layout.js";
@@ -19,6 +19,11 @@ export default async function tool({ agent, id: name }) {
     errorRoot: () => ["tools", name],
     fields: (draft) => toolSections({ ...around, agent, draft, name, listed: listed(), opened }),
     onChange: panel.showUnsaved,
+    trial: {
+      label: "Test changes",
+      isOffered: (edited) => edited.tests?.length > 0 && !edited.approval && !edited.caller,
+      run: async (edited) => panel.testUnsaved(withPart(await get(agent.url()), "tools", name, edited)),
+    },
     onRestart: async () => {
       around = await loadSurroundings(agent);
       panel.useTool(listed());

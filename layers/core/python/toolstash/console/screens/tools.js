@@ -6,28 +6,33 @@ import { text } from "../forms/controls.js";
 import { icon } from "../ui/icons.js";
 import { badge, emptyState, none, notice, pageHeader } from "../ui/layout.js";
 import { named, table } from "../ui/table.js";
-import { KINDS } from "./tool/traits.js";
+import { KINDS, upstreamOf } from "./tool/traits.js";
 
 export default async function tools({ agent, query }) {
   const all = await list(agent.url("tools"));
   const create = (label) => h("a.button.primary", { href: agent.link("new-tool") }, icon("plus"), label);
-  const about = "What your agent can call, over REST or MCP.";
+  const { upstream } = query;
+  const about = upstream
+    ? ["Those of the upstream ", h("code", upstream), ". ", h("a", { href: agent.link("tools") }, "Show all")]
+    : "What your agent can call, over REST or MCP.";
   if (!all.length) {
-    const advice = "A tool is an HTTP request, a Lambda function, a script or a model with tools of its own.";
+    const advice = "A tool is an HTTP request, an MCP server's tool, a function, a script or a model.";
     const empty = emptyState("tools", "No tools yet", advice, create("Create a tool"));
     return [pageHeader({ title: "Tools", about }), h("div.card", empty)];
   }
   let search = query.search;
-  const found = live("div.card", () => toolTable(agent, matching(all, search)));
+  const offered = all.filter((tool) => !upstream || upstreamOf(tool) === upstream);
+  const found = live("div.card", () => toolTable(agent, matching(offered, search)));
   const searchBox = text({ type: "search", label: "Search tools", placeholder: "Search tools" })(
     search,
     (typed) => {
       search = typed;
-      replaceQuery({ search });
+      replaceQuery({ search, upstream });
       found.redraw();
     },
   );
-  return [pageHeader({ title: "Tools", about }, searchBox, create("New tool")), warningsAbout(agent), found];
+  const header = pageHeader({ title: "Tools", about }, searchBox, create("New tool"));
+  return [header, warningsAbout(agent), found];
 }
 
 /** Checking a large agent takes a while, so the list doesn't wait for it. */
@@ -78,12 +83,14 @@ function toolTable(agent, tools) {
 function reuseSummary({ effective_ttl: ttl, reuse, approval }) {
   if (!ttl) return none("Off");
   if (approval) return none("Never, as it needs approval");
+  if (reuse.mode === "shadow") return badge("In shadow", "info");
   return h("span.inline", badge(period(ttl), "good"), reuse.cache && h("code.muted", reuse.cache));
 }
 
 const traits = (tool) => [
   tool.is_write ? badge("Write", "warn") : badge("Read"),
   tool.approval && badge("Needs approval", "info"),
+  tool.limit && badge("Limited"),
   tool.internal && badge("Internal"),
   tool.hide_output && badge("Hidden output"),
 ];

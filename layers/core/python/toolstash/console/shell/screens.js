@@ -8,17 +8,21 @@ const SCREENS = {
   tools: { title: "Tools", load: () => import("../screens/tools.js") },
   "tools/ID": { title: "Tool", section: "tools", load: () => import("../screens/tool.js") },
   "new-tool": { title: "New tool", section: "tools", load: () => import("../screens/new-tool.js") },
+  upstreams: { title: "Upstreams", load: () => import("../screens/upstreams.js") },
   caches: { title: "Caches", load: () => import("../screens/caches.js") },
   jwts: { title: "JWTs", load: () => import("../screens/jwts.js") },
+  webhooks: { title: "Webhooks", load: () => import("../screens/webhooks.js") },
   secrets: { title: "Secrets", load: () => import("../screens/secrets.js") },
   keys: { title: "Keys", load: () => import("../screens/keys.js") },
+  "sign-in": { title: "Sign-in", load: () => import("../screens/sign-ins.js") },
+  versions: { title: "Versions", load: () => import("../screens/versions.js") },
   settings: { title: "Settings", load: () => import("../screens/settings.js") },
 };
 
 export const MENU = [
   ["Monitor", ["overview", "history", "approvals"]],
-  ["Build", ["tools", "caches", "jwts"]],
-  ["Manage", ["secrets", "keys", "settings"]],
+  ["Build", ["tools", "upstreams", "caches", "jwts", "webhooks"]],
+  ["Manage", ["secrets", "keys", "sign-in", "versions", "settings"]],
 ];
 
 export const titleOf = (section) => SCREENS[section].title;

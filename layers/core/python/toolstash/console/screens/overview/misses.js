@@ -1,35 +1,40 @@
 // Why calls missed, and what would turn those misses into hits.
 
 import { h } from "../../core/dom.js";
-import { count, percent } from "../../core/format.js";
-import { OUTSIDE_WRITE, reasonLabel, reasonSentence } from "../../core/reasons.js";
+import { count, percent, someOf } from "../../core/format.js";
+import { ANOTHER_ACCOUNT, OUTSIDE_WRITE, reasonLabel, reasonSentence } from "../../core/reasons.js";
 import { card, meter, notice, padded } from "../../ui/layout.js";
-import { ranking, totals } from "./figures.js";
+import { byTool, missesOf, ranking } from "./figures.js";
 
 const MOST_WRITERS = 5;
 
-export function missReasons(rows) {
-  const { misses } = totals(rows);
-  const items = ranking(rows, "misses").map(([reason, number]) =>
-    ranked(reasonLabel(reason), number, misses, reasonSentence(reason)),
-  );
+export function missReasons({ total }) {
+  const item = ([reason, number]) => {
+    const failed = total.failed_misses[reason];
+    const failures = failed && ` The run then failed ${count(failed)} of these times, and stored nothing.`;
+    return ranked(reasonLabel(reason), number, missesOf(total), [reasonSentence(reason), failures]);
+  };
+  const items = ranking(total.misses).map(item);
   const content = items.length ? h("ul.ranking", items) : h("p.muted", "No call missed in this period.");
   return card({ title: "Misses by reason" }, padded(content));
 }
 
-export function costlyWrites(agent, rows, tools) {
-  const { misses } = totals(rows);
-  const items = ranking(rows, "invalidated_by")
-    .slice(0, MOST_WRITERS)
-    .map(([writer, number]) => {
-      const isTool = tools.some(({ name }) => name === writer);
-      const label = isTool ? h("a.mono", { href: agent.link("tools", writer) }, writer) : h("code", writer);
-      return ranked(label, number, misses, diagnosis(writer, rows, tools));
-    });
+export function costlyWrites(agent, statistics, tools) {
+  const { total } = statistics;
+  const label = (writer) => {
+    if (writer === ANOTHER_ACCOUNT) return "Other accounts' writes";
+    if (writer === OUTSIDE_WRITE) return "Changes reported from elsewhere";
+    const isTool = tools.some(({ name }) => name === writer);
+    return isTool ? h("a.mono", { href: agent.link("tools", writer) }, writer) : h("code", writer);
+  };
+  const item = ([writer, number]) =>
+    ranked(label(writer), number, missesOf(total), diagnosis(agent, writer, statistics, tools));
+  const items = ranking(total.invalidated_by).slice(0, MOST_WRITERS).map(item);
   const hint = notice(
     "info",
     ["Declare ", h("code", "reads"), " on reusing tools and ", h("code", "writes"), " on writing ones. "],
-    "A write then drops only the results that share a record with it, not all of its account's.",
+    "A write then drops only the results that share a record with it. ",
+    [h("a", { href: agent.link("advice") }, "Advice"), " proposes them from the history."],
   );
   const content = items.length
     ? [h("ul.ranking", items), hint]
@@ -37,21 +42,24 @@ export function costlyWrites(agent, rows, tools) {
   return card({ title: "Writes that cost the most hits" }, padded(content));
 }
 
-function diagnosis(writer, rows, tools) {
-  const reached = rows.filter((row) => Object.hasOwn(row.invalidated_by, writer));
-  const readers = [...new Set(reached.map((row) => row.tool))];
+function diagnosis(agent, writer, statistics, tools) {
+  const readers = byTool(statistics)
+    .filter((figures) => Object.hasOwn(figures.invalidated_by, writer))
+    .map(({ name }) => name);
   const undeclared = tools.filter(
     ({ name, reads, code, ai }) => readers.includes(name) && !(reads || code || ai),
   );
   const tool = tools.find(({ name }) => name === writer);
   return [
-    writer === OUTSIDE_WRITE && "Changes reported from elsewhere.",
-    `Made ${readers.join(", ")} miss.`,
-    tool && !tool.writes && "It declares no writes.",
-    undeclared.length > 0 && `No reads are declared on ${undeclared.map(({ name }) => name).join(", ")}.`,
-  ]
-    .filter(Boolean)
-    .join(" ");
+    `Made ${someOf(readers)} miss.`,
+    tool && !tool.writes && " It declares no writes.",
+    undeclared.length > 0 && ` No reads are declared on ${someOf(undeclared.map(({ name }) => name))}.`,
+    writer === ANOTHER_ACCOUNT && [
+      " If accounts have no data in common, keep them separate under ",
+      h("a", { href: agent.link("settings") }, "Settings"),
+      ".",
+    ],
+  ];
 }
 
 const ranked = (label, number, total, explanation) =>

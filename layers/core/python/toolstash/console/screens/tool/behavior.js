@@ -3,12 +3,13 @@
 import { post } from "../../core/api.js";
 import { h, live } from "../../core/dom.js";
 import { period } from "../../core/format.js";
-import { choice, segments } from "../../forms/controls.js";
-import { checkbox, field, sideBySide, toggle } from "../../forms/form.js";
+import { choice, code, number, segments } from "../../forms/controls.js";
+import { field, optional, sideBySide, toggle } from "../../forms/form.js";
 import { ttl } from "../../forms/ttl.js";
 import { button, toast } from "../../ui/buttons.js";
 import { confirmDialog } from "../../ui/dialog.js";
 import { badge } from "../../ui/layout.js";
+import { limitFields, limitText } from "./remote.js";
 import { DEFAULT_TTL, fillableCaches } from "./traits.js";
 
 const SHARES = [
@@ -16,19 +17,26 @@ const SHARES = [
   ["account", "Everyone in the account"],
   ["environment", "Everyone in the environment"],
 ];
+const MODES = [
+  ["on", "Serve stored results"],
+  ["shadow", "Shadow: always run, and compare"],
+];
 const SOURCES = [
   ["ttl", "For a duration"],
   ["cache", "In a named cache"],
 ];
 
-export function behaviorSummary({ reuse, approval, internal }, { definition }) {
+export function behaviorSummary({ reuse, approval, internal, limit }, { definition }) {
   const seconds = reuse?.cache ? definition.caches?.[reuse.cache]?.ttl : reuse?.ttl;
   const where = reuse?.cache ? ` in ${reuse.cache}` : "";
+  const [isReused, isShadow] = [reuse && !approval, reuse?.mode === "shadow"];
   return h(
     "span.inline",
-    reuse && !approval
+    isReused && !isShadow
       ? badge(`Caches results for ${period(seconds ?? DEFAULT_TTL)}${where}`, "good")
       : "Runs on every call",
+    isReused && isShadow && badge("In shadow", "info"),
+    limit && badge(limitText(limit)),
     approval && badge("Needs approval", "info"),
     internal && badge("Internal"),
   );
@@ -36,20 +44,12 @@ export function behaviorSummary({ reuse, approval, internal }, { definition }) {
 
 export function behavior(context) {
   const { draft } = context;
-  let whileOff = {};
-  const settings = live("div.stack.indented", () => draft.value.reuse && reuseSettings(context));
-  const switchReuse = (isOn) => {
-    if (!isOn) whileOff = draft.value.reuse;
-    draft.set("reuse", isOn ? whileOff : undefined);
-    settings.redraw();
-  };
   return [
-    checkbox("Reuse results", Boolean(draft.value.reuse), switchReuse, {
+    optional(draft, "reuse", "Reuse results", () => reuseSettings(context), {
       role: "switch",
-      path: "reuse",
       hint: "Only for tools that change nothing: a repeated call gets the stored result.",
     }),
-    settings,
+    limitFields(draft, "A run past the limit fails, or is served stale. Hits are free."),
     toggle(draft, "approval", "Needs approval", {
       hint: "Each call waits until a person approves it, and is never answered with a stored result.",
     }),
@@ -79,7 +79,22 @@ function reuseSettings(context) {
         fallback: "person",
         hint: "Share widely only what is the same for everyone.",
       }),
+      field(draft, "reuse.stale_if_error", "Stale in an outage (seconds)", number({ placeholder: "Never" }), {
+        hint: "How long past its duration a result may answer for an upstream that is down.",
+      }),
     ),
+    sideBySide(
+      field(draft, "reuse.mode", "Mode", choice(MODES), {
+        fallback: "on",
+        hint: "Shadow shows what reuse would get wrong, and serves nothing.",
+      }),
+      field(draft, "reuse.verify", "Share of hits to verify", number({ placeholder: "0" }), {
+        hint: "With 0.05, one hit in 20 runs instead, and is compared.",
+      }),
+    ),
+    field(draft, "reuse.compare", "Compare", code({ placeholder: "The whole result" }), {
+      hint: "JMESPath for the part that must be the same, to leave out a request ID or a timestamp.",
+    }),
   ];
 }
 

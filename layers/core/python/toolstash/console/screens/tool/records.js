@@ -1,9 +1,9 @@
 // What a tool reads and writes, which decides whose stored results a write drops.
 
-import { h, live } from "../../core/dom.js";
+import { h } from "../../core/dom.js";
 import { choice } from "../../forms/controls.js";
 import { field } from "../../forms/form.js";
-import { strings } from "../../forms/rows.js";
+import { stringsIfAny } from "../../forms/rows.js";
 
 const EFFECTS = [
   [undefined, "Decide from the other settings"],
@@ -21,10 +21,12 @@ export function recordsSummary(tool, { draft, listed }) {
   return isSaved ? "A read, with no records declared" : "No records declared";
 }
 
-export const records = ({ draft }) => [
+export const records = ({ agent, draft }) => [
   h(
     "p.muted",
-    "With nothing declared, any write drops all stored results of its account. That is always safe. Naming records only buys hits.",
+    "With nothing declared, any write drops every stored result in its reach, which is always safe. ",
+    "Naming records gives more hits, but a record that is left out gives stale answers. ",
+    ["Verify some hits, and see ", h("a", { href: agent.link("advice") }, "Advice"), "."],
   ),
   field(draft, "read_only", "Effect", choice(EFFECTS), {
     hint: "Unless you say, it changes nothing if it reuses results, is a GET or HEAD, or is a code or AI tool.",
@@ -37,28 +39,10 @@ export const records = ({ draft }) => [
   }),
 ];
 
-/** Undeclared and empty mean opposite things, so the choice between them is spelled out. */
-function recordList(verb, whenEmpty) {
-  const modes = [
-    ["undeclared", "Not declared"],
-    ["listed", "These records"],
-    ["empty", whenEmpty],
-  ];
-  return (value, change) => {
-    let mode = !value ? "undeclared" : value.length ? "listed" : "empty";
-    let listed = value?.length ? value : [""];
-    const edit = (edited) => {
-      listed = edited.length ? edited : [""];
-      if (edited.length) change(edited);
-      else switchTo((select.value = "undeclared"));
-    };
-    const list = live("div", () => mode === "listed" && strings("record", "order:{order_id}")(listed, edit));
-    const switchTo = (chosen) => {
-      mode = chosen;
-      change({ listed, empty: [] }[mode]);
-      list.redraw();
-    };
-    const select = choice(modes, { label: `What it ${verb}` })(mode, switchTo);
-    return h("div.stack.tight", select, list);
-  };
-}
+const recordList = (verb, empty) =>
+  stringsIfAny("record", "order:{order_id}", {
+    label: `What it ${verb}`,
+    absent: "Not declared",
+    listed: "These records",
+    empty,
+  });

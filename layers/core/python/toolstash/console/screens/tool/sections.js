@@ -11,6 +11,7 @@ import { behavior, behaviorSummary } from "./behavior.js";
 import { implementation, implementationSummary } from "./implementation.js";
 import { records, recordsSummary } from "./records.js";
 import { schemaEditor } from "./schema-editor.js";
+import { HISTORIES } from "./traits.js";
 
 const CONTEXTS = [
   ["prefer", "Use the remembered result"],
@@ -68,6 +69,7 @@ function resultSummary(tool) {
     tool.select && "trimmed",
     tool.fails_when && "own failure rule",
     tool.hide_output && "hidden",
+    tool.history === "summary" && "kept out of the history",
     tool.cost > 0 && `${dollars(tool.cost)} a run`,
   ];
   return (
@@ -91,6 +93,7 @@ const result = ({ draft }) => [
   toggle(draft, "hide_output", "Hide the output", {
     hint: "Callers and the history never see it. Other tools can still use it through its cache.",
   }),
+  field(draft, "history", "The history keeps", choice([[undefined, "What the agent's settings say"], ...HISTORIES])),
   field(
     draft,
     "saves",

@@ -2,10 +2,16 @@
 
 import { get, list } from "../../core/api.js";
 
-export const KINDS = { http: "HTTP", lambda: "Lambda", code: "Code", ai: "AI" };
+export const KINDS = { http: "HTTP", mcp: "MCP", lambda: "Lambda", code: "Code", ai: "AI", caller: "Caller" };
 export const DEFAULT_TTL = 60;
 
+export const HISTORIES = [
+  ["full", "Arguments and results"],
+  ["summary", "A summary, with no arguments or results"],
+];
+
 export const kindOf = (tool) => Object.keys(KINDS).find((kind) => tool[kind]);
+export const upstreamOf = (tool) => tool[kindOf(tool)].upstream;
 
 /** The lists have what the gateway works out, such as whether a tool is a write and what fills a cache. */
 export async function loadSurroundings(agent) {

@@ -27,25 +27,27 @@ export function tryIt(agent, tool) {
     notice("info", "This runs the saved tool, without your unsaved changes."),
   );
   const submit = () => showCall(output, agent, name, draft.value, scope.value());
-  const test = () => {
+  const test = (definition) => {
     clearErrors(scope.element);
-    return showInvalidInputs(scope.element) || showTests(output, agent, name, draft.value, scope.value());
+    if (showInvalidInputs(scope.element)) return undefined;
+    return showTests(output, agent, name, { ...scope.value(), refresh: draft.value.refresh }, definition);
   };
   const inputs = live("div", () => field(draft, "arguments", "Arguments", argumentsEditor(tool.parameters)));
   const hasTests = () => tool.tests?.length > 0;
   const controls = live("div.stack", () => [
     tool.is_write && notice("warn", "This tool is a write, and trying it really runs it."),
     toggle(draft, "refresh", "Refresh: run even if a result is stored"),
-    h("div.inline", submitButton("Run"), hasTests() && !tool.approval && button("Run tests", test)),
+    h("div.inline", submitButton("Run"), hasTests() && !tool.approval && button("Run tests", () => test())),
     hasTests() && tool.approval && h("p.hint", "Its tests can't run, since each call needs approval."),
   ]);
   const about = "It shares one cache with your agent's calls.";
+  const page = plainForm({ submit }, h("div.stack", scope.element, inputs, unsaved, controls));
+  const body = live("div", () =>
+    tool.caller ? h("p.muted", "It runs in your agent's own process, so only your agent can call it.") : page,
+  );
   return {
-    element: card(
-      { title: "Try It", about },
-      padded(plainForm({ submit }, h("div.stack", scope.element, inputs, unsaved, controls))),
-      output,
-    ),
+    element: card({ title: "Try It", about }, h("div.padded", body), output),
+    testUnsaved: test,
     showUnsaved(isUnsaved) {
       unsaved.hidden = !isUnsaved;
     },
@@ -58,6 +60,7 @@ export function tryIt(agent, tool) {
       tool = saved;
       if (isRedrawn) inputs.redraw();
       controls.redraw();
+      body.redraw();
     },
   };
 }
@@ -95,9 +98,10 @@ function callReport(agent, call) {
   );
 }
 
-async function showTests(output, agent, name, { refresh }, scope) {
+/** With `definition`, the tests run against that, and store no result. */
+async function showTests(output, agent, name, query, definition) {
   fill(output);
-  const { items } = await post(agent.url("tools", name, "test"), {}, { ...scope, refresh });
+  const { items } = await post(agent.url("tools", name, "test"), { definition }, query);
   const report = ({ name: title, passed, expect, problem, call }) =>
     h(
       "div.stack.tight",
@@ -111,6 +115,7 @@ async function showTests(output, agent, name, { refresh }, scope) {
       !passed && callOutcome(call),
     );
   const passed = items.filter((item) => item.passed).length;
-  fill(output, padded(h("h3", `${passed} of ${plural(items.length, "test")} passed`), items.map(report)));
+  const tally = `${passed} of ${plural(items.length, "test")} passed${definition ? " with your changes" : ""}`;
+  fill(output, padded(h("h3", tally), items.map(report)));
   output.scrollIntoView({ block: "nearest" });
 }

@@ -1,0 +1,103 @@
+import { get } from "../core/api.js";
+import { h, live } from "../core/dom.js";
+import { isObject } from "../core/json.js";
+import { choice, code } from "../forms/controls.js";
+import { field, sideBySide } from "../forms/form.js";
+import { editMember } from "../forms/member-dialog.js";
+import { strings, toolGlobs } from "../forms/rows.js";
+import { removeMember } from "../forms/saving.js";
+import { scopePart } from "../forms/scope.js";
+import { createButton, rowButton } from "../ui/buttons.js";
+import { confirmDialog } from "../ui/dialog.js";
+import { card, emptyState, facts, padded, pageHeader } from "../ui/layout.js";
+
+const ACCOUNTS = [
+  [false, "The same for all"],
+  [true, "From a claim"],
+];
+
+export default async function signIns({ agent, thenReload }) {
+  const all = Object.entries((await get(agent.url())).sign_in ?? {});
+  const kind = {
+    section: "sign_in",
+    noun: "issuer",
+    verb: "Add",
+    example: "staff",
+    wide: true,
+    fields: (draft) => fields(agent, draft),
+  };
+  const issuerCard = ([name, signIn]) => {
+    const actions = h(
+      "div.inline",
+      rowButton("Edit", name, thenReload(editMember, agent, kind, name)),
+      rowButton("Delete", name, thenReload(deleteIssuer, agent, name)),
+    );
+    return card({ title: name, about: signIn.issuer, actions }, padded(grant(agent, name, signIn)));
+  };
+  const about = "OpenID Connect issuers whose tokens can call this agent's tools, in place of a key.";
+  const advice = "Add one, and people can connect an MCP client with the account that they already have.";
+  return [
+    pageHeader({ title: "Sign-in", about }, createButton("Add issuer", thenReload(editMember, agent, kind))),
+    all.length ? all.map(issuerCard) : h("div.card", emptyState("sign-in", "No issuers yet", advice)),
+  ];
+}
+
+function grant(agent, name, { audience, clients, scopes, environment, account, person, tools }) {
+  const listed = (values) => values?.length > 0 && h("code", values.join(", "));
+  return facts([
+    ["Audience", audience && h("code", audience)],
+    ["Clients", listed(clients)],
+    ["Scopes", listed(scopes)],
+    ["Environment", environment ?? agent.environments[0]],
+    ["Account", isObject(account) ? ["The claim ", h("code", account.claim)] : (account ?? "default")],
+    ["Person", [h("code", `${name}:`), " and the claim ", h("code", person?.claim ?? "sub")]],
+    ["Tools", tools ? listed(tools) || "None" : "All"],
+  ]);
+}
+
+const fields = (agent, draft) => [
+  field(draft, "issuer", "Issuer", code({ required: true, placeholder: "https://login.example.com" }), {
+    hint: "Exactly as in a token's iss.",
+  }),
+  field(draft, "audience", "Audience", code({ placeholder: "toolstash" }), {
+    hint: "It must be in a token's aud. Give this, clients, or both.",
+  }),
+  sideBySide(
+    field(draft, "clients", "Clients", strings("client", "Client ID"), { fallback: [] }),
+    field(draft, "scopes", "Required scopes", strings("scope"), { fallback: [] }),
+  ),
+  sideBySide(
+    field(draft, "environment", "Environment", choice([[undefined, "The first"], ...agent.environments])),
+    field(draft, "person.claim", "Claim for the person", code({ placeholder: "sub" }), { after: tidy(draft) }),
+  ),
+  field(draft, "account", "Account", account),
+  field(draft, "tools", "Tools", toolGlobs),
+];
+
+/** `person` without its claim is no setting. */
+const tidy = (draft) => () => draft.get("person.claim") || draft.set("person", undefined);
+
+function account(value, change) {
+  let isClaim = isObject(value);
+  let [fixed, claim] = isClaim ? [undefined, value.claim] : [value, undefined];
+  const publish = () => change(isClaim ? { claim } : fixed);
+  const box = live("div", () =>
+    isClaim
+      ? code({ label: "Claim for the account", required: true, placeholder: "org_id" })(claim, (typed) =>
+          publish((claim = typed)),
+        )
+      : scopePart({ label: "Fixed account", placeholder: "default" })(fixed, (typed) => publish((fixed = typed))),
+  );
+  const source = choice(ACCOUNTS, { label: "Where the account comes from" })(isClaim, (chosen) => {
+    isClaim = chosen;
+    publish();
+    box.redraw();
+  });
+  return sideBySide(source, box);
+}
+
+const deleteIssuer = (agent, name) =>
+  confirmDialog(
+    { title: `Delete ${name}?`, verb: "Delete issuer", submit: () => removeMember(agent, "sign_in", name) },
+    h("p", "Its tokens are refused from then on."),
+  );

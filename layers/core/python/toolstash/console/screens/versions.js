@@ -1,0 +1,64 @@
+import { get, list, request } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { someOf } from "../core/format.js";
+import { Draft } from "../forms/draft.js";
+import { toggle } from "../forms/form.js";
+import { differences } from "../forms/merging.js";
+import { load } from "../forms/saving.js";
+import { rowButton, toast } from "../ui/buttons.js";
+import { changeList } from "../ui/changes.js";
+import { formDialog, viewDialog } from "../ui/dialog.js";
+import { jsonView } from "../ui/json-view.js";
+import { badge, none, pageHeader, when } from "../ui/layout.js";
+import { table } from "../ui/table.js";
+
+export default async function versions({ agent, thenReload }) {
+  const all = await list(agent.url("versions"));
+  const actions = ({ version, current }) => [
+    !current && rowButton("Roll back", `to version ${version}`, thenReload(rollBack, agent, version)),
+    rowButton("View", `version ${version}`, () => view(agent, version)),
+  ];
+  const number = ({ version, current }) =>
+    h("span.inline", h("span.name", `${version}`), current && badge("Current", "good"));
+  const columns = [
+    ["Version", number],
+    ["What changed", whatChanged, "wide"],
+    ["Applied", ({ applied_at: time }) => (time ? when(time) : none())],
+    ["Actions", actions, "actions"],
+  ];
+  const about = "The agent's last 20 definitions. Rolling back applies an earlier one as a new version.";
+  return [pageHeader({ title: "Versions", about }), h("div.card", table(columns, all))];
+}
+
+const whatChanged = ({ changed, changes, restores }) => [
+  changes ? h("code", someOf(changed, changes)) : none(),
+  restores && h("p.hint", `Rolled back to version ${restores}`),
+];
+
+async function view(agent, version) {
+  const definition = await get(agent.url("versions", version));
+  return viewDialog({ title: `Version ${version}`, wide: true }, jsonView(definition, "definition"));
+}
+
+async function rollBack(agent, version) {
+  const [current, earlier] = await Promise.all([load(agent.url()), get(agent.url("versions", version))]);
+  const changes = differences(current.body, earlier).map(({ path, mine, theirs }) => ({
+    place: path.join("."),
+    sides: [
+      ["Now", mine],
+      ["After", theirs],
+    ],
+  }));
+  const draft = new Draft({ version });
+  const submit = async () => {
+    // With If-Match, what is undone is what the dialog showed.
+    await request("POST", agent.url("rollback"), { body: draft.value, headers: { "If-Match": current.etag } });
+    toast(`Rolled back to version ${version}.`);
+  };
+  const about = "Each tool that this changes starts with no stored results.";
+  return formDialog(
+    { title: `Roll back to version ${version}?`, about, verb: "Roll back", wide: true, submit },
+    changes.length ? changeList(changes) : h("p", "It is the same as the current definition."),
+    toggle(draft, "force", "Force it", { hint: "Even if that deletes keys or secrets' values, for good." }),
+  );
+}

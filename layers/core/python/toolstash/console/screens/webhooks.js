@@ -1,0 +1,82 @@
+import { get, queryString } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { choice } from "../forms/controls.js";
+import { field, sideBySide } from "../forms/form.js";
+import { editMember } from "../forms/member-dialog.js";
+import { stringsIfAny } from "../forms/rows.js";
+import { removeMember } from "../forms/saving.js";
+import { copyable, createButton, rowButton } from "../ui/buttons.js";
+import { confirmDialog } from "../ui/dialog.js";
+import { card, emptyState, pageHeader } from "../ui/layout.js";
+import { table } from "../ui/table.js";
+
+const SIGNATURES = { github: "GitHub or Gitea", stripe: "Stripe", shopify: "Shopify", standard: "Standard Webhooks" };
+
+const records = stringsIfAny("record", "issues:{/repository/full_name}", {
+  label: "What has changed",
+  absent: "Anything: drop every stored result",
+  listed: "These records",
+});
+
+export default async function webhooks({ agent, thenReload }) {
+  const definition = await get(agent.url());
+  const all = Object.entries(definition.webhooks ?? {});
+  const kind = {
+    section: "webhooks",
+    noun: "webhook",
+    example: "github",
+    wide: true,
+    fields: (draft, latest) => fields(agent, draft, latest),
+  };
+  const webhookCard = ([name, webhook]) => {
+    const actions = h(
+      "div.inline",
+      rowButton("Edit", name, thenReload(editMember, agent, kind, name)),
+      rowButton("Delete", name, thenReload(deleteWebhook, agent, name)),
+    );
+    const isPerAccount = definition.secrets[webhook.secret].per === "account";
+    const about = [
+      [`${SIGNATURES[webhook.signature]}, signed with `, h("code", webhook.secret), ". "],
+      webhook.records ? ["It changes ", h("code", webhook.records.join(", ")), "."] : "It drops every stored result.",
+      isPerAccount && " In its URL, put the account in place of ACCOUNT.",
+    ];
+    return card({ title: name, about, actions }, addresses(agent, name, isPerAccount));
+  };
+  const about = "A service reports its own changes here, and the results that they overtake are dropped.";
+  const advice = "A webhook needs a secret that holds the service's signing key.";
+  return [
+    pageHeader({ title: "Webhooks", about }, createButton("Create webhook", thenReload(editMember, agent, kind))),
+    all.length ? all.map(webhookCard) : h("div.card", emptyState("webhooks", "No webhooks yet", advice)),
+  ];
+}
+
+function addresses(agent, name, isPerAccount) {
+  const url = (environment) => {
+    const query = queryString({ environment, account: isPerAccount && "ACCOUNT" });
+    const address = `${location.origin}/v1/agents/${agent.name}/webhooks/${name}${query}`;
+    return copyable(address, `the URL of ${name} in ${environment}`);
+  };
+  const columns = [
+    ["Environment", (environment) => environment, "text"],
+    ["URL for the service", url],
+  ];
+  return table(columns, agent.environments);
+}
+
+const fields = (agent, draft, { secrets }) => [
+  sideBySide(
+    field(draft, "signature", "Signed as by", choice(Object.entries(SIGNATURES), { required: true })),
+    field(draft, "secret", "Signing secret", choice(Object.keys(secrets ?? {}), { required: true }), {
+      hint: ["One of your ", h("a", { href: agent.link("secrets") }, "secrets"), "."],
+    }),
+  ),
+  field(draft, "records", "Records", records, {
+    hint: "Braces hold a JSON Pointer into the payload. Where one finds nothing, every stored result is dropped.",
+  }),
+];
+
+const deleteWebhook = (agent, name) =>
+  confirmDialog(
+    { title: `Delete ${name}?`, verb: "Delete webhook", submit: () => removeMember(agent, "webhooks", name) },
+    h("p", "Its deliveries are refused from then on, so the service's changes no longer drop results."),
+  );

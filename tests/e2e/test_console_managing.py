@@ -1,0 +1,98 @@
+"""Narrow keys, sign-in, webhooks, versions, and testing an edit before it is saved."""
+
+import hashlib
+import hmac
+import re
+from datetime import datetime, timedelta
+
+from playwright.sync_api import expect
+
+from tests.support.browser import order_tools
+
+pytest_plugins = ["tests.support.browser"]
+
+PING = {"http": {"url": "https://shop.example/ping"}}
+
+
+def test_a_key_is_narrowed_to_some_tools_and_expires(console):
+    console.apply()
+    console.open("keys")
+    console.press("Create agent key")
+    console.box("Expires").fill(f"{datetime.now() + timedelta(days=3, hours=2):%Y-%m-%dT%H:%M}")
+    console.box("Run caller tools itself, and store their results").check()
+    console.box("Which tools").select_option("Those that match a pattern")
+    console.box("Pattern").fill("get_*")
+    console.press("Create key")
+    console.confirm("Close")
+    expect(console.region("Agent keys")).to_contain_text(re.compile(r"callrunOnly get_\*.*in 3 d"))
+
+
+def test_an_issuer_is_added_with_an_account_from_a_claim(console):
+    console.apply()
+    console.open("sign-in")
+    console.press("Add issuer")
+    console.box("Name").fill("staff")
+    console.box("Issuer").fill("https://login.example")
+    console.box("Where the account comes from").select_option("From a claim")
+    console.box("Claim for the account").fill("org_id")
+    console.expect_refusal(422)
+    console.press("Add")
+    expect(console.dialog.get_by_role("alert")).to_contain_text("needs audience or clients")
+    console.box("Audience").fill("toolstash")
+    console.confirm("Add")
+    expect(console.region("staff")).to_contain_text("The claim org_id")
+    assert console.stored()["sign_in"] == {
+        "staff": {"issuer": "https://login.example", "account": {"claim": "org_id"}, "audience": "toolstash"}
+    }
+
+
+def test_the_url_that_a_webhook_shows_takes_a_signed_delivery(console, upstream):
+    console.apply(secrets={"hook": {}}, tools=order_tools(upstream))
+    console.admin.set_secret(console.agent, "hook", "a-signing-secret", environment="production")
+    console.call("get_order", order_id="A1")
+    console.open("webhooks")
+    console.press("Create webhook")
+    console.box("Name").fill("shop")
+    console.box("Signed as by").select_option("github")
+    console.box("Signing secret").select_option("hook")
+    console.box("What has changed").select_option("These records")
+    console.box("Record").fill("order:{/id}")
+    console.confirm("Create")
+    url = console.region("shop").locator(".copyable code").inner_text()
+    payload = b'{"id": "A1"}'
+    signature = hmac.new(b"a-signing-secret", payload, hashlib.sha256).hexdigest()
+    headers = {"X-Hub-Signature-256": f"sha256={signature}", "Content-Type": "application/json"}
+    assert console.page.request.post(url, data=payload, headers=headers).ok
+    assert console.call("get_order", order_id="A1")["cache"]["reason"] == "invalidated"
+
+
+def test_a_rollback_shows_what_it_changes_and_deletes_keys_only_when_forced(console):
+    first = console.apply(tools={"ping": PING})
+    console.apply(tools={"ping": {**PING, "timeout": 5}}, environments={"production": {}, "staging": {}})
+    console.admin.create_key(console.agent, environment="staging")
+    console.open("versions")
+    console.press("Roll back to version 1")
+    expect(console.dialog).to_contain_text("tools.ping.timeoutNow5AfterNot set")
+    console.expect_refusal(409)
+    console.press("Roll back")
+    expect(console.dialog.get_by_role("alert")).to_contain_text("staging")
+    console.box("Force it").check()
+    console.confirm("Roll back")
+    expect(console.page.locator("tbody tr").first).to_contain_text(re.compile("3Current.*to version 1"))
+    assert console.stored() == first
+
+
+def test_an_edit_is_tested_before_it_is_saved(console, upstream):
+    upstream.on("/v2", {"state": "new"})
+    tool = {"http": {"url": upstream.url}, "tests": [{"name": "is new", "expect": "state == 'new'"}]}
+    console.apply(tools={"get": tool})
+    console.open("tools/get")
+    console.section("Implementation").click()
+    console.box("URL").fill("${var:missing}/v2")
+    console.expect_refusal(422)
+    console.press("Test changes")
+    expect(console.error_beside("http.url")).to_contain_text("missing")
+    console.box("URL").fill(f"{upstream.url}/v2")
+    console.press("Test changes")
+    expect(console.region("Try It")).to_contain_text("1 of 1 test passed with your changes")
+    assert console.stored("/tools/get") == tool
