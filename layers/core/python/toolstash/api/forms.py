@@ -42,6 +42,7 @@ class CallBody(Body):
     refresh: bool = Field(False, description="Run the tool, and its nested calls, anew.")
     max_age: Annotated[float, Field(ge=0)] | None = Field(None, description="Refuse older results.")
     source: Literal["live", "try", "test"] = "live"
+    code: Label | None = Field(None, description="For a `caller` tool: its function's version.")
 
 
 class TurnCall(CallBody):
@@ -56,6 +57,21 @@ class TurnBody(Body):
     stop_early: bool = Field(
         False, description="Don't run the calls that come after one that is still pending, or that got 503."
     )
+
+
+class RunError(Body):
+    message: str
+    code: str | None = Field(
+        None, description="`timeout`, `connection_failed` or `interrupted`. Any other is `function_error`."
+    )
+    status: Annotated[int, Field(ge=100, le=599)] | None = Field(None, description="An upstream's.")
+
+
+class ResultBody(Body):
+    model_config = ConfigDict(json_schema_extra={"minProperties": 1})
+
+    result: Any = None
+    error: RunError | str | None = None
 
 
 class InvalidateBody(Body):

@@ -6,7 +6,7 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
-from toolstash.api import forms, keyless
+from toolstash.api import caller_runs, forms, keyless
 from toolstash.api.http import Request, call_reply, page, reply
 from toolstash.api.mcp import dispatcher
 from toolstash.api.mcp.agent import AgentServer
@@ -24,7 +24,7 @@ from toolstash.services.errors import Malformed, Refused
 from toolstash.services.pipeline import invalidation
 
 routes = Routes("/v1")
-routes += keyless.routes
+routes += keyless.routes + caller_runs.routes
 _CALL = {200: "Call", 202: "Call"}
 _OF_A_CONVERSATION: dict[str, Any] = {
     "headers": forms.CONVERSATION_HEADERS,
@@ -37,7 +37,7 @@ _OF_A_CONVERSATION: dict[str, Any] = {
     "/agents/<agent>/tools/<tool>/calls",
     "Call a tool",
     body=forms.CallBody,
-    headers=(*forms.CONVERSATION_HEADERS, "Idempotency-Key"),
+    headers=(*forms.CONVERSATION_HEADERS, "Idempotency-Key", "Toolstash-Runner"),
     replies=_CALL,
 )
 def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
@@ -54,7 +54,7 @@ def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
     "/agents/<agent>/calls",
     "Make a turn's calls at once",
     body=forms.TurnBody,
-    headers=forms.CONVERSATION_HEADERS,
+    headers=(*forms.CONVERSATION_HEADERS, "Toolstash-Runner"),
     replies={200: "Turn"},
 )
 def call_tools(request: Request, agent: str) -> Response[Any]:
@@ -76,7 +76,9 @@ def call_tools(request: Request, agent: str) -> Response[Any]:
 def list_tools(request: Request, agent: str) -> Response[Any]:
     session = open_session(request.bearer, agent)
     session.principal.check_requested(request.scope)
-    return page(tool_lists.tool_list(session, request.query(forms.ToolListQuery).format))
+    return page(
+        tool_lists.tool_list(session, request.query(forms.ToolListQuery).format, with_caller_tools=True)
+    )
 
 
 @routes.add(
@@ -84,14 +86,13 @@ def list_tools(request: Request, agent: str) -> Response[Any]:
     "/agents/<agent>/calls/<call>",
     "Get a call, or wait for its end",
     query=forms.WaitQuery,
-    headers=forms.SCOPE_HEADERS,
+    headers=(*forms.SCOPE_HEADERS, "Toolstash-Runner"),
     replies=_CALL,
 )
 def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "call")
-    return call_reply(
-        polling.own_call(session, scope, call, min(request.query(forms.WaitQuery).wait, limits.WAIT_SECONDS))
-    )
+    wait = min(request.query(forms.WaitQuery).wait, limits.WAIT_SECONDS)
+    return call_reply(polling.own_call(session, scope, call, wait, request.runner))
 
 
 @routes.add(
@@ -157,7 +158,15 @@ def _call_request(
 ) -> CallRequest:
     arguments = {} if body.arguments is None else body.arguments
     return CallRequest(
-        tool, arguments, body.refresh, body.max_age, body.source, idempotency_key, request.traceparent
+        tool,
+        arguments,
+        body.refresh,
+        body.max_age,
+        body.source,
+        idempotency_key,
+        request.traceparent,
+        body.code,
+        request.runner,
     )
 
 

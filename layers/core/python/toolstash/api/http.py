@@ -73,16 +73,24 @@ class Request:
         return value if value and re.fullmatch(_TRACEPARENT, value) else None
 
     @property
+    def runner(self) -> str:
+        """The name that a caller has given to one attempt at running `caller` tools, if any."""
+        return self.header("toolstash-runner") or ""
+
+    @property
     def scope(self) -> RequestedScope:
         return RequestedScope(*(self.text_header(f"toolstash-{name}") for name in RequestedScope._fields))
+
+    @property
+    def content(self) -> bytes | str:
+        body: str = self.event.get("body") or ""
+        return base64.b64decode(body) if self.event.get("isBase64Encoded") else body.removeprefix("\ufeff")
 
     @cached_property
     def json(self) -> Json:
         """The body; an empty one counts as `{}`."""
-        body = self.event.get("body") or ""
-        data = base64.b64decode(body) if self.event.get("isBase64Encoded") else body.removeprefix("\ufeff")
         try:
-            return parse_strictly(data or "{}", _BODY_DEPTH)
+            return parse_strictly(self.content or "{}", _BODY_DEPTH)
         except JsonError as error:
             raise Malformed(f"The body is not valid JSON: {error}.") from None
 

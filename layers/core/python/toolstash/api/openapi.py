@@ -65,8 +65,8 @@ def _operation(route: Route, schema_of: dict[Any, JsonObject]) -> JsonObject:
 
 
 def _needs_body(route: Route) -> bool:
-    fields = route.body.model_fields.values() if route.body else ()
-    return route.method == "PUT" or any(field.is_required() for field in fields)
+    schema = route.body.model_json_schema() if route.body else {}
+    return route.method == "PUT" or "required" in schema or "minProperties" in schema
 
 
 def _parameters(route: Route) -> Iterator[JsonObject]:

@@ -23,7 +23,6 @@ _STATUSES: dict[type[Exception], int] = {
     errors.Conflict: 409,
     errors.Outdated: 412,
     errors.TooLarge: 413,
-    errors.OutOfTime: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _MOST_FINDINGS = 200
@@ -51,6 +50,8 @@ def problem_document(error: Exception) -> JsonObject:
             advice = "The deployment needs mending; its log has AWS's message."
             return _document(500, f"AWS refused toolstash's request ({error}). No tool was run. {advice}")
         return _document(503, f"The store is unavailable ({error}). No tool was run; try again.")
+    if isinstance(error, errors.OutOfTime):
+        return _document(503, str(error), resend=True)
     if status := _STATUSES.get(type(error)):
         return _document(status, str(error))
     telemetry.report_fault(error)

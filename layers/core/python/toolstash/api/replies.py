@@ -30,6 +30,7 @@ class Problem(BaseModel):
     detail: str
     request_id: str
     errors: list[Finding] = []
+    resend: bool = False
 
 
 class RefusedCall(BaseModel):

@@ -9,6 +9,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.base import UUID_PATTERN, Dollars, Model, Name, RateLimit, Scalar, Ttl
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.kinds.ai import Ai
+from toolstash.definitions.kinds.caller import Caller
 from toolstash.definitions.kinds.code import Code
 from toolstash.definitions.kinds.http import Http
 from toolstash.definitions.kinds.kind import Kind
@@ -60,6 +61,7 @@ class Tool(Model):
     lambda_: Lambda | None = Field(None, alias="lambda")
     code: Code | None = None
     ai: Ai | None = None
+    caller: Caller | None = None
     reuse: Reuse | None = Field(None, description="Reuse results. Only for tools that change nothing.")
     read_only: bool | None = None
     reads: list[str] | None = Field(None, description="The records that a result depends on.")
@@ -90,6 +92,9 @@ class Tool(Model):
 
     @property
     def schema_of_arguments(self) -> JsonObject:
+        if self.caller and not self.parameters:
+            # The function's own signature says what it takes.
+            return {"type": "object"}
         return self.parameters or {"type": "object", "properties": {}, "additionalProperties": False}
 
     @property

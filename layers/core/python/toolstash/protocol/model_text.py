@@ -20,7 +20,7 @@ def describe(call: CallReply) -> str:
 
 
 def waiting_for(call: CallReply) -> str:
-    return "is still running" if call.status == "running" else "awaits a person's approval"
+    return "awaits a person's approval" if call.status == "awaiting_approval" else "is still running"
 
 
 def in_place_of_result(call: CallReply) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
-Status: TypeAlias = Literal["succeeded", "failed", "denied", "running", "awaiting_approval"]
+Status: TypeAlias = Literal["succeeded", "failed", "denied", "running", "awaiting_approval", "run"]
 CacheStatus: TypeAlias = Literal["hit", "miss", "bypass", "stale"]
 # Why the tool ran.
 Reason: TypeAlias = Literal[
@@ -36,7 +36,7 @@ NotStored: TypeAlias = Literal[
 Check: TypeAlias = Literal["same", "different"]
 # In `invalidated_by`, where a tool's name would stand. Neither can be one.
 REPORTED_CHANGE, ANOTHER_ACCOUNT = "/invalidate", "/another-account"
-PENDING = ("running", "awaiting_approval")
+PENDING = ("running", "awaiting_approval", "run")
 
 T = TypeVar("T")
 # Members that the JSON has only where they are set.
@@ -77,6 +77,18 @@ class CallError:
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
+@dataclass(frozen=True)
+class RunOrder:
+    """What a caller needs to run a `caller` tool in its own process."""
+
+    # With their defaults and repairs.
+    arguments: dict[str, Any]
+    # It changes nothing and needs no approval, so it could also run without the gateway.
+    read_only: bool
+    # How often to send a heartbeat while it runs.
+    heartbeat_seconds: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class CallFields:
     """What a reply shares with the call's line in the history."""
@@ -110,6 +122,8 @@ class CallReply(CallFields):
     """A call, as its caller sees it."""
 
     result: Any = None
+    # Set where the status is `run`.
+    run: RunOrder | None = None
 
     @classmethod
     def from_json(cls, raw: Mapping[str, Any], **more: Any) -> Self:
@@ -117,13 +131,15 @@ class CallReply(CallFields):
         parts = {
             "error": raw["error"] and from_known(CallError, raw["error"]),
             "cache": from_known(CacheReport, raw["cache"]),
+            "run": raw.get("run") and from_known(RunOrder, raw["run"]),
         }
         return from_known(cls, {**raw, **parts, **more})
 
     def as_json(self) -> dict[str, Any]:
         """Every reply passes through here, so hidden output can't leave by another way."""
         head = {"id": self.id, "tool": self.tool, "status": self.status}
-        return head | {"result": None if self.hidden else self.result} | self.summary()
+        run = {"run": vars(self.run)} if self.run else {}
+        return head | {"result": None if self.hidden else self.result} | self.summary() | run
 
     @property
     def ok(self) -> bool:

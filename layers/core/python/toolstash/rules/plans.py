@@ -53,6 +53,8 @@ class ToolPlan:
     dependencies: tuple[str, ...]
     # The stamps that a result depends on, or None if they vary with the arguments.
     stamps_read: tuple[str, ...] | None
+    # In one call of a `caller` tool: the version of the function that would run it.
+    code: str | None = None
 
 
 class ToolPlans(dict[str, ToolPlan]):
@@ -82,7 +84,7 @@ def _plan(snapshot: "Snapshot", name: str) -> ToolPlan:
         is_write=tool.is_write,
         is_hidden=snapshot.is_hidden(name),
         is_for_model=snapshot.is_for_model(name),
-        is_deferred=tool.approval or tool.seconds_allowed > limits.WAIT_SECONDS,
+        is_deferred=tool.approval or (tool.seconds_allowed > limits.WAIT_SECONDS and not tool.caller),
         fills=fills,
         makes_credential=snapshot.makes_credential(name),
         is_substituted=fills is not None and fills in snapshot.substituted_caches,

@@ -14,7 +14,7 @@ def well_formed(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
-def parse_result(text: str) -> Json:
+def parse_result(text: bytes | str) -> Json:
     """Raises JsonError, whose message never quotes the text."""
     try:
         value = decode(text)

@@ -1,6 +1,7 @@
 """A call on its way through the pipeline, what its run gathers, and the answer that it ends in."""
 
 import itertools
+import math
 import threading
 import time
 from collections import ChainMap
@@ -58,6 +59,8 @@ class Answer(CallReply):
     outage: CallError | None = None
     # The answer as it stands once the run's last writes have ended, where those go beside the history's.
     closing: "Future[Answer] | None" = None
+    # Where the status is `run`: what will be needed to finish it.
+    ticket: JsonObject | None = None
     children: tuple["Answer", ...] = ()
     # By named cache: the values that the call put there, and those that it used.
     filled: Mapping[str, CacheValue | None] = field(default_factory=dict)
@@ -197,6 +200,8 @@ class Call:
     concealed: bool = False
     # Made to fill an empty cache or to renew a credential, and not because a caller chose its arguments.
     on_the_spot: bool = False
+    # Until when it may wait for another's run. After that it is refused, to be sent again.
+    waits_until: float = math.inf
     started: float = field(default_factory=lambda: time.time())
     effects: Effects = field(default_factory=Effects)
 

@@ -50,4 +50,4 @@ class TooLarge(Refused):
 
 
 class OutOfTime(Refused):
-    """Its turn's time had run out before the call could begin."""
+    """The call couldn't begin within this request. Nothing is wrong, and it may be sent again at once."""

@@ -20,7 +20,8 @@ from toolstash.store.payloads import Payloads
 from toolstash.store.table import Table
 from toolstash.store.values import CacheValue
 
-State: TypeAlias = Literal["awaiting_approval", "queued", "running"]
+# A `caller` tool has no worker. It may be `approved`, is then its caller's to `run`, and at last is `ending`.
+State: TypeAlias = Literal["awaiting_approval", "queued", "running", "approved", "run", "ending"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Order:
     # By credential, its filler's arguments as they were then. None stands for the defaults.
     filler_arguments: Mapping[str, JsonObject | None]
     traceparent: str | None
+    # Of a run in the caller's process: how it began, and how widely its result is shared.
+    ticket: JsonObject | None = None
+    share_depth: int = 3
 
 
 class PendingCalls:
@@ -45,17 +49,22 @@ class PendingCalls:
     def open(self, record: CallRecord, state: State, expires_at: float, order: Order | None) -> None:
         record.state, record.expires_at = state, expires_at
         if order:
-            stored = {
-                "edition": order.edition,
-                "approved": order.approved,
-                "refresh": order.cache_control.refresh,
-                "max_age": order.cache_control.max_age,
-                "values": {cache: value and value.as_json() for cache, value in order.values.items()},
-                "filler_arguments": order.filler_arguments,
-                "traceparent": order.traceparent,
-            }
-            record.order = self._payloads.dump(stored, record.whose)
+            record.order = self._payloads.dump(_as_json(order), record.whose)
         self._table.put(record, CallRecord.pk.does_not_exist())
+
+    def hand_over(self, record: CallRecord, runner: str, expires_at: float, order: Order) -> bool:
+        """Record a call as its caller's to run. It may have a record already, for its key or its approval."""
+        record.state, record.mover, record.expires_at = "run", runner, expires_at
+        record.order = self._payloads.dump(_as_json(order), record.whose)
+        not_handed_over = CallRecord.pk.does_not_exist() | (CallRecord.state == "running")
+        return self._table.put(record, not_handed_over | (CallRecord.mover == runner))
+
+    def renew(self, record: CallRecord, expires_at: float, order: Order) -> bool:
+        """Give a call that is with its caller more time, unless it has lapsed or ended."""
+        stored = self._payloads.dump(_as_json(order), record.whose)
+        actions = [CallRecord.expires_at.set(expires_at), CallRecord.order.set(stored)]
+        still_running = (CallRecord.state == "run") & (CallRecord.expires_at > time.time())
+        return self._table.update(record.address, CallRecord, actions, still_running)
 
     def order(self, record: CallRecord) -> Order:
         stored = self._payloads.load(record.order, record.address)
@@ -67,6 +76,8 @@ class PendingCalls:
             values,
             stored.get("filler_arguments", {}),
             stored.get("traceparent"),
+            stored.get("ticket"),
+            stored.get("share_depth", 3),
         )
 
     def move(self, record: CallRecord, source: State, target: State, mover: str, expires_at: float) -> bool:
@@ -109,3 +120,17 @@ class PendingCalls:
             return self._table.update(address, Tombstone, actions, unmoved)
         except StoreUnavailable:
             return self._table.delete(address, unmoved)
+
+
+def _as_json(order: Order) -> JsonObject:
+    return {
+        "edition": order.edition,
+        "approved": order.approved,
+        "refresh": order.cache_control.refresh,
+        "max_age": order.cache_control.max_age,
+        "values": {cache: value and value.as_json() for cache, value in order.values.items()},
+        "filler_arguments": order.filler_arguments,
+        "traceparent": order.traceparent,
+        "ticket": order.ticket,
+        "share_depth": order.share_depth,
+    }

@@ -6,6 +6,7 @@ from typing import TypeAlias
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.checks.advice import warnings
 from toolstash.definitions.checks.caches import check_caches, check_jwts
+from toolstash.definitions.checks.caller import check_caller_tools
 from toolstash.definitions.checks.graph import check_graph
 from toolstash.definitions.checks.references import check_references
 from toolstash.definitions.checks.shape import read_definition
@@ -29,6 +30,7 @@ def check(document: Json, syntax_error: SyntaxCheck | None = None) -> Agent:
     findings = [
         *misshapen,
         *check_tools(agent),
+        *check_caller_tools(agent),
         *check_references(agent),
         *check_caches(agent),
         *check_jwts(agent),

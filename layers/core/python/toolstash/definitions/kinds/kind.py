@@ -38,7 +38,7 @@ class Kind(Model):
 
     # The tool's field that holds these settings.
     name: ClassVar[str]
-    # The module with `run(job) -> Outcome`, imported on first use.
+    # The module with `run(job) -> Outcome`, imported on first use. A `caller` tool has none.
     runner: ClassVar[str]
     default_timeout: ClassVar[float] = 10
     # In the form of pydantic's `exclude`: the fields that hold no templates, and those that shape no result.

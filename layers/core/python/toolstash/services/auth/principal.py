@@ -41,6 +41,13 @@ class Principal:
     def is_admin(self) -> bool:
         return self.grant is None
 
+    @property
+    def share_depth(self) -> int:
+        """How many levels of a scope must tell apart the results that it supplies: all that it is held to."""
+        if self.grant and self.grant.person != ANYONE:
+            return 3
+        return 2 if self.grant and self.grant.account != ANYONE else 1
+
     def can(self, ability: Ability) -> bool:
         return self.is_admin or ability in self.abilities
 

@@ -30,6 +30,12 @@ def approve(session: Session, requested: RequestedScope, call_id: str) -> CallRe
         raise Conflict(f"The call is for the environment {environment!r}, which has been removed. Deny it.")
     if edited_since(session.snapshot, record.summary, store.pending.order(record)):
         raise Conflict("The tool was edited after this call asked for approval. Deny it, and call again.")
+    running = CallReply.from_json(record.summary, status="running")
+    if session.snapshot.tools[record.summary["tool"]].caller:
+        # Its caller begins the run, when it next asks after the call.
+        if not store.pending.move(record, "awaiting_approval", "approved", me, time.time() + limits.HOUR):
+            raise Conflict(_DECIDED)
+        return running
     try:
         if not store.pending.move(record, "awaiting_approval", "queued", me, time.time() + QUEUED_SECONDS):
             raise Conflict(_DECIDED)
@@ -38,7 +44,6 @@ def approve(session: Session, requested: RequestedScope, call_id: str) -> CallRe
         with tolerating_store_trouble("taking back an approval"):
             store.pending.undo_approval(record, me)
         raise
-    running = CallReply.from_json(record.summary, status="running")
     return await_reply(session, call_id, limits.WAIT_SECONDS) or running
 
 

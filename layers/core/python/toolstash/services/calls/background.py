@@ -29,14 +29,14 @@ def open_running(call: Call, requester: Requester) -> None:
 
 
 def ask_approval(call: Call, answer: Answer, requester: Requester) -> Answer:
-    order = _order(call, _values_now(call))
+    order = order_of(call, _values_now(call))
     waiting = replace(answer, status="awaiting_approval", children=call.effects.children)
     _open(call, waiting, requester, "awaiting_approval", call.started + limits.DAY, order)
     return waiting
 
 
 def hand_over(call: Call, answer: Answer, requester: Requester) -> None:
-    order = _order(call, dict(answer.substituted))
+    order = order_of(call, dict(answer.substituted))
     _open(call, answer, requester, "queued", time.time() + QUEUED_SECONDS, order)
     try:
         wake_worker(call.context.runtime, call.snapshot.name, call.id)
@@ -80,7 +80,7 @@ def _values_now(call: Call) -> dict[str, CacheValue | None]:
     return {cache: call.effects.substituted.get(cache) for cache in sorted(caches - snapshot.credentials)}
 
 
-def _order(call: Call, values: dict[str, CacheValue | None]) -> Order:
+def order_of(call: Call, values: dict[str, CacheValue | None]) -> Order:
     edition = call.snapshot.edition(call.name, call.state.scope.environment)
     chosen = {cache: call.state.filler_arguments(cache) for cache in call.plan.credentials_with_arguments}
     return Order(

@@ -13,7 +13,7 @@ from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
 from toolstash.services.calls.background import withdraw
 from toolstash.services.calls.polling import await_reply
-from toolstash.services.errors import Conflict
+from toolstash.services.errors import Conflict, OutOfTime
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import Address, ScopeAddresses, started_at
@@ -27,15 +27,26 @@ from toolstash.store.table import Found
 _ABANDONED_SECONDS = limits.REQUEST_SECONDS + 4
 
 
-def first_call_of_repeat(session: Session, scope: Scope, key: str, sent: str) -> CallReply | None:
+def first_call_of_repeat(
+    session: Session, scope: Scope, key: str, sent: str, runner: str | None
+) -> CallReply | None:
     """The reply to this very request, if it was made before: also where an edit would refuse it now."""
     check_label("The Idempotency-Key", key)
     first = session.reads.get(ScopeAddresses(session.snapshot, scope).idempotency_key(key), FirstCall)
-    return _reply_of(session, first) if first and first.ttl > time.time() and first.sent == sent else None
+    return (
+        _reply_of(session, first, runner)
+        if first and first.ttl > time.time() and first.sent == sent
+        else None
+    )
 
 
 def once(
-    session: Session, call: Call, key: str, sent: str, first_reply: Callable[[], CallReply]
+    session: Session,
+    call: Call,
+    key: str,
+    sent: str,
+    runner: str | None,
+    first_reply: Callable[[], CallReply],
 ) -> CallReply:
     address = call.state.at.idempotency_key(key)
     request = digest(call.name, call.arguments)
@@ -46,7 +57,7 @@ def once(
             if first.request != request and first.sent != sent:
                 raise Conflict("This Idempotency-Key was used for another tool or other arguments.")
             is_free = _is_abandoned(call, first)
-            if not is_free and (reply := _reply_of(session, first)):
+            if not is_free and (reply := _reply_of(session, first, runner)):
                 return reply
         if is_free and _claim(call, address, first, request, sent):
             return _run(call, address, first_reply)
@@ -54,8 +65,8 @@ def once(
     raise StoreUnavailable("the first request with this Idempotency-Key has not been recorded")
 
 
-def _reply_of(session: Session, first: FirstCall) -> CallReply | None:
-    return await_reply(session, first.call_id, limits.WAIT_SECONDS, approvals_too=False)
+def _reply_of(session: Session, first: FirstCall, runner: str | None) -> CallReply | None:
+    return await_reply(session, first.call_id, limits.WAIT_SECONDS, approvals_too=False, runner=runner)
 
 
 def _is_abandoned(call: Call, first: FirstCall) -> bool:
@@ -74,7 +85,7 @@ def _claim(call: Call, address: Address, seen: Found | None, request: str, sent:
 def _run(call: Call, address: Address, first_reply: Callable[[], CallReply]) -> CallReply:
     try:
         return first_reply()
-    except (StoreUnavailable, Invalid):
+    except (StoreUnavailable, Invalid, OutOfTime):
         _release(call, address)
         raise
 

@@ -12,34 +12,47 @@ from toolstash.store.history import CallRecord
 
 
 def await_reply(
-    session: Session, call_id: str, seconds: float, approvals_too: bool = True
+    session: Session, call_id: str, seconds: float, approvals_too: bool = True, runner: str | None = None
 ) -> CallReply | None:
-    """The call at its end, or as it stands when the request has lasted `seconds`. None if unreadable."""
+    """The call at its end, or as it stands when the request has lasted `seconds`. None if unreadable.
+
+    A `runner` is told to run a `caller` tool's call, if that is its own or has just been approved.
+    """
     reply = None
     for _ in until(session.began + seconds):
         with tolerating_store_trouble("waiting for a call"):
             record = session.runtime.store.history.find(session.snapshot.uid, call_id)
             if record is None:
                 return None
-            reply = _reply(session, record)
-            if reply.status not in (PENDING if approvals_too else ("running",)):
+            reply = _reply(session, record, runner)
+            if reply.run or reply.status not in (PENDING if approvals_too else ("running",)):
                 break
     return reply
 
 
-def own_call(session: Session, scope: Scope, call_id: str, wait: float) -> CallReply:
+def own_call(
+    session: Session, scope: Scope, call_id: str, wait: float, runner: str | None = None
+) -> CallReply:
     session.principal.require("call")
     record = session.runtime.store.history.find(session.snapshot.uid, call_id)
     if not (
         record and record.summary["scope"] == scope._asdict() and session.may_call(record.summary["tool"])
     ):
         raise NotFound(NO_SUCH_CALL)
-    ended = await_reply(session, call_id, wait) if record.state and wait else None
-    return ended or _reply(session, record)
+    ended = await_reply(session, call_id, wait, runner=runner) if record.state and wait else None
+    return ended or _reply(session, record, runner)
 
 
-def _reply(session: Session, record: CallRecord) -> CallReply:
+def _reply(session: Session, record: CallRecord, runner: str | None) -> CallReply:
+    if runner is not None and record.state in ("approved", "run"):
+        from toolstash.services.calls import caller_runs
+
+        if resumed := caller_runs.resume(session, record, runner):
+            return resumed
     summary = summary_of(record)
+    if summary["status"] == "run":
+        # It is another's to run.
+        summary["status"] = "running"
     if summary["status"] != "succeeded" or summary.get("hidden"):
         return session.shown(CallReply.from_json(summary))
     kept = session.runtime.store.history.kept_result(session.snapshot.uid, record.id)

@@ -1,5 +1,6 @@
 """Top-level calls, from their request to their replies. Start reading at `submit_turn`."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from toolstash.services.auth.session import Access, Bearer, Session, expected_ac
 from toolstash.services.call import Call, RequestContext
 from toolstash.services.calls import background, idempotency, turns
 from toolstash.services.calls.polling import await_reply
-from toolstash.services.errors import Refused
+from toolstash.services.errors import Conflict, Refused, UnknownTool
 from toolstash.services.history.record import Ended, Requester, record
 from toolstash.services.pipeline.answer import answer, answer_nested, plain_hit
 from toolstash.services.pipeline.resolve import OpeningRead, accept_arguments, plan_opening_read
@@ -39,6 +40,10 @@ class CallRequest:
     source: str = "live"
     idempotency_key: str | None = None
     traceparent: str | None = None
+    # For `caller` tools: the function's version, and a name for whoever would run it, which may be empty.
+    # Without a runner, as over MCP, there are no such tools.
+    code: str | None = None
+    runner: str | None = None
 
 
 class Prepared(NamedTuple):
@@ -50,6 +55,7 @@ class Prepared(NamedTuple):
     arguments: JsonObject
     cache_control: CacheControl
     opening: OpeningRead
+    shares_step: bool = False
 
 
 class Rejected(NamedTuple):
@@ -140,6 +146,8 @@ def _prepare(access: Access, requested: RequestedScope, requests: Sequence[CallR
 def _prepare_one(access: Access, requested: RequestedScope, request: CallRequest) -> Prepared:
     access.principal.require("call")
     plan = access.plan(request.tool)
+    if plan.tool.caller or request.code:
+        plan = _plan_for_caller(access, plan, request)
     at = ScopeAddresses(access.snapshot, access.scope(requested), requested.conversation)
     arguments, refresh = accept_arguments(plan, request.arguments)
     opening = plan_opening_read(at, plan, arguments)
@@ -147,6 +155,18 @@ def _prepare_one(access: Access, requested: RequestedScope, request: CallRequest
         opening.addresses.append(at.idempotency_key(request.idempotency_key))
     control = CacheControl(request.refresh or refresh, request.max_age)
     return Prepared(request, at, plan, arguments, control, opening)
+
+
+def _plan_for_caller(access: Access, plan: ToolPlan, request: CallRequest) -> ToolPlan:
+    """A result that a caller supplies is for its own code, and for no scope that its key doesn't reach."""
+    if not plan.tool.caller:
+        raise Conflict(f"`{plan.name}` is not a `caller` tool, so a function can't stand for it.")
+    if request.source != "live" and not request.code:
+        raise Conflict(f"`{plan.name}` runs in its caller's own process, so only that program can call it.")
+    if request.runner is None:
+        raise UnknownTool(f"The agent has no tool {plan.name!r}.")
+    access.principal.require("run")
+    return replace(plan, code=request.code, share_depth=max(plan.share_depth, access.principal.share_depth))
 
 
 def _footprint(call: Prepared | Rejected) -> turns.Footprint:
@@ -166,6 +186,7 @@ def _answered(session: Session, requested: RequestedScope, step: Step) -> list[E
         return [error] * len(step)
     if len(step) == 1:
         return [_answer_or_refuse(session, requested, step[0])]
+    step = [each._replace(shares_step=True) if isinstance(each, Prepared) else each for each in step]
     # Hits need no thread. The rest run side by side, each reading on for itself.
     hits = [_hit(session, each) for each in step]
     rest = [
@@ -195,7 +216,7 @@ def _answer_or_refuse(
         if isinstance(prepared, Rejected):
             return prepared.error
         call = _new_call(session, prepared, overlaps_writes=True)
-        return _answer(session, call, Requester(session.principal.id, request.source))
+        return _answer(session, call, Requester(session.principal.id, request.source), request.runner)
     except Exception as error:
         return error
 
@@ -206,7 +227,7 @@ def _recorded(answered: list[Ended | Reply]) -> list[Reply]:
 
 
 def _new_call(session: Session, prepared: Prepared, overlaps_writes: bool = False) -> Call:
-    request, at, plan, arguments, cache_control, opening = prepared
+    request, at, plan, arguments, cache_control, opening, shares_step = prepared
     now = time.time()
     call_id, deadline = new_call_id(now, plan.is_deferred), session.deadline
     context = RequestContext(
@@ -219,18 +240,37 @@ def _new_call(session: Session, prepared: Prepared, overlaps_writes: bool = Fals
         head_read_at=[session.began],
     )
     state = ScopeState(session.runtime.store, at, session.reads)
+    # Two turns that each held a `caller` tool's lease, and waited for the other's, would never be answered.
+    waits_until = (
+        (now if shares_step else session.began + limits.WAIT_SECONDS) if plan.tool.caller else math.inf
+    )
     return Call(
-        context, call_id, plan, arguments, state, deadline, cache_control, opening.inputs, started=now
+        context,
+        call_id,
+        plan,
+        arguments,
+        state,
+        deadline,
+        cache_control,
+        opening.inputs,
+        waits_until=waits_until,
+        started=now,
     )
 
 
-def _answer(session: Session, call: Call, requester: Requester) -> Ended | CallReply:
+def _answer(
+    session: Session, call: Call, requester: Requester, runner: str | None = None
+) -> Ended | CallReply:
     """A call that has ended here and is yet to be recorded, or the reply to one that goes on elsewhere."""
     answered = answer(call, may_run=not call.plan.is_deferred)
     if not answered.pending:
         return Ended(call, answered, requester)
     if call.plan.tool.approval:
         return background.ask_approval(call, answered, requester)
+    if answered.ticket:
+        from toolstash.services.calls import caller_runs
+
+        return caller_runs.hand_over(call, answered, requester, runner or "")
     background.hand_over(call, answered, requester)
     return await_reply(session, call.id, limits.WAIT_SECONDS) or answered
 
@@ -242,7 +282,9 @@ def _once(session: Session, requested: RequestedScope, prepared: Prepared | Reje
     if not session.may_call(request.tool):
         session.plan(request.tool)
     sent = digest(request.tool, request.arguments)
-    if reply := idempotency.first_call_of_repeat(session, session.scope(requested), key, sent):
+    if reply := idempotency.first_call_of_repeat(
+        session, session.scope(requested), key, sent, request.runner
+    ):
         return reply
     if isinstance(prepared, Rejected):
         raise prepared.error
@@ -251,7 +293,7 @@ def _once(session: Session, requested: RequestedScope, prepared: Prepared | Reje
     def first_reply() -> CallReply:
         if not call.plan.is_deferred:
             background.open_running(call, requester)
-        ended = _answer(session, call, requester)
+        ended = _answer(session, call, requester, request.runner)
         return record([ended], keep_results=True)[0] if isinstance(ended, Ended) else ended
 
-    return idempotency.once(session, call, key, sent, first_reply)
+    return idempotency.once(session, call, key, sent, request.runner, first_reply)

@@ -14,10 +14,14 @@ _REFRESH_SCHEMA = {
 }
 
 
-def tool_list(session: Session, format: Format) -> list[JsonObject]:
+def tool_list(session: Session, format: Format, with_caller_tools: bool = False) -> list[JsonObject]:
     session.principal.require("call")
-    snapshot = session.snapshot
-    return [_listed(snapshot, name, format) for name in snapshot.tools if session.may_call(name)]
+    snapshot, can_run = session.snapshot, with_caller_tools and session.principal.can("run")
+    return [
+        _listed(snapshot, name, format)
+        for name, tool in snapshot.tools.items()
+        if session.may_call(name) and (can_run or not tool.caller)
+    ]
 
 
 def _listed(snapshot: Snapshot, name: str, format: Format) -> JsonObject:

@@ -71,14 +71,18 @@ def side_by_side(works: Sequence[Callable[[], T]]) -> list[T]:
 
 def held_back(replies: Sequence[CallReply | Exception], stop_early: bool) -> OutOfTime | None:
     """The refusal for the rest of a turn, where its caller must first see an earlier call to its end."""
-    for reply in replies if stop_early else ():
-        if reply.pending if isinstance(reply, CallReply) else _may_pass(reply):
+    for reply in replies:
+        # What its caller has yet to run is always waited for.
+        is_callers = isinstance(reply, OutOfTime) or (isinstance(reply, CallReply) and reply.run)
+        if is_callers or (stop_early and _is_open(reply)):
             return OutOfTime("This call did not run, because one before it hasn't ended. Send it again.")
     return None
 
 
-def _may_pass(refusal: Exception) -> bool:
-    return isinstance(refusal, StoreUnavailable | OutOfTime) and not isinstance(refusal, StoreRefused)
+def _is_open(reply: CallReply | Exception) -> bool:
+    if isinstance(reply, CallReply):
+        return reply.pending
+    return isinstance(reply, StoreUnavailable) and not isinstance(reply, StoreRefused)
 
 
 def out_of_time(session: Session, plans: Sequence[ToolPlan]) -> OutOfTime | None:
@@ -98,9 +102,11 @@ def fitted(
     session: Session, requested: RequestedScope, replies: list[CallReply | Exception], newest: int
 ) -> list[CallReply | Exception]:
     """The replies, with each of the newest whose result doesn't fit set aside, to be collected by its ID."""
-    room, kept = limits.RESULT_BYTES, list(replies)
+    orders = (reply.run for reply in replies if isinstance(reply, CallReply) and reply.run)
+    room = limits.RESULT_BYTES - sum(len(encode(order.arguments).encode()) for order in orders)
+    kept = list(replies)
     for index, reply in enumerate(replies):
-        if isinstance(reply, CallReply) and not (reply.hidden or reply.collect):
+        if isinstance(reply, CallReply) and not (reply.hidden or reply.collect or reply.pending):
             size = len(encode(reply.result).encode())
             if size > room and index >= len(replies) - newest:
                 kept[index] = _set_aside(session, requested, reply)

@@ -3,7 +3,7 @@
 import time
 
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.protocol.replies import CallError
+from toolstash.protocol.replies import PENDING, CallError
 from toolstash.rules.times import iso
 from toolstash.store.addresses import started_at
 from toolstash.store.history import CallRecord
@@ -14,6 +14,9 @@ _LAPSES = {
     "running": CallError(
         "worker_lost", "The call's worker stopped. The tool may or may not have taken effect."
     ),
+    "approved": CallError("caller_lost", "No caller took this call after its approval, and it did not run."),
+    "run": CallError("caller_lost", "The caller fell silent. The tool may or may not have taken effect."),
+    "ending": CallError("worker_lost", "The call's end was not recorded. The tool has run."),
 }
 
 
@@ -23,7 +26,7 @@ def summary_of(record: CallRecord) -> JsonObject:
     if record.state and record.expires_at <= time.time():
         summary = closed(record, "failed", _LAPSES[record.state]).summary
     elif record.state:
-        summary = summary | {"status": "running" if record.state == "queued" else record.state}
+        summary = summary | {"status": record.state if record.state in PENDING else "running"}
     shown = {name: member for name, member in summary.items() if name != "trace"}
     return shown | {"started_at": iso(started_at(record.id))}
 

@@ -24,6 +24,7 @@ def answer(call: Call, may_run: bool = True) -> Answer:
     """Answer a call from the cache, or by running its tool.
 
     Without `may_run`, a call that would have to run comes back as `running`, for a worker to take on.
+    A `caller` tool's run is only begun, and comes back as `run`.
     Raises Invalid or StoreUnavailable only where the tool has not run.
     """
     try:
@@ -74,6 +75,10 @@ def answer_nested(call: Call) -> Answer:
 
 def _run(call: Call, inputs: Inputs, permit: Run) -> Answer:
     try:
+        if call.plan.tool.caller:
+            from toolstash.services.pipeline.in_caller import begin_in_caller
+
+            return begin_in_caller(call, inputs, permit)
         ticket = begin(call, inputs, permit)
         ticket, outcome = run(call, inputs, ticket)
     except StoreUnavailable:

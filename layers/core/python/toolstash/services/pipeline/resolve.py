@@ -124,7 +124,7 @@ def _inputs(
     )
     cached = [values[each] for each in plan.open_references if each.kind == "cache"]
     chosen = [[cache, given] for cache, given in filler_arguments.items() if given is not None]
-    identity = [arguments, cached, *chosen]
+    identity = [arguments, cached, *chosen, *([plan.code] if plan.code else ())]
     return Inputs(
         identity=identity,
         entry=at.entry(plan, identity) if reuses else None,

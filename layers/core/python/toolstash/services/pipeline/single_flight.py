@@ -11,6 +11,7 @@ from toolstash.rules.basis import REVISION, changes
 from toolstash.rules.leases import Lease, LeaseWaiter, Move
 from toolstash.services import telemetry
 from toolstash.services.call import Call, Inputs
+from toolstash.services.errors import OutOfTime
 from toolstash.services.pipeline.lookup import Decision, Defer, Hit, Joined, Run, look_up, permit_to_run
 from toolstash.services.retries import backoff
 from toolstash.store.addresses import Address
@@ -126,6 +127,8 @@ class SingleFlight:
             return joined
         move = self._waiter.next_move(lease, basis, time.time())
         if move is Move.WAIT:
+            if time.time() >= self._call.waits_until:
+                raise OutOfTime("This call did not run, because another caller is running it. Send it again.")
             backoff(self._since, self._waiter.give_up_at)
         if move is Move.CLAIM:
             return self._claim(miss, lease, basis)

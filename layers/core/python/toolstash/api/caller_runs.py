@@ -1,0 +1,70 @@
+"""The routes by which a caller reports on a `caller` tool that it was told to run."""
+
+from typing import Any
+
+from aws_lambda_powertools.event_handler import Response
+
+from toolstash.api import forms
+from toolstash.api.http import Request, call_reply, empty, validated
+from toolstash.api.routing import Routes
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import JsonError
+from toolstash.protocol.replies import CallError
+from toolstash.rules.outcome import Outcome, is_outage
+from toolstash.services.auth.session import open_session
+from toolstash.services.errors import Malformed
+
+routes = Routes("/v1/agents/<agent>/calls/<call>")
+_KNOWN_CODES = ("timeout", "connection_failed", "interrupted")
+
+
+@routes.add(
+    "POST",
+    "/result",
+    "End a call whose status is `run`",
+    body=forms.ResultBody,
+    headers=forms.SCOPE_HEADERS,
+    replies={200: "Call"},
+)
+def send_result(request: Request, agent: str, call: str) -> Response[Any]:
+    from toolstash.services.calls import caller_runs
+
+    session = open_session(request.bearer, agent)
+    session.principal.require("run")
+    return call_reply(caller_runs.end(session, request.scope, call, _outcome(request)))
+
+
+@routes.add(
+    "POST",
+    "/heartbeat",
+    "Say that a call whose status is `run` is still running",
+    headers=forms.SCOPE_HEADERS,
+    replies={204: None},
+)
+def send_heartbeat(request: Request, agent: str, call: str) -> Response[Any]:
+    from toolstash.services.calls import caller_runs
+
+    caller_runs.keep_alive(open_session(request.bearer, agent), request.scope, call)
+    return empty()
+
+
+def _outcome(request: Request) -> Outcome:
+    from toolstash.runners.results import parse_result
+
+    try:
+        # Read as any tool's reply is: unlike in arguments, 2.0 stays a float.
+        body = validated(forms.ResultBody, parse_result(request.content))
+    except JsonError as error:
+        raise Malformed(f"The body is not valid JSON: {error}.") from None
+    if body.error is None:
+        if "result" not in body.model_fields_set:
+            raise Invalid([Finding((), "needs a `result` or an `error`")])
+        return Outcome(body.result)
+    if body.result is not None:
+        raise Invalid([Finding(("result",), "can't stand beside `error`")])
+    report = forms.RunError(message=body.error) if isinstance(body.error, str) else body.error
+    code = report.code if report.code in _KNOWN_CODES else "function_error"
+    failure = CallError(code, report.message, report.status)
+    # What the function had sent on may still take effect, unless it was turned away.
+    unsettled = code == "interrupted" or (is_outage(failure) and report.status != 429)
+    return Outcome(error=failure, unsettled=unsettled)

@@ -1,0 +1,193 @@
+"""Calls of `caller` tools while they are with their caller: handed over, kept alive, and ended once."""
+
+import secrets
+import time
+from dataclasses import replace
+
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions.scope import Scope
+from toolstash.protocol.replies import CallError, CallReply, RunOrder
+from toolstash.rules.outcome import Outcome
+from toolstash.rules.plans import ToolPlan
+from toolstash.services.auth.principal import RequestedScope
+from toolstash.services.auth.session import Session
+from toolstash.services.call import Answer, Call, RequestContext
+from toolstash.services.calls.background import order_of, withdraw
+from toolstash.services.calls.worker import edited_since
+from toolstash.services.errors import Conflict, Forbidden, NotFound
+from toolstash.services.history.queries import NO_SUCH_CALL
+from toolstash.services.history.record import CallEvent, Ended, Requester, record
+from toolstash.services.history.summaries import closed, summary_of
+from toolstash.services.pipeline import in_caller
+from toolstash.services.pipeline.answer import answer, answer_nested
+from toolstash.services.pipeline.run import Ticket
+from toolstash.services.scope_state import ScopeState
+from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.addresses import ScopeAddresses
+from toolstash.store.errors import StoreUnavailable
+from toolstash.store.history import CallRecord
+from toolstash.store.pending import Order
+
+# A call lapses once its caller has been silent for its timeout and this. A write's marks last longer.
+GRACE_SECONDS = 30
+_LEAST_HEARTBEAT_SECONDS = 2
+_NOT_OPEN = "This call is not waiting for a result: it has ended, or has not been handed to a caller."
+_LAPSED = "This call has failed, because nothing was heard from its caller in time."
+
+
+def hand_over(call: Call, begun: Answer, requester: Requester, runner: str) -> CallReply:
+    """Record a run that has begun, and tell its caller to carry it out."""
+    try:
+        return _handed_over(call, begun, requester, runner)
+    except StoreUnavailable:
+        # The record may have landed all the same, and a repeat would then run under these marks.
+        if withdraw(call, "run") or withdraw(call, "running"):
+            in_caller.take_back(call, in_caller.unpacked(begun.ticket))
+        raise
+
+
+def resume(session: Session, waiting: CallRecord, runner: str) -> CallReply | None:
+    """The reply for one who asks after an open call and may be the one to run it. None for anyone else."""
+    if not session.principal.can("run") or waiting.expires_at <= time.time():
+        return None
+    if waiting.state == "approved":
+        return _begin_approved(session, waiting, runner)
+    plan = _plan(session, waiting)
+    # The reply that told this runner may have been lost. Anyone else would run it a second time.
+    if not (plan and runner and waiting.mover == _mover(runner)):
+        return None
+    arguments = session.runtime.store.history.detail(waiting)["arguments"]
+    return CallReply.from_json(summary_of(waiting), run=_run_order(plan, arguments))
+
+
+def keep_alive(session: Session, requested: RequestedScope, call_id: str) -> None:
+    """Its caller is still running it. A write is marked anew, even where the call has lapsed."""
+    running = _running_call(session, requested, call_id)
+    if not (resumed := _resumed(session, running)):
+        raise Conflict(f"`{running.summary['tool']}` is no longer a `caller` tool.")
+    call, order, ticket = resumed
+    renewed = in_caller.marked(call, ticket)
+    expires_at = min(_lapses_at(call), ticket.began + limits.TIMEOUT_SECONDS + GRACE_SECONDS)
+    if not call.store.pending.renew(running, expires_at, replace(order, ticket=in_caller.packed(renewed))):
+        raise Conflict(_LAPSED)
+    in_caller.unmark(call, ticket)
+
+
+def end(session: Session, requested: RequestedScope, call_id: str, outcome: Outcome) -> CallReply:
+    """End a call with what its caller's run gave. Of all who try, one succeeds."""
+    running = _running_call(session, requested, call_id)
+    resumed = _resumed(session, running)
+    if resumed and running.expires_at <= time.time():
+        # Its marks may have lapsed before the write was done, and what was stored since then must go.
+        call, _, ticket = resumed
+        in_caller.unmark(call, in_caller.marked(call, ticket), outcome)
+        in_caller.unmark(call, ticket, outcome)
+        raise Conflict(_LAPSED)
+    if not session.runtime.store.pending.move(running, "run", "ending", _mover(), session.deadline + 5):
+        raise Conflict(_NOT_OPEN)
+    if not resumed:
+        return _failed_by_edit(session, running, "while it ran. It may have taken effect")
+    call, _, ticket = resumed
+    return _recorded(call, in_caller.finish_from_caller(call, ticket, outcome), running)
+
+
+def _handed_over(call: Call, begun: Answer, requester: Requester, runner: str) -> CallReply:
+    order = replace(order_of(call, {}), ticket=begun.ticket, share_depth=call.plan.share_depth)
+    opened = CallEvent(begun, call.state.at, requester).new_record(call.store.history, is_waiting=True)
+    if not call.store.pending.hand_over(opened, _mover(runner), _lapses_at(call), order):
+        raise StoreUnavailable("the call's record has changed")
+    return replace(begun, run=_run_order(call.plan, call.arguments))
+
+
+def _begin_approved(session: Session, approved: CallRecord, runner: str) -> CallReply | None:
+    pending, me = session.runtime.store.pending, _mover()
+    order, plan = pending.order(approved), _plan(session, approved)
+    if not pending.move(approved, "approved", "running", me, session.deadline + 5):
+        return None
+    if not plan or edited_since(session.snapshot, approved.summary, order):
+        return _failed_by_edit(session, approved, "before the call could run")
+    try:
+        call = _call(session, approved, plan, order, time.time())
+        begun = answer(call)
+        if begun.pending:
+            return _handed_over(call, begun, _requester(approved), runner)
+    except StoreUnavailable:
+        with tolerating_store_trouble("leaving an approved call for its caller"):
+            pending.move(approved, "running", "approved", me, approved.expires_at)
+        raise
+    return _recorded(call, begun, approved)
+
+
+def _running_call(session: Session, requested: RequestedScope, call_id: str) -> CallRecord:
+    principal = session.principal
+    principal.require("run")
+    principal.check_requested(requested)
+    found = session.runtime.store.history.find(session.snapshot.uid, call_id)
+    if not (
+        found
+        and principal.reaches(Scope(**found.summary["scope"]), requested)
+        and session.may_call(found.summary["tool"])
+    ):
+        raise NotFound(NO_SUCH_CALL)
+    session.scope(RequestedScope(**found.summary["scope"]))
+    if found.state != "run":
+        raise Conflict(_NOT_OPEN)
+    return found
+
+
+def _resumed(session: Session, running: CallRecord) -> tuple[Call, Order, Ticket] | None:
+    """The call as it was begun, with all read that its end needs. None if its tool has gone."""
+    order, plan = session.runtime.store.pending.order(running), _plan(session, running)
+    if session.principal.share_depth > order.share_depth:
+        raise Forbidden("This call's result would be shared more widely than this key reaches.")
+    if plan is None:
+        return None
+    ticket = in_caller.unpacked(order.ticket)
+    call = _call(session, running, replace(plan, share_depth=order.share_depth), order, ticket.began)
+    at, entry = call.state.at, ticket.inputs.entry
+    slots = [at.conversation_slot([call.name, call.arguments])] if at.conversation else []
+    session.reads.fetch([*at.sensitive(), *slots, *([entry] if entry else ())])
+    return call, order, ticket
+
+
+def _plan(session: Session, waiting: CallRecord) -> ToolPlan | None:
+    name = waiting.summary["tool"]
+    tool = session.snapshot.tools.get(name)
+    return session.snapshot.plans[name] if tool and tool.caller else None
+
+
+def _call(session: Session, waiting: CallRecord, plan: ToolPlan, order: Order, started: float) -> Call:
+    store, summary, deadline = session.runtime.store, waiting.summary, session.deadline
+    at = ScopeAddresses(session.snapshot, Scope(**summary["scope"]), summary["conversation"])
+    context = RequestContext(session.runtime, waiting.id, deadline, answer_nested, order.traceparent)
+    arguments, state = store.history.detail(waiting)["arguments"], ScopeState(store, at, session.reads)
+    return Call(context, waiting.id, plan, arguments, state, deadline, order.cache_control, started=started)
+
+
+def _recorded(call: Call, answered: Answer, waiting: CallRecord) -> CallReply:
+    return record([Ended(call, answered, _requester(waiting))], keep_results=True)[0]
+
+
+def _failed_by_edit(session: Session, waiting: CallRecord, when: str) -> CallReply:
+    store = session.runtime.store
+    failed = closed(waiting, "failed", CallError("edited", f"`{waiting.summary['tool']}` was edited {when}."))
+    store.table.put(store.history.settled(failed))
+    return CallReply.from_json(failed.summary)
+
+
+def _requester(waiting: CallRecord) -> Requester:
+    return Requester(waiting.summary["key_id"], waiting.summary["source"])
+
+
+def _run_order(plan: ToolPlan, arguments: JsonObject) -> RunOrder:
+    read_only = not (plan.is_write or plan.tool.approval)
+    return RunOrder(arguments, read_only, max(plan.timeout / 2, _LEAST_HEARTBEAT_SECONDS))
+
+
+def _lapses_at(call: Call) -> float:
+    return time.time() + call.plan.timeout + GRACE_SECONDS
+
+
+def _mover(runner: str = "") -> str:
+    return digest(runner)[:32] if runner else secrets.token_hex(8)
