@@ -1,0 +1,64 @@
+"""Importing a running MCP server into a stored agent, by the admin route and the builder's tool."""
+
+import json
+
+import pytest
+
+from tests.support.mcp_scripted import ScriptedServer
+from tests.support.tools import served
+
+TOKEN = "a-token-for-the-notes"
+
+
+def listing(is_hinted):
+    get_note = {"name": "get_note", "inputSchema": {}, "annotations": {"readOnlyHint": is_hinted}}
+    return {"tools": [get_note, {"name": "add_note", "inputSchema": {}}]}
+
+
+@pytest.fixture
+def server(upstream):
+    server = ScriptedServer(upstream, "legacy")
+    server.on["tools/list"] = listing(is_hinted=True)
+    return server
+
+
+def by_route(stack, **body):
+    return stack.admin("POST", "/import", {"kind": "mcp", "as": "notes", "reuse": 60, **body}).json
+
+
+def by_builder(stack, **body):
+    arguments = {"agent": stack.agent, "kind": "mcp", "as": "notes", "reuse": 60, **body}
+    params = {"name": "import_tools", "arguments": arguments}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    return stack.request("POST", "/admin/v1/mcp", message).json["result"]["structuredContent"]
+
+
+@pytest.mark.parametrize("send", [by_route, by_builder])
+def test_the_tools_are_reused_once_the_secret_is_set(stack, server, send):
+    stack.apply()
+    report = send(stack, source=f"{server.url}?api_key={TOKEN}")
+    assert (report["read_only"], report["unset_secrets"]) == (["get_note"], ["notes_api_key"])
+    assert TOKEN not in json.dumps(report) + stack.admin("GET", "").text
+
+    stack.set_secret("notes_api_key", TOKEN)
+    reads = [stack.call(tool) for tool in ("get_note", "get_note", "add_note", "get_note")]
+
+    assert [read["result"]["run"] for read in reads] == [1, 1, 2, 3]
+    assert {request.query["api_key"] for request in server.seen()} == {TOKEN}
+
+
+def test_calls_go_to_the_url_that_is_given_beside_the_source(stack, server):
+    report = by_route(stack, source=server.url, url="https://notes.example/mcp", dry_run=True)
+
+    assert report["upstreams"] == {"notes": "https://notes.example/mcp"}
+
+
+def test_a_tool_that_loses_its_hint_loses_its_reuse(stack, server):
+    by_route(stack, source=server.url)
+    stack.call("get_note")
+    server.on["tools/list"] = listing(is_hinted=False)
+
+    report = by_route(stack, source=server.url, replace=True)
+
+    assert "its reuse is now off" in report["notes"][0]
+    assert served(stack.call("get_note")) == "reuse_off"
