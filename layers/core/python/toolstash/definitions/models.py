@@ -21,10 +21,6 @@ from toolstash.definitions.sign_in import SignIn
 from toolstash.definitions.webhooks import Webhook
 
 DEFAULT_TTL = 60
-_SPEAKS_OF_OTHERS = frozenset(
-    {"additionalProperties", "patternProperties", "unevaluatedProperties", "dependentSchemas"}
-    | {"$ref", "allOf", "anyOf", "oneOf", "if"}
-)
 
 History: TypeAlias = Literal["full", "summary"]
 KeyType: TypeAlias = Literal["secret", "base64", "base64url", "hex", "pem", "der"]
@@ -100,12 +96,6 @@ class Tool(Model):
     @property
     def parameter_names(self) -> frozenset[str]:
         return frozenset(self.schema_of_arguments.get("properties", ()))
-
-    def declares(self, argument: str) -> bool:
-        """JSON Schema lets unlisted members pass. A schema that lists some must say so for them to count."""
-        schema = self.schema_of_arguments
-        is_listed = argument in schema.get("properties", ()) or argument in schema.get("required", ())
-        return is_listed or not schema.get("properties") or not _SPEAKS_OF_OTHERS.isdisjoint(schema)
 
     @property
     def nested_tools(self) -> list[str]:

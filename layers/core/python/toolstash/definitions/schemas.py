@@ -43,7 +43,9 @@ class ArgumentSchema:
     def prepared(self, arguments: JsonObject) -> JsonObject:
         """The form on which a tool runs, if it has no findings: with defaults, and repaired where need be."""
         filled = self.with_defaults(arguments)
-        return filled if self._fits(filled) else self.with_defaults(repaired(self._parts, arguments))
+        if self._for_large.is_valid(filled):
+            return filled
+        return self.with_defaults(repaired(self._parts, arguments))
 
     def with_defaults(self, arguments: JsonObject) -> JsonObject:
         if not self._has_defaults:
@@ -53,7 +55,7 @@ class ArgumentSchema:
 
     def findings(self, arguments: Json, quote_values: bool = True) -> list[Finding]:
         unknown = self._unknown_names(arguments)
-        if not unknown and self._fits(arguments):
+        if not unknown and self._usual is self._for_large and self._usual.is_valid(arguments):
             return []
         found = chain(
             (unexpected((name,), self._names or ()) for name in unknown),
@@ -65,10 +67,6 @@ class ArgumentSchema:
         )
         placed = (Finding(("arguments", *_shortened(each.place)), each.message) for each in found)
         return list(dict.fromkeys(islice(placed, MOST_FINDINGS)))
-
-    def _fits(self, arguments: Json) -> bool:
-        """False also where only `_errors` can tell in good time."""
-        return self._usual is self._for_large and self._usual.is_valid(arguments)
 
     def _unknown_names(self, arguments: Json) -> list[str]:
         if not (self._names and isinstance(arguments, dict)):

@@ -18,9 +18,7 @@ def build_request(http: Http, job: Job) -> Request:
     arguments = {name: styled(value, http.styles.get(name)) for name, value in job.arguments.items()}
     expander = replace(job.expander, arguments=arguments)
     placed = _placed_arguments(http, expander.templates)
-    unplaced = {
-        name: value for name, value in arguments.items() if name not in placed and job.tool.declares(name)
-    }
+    unplaced = {name: value for name, value in arguments.items() if name not in placed}
     headers = request_headers(http, replace(job, expander=expander))
     add_cookies(headers, with_spread(expander.value(http.cookies), http.cookies))
     content_type = take_header(headers, "content-type")
