@@ -5,6 +5,7 @@ gateways come from installed packages. All are deployed first, so that the sched
 """
 
 import base64
+import hmac
 import io
 import json
 import random
@@ -348,6 +349,33 @@ def test_an_operator_clears_reads_the_history_and_revokes_a_key(stack, shop):
     (key,) = agent.admin("GET", "/keys")["items"]
     agent.admin("DELETE", f"/keys/{key['id']}")
     assert stack.request("GET", "/v1/agents/operated/tools", key=agent.key).status_code == 401
+
+
+def test_a_webhook_needs_no_key(stack, shop):
+    webhooks = {"shop": {"signature": "github", "secret": "hook"}}
+    agent = stack.agent("hooked", secrets={"hook": {}}, webhooks=webhooks, tools={"read": get(shop)})
+    agent.set_secret("hook", SIGNING_KEY)
+    agent.call("read")
+    headers = {"X-Hub-Signature-256": "sha256=" + hmac.new(SIGNING_KEY.encode(), b"{}", "sha256").hexdigest()}
+
+    assert stack.http.post("/v1/agents/hooked/webhooks/shop", content=b"{}", headers=headers).is_success
+    assert agent.call("read")["cache"]["reason"] == "invalidated"
+
+
+def test_an_operator_tries_a_draft_rolls_back_and_replaces_an_admin_key(stack, shop):
+    agent = stack.agent("changed", tools={"read": get(shop)})
+    draft = {"tools": {"read": get(shop, "/new") | {"tests": [{"name": "runs"}]}}}
+    assert agent.admin("POST", "/tools/read/test", {"definition": draft})["items"][0]["passed"]
+    agent.admin("PUT", "", draft)
+
+    assert agent.admin("POST", "/rollback")["restored"] == 1
+    stack.json("DELETE", f"/admin/v1/keys/{stack.json('POST', '/admin/v1/keys')['id']}")
+
+
+def test_a_client_finds_the_issuer(stack):
+    stack.agent("staffed", sign_in={"staff": {"issuer": "https://login.example", "audience": "toolstash"}})
+    found = stack.http.get("/.well-known/oauth-protected-resource/v1/agents/staffed/mcp").json()
+    assert found["authorization_servers"] == ["https://login.example"]
 
 
 def test_a_deleted_agent_leaves_no_definition_in_the_bucket(stack, shop):

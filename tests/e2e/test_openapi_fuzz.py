@@ -5,6 +5,7 @@ nothing calls a tool, and all other routes get one whose only tools are ours. FU
 make the run longer or different.
 """
 
+import hmac
 import os
 import re
 from collections import Counter
@@ -39,7 +40,10 @@ OPERATIONS = [
 ]
 AGENT = "/admin/v1/agents/shop"
 TOOLS = ["get_order", "summarize", "busy", "refund"]
-_EDITS = re.compile(r"(PUT|DELETE) /admin/v1/agents/{agent}(/(tools|caches|jwts)/{name})?|POST .*/import")
+_EDITS = re.compile(
+    r"(PUT|DELETE) /admin/v1/agents/{agent}(/(tools|caches|jwts)/{name})?|POST .*/(import|rollback)"
+)
+SIGNING_KEY = "k" * 64
 
 
 def definition(url):
@@ -48,6 +52,8 @@ def definition(url):
         "secrets": {"signing_key": {}},
         "caches": {name: {"description": name} for name in ("orders", "token", "spare")},
         "jwts": {"shop": {"cache": "token", "algorithm": "HS256", "key": "signing_key"}},
+        "sign_in": {"staff": {"issuer": url, "audience": "shop"}},
+        "webhooks": {"shop": {"signature": "github", "secret": "signing_key"}},
         "tools": {
             "get_order": {
                 "parameters": order,
@@ -81,15 +87,21 @@ class Target:
         self.reset()
 
     def operation(self, method, path):
-        return self._documents["/v1" if path.startswith("/v1") else "/admin/v1"][path][method]
+        return self._documents["/admin/v1" if path.startswith("/admin") else "/v1"][path][method]
 
     def reset(self):
         self._http.delete(AGENT)
+        self._send("PUT", AGENT, {})
         self._send("PUT", AGENT, self._definition)
 
     def real_value(self, path, parameter, tool):
         match parameter, path.partition(f"/{{{parameter}}}")[0].rpartition("/")[2]:
             case "agent", _:
+                return "shop"
+            case "version", _:
+                return "1"
+            case _, "webhooks":
+                self._http.put(f"{AGENT}/secrets/signing_key", json={"value": SIGNING_KEY}).raise_for_status()
                 return "shop"
             case "key", _:
                 # One that is made to be revoked, and never the one in use.
@@ -143,7 +155,7 @@ def plainest(operation):
         "tools/{name}": {"code": {"source": "return 1;"}},
         "caches/{name}": {"description": "Spare"},
         "jwts/{name}": {"cache": "token", "algorithm": "HS384", "key": "signing_key"},
-        "secrets/{name}": {"value": "k" * 64},
+        "secrets/{name}": {"value": SIGNING_KEY},
         "agents/{agent}": {"agent": "shop"},
         "{agent}/check": {"agent": "shop"},
         "{agent}/import": {
@@ -154,9 +166,10 @@ def plainest(operation):
         },
     }
     body = bodies.get("/".join(operation.path.split("/")[-2:]), {})
+    signature = "sha256=" + hmac.new(SIGNING_KEY.encode(), b"", "sha256").hexdigest()
     return operation.Case(
         path_parameters={},
-        headers={"Toolstash-Conversation": "talk"},
+        headers={"Toolstash-Conversation": "talk", "X-Hub-Signature-256": signature},
         **({"body": body, "media_type": "application/json"} if operation.body else {}),
     )
 

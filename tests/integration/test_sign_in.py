@@ -10,9 +10,11 @@ import pytest
 from joserfc import jwk
 
 from tests.support.issuers import RSA_KEY, ScriptedIssuer
+from tests.support.manual import blocks, page
 from tests.support.stack import http_event
 from tests.support.tools import read, served
 from tests.support.upstream import Reply
+from toolstash.definitions.files import read_agent_file
 
 EC_KEY = jwk.ECKey.generate_key("P-256", {"kid": "second"})
 PLAIN = {"typ": "JWT"}
@@ -294,3 +296,15 @@ def test_a_faulty_sign_in_is_refused_with_its_place(stack, settings, place, mess
     [error] = stack.admin("PUT", "", {"sign_in": {"staff": staff}}).json["errors"]
     assert error["place"].startswith(f"sign_in.staff{place}")
     assert message in error["message"]
+
+
+def test_the_manuals_agent_works(stack, upstream, issuer, tmp_path):
+    file, [text] = tmp_path / "agent.yaml", blocks(page("sign-in.md"), "yaml")
+    file.write_text(
+        text.replace("https://login.example", issuer.url).replace("https://api.shop.example", upstream.url)
+    )
+    applied = stack.apply(**read_agent_file(file).document | {"agent": stack.agent})
+    token = issuer.token(aud=applied["sign_in"]["staff"]["audience"], scope="tools", org_id="acme")
+
+    stack.call("get_profile", key=token)
+    assert upstream.seen("/staff")[0].query == {"id": "staff:alice"}

@@ -137,3 +137,25 @@ def test_a_trial_saves_a_rotating_token_or_does_not_spend_it(stack, upstream):
     assert trial(stack, "login", **agent(refresh="/next"))["passed"]
     stack.call("login")
     assert [seen.query["refresh"] for seen in upstream.requests] == ["refresh-0", "refresh-1"]
+
+
+def test_a_trial_takes_a_caches_value_only_from_a_filler_that_it_leaves_alone(stack, upstream):
+    def agent(path):
+        use = read(upstream, "/use?run=${cache:latest/run}", **TESTED)
+        tools = {"fill": read(upstream, path, reuse={"cache": "latest"}), "use": use}
+        return {"caches": {"latest": {"description": "Latest"}}, "tools": tools}
+
+    stack.apply(**agent("/old"))
+    stack.call("fill")
+
+    for path in ("/old", "/new"):
+        trial(stack, "use", **agent(path))
+    stack.call("use")
+
+    assert [seen.target for seen in upstream.requests] == [
+        "/old",
+        "/use?run=1",
+        "/new",
+        "/use?run=3",
+        "/use?run=1",
+    ]
