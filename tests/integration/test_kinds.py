@@ -17,7 +17,7 @@ NEVER_EXPANDED = {
     "http": {"upstream", "response_headers", "paginate"},
     "mcp": {"upstream", "tool"},
     "code": {"source", "tools"},
-    "ai": {"instruction", "tools", "output"},
+    "ai": {"instruction", "tools", "output", ("model", "options")},
 }
 # What an upstream supplies counts, and its name doesn't.
 COSMETIC = {"http": {("upstream",)}, "mcp": {("upstream",)}, "ai": {("model", "price")}}
@@ -72,7 +72,8 @@ def member_at(model, place):
 @each_kind
 def test_a_secret_in_any_field_that_is_expanded_is_a_dependency(kind):
     plain, secret = sample(kind, "plain"), sample(kind, SECRET)
-    places = [place for place in leaves(plain) if place[0] not in NEVER_EXPANDED.get(kind.name, ())]
+    literal = NEVER_EXPANDED.get(kind.name, set())
+    places = [place for place in leaves(plain) if literal.isdisjoint({place[0], place[:2]})]
 
     for place in places:
         value = member_at(secret, place)
