@@ -21,6 +21,11 @@ def compared_part(tool: Tool, result: Json) -> Json:
     return result
 
 
+def comparison_tag(tool: Tool) -> str | None:
+    """Starts each digest of a compared part, so that parts are compared only under the same expression."""
+    return digest(tool.reuse.compare)[:6] if tool.reuse and tool.reuse.compare else None
+
+
 def differences(stored: Json, fresh: Json) -> list[JsonObject]:
     """The first few places where they differ, as JSON Pointers with both values. Key order doesn't count."""
     return (

@@ -34,6 +34,11 @@ class CacheControl:
     def accepts_age(self, age: float) -> bool:
         return self.max_age is None or max(age, 0) < self.max_age
 
+    def for_nested(self, parent_ttl: int | None, refresh: bool) -> "CacheControl":
+        """A nested call accepts nothing older than its parent's caller would, or than its parent may be."""
+        ages = [age for age in (self.max_age, parent_ttl) if age is not None]
+        return CacheControl(self.refresh or refresh, min(ages, default=None))
+
 
 class Miss(NamedTuple):
     reason: Reason

@@ -1,14 +1,16 @@
 """All that the pipeline needs to know about one tool, worked out once for each definition."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from toolstash.definitions import limits
+from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.models import Tool
 from toolstash.definitions.schemas import ArgumentSchema
-from toolstash.definitions.scope import LEVELS
-from toolstash.definitions.templates import Reference, Templates
-from toolstash.rules.records import stamps_read
+from toolstash.definitions.scope import LEVELS, Scope
+from toolstash.definitions.templates import Expander, Part, Reference, Templates
+from toolstash.rules.records import name_parsed, stamps_read, stamps_written
 
 if TYPE_CHECKING:
     from toolstash.rules.snapshots import Snapshot
@@ -53,8 +55,31 @@ class ToolPlan:
     dependencies: tuple[str, ...]
     # The stamps that a result depends on, or None if they vary with the arguments.
     stamps_read: tuple[str, ...] | None
+    # Its `writes` if it is a write, and otherwise its `reads`, parsed. None if it declares none.
+    records: tuple[list[Part], ...] | None
     # In one call of a `caller` tool: the version of the function that would run it.
     code: str | None = None
+
+
+def stamps_of_call(
+    snapshot: "Snapshot",
+    plan: ToolPlan,
+    scope: Scope,
+    arguments: JsonObject,
+    cached: Mapping[Reference, Json],
+) -> Sequence[str]:
+    """The stamps that a write's call moves, or that a read's result depends on."""
+    if not plan.is_write and plan.stamps_read is not None:
+        return plan.stamps_read
+    values = {
+        each: cached.get(each) if each.kind == "cache" else snapshot.plain_value(each, scope)
+        for each in plan.open_references
+    }
+    expander = Expander(plan.templates, arguments, values)
+    records = None if plan.records is None else name_parsed(plan.records, expander)
+    if plan.is_write:
+        return stamps_written(records, snapshot.stamps_written)
+    return stamps_read(records, snapshot.stamps_read)
 
 
 class ToolPlans(dict[str, ToolPlan]):
@@ -71,6 +96,7 @@ class ToolPlans(dict[str, ToolPlan]):
 def _plan(snapshot: "Snapshot", name: str) -> ToolPlan:
     tool, uses, fills = snapshot.tools[name], snapshot.uses(name), snapshot.cache_filled_by(name)
     records = [] if tool.is_write or snapshot.makes_credential(name) else tool.records_read
+    declared = tool.writes if tool.is_write else records
     in_shadow = tool.reuse is not None and tool.reuse.mode == "shadow"
     return ToolPlan(
         name=name,
@@ -103,4 +129,5 @@ def _plan(snapshot: "Snapshot", name: str) -> ToolPlan:
         is_summarized=(tool.history or snapshot.definition.history) == "summary",
         dependencies=tuple(snapshot.standing_dependencies(name)),
         stamps_read=None if records else tuple(stamps_read(records, snapshot.stamps_read)),
+        records=None if declared is None else tuple(map(snapshot.templates(name).parse, declared)),
     )

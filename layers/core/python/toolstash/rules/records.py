@@ -1,15 +1,22 @@
 """Which stamps a read depends on, and which a write moves. A write reaches a read where they meet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import product
 from math import prod
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import as_text, digest
-from toolstash.definitions.templates import Expander
+from toolstash.definitions.scope import Scope
+from toolstash.definitions.templates import Expander, Part
+from toolstash.rules.basis import SHARED_STAMP
 
 _ANY_WRITE, _UNDECLARED_WRITE = "any", "undeclared"
+# A write of unknown outcome may land 30 s after its timeout; the rest allows for clocks that differ.
+IN_FLIGHT_SECONDS = 32
+# Longer names aren't worth their memory.
+_LONGEST_REMEMBERED = 200
 
 
 def stamps_read(records: list[str] | None, prefixes: Iterable[str]) -> list[str]:
@@ -24,20 +31,31 @@ def stamps_written(records: list[str] | None, prefix: str) -> list[str]:
     return [prefix + name for name in (_ANY_WRITE, *_stamps_of(records))] if records else []
 
 
+def stamp_owner(name: str, scope: Scope) -> tuple[str, ...]:
+    """The environment or the account that a stamp of this name belongs to."""
+    return scope[: 1 if name.startswith(SHARED_STAMP) else 2]
+
+
 def name_records(templates: list[str] | None, expander: Expander) -> list[str] | None:
     """The records of one call; None where it can't name them all, which makes it undeclared."""
-    if templates is None:
-        return None
+    return None if templates is None else name_parsed(map(expander.templates.parse, templates), expander)
+
+
+def name_parsed(templates: Iterable[Sequence[Part]], expander: Expander) -> list[str] | None:
+    """As `name_records`, for templates that have been parsed."""
     records: set[str] = set()
-    for template in templates:
-        choices = [_choices(expander.part(part)) for part in expander.templates.parse(template)]
+    for parts in templates:
+        choices = [spellings(expander.part(part)) for part in parts]
         if not 0 < prod(map(len, choices)) <= limits.RECORDS:
             return None
-        records.update("".join(pieces) for pieces in product(*choices))
+        records.update(map("".join, product(*choices)))
     return sorted(records) if len(records) <= limits.RECORDS else None
 
 
-def _choices(value: object) -> set[str]:
+def spellings(value: object) -> set[str]:
+    """What a value stands for in a record's name: one text, one for each element, or none."""
+    if isinstance(value, str):
+        return {value.casefold()}
     # To many APIs a null or an empty list of IDs means "all", and an object may hold any number of IDs.
     elements = value if isinstance(value, list) else [value]
     if not all(isinstance(element, str | int | float | Decimal) for element in elements):
@@ -51,4 +69,11 @@ def _whole(value: object) -> object:
 
 
 def _stamps_of(records: Iterable[str]) -> list[str]:
-    return sorted({digest(record.casefold())[:20] for record in records})
+    return sorted({(_known_stamp if len(each) <= _LONGEST_REMEMBERED else _stamp)(each) for each in records})
+
+
+def _stamp(record: str) -> str:
+    return digest(record.casefold())[:20]
+
+
+_known_stamp = lru_cache(maxsize=8192)(_stamp)

@@ -270,10 +270,13 @@ class Call:
 
     def answer(self, cache: CacheReport, **more: Any) -> Answer:
         """The call's answer, with all that it has gathered so far. Hidden output is marked here."""
+        max_age = self.cache_control.max_age
         fields: dict[str, Any] = {
             "status": "failed" if more.get("error") else "succeeded",
             "cost": round(sum(child.cost for child in self.effects.children), 9),
             "filled": dict(self.effects.filled),
+            # A nested call's `max_age` follows from its parent's.
+            "trace": {} if self.depth or max_age is None else {"max_age": max_age},
         }
         return Answer(
             id=self.id,

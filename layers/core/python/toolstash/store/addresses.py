@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from toolstash.definitions.jsontext import Json, digest
 from toolstash.definitions.scope import Level, Scope
-from toolstash.rules.basis import ARGUMENTS, CLEAR, SECRET, SHARED_STAMP, STAMP, VALUE
+from toolstash.rules.basis import ARGUMENTS, CLEAR, SECRET, STAMP, VALUE
 from toolstash.rules.plans import ToolPlan
+from toolstash.rules.records import stamp_owner
 from toolstash.rules.snapshots import Snapshot
 from toolstash.store import layout
 
@@ -90,9 +91,7 @@ class ScopeAddresses(NamedTuple):
         return Address(f"{layout.ENTRIES}{self.snapshot.uid}#{parts}")
 
     def stamp(self, name: str) -> Address:
-        return _stamp_address(
-            self.snapshot.uid, self.scope[: 1 if name.startswith(SHARED_STAMP) else 2], name
-        )
+        return _stamp_address(self.snapshot.uid, stamp_owner(name, self.scope), name)
 
     def secret(self, name: str) -> Address:
         owner = digest(self.scope.at(self.snapshot.secrets[name].per))

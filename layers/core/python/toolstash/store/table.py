@@ -222,6 +222,10 @@ class ReadSet:
         )
         return _unknown(found) if isinstance(found, Item) and is_unowned else self._table.screened(found)
 
+    def peek(self, address: Address) -> Found | None:
+        """What has been read there, without a request."""
+        return self._items.get(address)
+
     def get(self, address: Address, kind: type[ItemT]) -> ItemT | None:
         item = self.find(address)
         return item if isinstance(item, kind) else None

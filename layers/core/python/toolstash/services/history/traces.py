@@ -3,26 +3,46 @@
 import hmac
 
 from toolstash.definitions.jsontext import Json, JsonObject, digest
-from toolstash.rules.differences import compared_part
+from toolstash.protocol.replies import REPORTED_CHANGE
+from toolstash.rules.basis import STAMP, Basis, only, without
+from toolstash.rules.differences import compared_part, comparison_tag
 from toolstash.rules.plans import ToolPlan
-from toolstash.services.call import Answer, Inputs
+from toolstash.services.call import Answer, Call, Inputs
+from toolstash.store.stamps import Stamp
 
 
-def trace_of_run(plan: ToolPlan, inputs: Inputs, answer: Answer, unsettled: bool) -> JsonObject:
-    """`input` and `result` are digests. `compared` is one of the part that `reuse.compare` picks."""
-    flags = {
+def trace_of_run(call: Call, inputs: Inputs, basis: Basis, answer: Answer, flags: JsonObject) -> JsonObject:
+    """`input` and `result` are digests. `compared` is one of the part that `reuse.compare` picks.
+
+    After an edit, a clear or a new secret the input is another, since no result outlives those.
+    """
+    plan = call.plan
+    trace = flags | {
+        "input": keyed_digest(plan, [inputs.identity, without(basis, STAMP)]),
         "uncacheable": answer.uncacheable,
         "wrote": answer.wrote,
-        "unsettled": plan.is_write and unsettled,
+        "refresh": call.cache_control.refresh,
+        "reported": _reported_changes(call, basis),
+        # Its ID says when it was asked for, which may be a day before it was approved.
+        "began": plan.is_deferred and round(answer.started, 6),
     }
-    trace: JsonObject = {name: flag for name, flag in flags.items() if flag}
-    if not plan.is_write:
-        trace["input"] = keyed_digest(plan, inputs.identity)
-    if answer.ok and not answer.wrote:
+    # Until it says otherwise, a tool may be a read that only counts as a write.
+    if answer.ok and plan.tool.writes is None and not answer.withheld:
         trace["result"] = keyed_digest(plan, answer.result)
-        if plan.tool.reuse and plan.tool.reuse.compare:
-            trace["compared"] = keyed_digest(plan, compared_part(plan.tool, answer.result))
-    return trace
+        if tag := comparison_tag(plan.tool):
+            trace["compared"] = tag + keyed_digest(plan, compared_part(plan.tool, answer.result))
+    return answer.trace | {name: member for name, member in trace.items() if member}
+
+
+def _reported_changes(call: Call, basis: Basis) -> str | None:
+    """The history has no line for /invalidate or a webhook, but a read can tell that one came last."""
+    reported = [
+        [name, state]
+        for name, state in only(basis, STAMP).items()
+        if isinstance(stamp := call.state.reads.peek(call.state.at.stamp(name)), Stamp)
+        and stamp.by == REPORTED_CHANGE
+    ]
+    return digest(reported)[:8] if reported else None
 
 
 def keyed_digest(plan: ToolPlan, value: Json) -> str:

@@ -8,7 +8,7 @@ from toolstash.rules.differences import compared_part, differences
 from toolstash.rules.times import iso
 from toolstash.services import telemetry
 from toolstash.services.call import Answer, Call
-from toolstash.services.pipeline.outages import met_outage
+from toolstash.services.pipeline.outages import is_inconclusive
 from toolstash.services.pipeline.run import Ticket
 from toolstash.store.entries import Entry
 
@@ -17,16 +17,9 @@ def checked(call: Call, ticket: Ticket, answer: Answer) -> Answer:
     """The answer with its `check`, unless the run says nothing about the stored result."""
     address, state = ticket.inputs.entry, call.state
     entry = state.reads.get(address, Entry) if address else None
-    is_own_failure = answer.error is not None and (
-        not ticket.started or answer.error.code == "store_unavailable"
-    )
-    if (
-        not (address and entry and entry.origin)
-        or answer.wrote
-        or answer.race
-        or is_own_failure
-        or met_outage(answer)
-    ):
+    if not (address and entry and entry.origin):
+        return answer
+    if answer.wrote or answer.race or is_inconclusive(answer, ticket.started):
         return answer
     provenance, then = entry.origin
     with telemetry.tolerating_store_trouble("checking a result"):

@@ -18,6 +18,7 @@ from toolstash.services.call import Answer, Call
 from toolstash.services.history.traces import trace_of_run
 from toolstash.services.pipeline import invalidation, storing
 from toolstash.services.pipeline.checks import checked
+from toolstash.services.pipeline.outages import is_inconclusive
 from toolstash.services.pipeline.references import note_refused_credentials
 from toolstash.services.pipeline.run import Ticket
 from toolstash.services.retries import in_background
@@ -78,7 +79,12 @@ def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
         conceals_children=call.conceals_children,
         cost=cost,
     )
-    return replace(answer, trace=trace_of_run(plan, ticket.inputs, answer, outcome.unsettled))
+    flags = {
+        "unstarted": not ticket.started,
+        "unsettled": plan.is_write and outcome.unsettled,
+        "inconclusive": is_inconclusive(answer, ticket.started),
+    }
+    return replace(answer, trace=trace_of_run(call, ticket.inputs, ticket.permit.basis, answer, flags))
 
 
 def _screened(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from toolstash.definitions.scope import DEFAULT, Scope
 from toolstash.protocol.replies import REPORTED_CHANGE
 from toolstash.rules.outcome import Outcome
-from toolstash.rules.records import stamps_written
+from toolstash.rules.records import IN_FLIGHT_SECONDS, stamps_written
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.auth.principal import ANYONE
 from toolstash.services.call import Call
@@ -17,8 +17,6 @@ from toolstash.store.errors import StoreUnavailable
 from toolstash.store.stamps import new_mark
 from toolstash.store.store import Store
 
-# A write of unknown outcome may land 30 s after its timeout; the rest allows for clocks that differ.
-IN_FLIGHT_SECONDS = 32
 # A 503 is due within 3 s, and a mark that is left behind only costs hits.
 _REFUSAL_SECONDS = 2.4
 

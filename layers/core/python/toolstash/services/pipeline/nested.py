@@ -7,7 +7,6 @@ from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
 from toolstash.protocol.replies import CallError
 from toolstash.rules.basis import ARGUMENTS, STAMP, VALUE, only
-from toolstash.rules.freshness import CacheControl
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.job import NestedReply
 from toolstash.services.call import Answer, Call
@@ -52,10 +51,7 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
     except (Invalid, Refused, JsonError, ValueError) as error:
         return invalid_arguments(child, error)
     # In shadow, nested calls must be served as they would be with reuse off.
-    ages = [parent.cache_control.max_age, None if parent.plan.in_shadow else parent.ttl]
-    control = CacheControl(
-        parent.cache_control.refresh or refresh, min((age for age in ages if age is not None), default=None)
-    )
+    control = parent.cache_control.for_nested(None if parent.plan.in_shadow else parent.ttl, refresh)
     if plan.fills and parent.snapshot.takes_arguments(plan.fills):
         # The rest of this run sends that credential, whoever else logs in meanwhile.
         chosen = parent.state.unless_default(plan.fills, arguments)

@@ -43,6 +43,14 @@ def met_outage(answer: Answer) -> bool:
     return is_outage(answer.error) or any(map(met_outage, answer.children))
 
 
+def is_inconclusive(answer: Answer, has_started: bool) -> bool:
+    """Whether the run failed in a way that says nothing of what the right result is."""
+    is_own_failure = answer.error is not None and (
+        not has_started or answer.error.code == "store_unavailable"
+    )
+    return is_own_failure or met_outage(answer)
+
+
 def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answer:
     entry, reuse = call.state.reads.get(address, Entry), call.plan.tool.reuse
     # One whose run filled named caches can't stand in for a run, since those values have ended with it.

@@ -6,11 +6,10 @@ from typing import NamedTuple
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, depth, encode
-from toolstash.definitions.templates import Expander, Reference
+from toolstash.definitions.templates import Reference
 from toolstash.protocol.model_text import REFRESH
 from toolstash.rules.basis import VALUE
-from toolstash.rules.plans import ToolPlan
-from toolstash.rules.records import name_records, stamps_read, stamps_written
+from toolstash.rules.plans import ToolPlan, stamps_of_call
 from toolstash.services.call import Call, Inputs
 from toolstash.services.errors import Malformed, TooLarge
 from toolstash.services.pipeline.arguments import argument_references, substituted
@@ -109,29 +108,15 @@ def _inputs(
     filler_arguments: Mapping[str, JsonObject | None],
     reuses: bool,
 ) -> Inputs:
-    def records(templates: list[str] | None) -> list[str] | None:
-        plain = {
-            each: at.snapshot.plain_value(each, at.scope)
-            for each in plan.open_references
-            if each.kind in ("var", "scope")
-        }
-        return name_records(templates, Expander(plan.templates, arguments, plain | dict(values)))
-
-    stamps = (
-        stamps_read(records(plan.tool.reads), at.snapshot.stamps_read)
-        if plan.stamps_read is None
-        else plan.stamps_read
-    )
+    stamps = list(stamps_of_call(at.snapshot, plan, at.scope, arguments, values))
     cached = [values[each] for each in plan.open_references if each.kind == "cache"]
     chosen = [[cache, given] for cache, given in filler_arguments.items() if given is not None]
     identity = [arguments, cached, *chosen, *([plan.code] if plan.code else ())]
     return Inputs(
         identity=identity,
         entry=at.entry(plan, identity) if reuses else None,
-        dependencies=[*plan.dependencies, *stamps],
-        stamps_written=stamps_written(records(plan.tool.writes), at.snapshot.stamps_written)
-        if plan.is_write
-        else [],
+        dependencies=[*plan.dependencies, *(() if plan.is_write else stamps)],
+        stamps_written=stamps if plan.is_write else [],
     )
 
 
