@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import jsonschema_rs
 import pytest
 
 from tests.support.terminal import Terminal
@@ -92,6 +93,24 @@ def test_an_agent_file_keeps_its_comments_line_ends_and_encoding(run, text, enco
     assert all(line[line.index("#") :] in after for line in text.splitlines() if "#" in line)
     assert after.count("\n") == after.count(newline)
     assert "agent mine" in run("check").out
+
+
+def test_an_upstream_of_the_users_own_is_kept_and_needs_no_new_secret(run):
+    own = {"url": "https://staging.shop.example", "headers": {"Authorization": "Bearer ${secret:mine}"}}
+    run.write({"agent": "a", "secrets": {"mine": {}}, "upstreams": {"shop": own}})
+    assert "keeps its own upstreams.shop.url" in run(f"{IMPORT} --only 'list*'").err
+    whole = read_agent_file("agent.yaml").document
+    assert (whole["upstreams"], whole["secrets"]) == ({"shop": own}, {"mine": {}})
+    assert "# Options: --only 'list*'\n" in Path("shop.tools.yaml").read_text()
+
+
+def test_the_editors_schema_takes_include_and_settings_for_included_tools(run):
+    run("init")
+    run(IMPORT)
+    editor = jsonschema_rs.validator_for(json.loads(Path("agent.schema.json").read_text()))
+    own = read_agent_file("agent.yaml").sources[0].value
+    own["tools"] |= {"getStock": None, "listOrders": {"select": "id", "http": {"paginate": {"next": "link"}}}}
+    editor.validate(own)
 
 
 def test_the_files_go_beside_the_agent_file_which_may_be_json(run):

@@ -40,7 +40,8 @@ def test_the_readme_lists_every_page():
 
 def test_a_new_user_gets_a_miss_and_then_a_hit_from_the_command_line_and_from_curl(tmp_path):
     require("curl")
-    _, install, calls = (block.splitlines() for block in blocks(README, "sh"))
+    init, serve = blocks((DOCS / "cli.md").read_text(), "sh")[0].splitlines()
+    calls = [re.search(r"`(toolstash call shipping_quote .*?)`", README)[1]] * 2
     environment = {
         **os.environ,
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
@@ -54,8 +55,8 @@ def test_a_new_user_gets_a_miss_and_then_a_hit_from_the_command_line_and_from_cu
         assert ran.returncode == 0, ran.stderr
         return ran
 
-    shell(install[1])
-    with serving(tmp_path, *shlex.split(install[2])[1:]) as dev:
+    shell(init)
+    with serving(tmp_path, *shlex.split(serve)[1:]) as dev:
         export = eventually(lambda: re.search(r"export TOOLSTASH_.*", dev.stdout() + dev.stderr()), 90)[0]
         first, second = (shell(f"{export}\n{call}").stderr for call in calls)
         [curl] = blocks(API, "sh")

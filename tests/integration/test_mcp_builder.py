@@ -63,7 +63,8 @@ def test_no_tool_is_for_secrets_credential_values_keys_or_approvals(builder):
 
     assert names(True) == "list_agents describe_agent get_tool list_versions list_calls get_call"
     assert (
-        names(False) == "create_tool edit_tool import_tools set_reuse create_cache edit_cache rollback clear invalidate "
+        names(False)
+        == "create_tool edit_tool import_tools set_reuse create_cache edit_cache rollback clear invalidate "
         "try_tool run_tests"
     )
     assert all(len(each["description"]) > 40 for each in listed["tools"])

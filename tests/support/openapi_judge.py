@@ -41,6 +41,12 @@ def judge_of_swagger_2(document):
     from bravado_core.request import unmarshal_request
     from bravado_core.spec import Spec
 
+    # It refuses a document in which a scheme has the name of any parameter, so it gets the header's alone.
+    schemes = {
+        name: each for name, each in document["securityDefinitions"].items() if each.get("in") != "query"
+    }
+    security = [each for each in document.get("security", []) if each.keys() <= schemes.keys()]
+    document = document | {"securityDefinitions": schemes, "security": security}
     settings = {"validate_swagger_spec": False, "use_models": False}
     spec = Spec.from_dict(document | {"basePath": "/"}, "http://localhost", config=settings)
     patterns = {path: re.sub(r"\\\{(.*?)\\\}", "([^/]+)", re.escape(path)) for path in document["paths"]}

@@ -84,6 +84,11 @@ def test_calling_an_included_read_a_write_ends_its_reuse(load, settings):
             TOOLS,
             "agent.yaml:4: include[1]: there is no file gone.yaml",
         ),
+        (
+            "agent: shop\nincludes: []",
+            TOOLS,
+            'agent.yaml:2: includes: is not a known field; did you mean "include"',
+        ),
         ("agent: shop\ninclude: more/shop.yaml", TOOLS, "agent.yaml:2: include: must be a list of files"),
     ],
 )

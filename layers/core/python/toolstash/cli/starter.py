@@ -123,4 +123,13 @@ def _schema_for_editors() -> dict[str, Any]:
     schema = AgentDefinition.model_json_schema()
     methods = schema["$defs"]["Http"]["properties"]["method"]["enum"]
     methods.extend([method.lower() for method in methods])
+    # What only a file can say: the gateway gets one whole definition.
+    fields = schema["properties"]
+    fields["include"] = {
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "Files with more tools.",
+    }
+    [(name, tool)] = fields["tools"]["patternProperties"].items()
+    fields["tools"]["patternProperties"][name] = {"anyOf": [tool, {"type": "null"}]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "toolstash agent"}

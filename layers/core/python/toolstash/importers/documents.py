@@ -58,10 +58,9 @@ def parse_document(content: bytes | str) -> Json:
     if text.lstrip().startswith("<"):
         raise CannotImport("That is a web page or XML. Give the JSON or YAML document itself.")
     try:
-        # JSON can escape half of a surrogate pair, which no file or reply could hold.
-        return json.loads(
-            json.dumps(_value(text), ensure_ascii=False, default=float).encode(errors="replace")
-        )
+        # Python reads NaN, and half of a surrogate pair, which no file or reply could then hold.
+        plain = json.dumps(_value(text), ensure_ascii=False).encode(errors="replace")
+        return json.loads(plain, parse_constant=str)
     except RecursionError:
         raise CannotImport("The document is nested too deeply.") from None
 

@@ -56,18 +56,15 @@ def select(offer: Offer, selection: Selection) -> Import:
     # All are named before any is left out, so that a tool's name doesn't depend on the selection.
     names = distinct_names([selection.prefix + entry.name for entry in offer.entries], _BUILT_IN)
     entries = dict(zip(names, offer.entries, strict=True))
-    tools, skipped = {}, []
+    chosen = {name: entry for name, entry in entries.items() if _is_selected(name, entry, selection)}
+    candidates = {name: entry for name, entry in chosen.items() if isinstance(entry, Candidate)}
+    tools = {name: _classed(candidate, selection.reuse) for name, candidate in candidates.items()}
+    reasons = {name: entry.reason for name, entry in chosen.items() if isinstance(entry, Skipped)}
+    reasons |= _faults(list(tools.items()), offer)
+    tools = {name: tool for name, tool in tools.items() if name not in reasons}
+    skipped = [Skipped(name, reasons[name]) for name in chosen if name in reasons]
     notes = [*_idle_filters(entries, selection), *offer.notes]
-    for name, entry in entries.items():
-        if not _is_selected(name, entry, selection):
-            continue
-        if isinstance(entry, Skipped):
-            skipped.append(Skipped(name, entry.reason))
-        elif fault := _fault(tool := _classed(entry, selection.reuse), offer):
-            skipped.append(Skipped(name, fault))
-        else:
-            tools[name] = tool
-            notes += [f"{name}: {note}" for note in entry.notes]
+    notes += [f"{name}: {note}" for name in tools for note in candidates[name].notes]
     if not tools:
         raise CannotImport(_why_nothing(entries, selection, skipped))
     upstreams, secrets = needed_by(list(tools.values()), offer.upstreams, offer.secrets)
@@ -138,18 +135,25 @@ def _classed(candidate: Candidate, ttl: int | None) -> JsonObject:
     return candidate.tool | {"read_only": read_only} | ({"reuse": {"ttl": ttl}} if read_only and ttl else {})
 
 
-def _fault(tool: JsonObject, offer: Offer) -> str | None:
-    """Each tool is checked alone, so that a bad one costs only itself."""
-    upstreams, secrets = needed_by([tool], offer.upstreams, offer.secrets)
-    trial = {"agent": "trial", "secrets": secrets, "tools": {"tool": tool}}
-    if upstreams:
-        # The real URL may be missing still, or use the agent's variables.
-        trial["upstreams"] = {name: each | {"url": "https://host"} for name, each in upstreams.items()}
+def _faults(tools: list[tuple[str, JsonObject]], offer: Offer) -> dict[str, str]:
+    """Why each bad tool is. A batch that fails is halved, so that a bad tool costs only itself."""
+    if len(tools) <= limits.TOOLS:
+        if not (tools and (finding := _first_finding(dict(tools), offer))):
+            return {}
+        if len(tools) == 1:
+            return {tools[0][0]: str(Finding(finding.place[2:], finding.message))}
+    middle = len(tools) // 2
+    return _faults(tools[:middle], offer) | _faults(tools[middle:], offer)
+
+
+def _first_finding(tools: dict[str, JsonObject], offer: Offer) -> Finding | None:
+    upstreams, secrets = needed_by(list(tools.values()), offer.upstreams, offer.secrets)
+    # The real URL may be missing still, or use the agent's variables.
+    upstreams = {name: each | {"url": "https://host"} for name, each in upstreams.items()}
     try:
-        checks.check(trial)
+        checks.check({"agent": "trial", "upstreams": upstreams, "secrets": secrets, "tools": tools})
     except Invalid as invalid:
-        first = invalid.findings[0]
-        return str(Finding(first.place[2:], first.message))
+        return invalid.findings[0]
     return None
 
 

@@ -91,6 +91,10 @@ def _finding(error: ErrorDetails) -> Finding:
 def _message(error: ErrorDetails) -> str:
     place, given, bounds = error["loc"], error["input"], error.get("ctx", {})
     match error["type"]:
+        case "extra_forbidden" if place == ("include",):
+            return "is only for agent files; send the whole definition, as `toolstash apply` does"
+        case "extra_forbidden" if len(place) == 1 and closest(str(place[0]), ["include"]):
+            return 'is not a known field; did you mean "include"?'
         case "extra_forbidden":
             return f"is not a known field{hint(str(place[-1]), _fields(_type_at(place[:-1])))}"
         case "missing":
