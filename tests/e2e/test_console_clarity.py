@@ -164,3 +164,21 @@ def test_a_start_that_failed_can_be_tried_again(console):
     console.open("caches")
     console.press("Try again")
     expect(console.front).to_contain_text("No caches yet")
+
+
+def test_code_that_calls_a_tool_which_is_not_ticked_is_told_which(console):
+    console.apply(tools={"ping": PING, "script": {"code": {"source": "return tools.ping();"}}})
+    console.open("tools/script")
+    console.press("Run")
+    expect(console.region("Try It")).to_contain_text("add ping to code.tools")
+
+
+def test_approving_for_a_removed_environment_says_so(console, upstream):
+    console.apply(tools=order_tools(upstream))
+    console.call("refund", order_id="A1")
+    console.apply(tools=order_tools(upstream), environments={"live": {}})
+    console.open("approvals")
+    console.press("Approve")
+    console.expect_refusal(409)
+    console.press("Approve and run")
+    expect(console.dialog.get_by_role("alert")).to_contain_text("'production', which has been removed")

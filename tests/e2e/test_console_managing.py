@@ -1,13 +1,15 @@
-"""Narrow keys, sign-in, webhooks, versions, and testing an edit before it is saved."""
+"""Narrow keys, sign-in, webhooks, versions, erasing, importing, and testing an edit before it is saved."""
 
 import hashlib
 import hmac
+import json
 import re
 from datetime import datetime, timedelta
 
 from playwright.sync_api import expect
 
 from tests.support.browser import order_tools
+from tests.support.upstream import Reply
 
 pytest_plugins = ["tests.support.browser"]
 
@@ -96,3 +98,86 @@ def test_an_edit_is_tested_before_it_is_saved(console, upstream):
     console.press("Test changes")
     expect(console.region("Try It")).to_contain_text("1 of 1 test passed with your changes")
     assert console.stored("/tools/get") == tool
+
+
+def test_a_person_is_erased_and_an_empty_box_erases_nobody(console, upstream):
+    console.apply(tools=order_tools(upstream))
+    for person in ("user-1", "user-2"):
+        console.call("get_order", person, order_id="A1")
+    console.open("settings")
+    console.press("Erase…")
+    console.box("Account").fill("default")
+    console.press("Erase for good")
+    expect(console.error_beside("person")).to_have_text("Person is required.")
+    console.box("Person").fill("user-1")
+    console.confirm("Erase for good")
+    expect(console.region("Erase a person or an account")).to_contain_text(
+        re.compile("Erased production / default / user-1. Deleted .*results: 1")
+    )
+    assert [call["scope"]["person"] for call in console.stored("/calls")["items"]] == ["user-2"]
+
+
+def operation(name, tag):
+    return {"operationId": name, "summary": f"About {tag}", "tags": [tag], "responses": {}}
+
+
+SHOP = {
+    "openapi": "3.0.3",
+    "info": {"title": "Shop", "version": "1"},
+    "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    "security": [{"token": []}],
+    "paths": {
+        "/orders": {"get": operation("list_orders", "orders"), "post": operation("add_order", "orders")},
+        "/people": {"get": operation("list_people", "people")},
+    },
+}
+
+
+def test_tools_are_picked_from_a_pasted_document(console):
+    console.apply()
+    console.open("tools")
+    console.follow("Import")
+    console.box("Paste a document").check()
+    console.box("Document").fill(json.dumps(SHOP))
+    console.box("Name of the service").fill("shop")
+    console.box("Prefix for tool names").fill("shop_")
+    console.press("List its tools")
+    console.box("Base URL").fill("https://shop.example")
+    console.press("Import")
+    expect(console.error_beside("only")).to_have_text("Pick a tool.")
+    console.box("Tag").select_option("orders")
+    console.press("Pick all shown")
+    console.box("Reuse reads for (seconds)").fill("30")
+    assert "tools" not in console.stored()
+    console.press("Import")
+    expect(console.region("Imported 2 tools")).to_contain_text(re.compile("fail until you set shop_"))
+    tools = console.stored()["tools"]
+    assert {name: tool.get("reuse") for name, tool in tools.items()} == {
+        "shop_list_orders": {"ttl": 30},
+        "shop_add_order": None,
+    }
+    console.follow("Open the tools")
+    expect(console.page.locator("tbody tr")).to_have_count(2)
+
+
+def test_a_private_description_is_fetched_and_a_refusal_is_explained(console, upstream):
+    upstream.on("/openapi.json", Reply("Who?", status=401))
+    console.apply()
+    console.open("import")
+    console.box("URL").fill(f"{upstream.url}/openapi.json")
+    console.box("Name of the service").fill("shop")
+    console.expect_refusal(422)
+    console.press("List its tools")
+    expect(console.front.get_by_role("alert")).to_contain_text("401")
+    upstream.on("/openapi.json", SHOP)
+    console.front.get_by_text("It is private").click()
+    console.press("Add header")
+    console.box("Header name").fill("Authorization")
+    console.box("Header value").fill("Bearer for-the-description")
+    console.press("List its tools")
+    console.box("list_people").check()
+    console.box("Base URL").fill(upstream.url)
+    console.press("Import")
+    expect(console.region("Imported 1 tool")).to_be_visible()
+    assert upstream.requests[-1].headers["Authorization"] == "Bearer for-the-description"
+    assert "for-the-description" not in json.dumps(console.stored())

@@ -9,6 +9,7 @@ import { load } from "../forms/saving.js";
 import { button, copyable, toast } from "../ui/buttons.js";
 import { confirmDialog } from "../ui/dialog.js";
 import { card, facts, padded, pageHeader } from "../ui/layout.js";
+import { erasingCard } from "./erasing.js";
 import { HISTORIES } from "./tool/traits.js";
 
 const DEFAULT_ENVIRONMENTS = { production: {} };
@@ -19,6 +20,7 @@ const ACCOUNTS = [
 
 export default async function settings({ agent }) {
   const loaded = await load(agent.url());
+  let saved = loaded.body;
   const base = `${location.origin}/v1/agents/${agent.name}`;
   const endpoints = facts([
     ["REST", copyable(base, "the REST endpoint")],
@@ -28,11 +30,12 @@ export default async function settings({ agent }) {
   return h(
     "div.stack.reading-width",
     pageHeader({ title: "Settings", about: `What holds for all tools of ${agent.name}.` }),
-    editor(loaded, { fields, beforeSave }),
+    editor(loaded, { fields, beforeSave, onRestart: (stored) => (saved = stored) }),
     card(
       { title: "Endpoints", about: "Call these with an agent key as the bearer token." },
       padded(endpoints),
     ),
+    erasingCard(agent, () => environmentsOf(saved)),
     card({
       title: "Delete this agent",
       about: "With its tools, keys, secrets, results and history.",
@@ -40,6 +43,8 @@ export default async function settings({ agent }) {
     }),
   );
 }
+
+const environmentsOf = (definition) => Object.keys(definition.environments ?? DEFAULT_ENVIRONMENTS);
 
 function fields(draft) {
   const hint = [
@@ -101,8 +106,7 @@ async function confirmReach({ original, value }) {
 }
 
 async function confirmRemovals({ original, value }) {
-  const names = (definition) => Object.keys(definition.environments ?? DEFAULT_ENVIRONMENTS);
-  const removed = names(original).filter((name) => !names(value).includes(name));
+  const removed = environmentsOf(original).filter((name) => !environmentsOf(value).includes(name));
   if (!removed.length) return;
   const question = { title: `Remove ${removed.join(", ")}?`, verb: "Remove and save" };
   const warning = h(

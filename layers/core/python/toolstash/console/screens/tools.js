@@ -11,6 +11,7 @@ import { KINDS, upstreamOf } from "./tool/traits.js";
 export default async function tools({ agent, query }) {
   const all = await list(agent.url("tools"));
   const create = (label) => h("a.button.primary", { href: agent.link("new-tool") }, icon("plus"), label);
+  const importing = h("a.button", { href: agent.link("import") }, "Import");
   const { upstream } = query;
   const about = upstream
     ? ["Those of the upstream ", h("code", upstream), ". ", h("a", { href: agent.link("tools") }, "Show all")]
@@ -18,7 +19,7 @@ export default async function tools({ agent, query }) {
   if (!all.length) {
     const advice = "A tool is an HTTP request, an MCP server's tool, a function, a script or a model.";
     const empty = emptyState("tools", "No tools yet", advice, create("Create a tool"));
-    return [pageHeader({ title: "Tools", about }), h("div.card", empty)];
+    return [pageHeader({ title: "Tools", about }, importing), h("div.card", empty)];
   }
   let search = query.search;
   const offered = all.filter((tool) => !upstream || upstreamOf(tool) === upstream);
@@ -31,7 +32,7 @@ export default async function tools({ agent, query }) {
       found.redraw();
     },
   );
-  const header = pageHeader({ title: "Tools", about }, searchBox, create("New tool"));
+  const header = pageHeader({ title: "Tools", about }, searchBox, importing, create("New tool"));
   return [header, warningsAbout(agent), found];
 }
 

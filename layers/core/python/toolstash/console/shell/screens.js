@@ -8,6 +8,7 @@ const SCREENS = {
   tools: { title: "Tools", load: () => import("../screens/tools.js") },
   "tools/ID": { title: "Tool", section: "tools", load: () => import("../screens/tool.js") },
   "new-tool": { title: "New tool", section: "tools", load: () => import("../screens/new-tool.js") },
+  import: { title: "Import tools", section: "tools", load: () => import("../screens/import.js") },
   upstreams: { title: "Upstreams", load: () => import("../screens/upstreams.js") },
   caches: { title: "Caches", load: () => import("../screens/caches.js") },
   jwts: { title: "JWTs", load: () => import("../screens/jwts.js") },
