@@ -115,7 +115,7 @@ def test_code_and_long_tools_are_checked_and_no_write_is_repeated(stack, upstrea
     reuse = {"ttl": TTL, **reuse}
     stack.apply(
         tools={
-            "read": read(upstream, reuse=None),
+            "read": read(upstream, reuse=None, read_only=True),
             "write": write(upstream, writes=[]),
             "code": calling("read", reuse=reuse),
             "long": read(upstream, reuse=reuse, timeout=60),

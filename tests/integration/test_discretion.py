@@ -242,7 +242,7 @@ def test_whatever_a_call_sent_of_a_credential_is_redacted(stack, upstream, agent
     agent["tools"] = {"log_in": agent["tools"]["log_in"] | {"saves": {}}} | {
         "send": {
             "query": {"http": http | {"url": f"{upstream.url}/echo?s={part}"}},
-            "body": {"http": http | {"json": {"s": part}}},
+            "body": {"http": http | {"body": {"s": part}}},
             "header": {"http": http | {"headers": {"X-Session-Id": part}}},
             "argument": {
                 "http": http,
@@ -260,8 +260,6 @@ def test_whatever_a_call_sent_of_a_credential_is_redacted(stack, upstream, agent
 
 
 def test_the_previous_jwt_is_redacted_while_it_is_valid(stack, upstream, agent):
-    agent["jwts"]["jwt"]["lifetime"] = 600
-    stack.apply(**agent)
     stack.call("echo")
     previous = upstream.seen("/echo")[0].headers["X-Jwt"]
     stack.advance(500)

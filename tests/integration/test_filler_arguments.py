@@ -67,7 +67,7 @@ def test_a_value_that_could_not_be_replaced_is_not_sent(stack, upstream):
     numbers = iter([1, 2, 3])
     upstream.on("/read", lambda request: next(numbers))
     sending = write(upstream)
-    sending["http"]["json"] = {"number": "${cache:number}"}
+    sending["http"]["body"] = {"number": "${cache:number}"}
     stack.apply(
         caches={"number": {"description": "A number"}},
         tools={"fill": read(upstream, reuse={"cache": "number"}), "send": sending},

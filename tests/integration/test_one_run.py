@@ -1,6 +1,7 @@
 """Identical concurrent calls cause one run, and nobody waits in vain."""
 
 import threading
+from unittest.mock import patch
 
 import pytest
 
@@ -20,6 +21,8 @@ from tests.support.tools import (
     write,
 )
 from tests.support.upstream import PATIENCE, Gate, Reply
+from toolstash.store import table
+from toolstash.store.errors import StoreUnavailable
 
 
 @pytest.fixture(autouse=True)
@@ -140,7 +143,7 @@ def test_a_slow_login_and_a_slow_read_together_are_still_one_run(stack, upstream
 
 
 def test_a_parent_that_a_write_overtakes_is_followed_by_one_run(stack, upstream):
-    nested = read(upstream, reads=["order"], reuse=None)
+    nested = read(upstream, reads=["order"], reuse=None, read_only=True)
     stack.apply(tools={"read": nested, "parent": calling("read", reads=[]), "write": write(upstream)})
     overtaken = Held(stack, upstream, "parent", path="/read")
     stack.call("write")
@@ -221,3 +224,21 @@ def test_a_refresh_under_way_holds_up_no_hit(stack, upstream):
 
     assert stack.call("read")["result"] == {"run": 1}
     refreshing.finish()
+
+
+def test_a_caller_whose_claim_fails_still_waits_for_anothers_run(stack, upstream):
+    leaders = []
+
+    def someone_else_leads(send):
+        leaders.append(Held(stack, upstream, "read"))
+        raise StoreUnavailable("DynamoDB: no reply")
+
+    def refuse(request, send):
+        return someone_else_leads(send) if is_claim(request) and first.acquire(blocking=False) else send()
+
+    first = threading.Lock()
+    with stack.intercepting(refuse), patch.object(table, "RETRY_SECONDS", 0):
+        [waiter] = waiting(stack, 1, "read")
+    leaders[0].finish()
+
+    assert (served(waiter.result()), len(upstream.requests)) == ("hit", 1)

@@ -53,14 +53,15 @@ def test_store_requests_that_are_repeated_or_dropped_let_no_more_through(stack, 
 
 def test_hits_are_free_and_a_bad_key_moves_no_counter(stack, upstream):
     stack.apply(tools={"read": limited(upstream, 2)})
-    key = stack.new_key()
+    key, made = stack.new_key(), stack.admin("POST", "/keys", {}).json
+    revoked = made["key"]
+    stack.call("read", key=revoked)
+    stack.admin("DELETE", f"/keys/{made['id']}")
     stack.call("read", key=key)
 
     with stack.counting() as requests:
         assert served(stack.call("read", key=key)) == "hit"
-        assert (
-            stack.gateway("POST", "/tools/read/calls", {"refresh": True}, key=key[:-2] + "xx").status == 401
-        )
+        assert stack.gateway("POST", "/tools/read/calls", {"refresh": True}, key=revoked).status == 401
 
     assert len(requests) == 3
     assert not any(request.touches("limit#") for request in requests)

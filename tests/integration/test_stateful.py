@@ -2,9 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, cycle
 
-import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -178,13 +177,12 @@ class Gateway(RuleBasedStateMachine):
         self.model.overtake("secret", lambda tool, _, account: uses(tool, "order") and account == owner)
 
 
-@pytest.mark.parametrize("accounts", ["shared", "separate"])
-def test_every_hit_miss_reason_and_result_is_the_models(stack, upstream, accounts):
-    seen = Counter()
+def test_every_hit_miss_reason_and_result_is_the_models(stack, upstream):
+    seen, accounts = Counter(), cycle(["shared", "separate"])
     run_state_machine_as_test(
-        lambda: Gateway(stack, upstream, seen, accounts),
+        lambda: Gateway(stack, upstream, seen, next(accounts)),
         settings=settings(
-            max_examples=5,
+            max_examples=8,
             stateful_step_count=25,
             derandomize=True,
             database=None,

@@ -100,6 +100,8 @@ class Stack:
         # Set to False to hold events in `worker_events`, and deliver them with `run_worker`.
         self.runs_worker = True
         self._interceptors = []
+        # moto answers one request at a time, so a crowd's would otherwise time out in its queue.
+        self._at_once = threading.Semaphore(8)
         self._pool = ThreadPoolExecutor(64)
         self._monkeypatch = monkeypatch
         self._send = BaseClient._make_api_call
@@ -225,7 +227,8 @@ class Stack:
                 return interceptors[-1](request, lambda: send(interceptors[:-1]))
             if parameters.get("FunctionName") == WORKER:
                 return self._wake_worker(json.loads(parameters["Payload"]))
-            return self._send(client, operation, parameters)
+            with self._at_once:
+                return self._send(client, operation, parameters)
 
         return send(list(self._interceptors))
 

@@ -16,10 +16,12 @@ from toolstash.services.pipeline.lookup import Decision, Defer, Hit, Joined, Run
 from toolstash.services.retries import backoff
 from toolstash.store.addresses import Address
 from toolstash.store.entries import Entry
-from toolstash.store.errors import StoreUnavailable
+from toolstash.store.errors import StoreRefused, StoreUnavailable
 
 # A lease outlasts the run's timeout by this, for storing the result.
 _LEASE_MARGIN = 2
+# After this many failed requests, a caller stops looking for another's run.
+_MOST_TROUBLES = 1
 
 
 def decide(call: Call, inputs: Inputs, found: Hit | Run, may_run: bool) -> Decision:
@@ -82,20 +84,29 @@ class SingleFlight:
         self._since = time.time()
         self._waiter = LeaseWaiter(call.cache_control, give_up_at=call.deadline)
         self._owner: str | None = None
+        self._trouble: StoreUnavailable | None = None
 
     def settle(self, miss: Run) -> Hit | Joined | Run:
         """Claim, wait and look again, until another's run has answered or this caller is to run."""
-        state = self._call.state
-        try:
-            while not (decision := self._step(miss)):
-                state.reads.read_again([self._address, *state.at.of_dependencies(self._inputs.dependencies)])
-                found = look_up(self._call, self._inputs)
-                if isinstance(found, Hit):
-                    return found
-                miss = found
-        except StoreUnavailable as error:
-            return _unstored(miss, error)
-        return decision
+        state, troubles = self._call.state, 0
+        addresses = [self._address, *state.at.of_dependencies(self._inputs.dependencies)]
+        is_current = True
+        while True:
+            try:
+                if not is_current:
+                    state.reads.read_again(addresses)
+                    found = look_up(self._call, self._inputs)
+                    if isinstance(found, Hit):
+                        return found
+                    miss = found
+                is_current = False
+                if decision := self._step(miss):
+                    return decision
+            except StoreUnavailable as error:
+                # A crowd can make the store slow, and must not take that for leave to run all at once.
+                troubles, self._trouble = troubles + 1, error
+                if troubles > _MOST_TROUBLES or isinstance(error, StoreRefused):
+                    return _unstored(miss, error)
 
     def lead_if_free(self, permit: Run) -> Run:
         """Try once for the lease, and never wait."""
@@ -131,7 +142,7 @@ class SingleFlight:
                 raise OutOfTime("This call did not run, because another caller is running it. Send it again.")
             backoff(self._since, self._waiter.give_up_at)
         if move is Move.CLAIM:
-            return self._claim(miss, lease, basis)
+            return _unstored(miss, self._trouble) if self._trouble else self._claim(miss, lease, basis)
         return miss if move is Move.RUN_UNSTORED else None
 
     def _joined(self, entry: Entry, miss: Run) -> Joined | None:
