@@ -5,21 +5,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from toolstash.cli.output import Styled
+from toolstash.definitions.wording import count as count
+from toolstash.definitions.wording import span as span
 from toolstash.protocol.replies import ANOTHER_ACCOUNT
 
 _STATUS_STYLES = {"succeeded": "green", "failed": "red", "denied": "red"}
 CACHE_STYLES = {"hit": "green", "miss": "yellow", "bypass": "dim", "stale": "magenta"}
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def span(seconds: float) -> str:
-    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
-        if seconds >= size:
-            return f"{round(seconds / size, 1):,g} {unit}"
-    return f"{seconds * 1000:.0f} ms"
 
 
 def dollars(amount: float) -> str:

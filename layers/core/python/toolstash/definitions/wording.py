@@ -32,6 +32,17 @@ def listed(names: Collection[str]) -> str:
     return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED} more"
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{round(seconds / size, 1):,g} {unit}"
+    return f"{seconds * 1000:.0f} ms"
+
+
 def either(choices: Collection[str]) -> str:
     *others, last = choices
     return f"{', '.join(others)} or {last}" if others else last

@@ -46,13 +46,16 @@ class Node:
         return [each for pair in self.value for each in pair] if self.kind == "mapping" else list(self.value)
 
 
-def compose(text: str) -> Node:
-    """The text's one document. Raises YamlError, or RecursionError."""
+def compose(text: str, follow_aliases: bool = True) -> Node:
+    """The text's one document. Raises YamlError, or RecursionError.
+
+    Without `follow_aliases` an alias is a scalar, so that each node stands where it is written.
+    """
     try:
-        documents = _documents(libyaml.parse(text, Loader=libyaml.CSafeLoader))
+        documents = _documents(libyaml.parse(text, Loader=libyaml.CSafeLoader), follow_aliases)
     except (libyaml.YAMLError, UnicodeError):
         # libyaml is ten times as fast, but knows only YAML 1.1, and says little about a mistake.
-        documents = _documents(_events_of_yaml_1_2(text))
+        documents = _documents(_events_of_yaml_1_2(text), follow_aliases)
     if len(documents) > 1:
         raise YamlError(documents[1].line, "starts a second document, but a file defines one agent")
     if not documents:
@@ -60,10 +63,18 @@ def compose(text: str) -> Node:
     return documents[0]
 
 
-def _documents(stream: Iterable[Any]) -> list[Node]:
-    events = iter(stream)
+def _documents(stream: Iterable[Any], follow_aliases: bool) -> list[Node]:
+    events = iter(stream if follow_aliases else map(_alias_as_scalar, stream))
     roots = (_node(next(events), events, {}, 0) for event in events if _kind(event) == "DocumentStartEvent")
     return [root for root in roots if root.value != ""]
+
+
+def _alias_as_scalar(event: Any) -> Any:
+    if _kind(event) != "AliasEvent":
+        return event
+    return libyaml.ScalarEvent(
+        None, None, (True, False), f"*{event.anchor}", event.start_mark, event.end_mark
+    )
 
 
 def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node], depth: int) -> Node:

@@ -12,7 +12,7 @@ from toolstash.definitions.scope import Scope
 from toolstash.definitions.templates import Expander, Part
 from toolstash.rules.basis import SHARED_STAMP
 
-_ANY_WRITE, _UNDECLARED_WRITE = "any", "undeclared"
+ANY_WRITE, UNDECLARED_WRITE = "any", "undeclared"
 # A write of unknown outcome may land 30 s after its timeout; the rest allows for clocks that differ.
 IN_FLIGHT_SECONDS = 32
 # Longer names aren't worth their memory.
@@ -21,14 +21,14 @@ _LONGEST_REMEMBERED = 200
 
 def stamps_read(records: list[str] | None, prefixes: Iterable[str]) -> list[str]:
     """`prefixes` says whose stamps: STAMP for the account's, SHARED_STAMP for the environment's."""
-    names = [_ANY_WRITE] if records is None else [_UNDECLARED_WRITE, *_stamps_of(records)] if records else []
+    names = [ANY_WRITE] if records is None else [UNDECLARED_WRITE, *_stamps_of(records)] if records else []
     return [prefix + name for prefix in prefixes for name in names]
 
 
 def stamps_written(records: list[str] | None, prefix: str) -> list[str]:
     if records is None or len(set(records)) > limits.RECORDS:
-        return [prefix + _ANY_WRITE, prefix + _UNDECLARED_WRITE]
-    return [prefix + name for name in (_ANY_WRITE, *_stamps_of(records))] if records else []
+        return [prefix + ANY_WRITE, prefix + UNDECLARED_WRITE]
+    return [prefix + name for name in (ANY_WRITE, *_stamps_of(records))] if records else []
 
 
 def stamp_owner(name: str, scope: Scope) -> tuple[str, ...]:

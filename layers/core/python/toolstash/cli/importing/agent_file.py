@@ -1,17 +1,15 @@
 """Adds to an agent file by inserting text, so that its comments, layout and encoding stay as they are."""
 
 import json
-import re
 from pathlib import Path
 
 from toolstash.cli.output import CliError
 from toolstash.definitions.files import read_source
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.wording import kind_of
-from toolstash.definitions.yamlnodes import Node, YamlError
+from toolstash.definitions.yamledits import Splice, appended, block, end_of_line, spliced
+from toolstash.definitions.yamlnodes import Node, YamlError, compose
 from toolstash.definitions.yamltext import YamlDocument, dump_yaml
-
-_LINE_END = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
 
 
 def with_additions(path: Path, agent: str, wanted: JsonObject) -> tuple[bytes, list[str], list[str]]:
@@ -67,11 +65,9 @@ def _other_urls(present: Json, wanted: JsonObject) -> list[str]:
 
 
 def _inserted(text: str, missing: JsonObject, expected: JsonObject, path: Path) -> str:
-    newline = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
     try:
         for key, part in missing.items():
-            start, end, addition = _insertion(text, YamlDocument(text).root, key, part)
-            text = text[:start] + addition.replace("\n", newline) + text[end:]
+            text = spliced(text, _insertion(text, compose(text, follow_aliases=False), key, part))
         if YamlDocument(text).value == expected:
             return text
     except YamlError:
@@ -81,44 +77,15 @@ def _inserted(text: str, missing: JsonObject, expected: JsonObject, path: Path) 
     )
 
 
-def _insertion(text: str, root: Node, key: str, part: Json) -> tuple[int, int, str]:
-    """The span of the text to replace, and what with."""
+def _insertion(text: str, root: Node, key: str, part: Json) -> Splice:
     members = {name.value: (name, node) for name, node in root.value}
     if key not in members:
-        return _appended(text, root, {key: part}, before=members.get("tools", (None,))[0])
+        return appended(text, root, {key: part}, before=members.get("tools", (None,))[0])
     name, node = members[key]
     if node.kind != "scalar":
-        return _appended(text, node, part)
+        return appended(text, node, part)
     # The key is there with nothing under it, or with a word for null.
     if node.value:
         return node.start, node.end, json.dumps(part)
-    end = _end_of_line(text, name.end)
-    return end, end, _block(part, name.column + 2)
-
-
-def _appended(text: str, node: Node, part: Json, before: Node | None = None) -> tuple[int, int, str]:
-    last = node.children[-1] if node.children else None
-    if node.is_flow:
-        position = last.end if last else node.end - 1
-        return position, position, (", " if last else "") + json.dumps(part)[1:-1]
-    if before:
-        keys = [key for key, _ in node.value]
-        last = node.value[keys.index(before) - 1][1] if keys.index(before) else last
-    assert last
-    while last.kind != "scalar" and not last.is_flow:
-        last = last.children[-1]
-    # A block scalar ends after the line breaks that follow it.
-    position = _end_of_line(text, len(text[: last.end].rstrip()))
-    first = node.children[0]
-    line = _LINE_END.split(text[: first.start])[-1]
-    gap = "\n" if node.column == 0 and node.kind == "mapping" else ""
-    return position, position, gap + _block(part, len(line) - len(line.lstrip(" ")))
-
-
-def _block(value: Json, indent: int) -> str:
-    return "".join(f"\n{' ' * indent}{line}" for line in dump_yaml(value).splitlines())
-
-
-def _end_of_line(text: str, position: int) -> int:
-    found = _LINE_END.search(text, position)
-    return found.start() if found else len(text)
+    end = end_of_line(text, name.end)
+    return end, end, block(part, name.column + 2)

@@ -58,6 +58,9 @@ def _unmatched(records: list[_Record], others: list[_Record], fault: str, advice
     # Arguments go by different names in different tools, so nearness is judged without them.
     by_text = {":".join(segments): template for segments, template in templates.items()}
     for place, template, segments in records:
+        # A tool that names only itself meets just the tools that declare nothing, and means to.
+        if template == place[1]:
+            continue
         if segments not in templates and not any(_may_be_one_record(segments, each) for each in templates):
             near = closest(":".join(segments), by_text)
             ending = f"did you mean {preview(by_text[near])}?" if near else advice

@@ -1,0 +1,1 @@
+"""Backtests and advice: pure logic on an agent's history, by the pipeline's own rules."""

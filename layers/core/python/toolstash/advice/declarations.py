@@ -1,0 +1,127 @@
+"""Turns what was learnt into `reads` and `writes`. It only ever adds to what the owner has declared.
+
+A new record is named after the read that it is for. Reads that the same writes reach in the same way share
+one, and where a write would still have too many, the most alike are joined, which only widens its reach.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from toolstash.advice.links import ALWAYS, PERSON, Link
+from toolstash.advice.reach import Reach, is_declared
+from toolstash.definitions import limits
+from toolstash.definitions.models import Tool
+
+# An array among a call's arguments gives a record for each element, so some room is left.
+_MOST_RECORDS = limits.RECORDS - 5
+
+
+class _Side(NamedTuple):
+    tool: str
+    placeholder: str
+
+
+@dataclass(eq=False)
+class _Record:
+    readers: list[_Side]
+    writers: frozenset[_Side]
+
+
+@dataclass
+class Declarations:
+    # By tool, its whole list, where that is to change.
+    records: dict[str, list[str]] = field(default_factory=dict)
+    # By read and write: the records that the write is to name for it.
+    added: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
+
+
+def declare(
+    tools: Mapping[str, Tool], reach: Mapping[str, Mapping[str, Reach]], narrowed: set[str]
+) -> Declarations:
+    """`reach` is by read and then by write. Only for the reads in `narrowed` does a write declare anew."""
+    writes = [name for name, tool in tools.items() if tool.is_write]
+    gains = [
+        (read, write)
+        for read in narrowed
+        for write, found in reach[read].items()
+        if not (found.is_always or is_declared(tools[read], tools[write]))
+    ]
+    declaring = {name for pair in gains for name in pair}
+    declaring |= {
+        name for name, tool in tools.items() if (tool.writes if tool.is_write else tool.reads) is not None
+    }
+    lists = {name: list(tools[name].writes or tools[name].reads or ()) for name in tools if name in declaring}
+    found = Declarations()
+    writers_of: dict[_Side, set[_Side]] = defaultdict(set)
+    for read in (name for name, tool in tools.items() if not tool.is_write):
+        for write in writes:
+            links = _links(tools[read], tools[write], reach.get(read, {}).get(write))
+            if read in declaring and write in declaring:
+                for link in links:
+                    if link.kind == "record":
+                        lists[read].append(link.read)
+                        lists[write].append(link.write)
+                        found.added[read, write].append(link.write)
+                    else:
+                        writers_of[_Side(read, link.read)].add(_Side(write, link.write))
+            elif links and is_declared(tools[read], tools[write]):
+                # One of them says "none", and the other says nothing. Any record at all lets them meet.
+                silent = read if read in declaring else write
+                found.added[read, write].append(silent)
+                lists[silent].append(silent)
+    for record in _within_limit(_grouped(writers_of), lists):
+        _add(record, writers_of, lists, found)
+    for name, records in lists.items():
+        before = tools[name].writes if tools[name].is_write else tools[name].reads
+        # An empty list would also escape the tools that declare nothing, of which nothing was learnt.
+        after = list(dict.fromkeys(records)) or ([name] if before is None else [])
+        if set(after) != set(before or ()):
+            found.records[name] = after
+    return found
+
+
+def _links(read: Tool, write: Tool, reach: Reach | None) -> list[Link]:
+    if reach is not None:
+        return [cause.link for cause in reach.causes]
+    return [] if is_declared(read, write) else [ALWAYS]
+
+
+def _grouped(writers_of: Mapping[_Side, set[_Side]]) -> list[_Record]:
+    groups: dict[frozenset[_Side], list[_Side]] = defaultdict(list)
+    for reader, writers in writers_of.items():
+        groups[frozenset(writers)].append(reader)
+    return [_Record(readers, writers) for writers, readers in groups.items()]
+
+
+def _within_limit(records: list[_Record], lists: Mapping[str, list[str]]) -> list[_Record]:
+    for write in sorted({side.tool for record in records for side in record.writers}):
+        while True:
+            sides = Counter(side for record in records for side in record.writers if side.tool == write)
+            side, count = max(sides.items(), key=lambda item: (item[1], item[0]))
+            if count == 1 or sides.total() + len(set(lists[write])) <= _MOST_RECORDS:
+                break
+            alike = sorted(
+                (each for each in records if side in each.writers), key=lambda each: sorted(each.writers)
+            )
+            one, other = min(pairwise(alike), key=lambda pair: len(pair[0].writers ^ pair[1].writers))
+            one.readers += other.readers
+            one.writers |= other.writers
+            records.remove(other)
+    return records
+
+
+def _add(
+    record: _Record, writers_of: Mapping[_Side, set[_Side]], lists: dict[str, list[str]], found: Declarations
+) -> None:
+    tool, placeholder = record.readers[0]
+    by = "person" if placeholder == PERSON else placeholder.strip("{}")
+    prefix = f"{tool}.{by}:" if placeholder else tool
+    for reader in record.readers:
+        lists[reader.tool].append(prefix + reader.placeholder)
+        for writer in sorted(writers_of[reader]):
+            found.added[reader.tool, writer.tool].append(prefix + writer.placeholder)
+    for writer in sorted(record.writers):
+        lists[writer.tool].append(prefix + writer.placeholder)

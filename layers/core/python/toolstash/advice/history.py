@@ -1,0 +1,123 @@
+"""The history as a backtest sees it: who called what and when, and digests in place of results."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from operator import attrgetter
+
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.scope import Scope
+from toolstash.rules.plans import ToolPlan
+from toolstash.rules.records import IN_FLIGHT_SECONDS
+from toolstash.rules.times import iso
+
+
+@dataclass(slots=True, eq=False)
+class PastCall:
+    id: str
+    tool: str
+    scope: Scope
+    began: float
+    # What its run took and cost. For a hit, the run that it reused.
+    duration_ms: int = 0
+    cost: float = 0
+    # Only what records can be named from. None where the history doesn't have them.
+    arguments: JsonObject | None = None
+    refresh: bool = False
+    max_age: float | None = None
+    # Digests: of all that makes two calls the same, of the result, and of the part that `compare` picked.
+    input: str | None = None
+    result: str | None = None
+    compared: str | None = None
+    # Tells apart the changes that /invalidate and webhooks had reported by then.
+    reported: str | None = None
+    # The run that answered it, if it was a hit.
+    reused: str | None = None
+    # The tool was never started.
+    unstarted: bool = False
+    # It counted as a write, or called one.
+    wrote: bool = False
+    unsettled: bool = False
+    failed: bool = False
+    # It failed in a way that says nothing of the right result; or the upstream said that there is none.
+    inconclusive: bool = False
+    denied: bool = False
+    uncacheable: bool = False
+    nested: Sequence["PastCall"] = ()
+
+    @property
+    def ended(self) -> float:
+        return self.began + (0 if self.reused else self.duration_ms / 1000)
+
+    def settled(self, plan: ToolPlan | None) -> float:
+        """Until when a write may have taken effect."""
+        if not self.unsettled:
+            return self.ended
+        return max(self.ended, self.began + (plan.timeout if plan else 0)) + IN_FLIGHT_SECONDS
+
+    def as_json(self) -> JsonObject:
+        """Less the defaults, which are most of it."""
+        members = {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
+        return members | ({"nested": [call.as_json() for call in self.nested]} if self.nested else {})
+
+    @classmethod
+    def from_json(cls, members: JsonObject) -> "PastCall":
+        """Members that a newer release has added are passed over."""
+        call = cls(
+            **(members if members.keys() <= _NAMES else {n: members[n] for n in _NAMES & members.keys()})
+        )
+        call.scope = _one_scope(*call.scope)
+        call.nested = tuple(map(cls.from_json, call.nested))
+        return call
+
+
+_DEFAULTS = [(each.name, each.default) for each in fields(PastCall) if each.name != "nested"]
+_NAMES = frozenset(each.name for each in fields(PastCall))
+_one_scope = lru_cache(maxsize=4096)(Scope)
+
+
+class History:
+    """Top-level calls in the order in which they began, and the same with their nested calls."""
+
+    def __init__(self, calls: Iterable[PastCall], is_complete: bool = True) -> None:
+        self.calls = sorted(calls, key=attrgetter("began"))
+        self.all_calls = sorted(with_nested(self.calls), key=attrgetter("began"))
+        self.is_complete = is_complete
+        hits = [call for call in self.all_calls if call.reused]
+        reused = {hit.reused for hit in hits}
+        self.reused_runs = {call.id: call for call in self.all_calls if call.id in reused}
+        for hit in hits:
+            # A hit works out no digest. It had the input of its run, which may be from before this history.
+            run = self.reused_runs.get(hit.reused or "")
+            hit.input, hit.reported = (run.input, run.reported) if run else (hit.reused, None)
+
+    def coverage(self) -> JsonObject:
+        return {
+            "calls": len(self.calls),
+            "since": iso(self.calls[0].began) if self.calls else None,
+            "until": iso(self.calls[-1].began) if self.calls else None,
+            "complete": self.is_complete,
+            "without_arguments": sum(call.arguments is None for call in self.all_calls),
+        }
+
+
+def with_nested(calls: Iterable[PastCall]) -> Iterator[PastCall]:
+    for call in calls:
+        yield call
+        if call.nested:
+            yield from with_nested(call.nested)
+
+
+def agree(earlier: PastCall, later: PastCall, comparison_tag: str | None) -> bool | None:
+    """Whether the earlier result would have been right for the later call; None if the history can't tell."""
+    if later.reused or later.inconclusive or earlier.result is None:
+        return None
+    if later.failed:
+        return False
+    if earlier.result == later.result:
+        return True
+    if comparison_tag is None:
+        return None if later.result is None else False
+    if all((call.compared or "").startswith(comparison_tag) for call in (earlier, later)):
+        return earlier.compared == later.compared
+    return None

@@ -1,0 +1,68 @@
+"""Routes for backtests and advice. Their logic is imported on first use, since few requests need it."""
+
+from typing import Annotated, Any
+
+from aws_lambda_powertools.event_handler import Response
+from pydantic import Field
+
+from toolstash.api.admin.sessions import admin_session
+from toolstash.api.forms import Body, Query
+from toolstash.api.http import Request, reply
+from toolstash.api.routing import Routes
+
+routes = Routes("/admin/v1/agents/<agent>")
+_Hours = Annotated[int, Field(ge=1, le=24 * 366)]
+_HOW_FAR = "How far back to look. By default, the whole history."
+
+
+class BacktestBody(Body):
+    definition: dict[str, Any] | None = Field(None, description="A whole agent. By default, the applied one.")
+    hours: _Hours | None = Field(None, description=_HOW_FAR)
+
+
+class TraceQuery(Query):
+    hours: _Hours | None = Field(None, description=_HOW_FAR)
+    limit: int = Field(5000, ge=1, le=5000)
+    cursor: Annotated[str, Field(pattern="^[0-9a-f]{28}$")] | None = None
+
+
+@routes.add(
+    "POST",
+    "/backtest",
+    "Replay the newest calls against a definition",
+    body=BacktestBody,
+    replies={200: "Backtest"},
+)
+def backtest(request: Request, agent: str) -> Response[Any]:
+    from toolstash.services.admin.advising import run_backtest
+
+    session, body = admin_session(request, agent), request.body(BacktestBody)
+    return reply(run_backtest(session, body.definition, body.hours))
+
+
+@routes.add(
+    "POST",
+    "/advice",
+    "Propose reuse and records from the newest calls",
+    body=BacktestBody,
+    replies={200: "Advice"},
+)
+def advise(request: Request, agent: str) -> Response[Any]:
+    from toolstash.services.admin.advising import give_advice
+
+    session, body = admin_session(request, agent), request.body(BacktestBody)
+    return reply(give_advice(session, body.definition, body.hours))
+
+
+@routes.add(
+    "GET",
+    "/traces",
+    "List calls as a backtest reads them, newest first",
+    query=TraceQuery,
+    replies={200: "Page"},
+)
+def list_traces(request: Request, agent: str) -> Response[Any]:
+    from toolstash.services.history.past_calls import page_of_past_calls
+
+    session, query = admin_session(request, agent), request.query(TraceQuery)
+    return reply(page_of_past_calls(session, query.hours, query.limit, query.cursor))

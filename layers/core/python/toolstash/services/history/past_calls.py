@@ -1,0 +1,143 @@
+"""Reads the history in the form that backtests take, newest first and a page at a time."""
+
+import time
+from collections.abc import Iterator
+
+from toolstash.advice.history import History, PastCall, with_nested
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import Json, JsonObject, digest, encode
+from toolstash.definitions.scope import Scope
+from toolstash.protocol.replies import CallError, from_known
+from toolstash.rules.outcome import denies_result, is_outage
+from toolstash.rules.records import spellings
+from toolstash.rules.snapshots import Snapshot
+from toolstash.services.auth.session import Session
+from toolstash.services.history.queries import END_OF_TIME
+from toolstash.services.history.summaries import summary_of, trace_of
+from toolstash.services.history.traces import keyed_digest
+from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
+from toolstash.store.errors import Unreadable
+from toolstash.store.history import CallRecord
+
+_READING_SECONDS = 10
+_PAGE_BYTES = 2 * limits.MEBIBYTE
+_LONGEST_VALUE = 100
+# Of calls that have no trace, these never reached their tool.
+_UNSTARTED = ("denied", "awaiting_approval", "approval_expired", "edited", "invalid_arguments")
+_LOST = ("running", "run", "worker_lost", "caller_lost")
+
+
+def page_of_past_calls(session: Session, hours: int | None, limit: int, cursor: str | None) -> JsonObject:
+    items: list[JsonObject] = []
+    size, stop_at = 0, session.began + _READING_SECONDS
+    for call in _newest_first(session, hours, limit, cursor):
+        if items and (len(items) == limit or size > _PAGE_BYTES or time.time() > stop_at):
+            return {"items": items, "cursor": items[-1]["id"]}
+        items.append(call.as_json())
+        size += len(encode(items[-1]).encode())
+    return {"items": items, "cursor": None}
+
+
+def recent_history(session: Session, hours: int | None, most_calls: int) -> History:
+    """As much as one request has time for. Nested calls count towards `most_calls`."""
+    calls: list[PastCall] = []
+    count, stop_at = 0, session.began + _READING_SECONDS
+    for call in _newest_first(session, hours, most_calls, None):
+        if count >= most_calls or time.time() > stop_at:
+            return History(calls, is_complete=False)
+        calls.append(call)
+        count += sum(1 for _ in with_nested([call]))
+    return History(calls)
+
+
+def _newest_first(
+    session: Session, hours: int | None, expected: int, before: str | None
+) -> Iterator[PastCall]:
+    seconds = min(
+        session.runtime.history_seconds, hours * limits.HOUR if hours else session.runtime.history_seconds
+    )
+    records = session.runtime.store.history.between(
+        session.snapshot.uid,
+        QUICK_LANES + DEFERRED_LANE,
+        id_floor(time.time() - seconds),
+        before or END_OF_TIME,
+        descending=True,
+        # A little over a lane's share, so that a page seldom needs a second query, or wastes much of one.
+        page_size=expected * 11 // (10 * len(QUICK_LANES)) + 10,
+    )
+    for record in records:
+        call = summary_of(record) | _detail(session, record) | {"trace": trace_of(record)}
+        yield _past_call(session.snapshot, call, Scope(**call["scope"]), started_at(record.id))
+
+
+def _detail(session: Session, record: CallRecord) -> JsonObject:
+    # A call that waits has its arguments even where the history isn't to keep them.
+    if record.state and trace_of(record).get("summarized"):
+        return {}
+    try:
+        return session.runtime.store.history.detail(record)
+    except Unreadable:
+        return {}
+
+
+def _past_call(snapshot: Snapshot, call: JsonObject, scope: Scope, began: float) -> PastCall:
+    trace, reused = call.get("trace", {}), call["reused"]
+    if not (reused or "input" in trace):
+        trace = trace | _trace_from_previews(snapshot, call)
+    error = call["error"] and from_known(CallError, call["error"])
+    arguments = call.get("arguments")
+    return PastCall(
+        id=call["id"],
+        tool=call["tool"],
+        scope=scope,
+        began=trace.get("began", began),
+        duration_ms=call["saved_ms" if reused else "duration_ms"],
+        cost=call["saved_cost" if reused else "cost"],
+        arguments=_for_records(arguments) if isinstance(arguments, dict) else None,
+        reused=reused,
+        failed=bool(error) or call["cache"]["status"] == "stale",
+        denied=bool(error and denies_result(error)),
+        nested=tuple(_past_call(snapshot, each, scope, each["started"]) for each in call.get("children", ())),
+        **{name: trace.get(name) for name in ("max_age", "input", "result", "compared", "reported")},
+        **{
+            name: bool(trace.get(name))
+            for name in ("refresh", "unstarted", "wrote", "unsettled", "inconclusive", "uncacheable")
+        },
+    )
+
+
+def _trace_from_previews(snapshot: Snapshot, call: JsonObject) -> JsonObject:
+    """For a call that an earlier release recorded, or that never came to the end of a run."""
+    error = call["error"] and from_known(CallError, call["error"])
+    end = error.code if error else call["status"]
+    plan = snapshot.plans[call["tool"]] if call["tool"] in snapshot.tools else None
+    trace = {
+        "unstarted": end in _UNSTARTED,
+        "wrote": end not in _UNSTARTED and (plan is None or plan.is_write),
+        "unsettled": end in _LOST or bool(error and is_outage(error)),
+        "inconclusive": call["status"] != "succeeded",
+        "uncacheable": call["status"] != "succeeded" or call["cache"]["not_stored"],
+        "refresh": call["cache"]["reason"] == "refresh",
+    }
+    # Where a cache's value is part of the input, the arguments don't tell two calls apart.
+    if plan and not plan.reads_caches and isinstance(call.get("arguments"), dict):
+        trace["input"] = keyed_digest(plan, call["arguments"])
+        if call["status"] == "succeeded" and "result" in call and not call.get("truncated"):
+            trace["result"] = keyed_digest(plan, call["result"])
+    return trace
+
+
+def _for_records(arguments: JsonObject) -> JsonObject:
+    """Small values that name the same records as these do."""
+    shrunk = {name: _shrunk(value) for name, value in arguments.items()}
+    return {name: value for name, value in shrunk.items() if value is not None}
+
+
+def _shrunk(value: Json) -> Json:
+    if isinstance(value, bool):
+        return value
+    texts = sorted(spellings(value))
+    if not 0 < len(texts) <= limits.RECORDS:
+        return None
+    texts = [text if len(text) <= _LONGEST_VALUE else digest(text)[:24] for text in texts]
+    return texts if len(texts) > 1 else texts[0]
