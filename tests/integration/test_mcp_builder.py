@@ -61,7 +61,9 @@ def test_no_tool_is_for_secrets_credential_values_keys_or_approvals(builder):
             each["name"] for each in listed["tools"] if each["annotations"]["readOnlyHint"] is read_only
         )
 
-    assert names(True) == "list_agents describe_agent get_tool list_versions list_calls get_call"
+    assert (
+        names(True) == "list_agents describe_agent get_tool list_versions list_calls get_call backtest advise"
+    )
     assert (
         names(False)
         == "create_tool edit_tool import_tools set_reuse create_cache edit_cache rollback clear invalidate "

@@ -97,9 +97,9 @@ class _Adviser:
             if not (read.reuse and figures) or plan.fills:
                 continue
             if figures.wrong:
-                why = f"Its backtest gave {count(figures.wrong, 'wrong answer')} in {count(figures.hits, 'hit')}."
+                why = f"Its backtest gave {count(figures.wrong, 'wrong answer')}."
             elif not figures.hits and not plan.tool.reuse:
-                why = "It would have had no hit, since each repeat followed a write that may reach it, or came late."
+                why = "It would have had no hit: each repeat came late, or after a write that may reach it."
             else:
                 continue
             read.reuse, read.verdict, has_withdrawn = None, read.verdict._replace(ttl=None, why=why), True
@@ -121,7 +121,7 @@ class _Adviser:
             if read.reuse and not self._tools[name].kind.is_composite
         ]
         if left := [f"`{name}`" for name in reused if name in self._left_undeclared]:
-            why = "changes are reported by webhook or /invalidate, and only you know the records that those name"
+            why = "webhooks or /invalidate report changes, and only you know which records those name"
             yield Note(None, f"No `reads` are proposed for {listed(left)}: {why}.")
         if blind := [
             f"`{name}`" for name in self._tools if name in self._called and self._links.is_blind(name)
@@ -247,7 +247,8 @@ class _Adviser:
                 Contradiction(
                     read.name,
                     f"Accounts are `separate`, but `{read.name}` changed "
-                    f"{count(read.findings.changed_by_others.bit_count(), 'time')} after another account's write.",
+                    f"{count(read.findings.changed_by_others.bit_count(), 'time')} "
+                    "after another account's write.",
                     read.calls(read.findings.changed_by_others),
                 )
                 for read in crossed

@@ -18,7 +18,7 @@ def reach_evidence(read: str, reach: Mapping[str, Reach]) -> Iterator[str]:
         if found.is_always and not blamed:
             unknown.append(f"`{write}`")
         elif found.is_always:
-            yield f"`{write}` changes `{read}`, and no narrower record is known to be safe: {_seen(blamed[0])}."
+            yield f"`{write}` changes `{read}`, and no narrower record is safe yet: {_seen(blamed[0])}."
         elif blamed:
             also = f" It is also assumed to {_where(assumed)}." if assumed else ""
             causes = "; and ".join(f"{_where([cause.link])}: {_seen(cause)}" for cause in blamed)

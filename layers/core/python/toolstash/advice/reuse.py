@@ -41,7 +41,8 @@ def judge_reuse(repeats: list[Repeat], unexplained: list[Repeat]) -> Verdict:
     if drift is None:
         explained = ", and a write explains each change" if len(held) < len(repeats) else ""
         return Verdict(ttl, f"{same}{explained}. It was seen to hold for {span(held_for)}.", None, held_for)
-    drifts = f"It changed {count(len(unexplained), 'time')} with no write to explain it, once within {span(drift)}."
+    times = count(len(unexplained), "time")
+    drifts = f"It changed {times} with no write to explain it, once within {span(drift)}."
     ttl = max((each for each in _TTLS if each <= min(ttl, drift / 2)), default=0)
     if sum(repeat.gap < ttl for repeat in held) < _ENOUGH_IF_DRIFTING:
         return Verdict(None, drifts, drift)

@@ -69,7 +69,7 @@ class Writes:
         return [name for name in self.snapshot.tools if name in self._by_tool]
 
     def around(self, repeat: Repeat) -> tuple[int, int]:
-        """A range of numbers that holds all writes that could have changed it, or that it was seen to survive."""
+        """The range of the writes that could have changed it, or that it may have outlived."""
         first, second = repeat.first, repeat.second
         if repeat.changed:
             return bisect_right(self._all_settled, first.began), bisect_right(self._starts, second.ended)
@@ -111,7 +111,7 @@ class Sighting:
 
 
 class Sightings:
-    """Of one read tool's repeats, and after those any that it has `borrowed` from tools that are like it."""
+    """Of one read tool's repeats, followed by any that it has `borrowed` from tools like it."""
 
     def __init__(self, writes: Writes, tool: str, own: list[Repeat], borrowed: list[Repeat]) -> None:
         repeats = own + borrowed

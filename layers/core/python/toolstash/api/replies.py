@@ -221,3 +221,70 @@ class Erasure(BaseModel):
     asked_at: str
     done_at: str | None
     counts: dict[str, int]
+
+
+class BacktestFigures(BaseModel):
+    reads: int
+    hits: int
+    wrong: int
+    unknown: int
+    saved_ms: int
+    saved_cost: float
+
+
+class WrongCall(BaseModel):
+    id: str
+    tool: str
+    stored_by: str
+
+
+class Replay(BaseModel):
+    total: BacktestFigures
+    tools: dict[str, BacktestFigures]
+    wrong_calls: list[WrongCall]
+
+
+class Coverage(BaseModel):
+    calls: int
+    since: str | None
+    until: str | None
+    complete: bool
+    without_arguments: int
+
+
+class Backtest(Replay):
+    covered: Coverage
+
+
+class Change(BaseModel):
+    path: list[str]
+    value: Any
+
+
+class Proposal(BaseModel):
+    id: str
+    tool: str | None
+    summary: str
+    evidence: list[str]
+    changes: list[Change]
+    needs: list[str]
+
+
+class Note(BaseModel):
+    tool: str | None
+    message: str
+
+
+class Contradiction(Note):
+    calls: list[str]
+    records: list[str]
+
+
+class Advice(BaseModel):
+    definition: dict[str, Any]
+    backtest: Replay
+    before: Replay
+    proposals: list[Proposal]
+    contradictions: list[Contradiction]
+    notes: list[Note]
+    covered: Coverage

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from toolstash.cli import (
+    advising,
     applying,
     browser,
     caches,
@@ -85,6 +86,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "invalidate": invalidating.invalidate,
     "calls": history.calls,
     "stats": stats.stats,
+    "backtest": advising.backtest,
+    "advise": advising.advise,
     "approve": calling.approve,
     "deny": calling.deny,
     "erase": upkeep.erase,

@@ -77,7 +77,8 @@ def _first_difference(present: Json, wanted: Json, place: tuple[str, ...] = ()) 
 
 
 def _mend(text: str, mapping: Node, place: tuple[str, ...], wanted: JsonObject) -> Splice:
-    name, value = place[0], wanted.get(place[0])
+    name = place[0]
+    value: Json = wanted.get(name)
     index = next((index for index, (key, _) in enumerate(mapping.value) if key.value == name), None)
     if index is None:
         return appended(text, mapping, {name: value}, is_tight=True)
@@ -86,9 +87,9 @@ def _mend(text: str, mapping: Node, place: tuple[str, ...], wanted: JsonObject) 
         return _removal(text, mapping, index)
     if place[1:] and node.kind == "mapping":
         return _mend(text, node, place[1:], value)
-    if node.kind == "sequence" and isinstance(value, list) and len(value) > len(node.value):
-        if [each.value for each in node.value] == value[: len(node.value)]:
-            return appended(text, node, value[len(node.value) :], is_tight=True)
+    is_longer = node.kind == "sequence" and isinstance(value, list) and len(value) > len(node.value)
+    if is_longer and [each.value for each in node.value] == value[: len(node.value)]:
+        return appended(text, node, value[len(node.value) :], is_tight=True)
     if node.kind == "scalar" and not node.value and depth(value) > 1 and not mapping.is_flow:
         position = end_of_line(text, key.end)
         return position, position, block(value, key.column + 2, is_tight=True)

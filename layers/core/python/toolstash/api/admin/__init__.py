@@ -6,6 +6,7 @@ from aws_lambda_powertools.event_handler import Response
 
 from toolstash.api.admin import (
     activity,
+    advice,
     console,
     credentials,
     definitions,
@@ -26,6 +27,7 @@ routes += [
     *imports.routes,
     *credentials.routes,
     *activity.routes,
+    *advice.routes,
     *schedules.routes,
     *upkeep.routes,
     *console.routes,

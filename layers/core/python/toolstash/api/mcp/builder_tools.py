@@ -287,6 +287,39 @@ class GetCall(_OnAgent):
         return queries.describe_call(session, self.id)
 
 
+class Backtest(_OnAgent):
+    """Replay the agent's recent calls against a definition, and count the hits that it would have given and
+    how many of those would have been wrong. No tool runs and nothing is changed, so try `reuse`, `reads` and
+    `writes` here before you edit a tool. Only calls that really ran can show a hit to be wrong."""
+
+    read_only = True
+    changes: JsonObject = Field(
+        {},
+        description="Laid over the definition: objects are merged, lists are replaced, null removes a field. "
+        'Such as {"tools": {"get_order": {"reuse": {"ttl": 60}, "reads": ["order:{id}"]}}}',
+    )
+    definition: JsonObject | None = Field(None, description="A whole agent; the applied one if left out.")
+
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+        from toolstash.definitions.includes import merge_patch
+        from toolstash.services.admin.advising import run_backtest
+
+        base = session.snapshot.document if self.definition is None else self.definition
+        return run_backtest(session, merge_patch(base, self.changes), None)
+
+
+class Advise(_OnAgent):
+    """Propose reuse, ttls and records from the agent's recent calls, each with its evidence, and name the
+    declarations that those calls contradict. Nothing is changed. It is evidence, not proof."""
+
+    read_only = True
+
+    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+        from toolstash.services.admin.advising import give_advice
+
+        return {name: part for name, part in give_advice(session, None, None).items() if name != "definition"}
+
+
 TOOLS: dict[str, type[BuilderTool]] = {
     "list_agents": ListAgents,
     "describe_agent": DescribeAgent,
@@ -305,4 +338,6 @@ TOOLS: dict[str, type[BuilderTool]] = {
     "run_tests": RunTests,
     "list_calls": ListCalls,
     "get_call": GetCall,
+    "backtest": Backtest,
+    "advise": Advise,
 }

@@ -9,7 +9,7 @@ from toolstash.cli import checking, phrases
 from toolstash.cli.advising import printing
 from toolstash.cli.connection import RemoteAgent, connect, find_agent
 from toolstash.cli.options import DEFAULT_FILE, FAILED, AgentName, AsJson
-from toolstash.cli.output import CliError, note, print_json, progress
+from toolstash.cli.output import note, print_json, progress
 
 if TYPE_CHECKING:
     from toolstash.advice.history import History

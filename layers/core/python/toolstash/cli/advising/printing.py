@@ -78,9 +78,7 @@ def _print_figures(found: dict[str, Any], covered: dict[str, Any]) -> None:
         say(f"\n{hits} can't be judged, most often because the recorded call was a hit itself.")
     if covered["without_arguments"]:
         calls = phrases.count(covered["without_arguments"], "call")
-        say(
-            f"\nThe history lacks the arguments of {calls}. Where records need those, they count as undeclared."
-        )
+        say(f"\nThe history lacks the arguments of {calls}. Records that need those count as undeclared.")
 
 
 def _cells(figures: dict[str, Any], style: str = "") -> list[Styled]:
