@@ -58,7 +58,7 @@ def deploying(aws, tmp_path_factory):
     folders = {name: tmp_path_factory.mktemp(name) for name in ("wheel", "git", "Shop")}
 
     def deploy(name, programs):
-        project = Project(aws, folders[name], [programs.result() / "toolstash"])
+        project = Project(aws, folders[name], programs.result() / "toolstash")
         if name == "Shop":
             project.add_own_app(programs.result() / "python")
             project.deploy()

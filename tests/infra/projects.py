@@ -4,7 +4,6 @@ import io
 import json
 import shutil
 import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -12,20 +11,22 @@ from tests.support.environments import ROOT
 from tests.support.installs import LEAKS, require_git_checkout
 
 RELEASED = "294e3a5"
+# uv installs no bytecode, and without it each command would compile all of its imports again.
+_KEEP_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 class Project:
     """A user's folder, with a saved login of its own. `toolstash` is the command that they have."""
 
-    def __init__(self, aws, folder, toolstash=(sys.executable, "-m", "toolstash.cli")):
+    def __init__(self, aws, folder, toolstash):
         self.folder = folder
         self._aws, self._toolstash = aws, toolstash
 
     def toolstash(self, *arguments, code=0):
         home = str(self.folder)
         environment = {name: value for name, value in self._aws.environment.items() if name not in LEAKS}
-        environment |= {"HOME": home, "XDG_CONFIG_HOME": home, "http_proxy": self._aws.url}
-        command = [*self._toolstash, *arguments]
+        environment |= {"HOME": home, "XDG_CONFIG_HOME": home, "http_proxy": self._aws.url} | _KEEP_BYTECODE
+        command = [self._toolstash, *arguments]
         done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, timeout=300)
         assert code in (None, done.returncode), done.stdout + done.stderr
         return done.stdout
@@ -34,7 +35,9 @@ class Project:
         return json.loads(self.toolstash(*arguments, "--json", code=code))
 
     def deploy(self, **context):
-        self._aws.cdk("deploy", "--require-approval=never", folder=self.folder, **context)
+        self._aws.cdk(
+            "deploy", "--require-approval=never", folder=self.folder, variables=_KEEP_BYTECODE, **context
+        )
 
     def add_own_app(self, python):
         shutil.copy(Path(__file__).with_name("shop_app.py"), self.folder / "app.py")
