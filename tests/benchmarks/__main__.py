@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
-from tests.benchmarks import crowd, growth, hits, replay, tls_write
+from tests.benchmarks import crowd, growth, hits, replay, scale, tls_write, turns
 from tests.benchmarks.contenders import Bench
 from tests.benchmarks.installs import install_peers, unpack_layer
 from tests.benchmarks.other_calls import other_calls
@@ -23,11 +23,16 @@ from toolstash.local.aws import EmbeddedAws
 MEASURES = {
     "prices": hits.prices_and_requests,
     "warm": hits.warm_cpu,
+    "turn": turns.turn_of_hits,
+    "misses": turns.turn_of_misses,
+    "trips": turns.round_trips,
     "cold": hits.cold_cpu,
     "engine": hits.engine_cpu,
     "tls": tls_write.first_write_cpu,
     "crowd": crowd.identical_calls,
     "growth": growth.ten_times,
+    "history": scale.long_history,
+    "secrets": scale.many_secrets,
 }
 PARTS = (*MEASURES, "replay", "other")
 

@@ -76,6 +76,7 @@ class Toolstash(Contender):
         settings = create_resources(bench.store_url, next(_tables))
         settings |= {"TOOLSTASH_ALLOWED_NETWORKS": "127.0.0.0/8", "POWERTOOLS_SERVICE_NAME": "toolstash"}
         super().__init__(bench, ROOT / "functions/gateway/handler.py", settings)
+        self.table = settings["TOOLSTASH_TABLE"]
         with self.start_admin() as admin:
             self._admin_key = admin.invoke({"action": "create_admin_key"}).reply["key"]
             admin.invoke(self.admin_event("PUT", "", {"tools": tools, **definition}))

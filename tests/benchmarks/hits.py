@@ -52,7 +52,7 @@ def warm_cpu(bench):
             *figures, yardstick = median_cpu([*turns, (bare, {})], WARM_ROUNDS)
     yield compared("CPU per warm hit", figures, "{:.2f} ms")
     measure = f"  over the same requests through bare boto3 ({yardstick:.2f} ms)"
-    yield compared(measure, [figures[0] / yardstick], "{:.2f} times", 1.5)
+    yield compared(measure, [figures[0] / yardstick], "{:.2f} times", 1.45)
 
 
 def cold_cpu(bench):
@@ -65,7 +65,7 @@ def cold_cpu(bench):
         ours, yardstick = median_cold_cpu([starts[0], minimal], COLD_ROUNDS)
     yield compared("CPU from process start to first hit", figures, "{:.0f} ms")
     measure = f"  over a minimal Powertools and PynamoDB handler ({ours:.0f} / {yardstick:.0f} ms)"
-    yield compared(measure, [ours / yardstick], "{:.2f} times", 1.5)
+    yield compared(measure, [ours / yardstick], "{:.2f} times", 1.25)
 
 
 def engine_cpu(bench):

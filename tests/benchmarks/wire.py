@@ -2,6 +2,8 @@
 
 import json
 import re
+import threading
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -20,6 +22,10 @@ class Traffic:
     history_bytes: int = 0
     # The service of each request that went elsewhere.
     elsewhere: list = field(default_factory=list)
+    # Seconds for which each DynamoDB request is held, and how many came while no other was under way.
+    delay: float = 0
+    round_trips: int = 0
+    under_way: int = 0
 
     @property
     def total(self):
@@ -32,10 +38,11 @@ class Wire(LoopbackServer):
         self._store_url = store_url
         self._http = urllib3.PoolManager(maxsize=32, retries=False)
         self._traffic = None
+        self._lock = threading.Lock()
 
     @contextmanager
-    def watching(self):
-        self._traffic = Traffic()
+    def watching(self, delay=0):
+        self._traffic = Traffic(delay=delay)
         try:
             yield self._traffic
         finally:
@@ -45,10 +52,21 @@ class Wire(LoopbackServer):
         traffic = self._traffic
         service = re.search(r"/(\w+)/aws4_request", request.headers["Authorization"])[1]
         if traffic and service == "dynamodb":
-            return self._billed(request, traffic)
+            with self._counted(traffic):
+                return self._billed(request, traffic)
         if traffic:
             traffic.elsewhere.append(service)
         return self._forward(request)
+
+    @contextmanager
+    def _counted(self, traffic):
+        with self._lock:
+            traffic.round_trips += not traffic.under_way
+            traffic.under_way += 1
+        time.sleep(traffic.delay)
+        yield
+        with self._lock:
+            traffic.under_way -= 1
 
     def _billed(self, request, traffic):
         operation, parameters = request.headers["X-Amz-Target"].partition(".")[2], json.loads(request.body)

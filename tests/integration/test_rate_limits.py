@@ -18,7 +18,7 @@ def outcome(call):
 
 
 def test_exactly_20_of_100_concurrent_callers_get_through(stack, upstream):
-    stack.apply(tools={"read": limited(upstream, 20, reuse=None)})
+    stack.apply(tools={"read": limited(upstream, 20, reuse=None, read_only=True)})
     stack.call("read")
     stack.advance(601)
 
@@ -31,7 +31,7 @@ def test_exactly_20_of_100_concurrent_callers_get_through(stack, upstream):
 
 @pytest.mark.parametrize("drops", [False, True], ids=["repeated", "repeated and dropped"])
 def test_store_requests_that_are_repeated_or_dropped_let_no_more_through(stack, upstream, drops):
-    stack.apply(tools={"read": limited(upstream, 8, reuse=None)})
+    stack.apply(tools={"read": limited(upstream, 8, reuse=None, read_only=True)})
     chance = Random(1)
 
     def unreliable(request, send):
@@ -70,7 +70,7 @@ def test_hits_are_free_and_a_bad_key_moves_no_counter(stack, upstream):
 
 @pytest.mark.parametrize(("per", "runs"), [("environment", 1), ("account", 2), ("person", 3)])
 def test_per_says_who_shares_a_limit(stack, upstream, per, runs):
-    stack.apply(tools={"read": limited(upstream, 1, per, reuse=None)})
+    stack.apply(tools={"read": limited(upstream, 1, per, reuse=None, read_only=True)})
 
     for account, person in [("a", "1"), ("a", "1"), ("a", "2"), ("b", "1")]:
         stack.call("read", account=account, person=person)

@@ -51,8 +51,7 @@ def stored(request, stack, handler_environment):
 def test_the_newest_fixture_holds_every_kind_of_item_that_outlives_a_request():
     held = {item["format"]["S"] for item in json.loads(FIXTURES[-1].read_text())["items"]}
     kinds = {Item.format.get_discriminator(kind) for kind in Item.format.get_registered_subclasses(Item)}
-    # A last run is written anew every minute.
-    assert kinds - held == {"lock/1", "last_run/1", "tombstone/1"}
+    assert kinds - held == {"lock/1"}
 
 
 def test_the_definition_history_and_statistics_open(stack, stored):

@@ -208,7 +208,9 @@ class Stack:
 
     def raw_items(self):
         table = current_runtime().store.table
-        pages = table.client.get_paginator("scan").paginate(TableName=table.name)
+        pages = (
+            current_runtime().store.clients["dynamodb"].get_paginator("scan").paginate(TableName=table.name)
+        )
         return [item for page in pages for item in page["Items"]]
 
     def sweep(self, prefix):

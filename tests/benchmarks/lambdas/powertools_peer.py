@@ -21,17 +21,26 @@ def run_once(call):
 
 @app.post("/v1/agents/<agent>/tools/<tool>/calls")
 def call_tool(agent, tool):
+    try:
+        return answer(tool, app.current_event.json_body["arguments"])
+    except IdempotencyAlreadyInProgressError:
+        return {"error": "in progress"}, 409
+
+
+@app.post("/v1/agents/<agent>/calls")
+def call_tools(agent):
+    return {"items": [answer(**call) for call in app.current_event.json_body["calls"]]}
+
+
+def answer(tool, arguments):
     headers = app.current_event.headers
     call = {
         "tool": tool,
         "account": headers["toolstash-account"],
         "person": headers["toolstash-person"],
-        "arguments": app.current_event.json_body["arguments"],
+        "arguments": arguments,
     }
-    try:
-        return {"result": run_once(call=call) if tool in READS else run_tool(**call)}
-    except IdempotencyAlreadyInProgressError:
-        return {"error": "in progress"}, 409
+    return {"result": run_once(call=call) if tool in READS else run_tool(**call)}
 
 
 def handler(event, context):
