@@ -66,7 +66,7 @@ def turn_of_misses(bench):
                 for number, each in enumerate(functions)
             ]
             runs, began = len(bench.backend.requests), time.perf_counter()
-            client.run_tool_calls({"role": "assistant", "tool_calls": calls})
+            client.run_tool_calls(calls)
             if len(bench.backend.requests) != runs + count:
                 raise RuntimeError("A call that was measured as a miss did not run.")
             return time.perf_counter() - began
