@@ -59,9 +59,11 @@ def test_a_new_user_gets_a_miss_and_then_a_hit_from_the_command_line_and_from_cu
     with serving(tmp_path, *shlex.split(serve)[1:]) as dev:
         export = eventually(lambda: re.search(r"export TOOLSTASH_.*", dev.stdout() + dev.stderr()), 90)[0]
         first, second = (shell(f"{export}\n{call}").stderr for call in calls)
-        [curl] = blocks(API, "sh")
+        curl, turn = blocks(API, "sh")
         replies = [json.loads(shell(f"{export}\n{curl}").stdout) for _ in range(2)]
+        items = json.loads(shell(f"{export}\n{turn}").stdout)["items"]
 
+    assert [call["status"] for call in items] == ["succeeded"] * 2
     assert ("miss" in first, "hit" in second) == (True, True)
     shown = json.loads(blocks(API, "json")[0])
     assert [reply["cache"]["status"] for reply in replies] == ["miss", shown["cache"]["status"]]

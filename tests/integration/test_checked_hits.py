@@ -133,3 +133,12 @@ def test_a_hidden_tools_difference_is_not_shown(stack, upstream):
     stack.call("read")
 
     assert stack.admin("GET", f"/calls/{stack.call('read')['id']}").json["difference"]["places"] == []
+
+
+def test_a_nested_wrong_hit_is_found_by_its_parent(stack, upstream):
+    stack.apply(tools={"read": read(upstream, reuse={"verify": 1}), "parent": calling("read", reuse=None)})
+    _, wrong = stack.call("parent"), stack.call("parent")
+
+    assert [each["id"] for each in stack.admin("GET", "/calls?check=different").json["items"]] == [
+        wrong["id"]
+    ]

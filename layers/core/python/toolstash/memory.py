@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 
 _BUDGET_BYTES = 96 * 1024 * 1024
-_NEGLIGIBLE_BYTES = 32 * 1024
+NEGLIGIBLE_BYTES = 32 * 1024
 _M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES = -3, 1024 * 1024
 
 
@@ -42,7 +42,7 @@ def taking_turns(deadline: float) -> Iterator[None]:
 def make_room(data: bytes | bytearray | str) -> None:
     """Before a result is read, waits while others are at work and all would not fit."""
     share: _Share | None = getattr(_thread, "share", None)
-    if share is None or len(data) < _NEGLIGIBLE_BYTES:
+    if share is None or len(data) < NEGLIGIBLE_BYTES:
         return
     _return_large_blocks()
     step_aside()

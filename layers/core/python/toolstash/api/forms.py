@@ -18,9 +18,9 @@ from pydantic_core import PydanticCustomError
 from toolstash.definitions import limits
 from toolstash.definitions.base import TOOL_GLOB_PATTERN
 from toolstash.definitions.scope import DEFAULT
+from toolstash.definitions.tool_formats import Format
 from toolstash.protocol.replies import CacheStatus, Check, Status
 from toolstash.services.auth.principal import ANYONE, LABEL_PATTERN, Ability, RequestedScope
-from toolstash.services.calls.tool_lists import Format
 
 Label: TypeAlias = Annotated[str, Field(pattern=LABEL_PATTERN)]
 KeyName: TypeAlias = Annotated[str, Field(max_length=200, description="For people, to tell keys apart.")]

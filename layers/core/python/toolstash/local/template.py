@@ -29,9 +29,12 @@ _IMPORTED_ON_FIRST_USE = (
     "cryptography.hazmat.primitives.ciphers.aead",
     "encodings.idna",
     "jwt",
+    "toolstash.api.mcp.agent",
     "toolstash.runners.code.runner",
     "toolstash.runners.http.runner",
     "toolstash.runners.mcp.runner",
+    "toolstash.services.calls.misses",
+    "toolstash.services.conversations.read",
 )
 
 

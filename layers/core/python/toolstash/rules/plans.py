@@ -69,8 +69,6 @@ def stamps_of_call(
     cached: Mapping[Reference, Json],
 ) -> Sequence[str]:
     """The stamps that a write's call moves, or that a read's result depends on."""
-    if not plan.is_write and plan.stamps_read is not None:
-        return plan.stamps_read
     values = {
         each: cached.get(each) if each.kind == "cache" else snapshot.plain_value(each, scope)
         for each in plan.open_references

@@ -91,7 +91,7 @@ class ScopeAddresses(NamedTuple):
         return Address(f"{layout.ENTRIES}{self.snapshot.uid}#{parts}")
 
     def stamp(self, name: str) -> Address:
-        return _stamp_address(self.snapshot.uid, stamp_owner(name, self.scope), name)
+        return _stamp_address(self.snapshot.uid, self.scope, name)
 
     def secret(self, name: str) -> Address:
         owner = digest(self.scope.at(self.snapshot.secrets[name].per))
@@ -146,5 +146,5 @@ class ScopeAddresses(NamedTuple):
 
 # One call asks for each address several times.
 @lru_cache(maxsize=256)
-def _stamp_address(agent_uid: str, owner: tuple[str, ...], name: str) -> Address:
-    return Address(layout.STAMPS + digest(agent_uid, owner, name)[:40])
+def _stamp_address(agent_uid: str, scope: Scope, name: str) -> Address:
+    return Address(layout.STAMPS + digest(agent_uid, stamp_owner(name, scope), name)[:40])

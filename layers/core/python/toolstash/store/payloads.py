@@ -38,7 +38,8 @@ def pack(value: Json) -> bytes:
 def unpack(data: bytes) -> Json:
     try:
         text = zlib.decompress(data)
-        memory.make_room(text)
+        if len(text) >= memory.NEGLIGIBLE_BYTES:
+            memory.make_room(text)
         return decode(text, has_long_numbers=text.endswith(_LONG_NUMBERS))
     except (zlib.error, ValueError):
         raise Unreadable("a stored value is damaged") from None

@@ -11,7 +11,8 @@ from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls import polling, tool_lists
-from toolstash.services.calls.submit import CallRequest, submit_call
+from toolstash.services.calls.preparing import CallRequest
+from toolstash.services.calls.submit import submit_call
 from toolstash.services.errors import NotFound, UnknownTool
 
 _GET_CALL_RESULT: JsonObject = {

@@ -20,7 +20,8 @@ from toolstash.services.admin import caches, listings, tool_tests, versions
 from toolstash.services.admin.definitions import Terms
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session, open_session
-from toolstash.services.calls.submit import CallRequest, submit_call
+from toolstash.services.calls.preparing import CallRequest
+from toolstash.services.calls.submit import submit_call
 from toolstash.services.history import queries
 from toolstash.services.pipeline.invalidation import invalidate
 

@@ -10,6 +10,7 @@ from itertools import islice
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, encode
 from toolstash.protocol.replies import PENDING
+from toolstash.rules.statistics import Totals
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
 from toolstash.services.errors import NotFound
@@ -45,13 +46,14 @@ class CallFilter:
         """What a call's summary must say."""
         return {name: fact for name, fact in asdict(self).items() if isinstance(fact, str)}
 
-    def matches(self, call: JsonObject) -> bool:
-        cache = call["cache"]
+    def matches(self, call: JsonObject, nested: Totals) -> bool:
+        """A wrong hit among its nested calls counts as its own, as only top-level ones are listed."""
+        cache, is_wrong_below = call["cache"], any(figures.get("wrong") for figures in nested.values())
         facts = {
             **call,
             **call["scope"],
             "cache": cache["status"],
-            "check": cache.get("check"),
+            "check": "different" if is_wrong_below else cache.get("check"),
             "key": call["key_id"],
         }
         return all(facts[name] == wanted for name, wanted in self.facts.items())
@@ -79,7 +81,8 @@ def list_calls(
     items: list[JsonObject] = []
     last = None
     for record in islice(records, MOST_EXAMINED):
-        if wanted.matches(summary := summary_of(record)) and allows(summary):
+        summary = summary_of(record)
+        if wanted.matches(summary, trace_of(record).get("nested", {})) and allows(summary):
             if len(items) == limit:
                 return {"items": items, "cursor": last}
             items.append(summary)

@@ -20,21 +20,19 @@ from toolstash.services.pipeline.storing import give_up
 from toolstash.store.errors import StoreUnavailable
 
 
-def answer(call: Call, may_run: bool = True) -> Answer:
+def answer(call: Call, may_run: bool = True, miss: Run | None = None) -> Answer:
     """Answer a call from the cache, or by running its tool.
 
     Without `may_run`, a call that would have to run comes back as `running`, for a worker to take on.
     A `caller` tool's run is only begun, and comes back as `run`.
+    `miss` spares a second look where `first_look` has found one.
     Raises Invalid or StoreUnavailable only where the tool has not run.
     """
     try:
         inputs = resolve(call)
     except CallFailed as failed:
         return named_caches.publish(call, call.refusal(failed.failure), None)
-    found = look_up(call, inputs)
-    match (
-        found if isinstance(found, Hit) and not call.plan.is_checked else decide(call, inputs, found, may_run)
-    ):
+    match decide(call, inputs, miss or look_up(call, inputs), may_run):
         case Hit(reused):
             answered = reused
         case Joined(shared):
@@ -49,15 +47,6 @@ def answer(call: Call, may_run: bool = True) -> Answer:
     return (
         named_caches.publish(call, answered, inputs.entry) if call.plan.fills or answered.filled else answered
     )
-
-
-def plain_hit(call: Call) -> Answer | None:
-    """The answer, if the opening read has brought a result and nothing more is to be done."""
-    plan = call.plan
-    if call.inputs is None or plan.is_checked or plan.fills or plan.credentials_with_arguments:
-        return None
-    found = look_up(call, call.inputs)
-    return found.answer if isinstance(found, Hit) and not found.answer.filled else None
 
 
 def answer_nested(call: Call) -> Answer:

@@ -52,6 +52,14 @@ class Defer:
 Decision: TypeAlias = Hit | Joined | Run | Defer
 
 
+def first_look(call: Call) -> Hit | Run | None:
+    """What the opening read says. None where the call has more to do, whatever that is."""
+    plan = call.plan
+    if call.inputs is None or plan.is_checked or plan.fills or plan.credentials_with_arguments:
+        return None
+    return look_up(call, call.inputs)
+
+
 def look_up(call: Call, inputs: Inputs) -> Hit | Run:
     """What the items that have been read say, with no waiting and no claim."""
     found = _stored_result(call, inputs.entry, inputs.dependencies) if inputs.entry else None

@@ -12,7 +12,7 @@ from toolstash.runners.job import NestedReply
 from toolstash.services.call import Answer, Call
 from toolstash.services.errors import Refused
 from toolstash.services.history.details import enough_for_preview
-from toolstash.services.pipeline.resolve import accept_arguments
+from toolstash.services.pipeline.inputs import accept_arguments
 from toolstash.services.scope_state import arguments_state
 
 

@@ -25,9 +25,9 @@ _MOST_TROUBLES = 1
 
 
 def decide(call: Call, inputs: Inputs, found: Hit | Run, may_run: bool) -> Decision:
-    """What to do about a miss, or about a hit of a tool whose hits are checked."""
+    """What to do about what a look has found."""
     if isinstance(found, Hit):
-        return _check_or_serve(call, inputs, found, may_run)
+        return _check_or_serve(call, inputs, found, may_run) if call.plan.is_checked else found
     if not may_run:
         return Defer(found.cache)
     if inputs.entry is None:

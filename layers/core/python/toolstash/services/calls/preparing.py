@@ -1,0 +1,149 @@
+"""Getting calls ready before anything is read: their checks, their addresses, and their order."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
+
+from toolstash.definitions import limits
+from toolstash.definitions.findings import Invalid
+from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.protocol.replies import CallReply
+from toolstash.rules.freshness import CacheControl
+from toolstash.rules.plans import ToolPlan
+from toolstash.services.auth.principal import RequestedScope
+from toolstash.services.auth.session import Access, Session
+from toolstash.services.call import Answer, Call, RequestContext
+from toolstash.services.calls import turns
+from toolstash.services.errors import Conflict, Refused, UnknownTool
+from toolstash.services.pipeline.inputs import OpeningRead, accept_arguments, plan_opening_read
+from toolstash.services.scope_state import ScopeState
+from toolstash.store.addresses import Address, ScopeAddresses, new_call_id
+
+
+@dataclass(frozen=True)
+class CallRequest:
+    tool: str
+    arguments: Json = field(default_factory=dict)
+    refresh: bool = False
+    max_age: float | None = None
+    source: str = "live"
+    idempotency_key: str | None = None
+    traceparent: str | None = None
+    # For `caller` tools: the function's version, and a name for whoever would run it, which may be empty.
+    # Without a runner, as over MCP, there are no such tools.
+    code: str | None = None
+    runner: str | None = None
+
+
+class Prepared(NamedTuple):
+    """A call that has passed every check that needs no store."""
+
+    request: CallRequest
+    at: ScopeAddresses
+    plan: ToolPlan
+    arguments: JsonObject
+    cache_control: CacheControl
+    opening: OpeningRead
+    shares_step: bool = False
+
+
+class Rejected(NamedTuple):
+    request: CallRequest
+    error: Exception
+
+
+Step: TypeAlias = Sequence[Prepared | Rejected]
+# A call's reply, or why it was refused. A refused call has not run.
+Reply: TypeAlias = CallReply | Exception
+
+
+def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRequest]) -> list[Step]:
+    """The calls, in steps. Those of one step can't affect one another."""
+    calls: list[Prepared | Rejected] = []
+    for request in requests:
+        try:
+            calls.append(prepare_one(access, requested, request))
+        except (Refused, Invalid) as error:
+            calls.append(Rejected(request, error))
+    if len(calls) == 1:
+        return [calls]
+    return [
+        [each._replace(shares_step=len(step) > 1) if isinstance(each, Prepared) else each for each in step]
+        for step in turns.in_steps(calls, _footprint)
+    ] or [[]]
+
+
+def prepare_one(access: Access, requested: RequestedScope, request: CallRequest) -> Prepared:
+    access.principal.require("call")
+    plan = access.plan(request.tool)
+    if plan.tool.caller or request.code:
+        plan = _plan_for_caller(access, plan, request)
+    at = ScopeAddresses(access.snapshot, access.scope(requested), requested.conversation)
+    arguments, refresh = accept_arguments(plan, request.arguments)
+    opening = plan_opening_read(at, plan, arguments)
+    if request.idempotency_key is not None:
+        opening.addresses.append(at.idempotency_key(request.idempotency_key))
+    control = CacheControl(request.refresh or refresh, request.max_age)
+    return Prepared(request, at, plan, arguments, control, opening)
+
+
+def _plan_for_caller(access: Access, plan: ToolPlan, request: CallRequest) -> ToolPlan:
+    """A result that a caller supplies is for its own code, and for no scope that its key doesn't reach."""
+    if not plan.tool.caller:
+        raise Conflict(f"`{plan.name}` is not a `caller` tool, so a function can't stand for it.")
+    if request.source != "live" and not request.code:
+        raise Conflict(f"`{plan.name}` runs in its caller's own process, so only that program can call it.")
+    if request.runner is None:
+        raise UnknownTool(f"The agent has no tool {plan.name!r}.")
+    access.principal.require("run")
+    return replace(plan, code=request.code, share_depth=max(plan.share_depth, access.principal.share_depth))
+
+
+def _footprint(call: Prepared | Rejected) -> turns.Footprint:
+    if isinstance(call, Rejected):
+        return turns.Footprint()
+    return turns.footprint(call.plan, call.arguments, call.cache_control, call.request.idempotency_key)
+
+
+def opening_addresses(step: Step) -> Iterator[Address]:
+    return (address for each in step if isinstance(each, Prepared) for address in each.opening.addresses)
+
+
+def new_call(session: Session, prepared: Prepared, overlaps_writes: bool = False) -> Call:
+    request, at, plan, arguments, cache_control, opening, shares_step = prepared
+    now = time.time()
+    call_id, deadline = new_call_id(now, plan.is_deferred), session.deadline
+    context = RequestContext(
+        session.runtime,
+        call_id,
+        deadline,
+        _answer_nested,
+        request.traceparent,
+        overlaps_writes=overlaps_writes,
+        head_read_at=[session.began],
+    )
+    state = ScopeState(session.runtime.store, at, session.reads)
+    # Two turns that each held a `caller` tool's lease, and waited for the other's, would never be answered.
+    waits_until = (
+        (now if shares_step else session.began + limits.WAIT_SECONDS) if plan.tool.caller else math.inf
+    )
+    return Call(
+        context,
+        call_id,
+        plan,
+        arguments,
+        state,
+        deadline,
+        cache_control,
+        opening.inputs,
+        waits_until=waits_until,
+        started=now,
+    )
+
+
+def _answer_nested(call: Call) -> Answer:
+    from toolstash.services.pipeline.answer import answer_nested
+
+    return answer_nested(call)

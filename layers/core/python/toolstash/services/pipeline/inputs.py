@@ -1,0 +1,114 @@
+"""From a call's arguments to its cache key, and to all that its result would depend on."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from toolstash.definitions import limits
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import Json, JsonObject, depth, encode
+from toolstash.definitions.templates import Reference
+from toolstash.protocol.model_text import REFRESH
+from toolstash.rules.basis import VALUE
+from toolstash.rules.plans import ToolPlan, stamps_of_call
+from toolstash.services.call import Inputs
+from toolstash.services.errors import Malformed, TooLarge
+from toolstash.services.pipeline.arguments import argument_references
+from toolstash.store.addresses import Address, ScopeAddresses
+
+
+class OpeningRead(NamedTuple):
+    """The items that a call reads first, and its inputs if they can be known before that."""
+
+    addresses: list[Address]
+    inputs: Inputs | None
+
+
+def accept_arguments(plan: ToolPlan, given: Json, quote_values: bool = True) -> tuple[JsonObject, bool]:
+    """The arguments as they are compared and run, and whether they ask for a refresh."""
+    if not isinstance(given, dict):
+        raise Invalid([Finding(("arguments",), "must be an object")])
+    if depth(given) > limits.ARGUMENT_DEPTH:
+        raise Malformed(f"The arguments are nested more than {limits.ARGUMENT_DEPTH} levels deep.")
+    _require_small(given)
+    sent = dict(given)
+    refresh = _asks_for_refresh(sent.pop(REFRESH, None))
+    arguments = plan.schema.prepared(sent)
+    if arguments is not sent:  # A repair can turn "1e308" into 309 digits.
+        _require_small(arguments)
+    # With a cache's ID among them, it is the substituted arguments that must fit.
+    has_cache_ids = plan.accepted_cache_ids and argument_references(plan, arguments)
+    if not has_cache_ids and (findings := plan.schema.findings(arguments, quote_values)):
+        raise Invalid(findings)
+    return arguments, refresh
+
+
+def _require_small(arguments: JsonObject) -> None:
+    if len(encode(arguments).encode()) > limits.ARGUMENT_BYTES:
+        raise TooLarge("The arguments are larger than 1 MB.")
+
+
+def _asks_for_refresh(value: Json) -> bool:
+    """With the repairs that any other boolean gets."""
+    if not (isinstance(value, bool) or value in (None, "", "true", "false")):
+        raise Invalid([Finding(("arguments", REFRESH), "must be true or false")])
+    return value in (True, "true")
+
+
+def plan_opening_read(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) -> OpeningRead:
+    """For a top-level call, without the store: so the read that authenticates it can bring these too."""
+    if caches := caches_in_input(at, plan, arguments):
+        return OpeningRead(addresses_deciding_input(at, plan, caches), None)
+    # For a credential's filler, its default arguments are the guess.
+    inputs = inputs_of(at, plan, arguments, {}, {}, plan.ttl is not None)
+    return OpeningRead(addresses_to_read(at, plan, arguments, inputs, is_top_level=True), inputs)
+
+
+def addresses_deciding_input(at: ScopeAddresses, plan: ToolPlan, caches: list[str]) -> list[Address]:
+    return [
+        *at.of_dependencies(VALUE + cache for cache in caches),
+        *map(at.value, plan.credentials_with_arguments),
+    ]
+
+
+def caches_in_input(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) -> list[str]:
+    if not plan.reads_caches:
+        return []
+    references = (*plan.open_references, *argument_references(plan, arguments).values())
+    caches = (at.snapshot.cache_name(each.name) for each in references if each.kind == "cache")
+    return [cache for cache in caches if cache not in at.snapshot.credentials]
+
+
+def inputs_of(
+    at: ScopeAddresses,
+    plan: ToolPlan,
+    arguments: JsonObject,
+    values: Mapping[Reference, Json],
+    filler_arguments: Mapping[str, JsonObject | None],
+    reuses: bool,
+) -> Inputs:
+    fixed = None if plan.is_write else plan.stamps_read
+    stamps = list(stamps_of_call(at.snapshot, plan, at.scope, arguments, values) if fixed is None else fixed)
+    cached = [values[each] for each in plan.open_references if each.kind == "cache"]
+    chosen = [[cache, given] for cache, given in filler_arguments.items() if given is not None]
+    identity = [arguments, cached, *chosen, *([plan.code] if plan.code else ())]
+    return Inputs(
+        identity=identity,
+        entry=at.entry(plan, identity) if reuses else None,
+        dependencies=[*plan.dependencies, *(() if plan.is_write else stamps)],
+        stamps_written=stamps if plan.is_write else [],
+    )
+
+
+def addresses_to_read(
+    at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject, inputs: Inputs, is_top_level: bool
+) -> list[Address]:
+    # Without an entry the call is sure to run, and a run needs to know what to redact.
+    addresses = [
+        *at.of_dependencies(inputs.dependencies),
+        *([inputs.entry] if inputs.entry else at.sensitive() if is_top_level else ()),
+    ]
+    if plan.fills and plan.is_substituted:
+        addresses += at.values(plan.fills)
+    if is_top_level and at.conversation and plan.is_for_model and not plan.is_write:
+        addresses.append(at.conversation_slot([plan.name, arguments]))
+    return addresses
