@@ -1,6 +1,8 @@
 # Each target sets up all that it needs. A uv on PATH is used; otherwise one is installed in .tools/.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked
+# Tests start hundreds of Python processes, which would each compile every library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench soak setup
 

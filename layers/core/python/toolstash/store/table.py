@@ -191,6 +191,7 @@ class ReadSet:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._items: dict[Address, Found | None] = {}
+        self.began = time.time()
         # For a scope that has been erased: the partitions in which an item that names no owner counts as its.
         self.unowned_are_erased: tuple[str, ...] = ()
 

@@ -82,6 +82,8 @@ class Session(Access):
     runtime: Runtime
     reads: ReadSet
     began: float
+    # No later than the read of the head that `snapshot` came from.
+    confirmed_at: float
 
     @property
     def deadline(self) -> float:
@@ -120,7 +122,7 @@ def open_session(bearer: Bearer, agent: str, also_read: Iterable[Address] = ()) 
         raise Unauthenticated(_BAD_KEY)
     if snapshot is None:
         raise NotFound(f"There is no agent {agent[:80]!r}.")
-    return Session(_principal(key), snapshot, bearer.runtime, reads, bearer.began)
+    return Session(_principal(key), snapshot, bearer.runtime, reads, bearer.began, reads.began)
 
 
 def authenticate_admin(bearer: Bearer) -> Key:
@@ -149,7 +151,7 @@ def _sign_in(bearer: Bearer, agent: str, also_read: Iterable[Address]) -> Sessio
     from toolstash.services.auth.sign_in import authenticate
 
     principal = authenticate(bearer.runtime, snapshot, bearer.token)
-    return Session(principal, snapshot, bearer.runtime, reads, bearer.began)
+    return Session(principal, snapshot, bearer.runtime, reads, bearer.began, reads.began)
 
 
 def _valid_key(bearer: Bearer, reads: ReadSet) -> Key:

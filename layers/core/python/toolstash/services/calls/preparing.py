@@ -122,7 +122,7 @@ def new_call(session: Session, prepared: Prepared, overlaps_writes: bool = False
         _answer_nested,
         request.traceparent,
         overlaps_writes=overlaps_writes,
-        head_read_at=[session.began],
+        head_read_at=[session.confirmed_at],
     )
     state = ScopeState(session.runtime.store, at, session.reads)
     # Two turns that each held a `caller` tool's lease, and waited for the other's, would never be answered.
