@@ -95,6 +95,16 @@ def test_the_call_id_is_no_part_of_the_input(stack, upstream):
     assert served(stack.call("read")) == "hit"
 
 
+@pytest.mark.parametrize(
+    ("tool", "records"), [(write, {}), (write, {"writes": ["order:{id}"]}), (read, {"reads": ["order:{id}"]})]
+)
+def test_a_write_or_a_read_of_records_can_send_the_call_id(stack, upstream, tool, records):
+    stack.apply(tools={"it": tool(upstream, "/it?request=${call:id}", **records)})
+    call = stack.call("it", {"id": 1})
+
+    assert upstream.requests[0].query == {"request": call["id"]}
+
+
 def test_large_arguments_that_differ_only_at_their_end_are_two_inputs(stack, upstream):
     stack.apply(tools={"read": read(upstream)})
     start = incompressible(900_000)

@@ -37,7 +37,7 @@ class ToolPlan:
     fills: str | None
     makes_credential: bool
     is_substituted: bool
-    # Its templates' references, less secrets and credentials, which only a run needs.
+    # Its templates' references, less secrets, credentials and the call's ID, which only a run needs.
     open_references: tuple[Reference, ...]
     # Whether a cache's value may be part of its input.
     reads_caches: bool
@@ -112,7 +112,9 @@ def _plan(snapshot: "Snapshot", name: str) -> ToolPlan:
         fills=fills,
         makes_credential=snapshot.makes_credential(name),
         is_substituted=fills is not None and fills in snapshot.substituted_caches,
-        open_references=tuple(each for each in uses.references if not snapshot.is_confidential(each)),
+        open_references=tuple(
+            each for each in uses.references if each.kind != "call" and not snapshot.is_confidential(each)
+        ),
         reads_caches=bool(tool.accepts_caches or uses.caches - snapshot.credentials),
         accepted_cache_ids=tuple(
             snapshot.caches[snapshot.cache_name(cache)].id or "" for cache in tool.accepts_caches
