@@ -3,15 +3,16 @@
 import pytest
 
 from tests.support.tools import read
-from toolstash.client import Call, flows, turns
+from toolstash.client import Call, exchange, flows, runs, turns
 from toolstash.definitions import limits
 from toolstash.definitions.base import NAME_PATTERN
 from toolstash.protocol.model_text import describe
 
 
 def test_the_client_knows_the_servers_limits():
-    assert f"^{flows._NAME.pattern}$" == NAME_PATTERN
-    assert flows._LONGEST_POLL == limits.WAIT_SECONDS
+    assert f"^{exchange.NAME.pattern}$" == NAME_PATTERN
+    assert exchange._LONGEST_POLL == limits.WAIT_SECONDS
+    assert runs.RESULT_BYTES == limits.RESULT_BYTES
     assert flows.DEFAULT_WAIT > limits.TIMEOUT_SECONDS
     assert turns._MOST_DEPTH == limits.ARGUMENT_DEPTH
     assert turns.MOST_CALLS == limits.TURN_CALLS

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.upstream import HANG_UP, Reply
+from tests.support.upstream import HANG_UP, Gate, Reply
 from toolstash.client import AdminClient, AsyncClient, Client, ToolstashError, transport
 
 AGENT = "/v1/agents/shop"
@@ -444,3 +444,21 @@ def test_importing_the_client_loads_nothing_of_the_server():
     ours = {name.split(".")[1] for name in loaded.stdout.split() if name.startswith("toolstash.")}
     assert ours == {"client", "protocol"}
     assert "botocore" not in loaded.stdout.split()
+
+
+def test_a_running_function_sends_heartbeats_and_a_waiting_one_asks_until_its_turn(upstream):
+    beats = Gate()
+    order = {"arguments": {}, "read_only": False, "heartbeat_seconds": 0.01}
+    upstream.on(WRITE, in_turn(*[problem(503, resend=True)] * 6, Reply(call(status="run", run=order), 202)))
+    upstream.on(f"{TURN}/c1/heartbeat", lambda _: beats.hold())
+    upstream.on(f"{TURN}/c1/result", lambda request: call(**request.json))
+    beats.open()
+
+    with Client(upstream.url, "k", agent="shop") as client:
+
+        @client.function
+        def write():
+            beats.await_arrivals(2)
+            return "done"
+
+        assert write() == "done"

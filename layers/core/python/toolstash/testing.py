@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
 from toolstash.client import AdminClient, AsyncClient, Client
-from toolstash.client.flows import Scope
+from toolstash.client.scopes import Scope
 from toolstash.local.applying import apply_file
 from toolstash.local.secrets import supply_secrets
 from toolstash.local.server import LocalServer
@@ -50,7 +50,11 @@ class LocalGateway:
         if not (agent := agent or self._agent):
             raise ValueError("No agent has been applied. Give local_gateway a definition, or name an agent.")
         made = self.admin.create_key(
-            agent, environment=scope.get("environment"), account="*", person="*", can=["call", "invalidate"]
+            agent,
+            environment=scope.get("environment"),
+            account="*",
+            person="*",
+            can=["call", "invalidate", "run"],
         )
         return agent, made.key, {"account": "default", "person": "default", **scope}
 

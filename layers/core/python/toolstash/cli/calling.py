@@ -62,6 +62,9 @@ def call(
     while reply["status"] == "running" or (wait and reply["status"] == "awaiting_approval"):
         with progress(f"Call {reply['id']} is {phrases.status(reply).text}"):
             reply = client.get_call(reply["id"], wait=limits.WAIT_SECONDS).raw
+    if reply["status"] == "run":
+        why = f"`{tool}` did not run: it is a function, and only the program that has it can run it."
+        reply = client.finish_call(reply["id"], error=why).raw
     _finish(reply, as_json)
 
 

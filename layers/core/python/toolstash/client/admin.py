@@ -8,9 +8,11 @@ from urllib.parse import quote
 
 import httpx
 
+from toolstash.client.connections import Connections
+from toolstash.client.drivers import run
 from toolstash.client.errors import ToolstashError
 from toolstash.client.flows import agent_path
-from toolstash.client.transport import Gateway, json_of, run, send, send_with_retries
+from toolstash.client.transport import Gateway, json_of, send, send_with_retries
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class AdminClient:
 
     def __init__(self, url: str | None = None, key: str | None = None) -> None:
         self._gateway = Gateway(url, key)
-        self._http = httpx.Client(trust_env=self._gateway.may_use_proxy)
+        self._connections = Connections(self._gateway.may_use_proxy)
         self.url = self._gateway.url
 
     def request(
@@ -42,7 +44,9 @@ class AdminClient:
         """
         path = f"/admin/v1/{path.lstrip('/')}"
         request = self._gateway.request(method, path, json, params, dict(headers or {}))
-        return run(send_with_retries(request) if request.method == "GET" else send(request), self._http)
+        return run(
+            send_with_retries(request) if request.method == "GET" else send(request), self._connections
+        )
 
     def apply(self, definition: Mapping[str, Any], *, keep_results: bool = False) -> dict[str, Any]:
         """Creates or replaces an agent from the contents of an agent file, and returns what is stored."""
@@ -133,7 +137,7 @@ class AdminClient:
         return dict(json_of(self.request("GET", f"{agent_path(agent)}/erase/{quote(id, safe='')}")))
 
     def close(self) -> None:
-        self._http.close()
+        self._connections.close()
 
     def __enter__(self) -> Self:
         return self

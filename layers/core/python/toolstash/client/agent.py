@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, Unpack
+from typing import Any, Concatenate, ParamSpec, Self
 
-import httpx
-
-from toolstash.client.flows import AgentFlows, Scope
-from toolstash.client.transport import Flow, T, run, run_async
+from toolstash.client.drivers import run, run_async
+from toolstash.client.flows import AgentFlows
+from toolstash.client.transport import Flow, T
 
 P = ParamSpec("P")
 
@@ -15,7 +14,7 @@ P = ParamSpec("P")
 def _blocking(flow: Callable[Concatenate[AgentFlows, P], Flow[T]]) -> Callable[Concatenate["Client", P], T]:
     @wraps(flow)
     def method(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
-        return run(flow(self, *arguments, **options), self._http)
+        return run(flow(self, *arguments, **options), self._connections)
 
     return method
 
@@ -25,7 +24,7 @@ def _awaitable(
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(flow)
     async def method(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> T:
-        return await run_async(flow(self, *arguments, **options), self._http)
+        return await run_async(flow(self, *arguments, **options), self._connections)
 
     return method
 
@@ -33,16 +32,11 @@ def _awaitable(
 class Client(AgentFlows):
     """Calls an agent's tools, from any thread. `url` and `key` default to TOOLSTASH_URL and TOOLSTASH_KEY."""
 
-    def __init__(
-        self, url: str | None = None, key: str | None = None, *, agent: str, **scope: Unpack[Scope]
-    ) -> None:
-        super().__init__(url, key, agent, scope)
-        self._http = httpx.Client(trust_env=self._gateway.may_use_proxy)
-
     tools = _blocking(AgentFlows._tools)
     call = _blocking(AgentFlows._call)
     call_many = _blocking(AgentFlows._call_many)
     get_call = _blocking(AgentFlows._get_call)
+    finish_call = _blocking(AgentFlows._finish_call)
     run_tool_call = _blocking(AgentFlows._run_tool_call)
     run_tool_calls = _blocking(AgentFlows._run_tool_calls)
     context = _blocking(AgentFlows._context)
@@ -52,7 +46,7 @@ class Client(AgentFlows):
     def close(self) -> None:
         """Closes the connections, unless this client came from `bind` and only borrows them."""
         if not self._borrowed:
-            self._http.close()
+            self._connections.close()
 
     def __enter__(self) -> Self:
         return self
@@ -64,16 +58,11 @@ class Client(AgentFlows):
 class AsyncClient(AgentFlows):
     """`Client` for asyncio."""
 
-    def __init__(
-        self, url: str | None = None, key: str | None = None, *, agent: str, **scope: Unpack[Scope]
-    ) -> None:
-        super().__init__(url, key, agent, scope)
-        self._http = httpx.AsyncClient(trust_env=self._gateway.may_use_proxy)
-
     tools = _awaitable(AgentFlows._tools)
     call = _awaitable(AgentFlows._call)
     call_many = _awaitable(AgentFlows._call_many)
     get_call = _awaitable(AgentFlows._get_call)
+    finish_call = _awaitable(AgentFlows._finish_call)
     run_tool_call = _awaitable(AgentFlows._run_tool_call)
     run_tool_calls = _awaitable(AgentFlows._run_tool_calls)
     context = _awaitable(AgentFlows._context)
@@ -83,7 +72,7 @@ class AsyncClient(AgentFlows):
     async def aclose(self) -> None:
         """Closes the connections, unless this client came from `bind` and only borrows them."""
         if not self._borrowed:
-            await self._http.aclose()
+            await self._connections.aclose()
 
     async def __aenter__(self) -> Self:
         return self

@@ -3,6 +3,8 @@ from typing import Any, Self
 
 import httpx
 
+from toolstash.client.replies import Call
+
 
 class ToolstashError(Exception):
     """The gateway refused a request, or couldn't be asked. A tool that ran and failed is a `Call` instead.
@@ -10,6 +12,7 @@ class ToolstashError(Exception):
     `status` is the HTTP status, or None where there was no reply. Each of `errors` has a `place`, a `path`
     and a `message`. `idempotency_key` is the call's, if it had one: call again with it, and the tool still
     runs only once. `calls` is the same for a turn: its calls with their keys, for `call_many`.
+    `call` is a decorated function's call that ended without running it, or is still pending.
     """
 
     # As on a `Call`, among which it may stand in a turn's answers.
@@ -22,6 +25,9 @@ class ToolstashError(Exception):
         self.errors = list(errors)
         self.idempotency_key: str | None = None
         self.calls: list[Any] = []
+        self.call: Call | None = None
+        # The call only has to wait its turn, and nothing is wrong.
+        self.resend = False
 
     def __str__(self) -> str:
         places = [f"{error.get('place')}: {error.get('message')}" for error in self.errors]
@@ -29,7 +35,9 @@ class ToolstashError(Exception):
 
     @classmethod
     def from_problem(cls, status: int, problem: Mapping[str, Any]) -> Self:
-        return cls(status, str(problem["detail"]), problem.get("errors") or ())
+        error = cls(status, str(problem["detail"]), problem.get("errors") or ())
+        error.resend = bool(problem.get("resend"))
+        return error
 
     @classmethod
     def from_response(cls, response: httpx.Response) -> Self:

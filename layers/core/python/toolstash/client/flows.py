@@ -1,84 +1,115 @@
 """What an agent's client does, apart from how it waits on the network."""
 
 import copy
-import math
-import re
-import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, TypedDict, TypeGuard, Unpack
-from urllib.parse import quote
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any, Literal, Self, TypeVar, Unpack, cast, overload
 from uuid import uuid4
 
-import httpx
-
-from toolstash.client import turns
+from toolstash.client import runs, turns
+from toolstash.client.connections import Connections
+from toolstash.client.drivers import run, run_async
 from toolstash.client.errors import ToolstashError
+from toolstash.client.exchange import NAME, Agent, Exchange, call_in, check_name
+from toolstash.client.functions import DECORATED, Function
 from toolstash.client.replies import Call, Context
-from toolstash.client.transport import (
-    ATTEMPTS,
-    Flow,
-    Gateway,
-    header_value,
-    json_of,
-    may_pass,
-    pause,
-    send,
-    send_with_retries,
-)
+from toolstash.client.scopes import Scope, Scopes, checked
+from toolstash.client.transport import Flow, Gateway, Ran, header_value, json_of, send_with_retries
 from toolstash.client.turns import Answer, CallRequest, Wanted
 from toolstash.client.vendors import Message, ToolCall, merge, read_tool_call
 from toolstash.protocol.model_text import describe
 from toolstash.protocol.numbers import with_decimals
 
 DEFAULT_WAIT = 900.0  # Outlasts the slowest tool.
-_LONGEST_POLL = 25
-_TOOL_LIST_SECONDS = 60
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-
-
-class Scope(TypedDict, total=False):
-    environment: str | None
-    account: str | None
-    person: str | None
-    conversation: str | None
-
-
-@dataclass
-class _ReadOnlyTools:
-    names: frozenset[str] = frozenset()
-    expires: float = -math.inf
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def agent_path(agent: str) -> str:
-    if not isinstance(agent, str) or not _NAME.fullmatch(agent):
+    if not isinstance(agent, str) or not NAME.fullmatch(agent):
         raise ToolstashError(None, f"{agent!r} is not an agent's name.")
     return f"/agents/{agent}"
 
 
 class AgentFlows:
-    def __init__(self, url: str | None, key: str | None, agent: str, scope: Scope) -> None:
-        self._gateway = Gateway(url, key)
+    def __init__(
+        self, url: str | None = None, key: str | None = None, *, agent: str, **scope: Unpack[Scope]
+    ) -> None:
+        gateway = Gateway(url, key)
         self.agent = agent
-        self._path = f"/v1{agent_path(agent)}"
-        self._headers = _scope_headers({}, scope)
-        self._read_only = _ReadOnlyTools()
+        self._agent = Agent(gateway, f"/v1{agent_path(agent)}")
+        self._scopes = Scopes(checked(scope))
+        self._connections = Connections(gateway.may_use_proxy)
         self._borrowed = False
 
     def bind(self, **scope: Unpack[Scope]) -> Self:
         """A client for another scope or conversation, on the same connections. None unsets a part."""
         bound = copy.copy(self)
         bound._borrowed = True
-        bound._headers = _scope_headers(self._headers, scope)
+        bound._scopes = self._scopes.bind(checked(scope))
         return bound
+
+    def acting_for(self, **scope: Unpack[Scope]) -> AbstractContextManager[None]:
+        """Sets the scope of this client's calls and functions for a block, in this thread or task alone."""
+        return self._scopes.acting_for(checked(scope))
+
+    @overload
+    def function(self, function: F, /) -> F: ...
+
+    @overload
+    def function(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        read_only: bool = False,
+        version: str = "",
+        wait: float = DEFAULT_WAIT,
+    ) -> Callable[[F], F]: ...
+
+    def function(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        name: str | None = None,
+        read_only: bool = False,
+        version: str = "",
+        wait: float = DEFAULT_WAIT,
+    ) -> F | Callable[[F], F]:
+        """Makes a sync or async function the `caller` tool of its name. A hit doesn't run it.
+
+        `read_only` says that it changes nothing, for an import and for an outage. Change `version` when
+        something beyond its code has changed its results. `wait` is for an approval or another's run.
+        """
+        decorate = partial(self._decorate, name, read_only, version, wait)
+        return decorate(function) if function else decorate
+
+    def _decorate(self, name: str | None, read_only: bool, version: str, wait: float, original: F) -> F:
+        function = Function(original, name, read_only, version)
+        if not NAME.fullmatch(function.name):
+            raise TypeError(f"{function.name!r} can't be a tool's name. Give one with `name=`.")
+        self._agent.functions[function.name], DECORATED[function] = function, None
+
+        def flow(positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Ran]:
+            return runs.call_function(
+                self._exchange(wait), function, function.dump_arguments(positional, named)
+            )
+
+        def blocking(*positional: Any, **named: Any) -> Any:
+            return _value_of(run(flow(positional, named), self._connections))
+
+        async def awaitable(*positional: Any, **named: Any) -> Any:
+            return _value_of(await run_async(flow(positional, named), self._connections))
+
+        return cast(F, wraps(original)(awaitable if function.is_async else blocking))
 
     def _tools(
         self, format: Literal["mcp", "openai", "anthropic", "bedrock"] = "mcp"
     ) -> Flow[list[dict[str, Any]]]:
         """The agent's tools, ready to hand to that model API."""
-        response = yield from send_with_retries(self._request("GET", "/tools", params={"format": format}))
-        return list(json_of(response)["items"])
+        return self._exchange().tools(format)
 
     def _call(
         self,
@@ -92,17 +123,17 @@ class AgentFlows:
         wait: float = DEFAULT_WAIT,
     ) -> Flow[Call]:
         """Calls a tool. A long run or an approval leaves the call `pending` if `wait` seconds pass first."""
-        deadline = time.monotonic() + wait
-        _check_name(tool)
+        check_name(tool)
+        exchange = self._exchange(wait)
         body = {"arguments": dict(arguments or {}), "refresh": refresh, "max_age": max_age, "source": source}
-        request = self._request("POST", f"/tools/{tool}/calls", body)
-        if idempotency_key is None and tool not in (yield from self._read_only_tools()):
+        request = exchange.request("POST", f"/tools/{tool}/calls", exchange.with_code(tool, body))
+        if idempotency_key is None and tool not in (yield from exchange.read_only_tools()):
             idempotency_key = str(uuid4())
         try:
             if idempotency_key is not None:
                 request.headers["Idempotency-Key"] = header_value("The idempotency key", idempotency_key)
-            response = yield from self._send_calls(request, {tool} if idempotency_key is None else set())
-            return (yield from self._follow(Call.from_json(json_of(response)), deadline))
+            response = yield from exchange.send_calls(request, frozenset(() if idempotency_key else [tool]))
+            return (yield from runs.completed(exchange, call_in(response)))
         except ToolstashError as error:
             error.idempotency_key = idempotency_key
             raise
@@ -113,15 +144,20 @@ class AgentFlows:
         Each is `(tool, arguments)`, or a dict with `tool` and the options of `call`. One that the gateway
         refuses has a `ToolstashError` in its place. What stops the whole turn raises.
         """
-        deadline = time.monotonic() + wait
-        wanted = yield from self._with_keys(list(map(turns.as_request, calls)))
-        with _handing_over(wanted):
-            return (yield from self._turn(wanted, deadline))
+        exchange = self._exchange(wait)
+        wanted = yield from turns.with_keys(exchange, list(map(turns.as_request, calls)))
+        with turns.handing_over(wanted):
+            return (yield from turns.answer_all(exchange, wanted))
 
     def _get_call(self, call_id: str, *, wait: float = 0) -> Flow[Call]:
         """A call made earlier in this scope, waiting up to `wait` seconds for its end."""
-        deadline = time.monotonic() + wait
-        return (yield from self._follow((yield from self._poll(call_id, wait)), deadline))
+        exchange = self._exchange(wait)
+        return (yield from runs.completed(exchange, (yield from exchange.poll(call_id))))
+
+    def _finish_call(self, call_id: str, result: Any = None, *, error: str | None = None) -> Flow[Call]:
+        """Ends a call whose status is `run`, for a program that runs the tool without a decorator."""
+        body = {"result": result} if error is None else {"error": error}
+        return call_in((yield from send_with_retries(self._exchange().about(call_id, "result", body))))
 
     def _run_tool_call(self, tool_call: object, *, wait: float = DEFAULT_WAIT) -> Flow[Message]:
         """Runs an OpenAI, Anthropic or Bedrock tool call, and returns the message to append.
@@ -138,156 +174,42 @@ class AgentFlows:
         self, items: Iterable[object] | None, *, wait: float = DEFAULT_WAIT
     ) -> Flow[list[Message]]:
         """Runs the tool calls among a reply's items as one turn, and returns the messages to append."""
-        deadline = time.monotonic() + wait
+        exchange = self._exchange(wait)
         asked = list(filter(None, map(read_tool_call, items or ())))
         parsed = list(map(_as_request, asked))
-        wanted = yield from self._with_keys([each for each in parsed if not isinstance(each, Exception)])
+        wanted = yield from turns.with_keys(exchange, [each for each in parsed if isinstance(each, dict)])
         messages = []
-        with _handing_over(wanted):
-            answers = iter((yield from self._turn(wanted, deadline)))
+        with turns.handing_over(wanted):
+            answers = iter((yield from turns.answer_all(exchange, wanted)))
             for tool_call, each in zip(asked, parsed, strict=True):
                 answer = each if isinstance(each, ToolstashError) else next(answers)
-                messages.append((yield from self._message(tool_call, answer)))
+                messages.append((yield from _message(exchange, tool_call, answer)))
         return merge(messages)
 
     def _context(self, tokens: int = 200_000) -> Flow[Context]:
         """What this conversation has fetched so far, sized for a model whose window is `tokens`."""
-        response = yield from send_with_retries(self._request("GET", "/context", params={"tokens": tokens}))
-        return Context.from_json(json_of(response))
+        request = self._exchange().request("GET", "/context", params={"tokens": tokens})
+        return Context.from_json(json_of((yield from send_with_retries(request))))
 
     def _clear_context(self) -> Flow[None]:
         """Forgets this conversation's results."""
-        yield from send_with_retries(self._request("DELETE", "/context"))
+        yield from send_with_retries(self._exchange().request("DELETE", "/context"))
 
     def _invalidate(self, records: str | Iterable[str] | None = None) -> Flow[None]:
         """Reports a change made elsewhere to these records, or without any, to anything in the account."""
         body = (
             {} if records is None else {"records": [records] if isinstance(records, str) else list(records)}
         )
-        yield from send_with_retries(self._request("POST", "/invalidate", body))
+        yield from send_with_retries(self._exchange().request("POST", "/invalidate", body))
 
-    def _request(self, method: str, path: str, body: Any = None, params: Any = None) -> httpx.Request:
-        return self._gateway.request(method, self._path + path, body, params, self._headers)
-
-    def _read_only_tools(self) -> Flow[frozenset[str]]:
-        """An idempotency key costs the gateway three writes, which a read can do without."""
-        known = self._read_only
-        if time.monotonic() >= known.expires:
-            try:
-                response = yield from send(self._request("GET", "/tools", params={"format": "mcp"}))
-                tools = json_of(response)["items"]
-            except ToolstashError:
-                return frozenset()
-            known.names = _read_only_names(tools)
-            known.expires = time.monotonic() + _TOOL_LIST_SECONDS
-        return known.names
-
-    def _with_keys(self, calls: list[CallRequest]) -> Flow[list[CallRequest]]:
-        unkeyed = [call for call in calls if call.get("idempotency_key") is None]
-        reads = (yield from self._read_only_tools()) if unkeyed else ()
-        for call in unkeyed:
-            if not (isinstance(call["tool"], str) and call["tool"] in reads):
-                call["idempotency_key"] = str(uuid4())
-        return calls
-
-    def _send_calls(self, request: httpx.Request, unkeyed: set[str]) -> Flow[httpx.Response]:
-        """Sends with retries, as long as the tools whose calls have no idempotency key are reads."""
-        for attempt in range(ATTEMPTS - 1):
-            try:
-                return (yield from send(request))
-            except ToolstashError as error:
-                if not may_pass(error):
-                    raise
-                yield pause(attempt)
-                if unkeyed:
-                    # An edit may have made one a write since the list was fetched.
-                    self._read_only.names = _read_only_names((yield from self._tools()))
-                    if not unkeyed <= self._read_only.names:
-                        raise
-        return (yield from send(request))
-
-    def _turn(self, calls: list[CallRequest], deadline: float) -> Flow[list[Answer]]:
-        """Sends the calls that have no answer yet, until all have one."""
-        answers: dict[int, Answer] = {}
-        sizes = {}
-        for place, call in enumerate(calls):
-            try:
-                _check_name(call["tool"])
-                sizes[place] = turns.checked_size(call)
-            except ToolstashError as error:
-                answers[place] = error
-        attempt = 0
-        while waiting := [place for place in sizes if place not in answers]:
-            batch = turns.first_that_fit(waiting, sizes)
-            items = dict(zip(batch, (yield from self._send_turn([calls[at] for at in batch])), strict=True))
-            # A 503 has not run, and neither has anything that must come after it.
-            unrun = {at: item for at, item in items.items() if _did_not_run(item)}
-            for place, item in items.items():
-                if place not in unrun:
-                    answers[place] = yield from self._completed(item, deadline)
-            attempt = attempt + 1 if len(unrun) == len(items) else 0
-            if attempt == ATTEMPTS:
-                raise unrun[batch[0]]
-            if attempt:
-                yield pause(attempt - 1)
-        return [answers[place] for place in range(len(calls))]
-
-    def _send_turn(self, calls: list[CallRequest]) -> Flow[list[Answer]]:
-        request = self._request("POST", "/calls", {"calls": calls, "stop_early": True})
-        unkeyed = {call["tool"] for call in calls if call.get("idempotency_key") is None}
-        response = yield from self._send_calls(request, unkeyed)
-        answers = list(map(turns.read_item, json_of(response)["items"]))
-        for call, answer in zip(calls, answers, strict=True):
-            if isinstance(answer, ToolstashError):
-                answer.idempotency_key = call.get("idempotency_key")
-        return answers
-
-    def _completed(self, item: Answer, deadline: float) -> Flow[Answer]:
-        if isinstance(item, ToolstashError):
-            return item
-        return (yield from self._poll(item.id, 0) if item.collect else self._follow(item, deadline))
-
-    def _follow(self, call: Call, deadline: float) -> Flow[Call]:
-        while call.pending and (left := deadline - time.monotonic()) > 0:
-            call = yield from self._poll(call.id, left)
-        return call
-
-    def _poll(self, call_id: str, seconds: float) -> Flow[Call]:
-        params = {"wait": math.ceil(min(max(seconds, 0), _LONGEST_POLL))}
-        request = self._request("GET", f"/calls/{quote(call_id, safe='')}", params=params)
-        return Call.from_json(json_of((yield from send_with_retries(request))))
-
-    def _message(self, asked: ToolCall, answer: Answer) -> Flow[Message]:
-        if isinstance(answer, ToolstashError):
-            return asked.reply(f"Error: {(yield from self._correction(asked.name, answer))}", is_error=True)
-        text = describe(replace(answer, result=with_decimals(answer.result)))
-        return asked.reply(text, is_error=not (answer.ok or answer.pending))
-
-    def _correction(self, tool: str, error: ToolstashError) -> Flow[str]:
-        if error.status in (413, 422):
-            return str(error)
-        if error.status == 404:
-            names = [item["name"] for item in (yield from self._tools())]
-            if tool not in names:
-                return f"There is no tool named {tool!r}. The tools are: {', '.join(names)}."
-        raise error
+    def _exchange(self, wait: float = 0) -> Exchange:
+        return Exchange(self._agent, self._scopes, wait)
 
 
-@contextmanager
-def _handing_over(calls: list[CallRequest]) -> Iterator[None]:
-    """An error takes the calls' idempotency keys along, so that they can safely be made again."""
-    try:
-        yield
-    except ToolstashError as error:
-        error.calls = calls
-        if len(calls) == 1:
-            error.idempotency_key = calls[0].get("idempotency_key")
-        raise
-
-
-def _check_name(tool: object) -> None:
-    if not isinstance(tool, str) or not _NAME.fullmatch(tool):
-        raise ToolstashError(404, f"There is no tool named {tool!r}.")
+def _value_of(ran: Ran) -> Any:
+    if ran.error is not None:
+        raise ran.error
+    return ran.value
 
 
 def _as_request(asked: ToolCall) -> CallRequest | ToolstashError:
@@ -297,22 +219,18 @@ def _as_request(asked: ToolCall) -> CallRequest | ToolstashError:
         return error
 
 
-def _did_not_run(item: Answer) -> TypeGuard[ToolstashError]:
-    return isinstance(item, ToolstashError) and item.status == 503
+def _message(exchange: Exchange, asked: ToolCall, answer: Answer) -> Flow[Message]:
+    if isinstance(answer, ToolstashError):
+        return asked.reply(f"Error: {(yield from _correction(exchange, asked.name, answer))}", is_error=True)
+    text = describe(replace(answer, result=with_decimals(answer.result)))
+    return asked.reply(text, is_error=not (answer.ok or answer.pending))
 
 
-def _read_only_names(tools: list[dict[str, Any]]) -> frozenset[str]:
-    return frozenset(tool["name"] for tool in tools if tool.get("annotations", {}).get("readOnlyHint"))
-
-
-def _scope_headers(inherited: dict[str, str], scope: Mapping[str, Any]) -> dict[str, str]:
-    headers = dict(inherited)
-    for part, value in scope.items():
-        if part not in Scope.__annotations__:
-            raise TypeError(f"Unknown argument {part!r}. A scope has: {', '.join(Scope.__annotations__)}.")
-        name = f"Toolstash-{part.title()}"
-        if value is None:
-            headers.pop(name, None)
-        else:
-            headers[name] = header_value(f"The {part}", value)
-    return headers
+def _correction(exchange: Exchange, tool: str, error: ToolstashError) -> Flow[str]:
+    if error.status in (413, 422):
+        return str(error)
+    if error.status == 404:
+        names = [item["name"] for item in (yield from exchange.tools())]
+        if tool not in names:
+            return f"There is no tool named {tool!r}. The tools are: {', '.join(names)}."
+    raise error

@@ -1,14 +1,15 @@
 """Requests and retries, written once for blocking and async callers.
 
-A flow is a generator. It yields a request to have it sent, or a number of seconds to sleep.
+A flow is a generator. It yields a request to have it sent, a number of seconds to sleep, or one of the
+steps below. `drivers` carries it out.
 """
 
-import asyncio
 import os
 import random
 import re
-import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import httpx
@@ -18,7 +19,36 @@ from toolstash.protocol.header_text import to_header
 from toolstash.protocol.numbers import dumps, read_float, with_decimals
 
 T = TypeVar("T")
-Flow: TypeAlias = Generator[httpx.Request | float, Any, T]
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """Gives each flow's result, or the exception that it raised."""
+
+    flows: Sequence["Flow[Any]"]
+
+
+@dataclass(frozen=True)
+class Invoke:
+    """Runs a user's function, and gives a `Ran`."""
+
+    work: Callable[[], Any]
+    is_async: bool
+    scope: Callable[[], AbstractContextManager[None]]
+    # To send meanwhile, every so many seconds.
+    heartbeat: tuple[httpx.Request, float] | None = None
+
+
+@dataclass(frozen=True)
+class Ran:
+    """An exception is carried, since raising it through a generator would change a StopIteration."""
+
+    value: Any = None
+    error: BaseException | None = None
+
+
+Step: TypeAlias = httpx.Request | float | SideBySide | Invoke
+Flow: TypeAlias = Generator[Step, Any, T]
 
 ATTEMPTS = 4
 FIRST_PAUSE = 0.25
@@ -125,37 +155,3 @@ def json_of(response: httpx.Response) -> Any:
     except ValueError:
         detail = f"{response.url} didn't answer with JSON. Is that a toolstash gateway?"
         raise ToolstashError(response.status_code, detail) from None
-
-
-def run(flow: Flow[T], http: httpx.Client) -> T:
-    try:
-        step = next(flow)
-        while True:
-            if isinstance(step, httpx.Request):
-                try:
-                    step = flow.send(http.send(step))
-                except httpx.RequestError as error:
-                    step = flow.throw(error)
-            else:
-                time.sleep(step)
-                step = next(flow)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-
-
-async def run_async(flow: Flow[T], http: httpx.AsyncClient) -> T:
-    try:
-        step = next(flow)
-        while True:
-            if isinstance(step, httpx.Request):
-                try:
-                    step = flow.send(await http.send(step))
-                except httpx.RequestError as error:
-                    step = flow.throw(error)
-            else:
-                await asyncio.sleep(step)
-                step = next(flow)
-    except StopIteration as end:
-        result: T = end.value
-        return result

@@ -1,11 +1,15 @@
-"""Several calls as the body of one request, and the items of its reply."""
+"""A turn: several calls, in as few requests as keep their order."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Required, TypeAlias, TypedDict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, Required, TypeAlias, TypedDict, TypeGuard
+from uuid import uuid4
 
+from toolstash.client import runs
 from toolstash.client.errors import ToolstashError
+from toolstash.client.exchange import Exchange, check_name
 from toolstash.client.replies import Call
-from toolstash.client.transport import encode, header_value
+from toolstash.client.transport import ATTEMPTS, Flow, SideBySide, encode, header_value, json_of, pause
 
 MOST_CALLS = 25
 # Lambda's 6 MB count after the body has been escaped once more.
@@ -38,8 +42,94 @@ def as_request(wanted: Wanted) -> CallRequest:
     raise TypeError(f"A call is (tool, arguments), or a dict with `tool` and any of: {options}.")
 
 
-def checked_size(call: CallRequest) -> int:
+def with_keys(exchange: Exchange, calls: list[CallRequest]) -> Flow[list[CallRequest]]:
+    unkeyed = [call for call in calls if call.get("idempotency_key") is None]
+    reads = (yield from exchange.read_only_tools()) if unkeyed else frozenset()
+    for call in unkeyed:
+        if not (isinstance(call["tool"], str) and call["tool"] in reads):
+            call["idempotency_key"] = str(uuid4())
+    return calls
+
+
+@contextmanager
+def handing_over(calls: list[CallRequest]) -> Iterator[None]:
+    """An error takes the calls' idempotency keys along, so that they can safely be made again."""
+    try:
+        yield
+    except ToolstashError as error:
+        error.calls = calls
+        if len(calls) == 1:
+            error.idempotency_key = calls[0].get("idempotency_key")
+        raise
+
+
+def answer_all(exchange: Exchange, calls: list[CallRequest]) -> Flow[list[Answer]]:
+    """Sends the calls that have no answer yet, until all have one."""
+    answers: dict[int, Answer] = {}
+    sizes = {}
+    for place, call in enumerate(calls):
+        try:
+            sizes[place] = _checked_size(call)
+        except ToolstashError as error:
+            answers[place] = error
+    failures, is_behind_others = 0, False
+    while waiting := [place for place in sizes if place not in answers]:
+        # Only a call that is sent alone may wait for another caller's run of its function.
+        batch = waiting[:1] if is_behind_others else _first_that_fit(waiting, sizes)
+        items = dict(zip(batch, (yield from _send(exchange, [calls[at] for at in batch])), strict=True))
+        # A 503 has not run, and neither has anything that must come after it.
+        begun = {place: item for place, item in items.items() if not _did_not_run(item)}
+        answers |= zip(begun, (yield from _complete_all(exchange, list(begun.values()))), strict=True)
+        if begun or not _did_not_run(first := items[batch[0]]):
+            failures, is_behind_others = 0, False
+        elif first.resend and (exchange.seconds_left or len(batch) > 1):
+            is_behind_others = True
+        elif first.resend or (failures := failures + 1) == ATTEMPTS:
+            raise first
+        else:
+            yield pause(failures - 1)
+    return [answers[place] for place in range(len(calls))]
+
+
+def _send(exchange: Exchange, calls: list[CallRequest]) -> Flow[list[Answer]]:
+    body = {"calls": [exchange.with_code(call["tool"], call) for call in calls], "stop_early": True}
+    unkeyed = frozenset(call["tool"] for call in calls if call.get("idempotency_key") is None)
+    response = yield from exchange.send_calls(exchange.request("POST", "/calls", body), unkeyed)
+    answers = list(map(_read_item, json_of(response)["items"]))
+    for call, answer in zip(calls, answers, strict=True):
+        if isinstance(answer, ToolstashError):
+            answer.idempotency_key = call.get("idempotency_key")
+    return answers
+
+
+def _complete_all(exchange: Exchange, items: list[Answer]) -> Flow[list[Answer]]:
+    """Functions that are handed over together are reads, and run side by side."""
+    unfinished = {
+        place: _completed(exchange, item)
+        for place, item in enumerate(items)
+        if isinstance(item, Call) and (item.pending or item.collect)
+    }
+    flows = list(unfinished.values())
+    ended = (yield SideBySide(flows)) if flows[1:] else [(yield from flows[0])] if flows else []
+    for error in (each for each in ended if isinstance(each, BaseException)):
+        raise error
+    return list((dict(enumerate(items)) | dict(zip(unfinished, ended, strict=True))).values())
+
+
+def _completed(exchange: Exchange, call: Call) -> Flow[Call]:
+    if call.collect:
+        return (yield from exchange.poll(call.id))
+    call = yield from runs.completed(exchange, call)
+    return (yield from runs.declined(exchange, call)) if call.run else call
+
+
+def _did_not_run(item: Answer) -> TypeGuard[ToolstashError]:
+    return isinstance(item, ToolstashError) and item.status == 503
+
+
+def _checked_size(call: CallRequest) -> int:
     """Raises for a call that would make the gateway refuse its whole turn."""
+    check_name(call["tool"])
     if (key := call.get("idempotency_key")) is not None:
         header_value("The idempotency key", key)
     size = len(encode(call))
@@ -50,7 +140,7 @@ def checked_size(call: CallRequest) -> int:
     return size
 
 
-def first_that_fit(places: Sequence[int], sizes: Mapping[int, int]) -> list[int]:
+def _first_that_fit(places: Sequence[int], sizes: Mapping[int, int]) -> list[int]:
     """As many of these calls, from the first on, as one request can carry."""
     batch, room = [], _MOST_BYTES
     for place in places[:MOST_CALLS]:
@@ -61,7 +151,7 @@ def first_that_fit(places: Sequence[int], sizes: Mapping[int, int]) -> list[int]
     return batch
 
 
-def read_item(item: Mapping[str, Any]) -> Answer:
+def _read_item(item: Mapping[str, Any]) -> Answer:
     if "problem" in item:
         return ToolstashError.from_problem(item["problem"]["status"], item["problem"])
     return Call.from_json(item)

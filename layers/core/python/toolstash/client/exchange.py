@@ -1,0 +1,129 @@
+"""The requests of one call or one turn: all in one scope, under one runner's name, and with one deadline."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx
+
+from toolstash.client.errors import ToolstashError
+from toolstash.client.functions import Function
+from toolstash.client.replies import Call
+from toolstash.client.scopes import Scopes, as_headers
+from toolstash.client.transport import (
+    ATTEMPTS,
+    Flow,
+    Gateway,
+    json_of,
+    may_pass,
+    pause,
+    send,
+    send_with_retries,
+)
+
+_LONGEST_POLL = 25
+_TOOL_LIST_SECONDS = 60
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+@dataclass
+class Agent:
+    """What a client shares with all that are bound from it."""
+
+    gateway: Gateway
+    path: str
+    functions: dict[str, Function] = field(default_factory=dict)
+    read_only_tools: frozenset[str] = frozenset()
+    list_expires: float = -math.inf
+
+
+class Exchange:
+    def __init__(self, agent: Agent, scopes: Scopes, wait: float = 0) -> None:
+        self._agent, self._scopes, self._scope = agent, scopes, scopes.now()
+        self._deadline = time.monotonic() + wait
+        self._headers = as_headers(self._scope) | {"Toolstash-Runner": uuid4().hex}
+        self.functions = agent.functions
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self._deadline - time.monotonic(), 0)
+
+    def acting(self) -> AbstractContextManager[None]:
+        """What a function calls while it runs is in the scope of its own call."""
+        return replace(self._scopes, bound={}).acting_for(self._scope)
+
+    def request(self, method: str, path: str, body: Any = None, params: Any = None) -> httpx.Request:
+        return self._agent.gateway.request(method, self._agent.path + path, body, params, self._headers)
+
+    def about(self, call_id: str, report: str, body: Any = None) -> httpx.Request:
+        return self.request("POST", f"/calls/{quote(call_id, safe='')}/{report}", body)
+
+    def with_code(self, tool: str, call: Mapping[str, Any]) -> dict[str, Any]:
+        function = self.functions.get(tool)
+        return {**call, "code": function.code} if function else dict(call)
+
+    def tools(self, format: str = "mcp") -> Flow[list[dict[str, Any]]]:
+        response = yield from send_with_retries(self.request("GET", "/tools", params={"format": format}))
+        return list(json_of(response)["items"])
+
+    def read_only_tools(self) -> Flow[frozenset[str]]:
+        """An idempotency key costs the gateway three writes, which a read can do without."""
+        if time.monotonic() >= self._agent.list_expires:
+            try:
+                response = yield from send(self.request("GET", "/tools", params={"format": "mcp"}))
+                self._remember(json_of(response)["items"])
+            except ToolstashError:
+                return frozenset()
+        return self._agent.read_only_tools
+
+    def send_calls(
+        self, request: httpx.Request, unkeyed: frozenset[str] = frozenset(), attempts: int = ATTEMPTS
+    ) -> Flow[httpx.Response]:
+        """Sends with retries, as long as the tools whose calls have no idempotency key are reads."""
+        failures = 0
+        while True:
+            try:
+                return (yield from send(request))
+            except ToolstashError as error:
+                if error.resend and self.seconds_left:
+                    continue
+                failures += 1
+                if error.resend or not may_pass(error) or failures == attempts:
+                    raise
+                yield pause(failures - 1)
+                if unkeyed:
+                    # An edit may have made one a write since the list was fetched.
+                    self._remember((yield from self.tools()))
+                    if not unkeyed <= self._agent.read_only_tools:
+                        raise
+
+    def wait_for(self, call: Call) -> Flow[Call]:
+        """Until it has ended or is this caller's to run, or the time is up."""
+        while call.pending and not call.run and self.seconds_left:
+            call = yield from self.poll(call.id)
+        return call
+
+    def poll(self, call_id: str) -> Flow[Call]:
+        params = {"wait": math.ceil(min(self.seconds_left, _LONGEST_POLL))}
+        request = self.request("GET", f"/calls/{quote(call_id, safe='')}", params=params)
+        return call_in((yield from send_with_retries(request)))
+
+    def _remember(self, tools: list[dict[str, Any]]) -> None:
+        reads = (tool["name"] for tool in tools if tool.get("annotations", {}).get("readOnlyHint"))
+        self._agent.read_only_tools = frozenset(reads)
+        self._agent.list_expires = time.monotonic() + _TOOL_LIST_SECONDS
+
+
+def call_in(response: httpx.Response) -> Call:
+    return Call.from_json(json_of(response))
+
+
+def check_name(tool: object) -> None:
+    if not isinstance(tool, str) or not NAME.fullmatch(tool):
+        raise ToolstashError(404, f"There is no tool named {tool!r}.")

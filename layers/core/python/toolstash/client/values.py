@@ -1,0 +1,95 @@
+"""A function's arguments and results as JSON, and back as their annotated types."""
+
+import json
+import types
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
+
+from toolstash.client.transport import encode
+
+_PLAIN = (Any, object, None, types.NoneType, str, int, float, bool, list, dict)
+
+
+class Codec:
+    """For a type that JSON has by itself. Anything else in its place is refused."""
+
+    # Tells apart types whose values look the same as JSON.
+    shape = ""
+
+    def dump(self, value: Any) -> Any:
+        """Raises ValueError unless `load` would give an equal value back."""
+        try:
+            value, text = self._written(value)
+            dumped = json.loads(text)
+            encode(dumped)
+            loaded = self.load(dumped)
+            survives = loaded == value or _with_lists(loaded) == _with_lists(value)
+        except Exception as error:
+            raise ValueError(str(error)) from None
+        if not survives:
+            raise ValueError("it would come back from JSON as another value")
+        return dumped
+
+    def load(self, value: Any) -> Any:
+        """Raises ValueError."""
+        return value
+
+    def _written(self, value: Any) -> tuple[Any, str | bytes]:
+        """The value as its type has it, and as JSON."""
+        return value, json.dumps(value)
+
+
+class _TypedCodec(Codec):
+    def __init__(self, annotation: Any, is_lenient: bool) -> None:
+        try:
+            import pydantic
+        except ImportError:
+            raise TypeError(f"{annotation} is not plain JSON, so it needs `pip install pydantic`") from None
+        config = pydantic.ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+        try:
+            # In a list, since a model or a dataclass takes no config from outside.
+            self._adapter: Any = pydantic.TypeAdapter(list[annotation], config=config)
+            self.shape = json.dumps(self._adapter.json_schema(), sort_keys=True)
+        except pydantic.PydanticUserError as error:
+            raise TypeError(f"{annotation} has no form in JSON: {error.message}") from None
+        # Python lets a function return what its annotation doesn't say, such as None.
+        self._forgiven = (pydantic.ValidationError,) if is_lenient else ()
+
+    def load(self, value: Any) -> Any:
+        with suppress(*self._forgiven):
+            return self._adapter.validate_json(encode([value]))[0]
+        return value
+
+    def _written(self, value: Any) -> tuple[Any, str | bytes]:
+        with suppress(*self._forgiven):
+            typed = self._adapter.validate_python([value])
+            text = self._adapter.dump_json(typed, by_alias=True, round_trip=True, warnings="error")
+            return typed[0], text[1:-1]
+        return super()._written(value)
+
+
+def codec_for(annotation: Any, is_lenient: bool = False) -> Codec:
+    """Raises TypeError. pydantic is loaded only for a type that needs it."""
+    return Codec() if _is_plain(annotation, ()) else _TypedCodec(annotation, is_lenient)
+
+
+def _is_plain(annotation: Any, inside: tuple[Any, ...]) -> bool:
+    origin, members = get_origin(annotation), get_args(annotation)
+    if is_typeddict(annotation):
+        fields = () if annotation in inside else get_type_hints(annotation).values()
+        return all(_is_plain(each, (*inside, annotation)) for each in fields)
+    if origin is Annotated:
+        return _is_plain(members[0], inside)
+    if origin is Literal:
+        return all(type(each) in _PLAIN for each in members)
+    if origin is dict and members and members[0] not in (str, Any):
+        return False
+    if origin in (list, dict, Union, types.UnionType):
+        return all(_is_plain(each, inside) for each in members)
+    return annotation in _PLAIN
+
+
+def _with_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_lists(member) for name, member in value.items()}
+    return [_with_lists(member) for member in value] if isinstance(value, list | tuple) else value
