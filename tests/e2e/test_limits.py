@@ -360,9 +360,11 @@ def test_nested_results_are_not_all_held_in_memory(agent, upstream):
 
 
 def test_sixteen_large_nested_results_at_once_take_under_half_of_the_memory(upstream):
-    upstream.on("/", Reply(compact([{}] * 1_390_000)))
-    at_once = "return (await Promise.all(Array.from({length: 16}, () => tools.fetch({})))).length"
-    tools = {"fetch": {"http": {"url": upstream.url}, "hide_output": True, "timeout": 120}}
+    upstream.on("/", Reply(compact("😀" + "a" * (4 * MB - 10))))
+    at_once = (
+        "return (await Promise.all(Array.from({length: 16}, () => tools.fetch({}).then(() => 1)))).length"
+    )
+    tools = {"fetch": {"http": {"url": upstream.url}, "timeout": 120}}
     # A server of its own, since a process keeps the peak of all its earlier tests.
     with LocalServer() as server:
         headers = {"Authorization": f"Bearer {server.admin_key}", "Content-Type": "application/json"}

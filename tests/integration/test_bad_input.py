@@ -7,7 +7,7 @@ MEBIBYTE = 1024 * 1024
 
 @pytest.fixture(autouse=True)
 def tools(stack, upstream):
-    parameters = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    parameters = {"type": "object", "properties": {"n": {"type": "integer"}, "a": {}}}
     http = {"method": "POST", "url": upstream.url}
     stack.apply(tools={"post": {"parameters": parameters, "http": http}, "bare": {"http": http}})
 
@@ -31,9 +31,9 @@ BAD_BODIES = {
     "not an object": ("[]", 422, "object"),
     "arguments not an object": ('{"arguments": []}', 422, "arguments"),
     "arguments outside their field": ('{"n": 1}', 422, "n: is not a known field"),
-    "wrong type": ('{"arguments": {"n": "1"}}', 422, "arguments.n"),
+    "wrong type": ('{"arguments": {"n": "one"}}', 422, "arguments.n"),
     "refresh as text": ('{"refresh": "false"}', 422, "refresh"),
-    "_refresh as text": ('{"arguments": {"_refresh": "false"}}', 422, "arguments._refresh"),
+    "_refresh as text": ('{"arguments": {"_refresh": "no"}}', 422, "arguments._refresh"),
     "negative max_age": ('{"max_age": -1}', 422, "max_age"),
     "max_age beyond a float": ('{"max_age": 1' + "0" * 400 + "}", 422, "max_age"),
     "unknown source": ('{"source": "other"}', 422, "source"),
