@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
-from tests.benchmarks import crowd, growth, hits, replay, scale, tls_write, turns
+from tests.benchmarks import advice, crowd, growth, hits, replay, scale, tls_write, turns
 from tests.benchmarks.contenders import Bench
 from tests.benchmarks.installs import install_peers, unpack_layer
 from tests.benchmarks.other_calls import other_calls
@@ -33,16 +33,20 @@ MEASURES = {
     "growth": growth.ten_times,
     "history": scale.long_history,
     "secrets": scale.many_secrets,
+    "advice": lambda _: advice.made_advice(),
+    "backtest": lambda _: advice.long_history(),
 }
-PARTS = (*MEASURES, "replay", "other")
+ON_TRACE = {"replay": replay.airline_replay, "advised": advice.airline_advice}
+PARTS = (*MEASURES, *ON_TRACE, "other")
 
 
 def main():
     options = _options()
     console = Console(width=None if sys.stdout.isatty() else 160, highlight=False)
     measures = {name: measure for name, measure in MEASURES.items() if name in options.only}
-    if "replay" in options.only and options.trace:
-        measures["replay"] = partial(replay.airline_replay, trace=options.trace)
+    on_trace = [name for name in ON_TRACE if name in options.only]
+    if options.trace:
+        measures |= {name: partial(ON_TRACE[name], trace=options.trace) for name in on_trace}
     rows = []
     with _bench() as bench:
         for name, measure in measures.items():
@@ -51,8 +55,8 @@ def main():
         if "other" in options.only:
             console.print(other_calls(bench))
     console.print(table_of(rows))
-    if "replay" in options.only and not options.trace:
-        console.print('The airline replay was skipped. Give its folder: make bench ARGS="--trace DIR"')
+    if on_trace and not options.trace:
+        console.print('The airline trace was skipped. Give its folder: make bench ARGS="--trace DIR"')
     console.print(
         f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} CPUs, with moto."
     )

@@ -81,7 +81,7 @@ def most_right_hits(trace):
 
 
 def airline_replay(bench, trace):
-    scores = [_score_of(bench, trace, each) for each in bench.contenders(_tools(bench, trace))]
+    scores = [replay_through(bench, trace, each) for each in bench.contenders(_tools(bench, trace))]
     reads = sum(not call["writes"] for call in trace.calls)
     wrong = [each.wrong for each in scores]
     right = [each.hits - each.wrong for each in scores]
@@ -104,7 +104,7 @@ def _tools(bench, trace):
     return tools
 
 
-def _score_of(bench, trace, contender):
+def replay_through(bench, trace, contender):
     def answer(call, airline):
         bench.backend.on(f"/{call['tool']}", lambda request: airline.run(call | _as_received(request)))
         event = contender.call(call["tool"], call["arguments"], call["run"], call["person"])

@@ -6,6 +6,7 @@ import jsonschema_rs
 import pytest
 from mcp_types.methods import validate_server_result
 
+from tests.support.tools import write
 from tests.support.upstream import Reply
 
 
@@ -225,3 +226,19 @@ def test_a_reported_change_makes_a_result_miss(builder, stack):
     assert "no environment" in builder.error("invalidate", environment="qa")
     builder("invalidate", environment="production", records=["order:1"])
     assert stack.call("read")["cache"]["reason"] == "invalidated"
+
+
+def test_an_assistant_can_backtest_its_records_before_it_edits(builder, stack, upstream):
+    upstream.on("/", lambda _: len(upstream.seen("/write")))
+    stack.apply(tools={"get": {"http": {"url": upstream.url}}, "put": write(upstream)})
+    for name in ("get", "get", "put", "get"):
+        stack.call(name)
+
+    def tried(record):
+        tools = {"get": {"reuse": {"ttl": 60}, "reads": ["orders"]}, "put": {"writes": [record]}}
+        total = builder("backtest", changes={"tools": tools})["total"]
+        return total["hits"], total["wrong"]
+
+    assert [tried("orders"), tried("order")] == [(1, 0), (2, 1)]
+    assert "reuse" not in stack.admin("GET", "/tools/get").json
+    assert "Too little history" in builder("advise")["notes"][0]["message"]

@@ -65,6 +65,15 @@ def test_the_definition_history_and_statistics_open(stack, stored):
     assert stack.admin("GET", f"/calls/{parent['id']}").json["children"][0]["arguments"] == {"id": "1"}
 
 
+def test_the_history_can_be_backtested(stack, stored):
+    calls = stack.admin("GET", "/traces").json["items"]
+    runs = [call for call in calls if call["tool"] == "get" and "reused" not in call]
+    assert len(calls) == len(stored.history)
+    assert all(call.keys() >= {"input", "result"} for call in runs)
+    assert [call["tool"] for call in calls if call.get("wrote")] == ["put"]
+    assert stack.admin("POST", "/advice").json["before"]["total"]["reads"] > len(runs) > 0
+
+
 def test_results_are_hits_unless_they_were_overtaken(stack, stored):
     stack.apply(**stored.definition)
 

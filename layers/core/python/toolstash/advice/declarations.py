@@ -4,10 +4,9 @@ A new record is named after the read that it is for. Reads that the same writes 
 one, and where a write would still have too many, the most alike are joined, which only widens its reach.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
 from toolstash.advice.links import ALWAYS, PERSON, Link
@@ -32,6 +31,8 @@ class _Record:
 
 @dataclass
 class Declarations:
+    # The reads that some write will no longer reach.
+    narrowed: set[str]
     # By tool, its whole list, where that is to change.
     records: dict[str, list[str]] = field(default_factory=dict)
     # By read and write: the records that the write is to name for it.
@@ -54,7 +55,7 @@ def declare(
         name for name, tool in tools.items() if (tool.writes if tool.is_write else tool.reads) is not None
     }
     lists = {name: list(tools[name].writes or tools[name].reads or ()) for name in tools if name in declaring}
-    found = Declarations()
+    found = Declarations({read for read, _ in gains})
     writers_of: dict[_Side, set[_Side]] = defaultdict(set)
     for read in (name for name, tool in tools.items() if not tool.is_write):
         for write in writes:
@@ -97,19 +98,20 @@ def _grouped(writers_of: Mapping[_Side, set[_Side]]) -> list[_Record]:
 
 
 def _within_limit(records: list[_Record], lists: Mapping[str, list[str]]) -> list[_Record]:
-    for write in sorted({side.tool for record in records for side in record.writers}):
+    sides_of: dict[str, list[_Side]] = defaultdict(list)
+    for side in sorted({side for record in records for side in record.writers}):
+        sides_of[side.tool].append(side)
+    for write, sides in sides_of.items():
         while True:
-            sides = Counter(side for record in records for side in record.writers if side.tool == write)
-            side, count = max(sides.items(), key=lambda item: (item[1], item[0]))
-            if count == 1 or sides.total() + len(set(lists[write])) <= _MOST_RECORDS:
+            named = [[record for record in records if side in record.writers] for side in sides]
+            *others, last = max(named, key=len)
+            if not others or sum(map(len, named)) + len(set(lists[write])) <= _MOST_RECORDS:
                 break
-            alike = sorted(
-                (each for each in records if side in each.writers), key=lambda each: sorted(each.writers)
-            )
-            one, other = min(pairwise(alike), key=lambda pair: len(pair[0].writers ^ pair[1].writers))
-            one.readers += other.readers
-            one.writers |= other.writers
-            records.remove(other)
+            distances = [len(other.writers ^ last.writers) for other in others]
+            alike = others[distances.index(min(distances))]
+            alike.readers += last.readers
+            alike.writers |= last.writers
+            records.remove(last)
     return records
 
 

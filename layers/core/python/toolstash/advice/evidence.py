@@ -8,8 +8,8 @@ from toolstash.definitions.wording import count, either, listed
 
 
 def reach_evidence(read: str, reach: Mapping[str, Reach]) -> Iterator[str]:
-    """A sentence for each write of which something is known, and one for all the rest."""
-    unknown = []
+    """A sentence for each write that reaches it, one for those that never do, and one for the rest."""
+    unknown, harmless = [], []
     for write, found in reach.items():
         blamed = [cause for cause in found.causes if cause.is_blamed]
         assumed = [cause.link for cause in found.causes if not cause.is_blamed]
@@ -20,20 +20,23 @@ def reach_evidence(read: str, reach: Mapping[str, Reach]) -> Iterator[str]:
         elif found.is_always:
             yield f"`{write}` changes `{read}`, and no narrower record is safe yet: {_seen(blamed[0])}."
         elif blamed:
-            also = f" It is also assumed to {_where(assumed)}." if assumed else ""
+            also = f" It is also assumed to reach it {_where(assumed)}." if assumed else ""
             causes = "; and ".join(f"{_where([cause.link])}: {_seen(cause)}" for cause in blamed)
             yield f"`{write}` changes `{read}` {causes}.{also} With its other calls between, {held}."
         elif assumed:
             yield f"`{write}` is assumed to reach `{read}` only {_where(assumed)}: with it between, {held}."
         else:
-            yield f"`{write}` doesn't reach `{read}`: with it between, {held}."
+            harmless.append(f"`{write}` ({found.harmless:,})")
+    if harmless:
+        pooled = any(found.borrowed and not found.causes for found in reach.values())
+        whose = "it, or a tool with the same parameters," if pooled else "it"
+        yield f"Not reaching `{read}`, with the repeats in which {whose} outlived them: {listed(harmless)}."
     if unknown:
         yield f"Too seldom seen to be harmless, and so still assumed to reach `{read}`: {listed(unknown)}."
 
 
-def missing_records(read: str, write: str, reach: Reach, records: Sequence[str], has_own: bool) -> str:
+def missing_records(read: str, write: str, cause: Cause, records: Sequence[str], has_own: bool) -> str:
     """`has_own` says that the read names those records already."""
-    cause = max(reach.causes, key=lambda cause: (cause.is_blamed, cause.changed.bit_count()))
     verb = "changes" if cause.is_blamed else "may change"
     names = listed([f"`{record}`" for record in records])
     remedy = f"Add {names} to its `writes`." if has_own else f"Both need a record for that, such as {names}."

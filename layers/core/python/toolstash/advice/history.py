@@ -1,5 +1,6 @@
 """The history as a backtest sees it: who called what and when, and digests in place of results."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
@@ -67,7 +68,7 @@ class PastCall:
             **(members if members.keys() <= _NAMES else {n: members[n] for n in _NAMES & members.keys()})
         )
         call.scope = _one_scope(*call.scope)
-        call.nested = tuple(map(cls.from_json, call.nested))
+        call.nested = tuple(map(cls.from_json, members.get("nested", ())))
         return call
 
 
@@ -83,6 +84,9 @@ class History:
         self.calls = sorted(calls, key=attrgetter("began"))
         self.all_calls = sorted(with_nested(self.calls), key=attrgetter("began"))
         self.is_complete = is_complete
+        self.calls_of: dict[str, list[PastCall]] = defaultdict(list)
+        for call in self.all_calls:
+            self.calls_of[call.tool].append(call)
         hits = [call for call in self.all_calls if call.reused]
         reused = {hit.reused for hit in hits}
         self.reused_runs = {call.id: call for call in self.all_calls if call.id in reused}

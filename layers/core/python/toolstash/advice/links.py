@@ -1,9 +1,8 @@
 """Links: the ways in which a write could reach a read, each of which records can express."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from toolstash.advice.history import History, PastCall
@@ -60,10 +59,7 @@ class Links:
     """Finds the links that are worth weighing, by the names of arguments and the values that they had."""
 
     def __init__(self, snapshot: Snapshot, history: History) -> None:
-        self._snapshot = snapshot
-        self._calls: dict[str, list[PastCall]] = defaultdict(list)
-        for call in history.all_calls:
-            self._calls[call.tool].append(call)
+        self._snapshot, self._calls = snapshot, history.calls_of
         self._placeholders = cache(self._find_placeholders)
         self.is_blind = cache(self._lacks_arguments)
         self.widest_share = cache(self._find_widest_share)
@@ -149,6 +145,7 @@ def _may_match(read: str, write: str, read_values: set[str], written_values: set
     return len(read_values) > 1 and len(read_values & written_values) >= max(1, _LEAST_OVERLAP * fewer)
 
 
+@lru_cache(maxsize=4096)
 def _plain(placeholder: str) -> str:
     """The same for `order_id`, `orderId` and `order_ids`."""
     return re.sub(r"[\W_]", "", placeholder).casefold().removesuffix("s")

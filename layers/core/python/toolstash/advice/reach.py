@@ -6,6 +6,8 @@ Where both tools declare their records the owner's word stands, and only what ex
 """
 
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from toolstash.advice.links import ALWAYS, Kind, Link, Links
@@ -17,6 +19,7 @@ ENOUGH = 3
 # Long gaps hold both more writes and more changes, which flatters a wide link.
 _WEIGHTS: dict[Kind, float] = {"record": 1.2, "argument": 1, "person": 0.9, "always": 0.7}
 _OTHER_ACCOUNT_WEIGHT = 0.95
+_RELIABLY = 0.75
 # Against `accounts: separate`, another account's write must change the result at least this often.
 _LEAST_RATE_ACROSS_ACCOUNTS = 0.5
 
@@ -37,6 +40,8 @@ class Reach(NamedTuple):
     harmless: int = 0
     # How many of those were another tool's.
     borrowed: int = 0
+    # The repeats that held although such a write in another account matched.
+    harmless_from_others: int = 0
 
     @property
     def is_always(self) -> bool:
@@ -134,16 +139,27 @@ class _Blame:
 def _narrowest(group: list[_Suspect], blame: _Blame, sightings: Sightings, is_blind: bool) -> Reach:
     """Only a write of the read's own account can clear a link: another account may have other data."""
     kept = [suspect for suspect in group if suspect in blame.blamed]
+    # A write that changes only some of a person's results picks them by something that no argument shows.
+    if any(each.link.kind == "person" and _rate(each, sightings) < _RELIABLY for each in kept):
+        kept.append(group[-1])
     for suspect in sorted(group, key=lambda each: (not each.link.is_narrow, each.seen.own.bit_count())):
         beyond = suspect.seen.own & ~_union(_likely(kept, blame))
         if suspect not in kept and (is_blind or not _is_harmless(suspect, beyond, blame, sightings)):
             kept.append(suspect)
+    from_others = reduce(or_, (each.seen.anywhere for each in kept), 0) & ~_union(kept) & sightings.held
     if any(suspect.link == ALWAYS for suspect in kept):
-        is_blamed = any(suspect in blame.blamed for suspect in kept)
-        return Reach([_cause(group[-1], is_blamed, sightings.changed, sightings)])
+        culprit = next((suspect for suspect in kept if suspect in blame.blamed), None)
+        cause = _cause(culprit or group[-1], culprit is not None, sightings.changed, sightings)
+        return Reach([cause._replace(link=ALWAYS)], harmless_from_others=from_others.bit_count())
     causes = [_cause(suspect, suspect in blame.blamed, sightings.changed, sightings) for suspect in kept]
     harmless = group[-1].seen.own & sightings.held & ~_union(_likely(kept, blame))
-    return Reach(causes, harmless.bit_count(), (harmless & ~sightings.unborrowed).bit_count())
+    borrowed = harmless & ~sightings.unborrowed
+    return Reach(causes, harmless.bit_count(), borrowed.bit_count(), from_others.bit_count())
+
+
+def _rate(suspect: _Suspect, sightings: Sightings) -> float:
+    seen = suspect.seen.own or suspect.seen.anywhere
+    return (seen & sightings.changed).bit_count() / seen.bit_count()
 
 
 def _likely(kept: list[_Suspect], blame: _Blame) -> list[_Suspect]:
@@ -183,7 +199,4 @@ def _cause(suspect: _Suspect, is_blamed: bool, changes: RepeatSet, sightings: Si
 
 
 def _union(suspects: list[_Suspect]) -> RepeatSet:
-    repeats = 0
-    for suspect in suspects:
-        repeats |= suspect.seen.own
-    return repeats
+    return reduce(or_, (suspect.seen.own for suspect in suspects), 0)

@@ -2,11 +2,15 @@
 
 from typing import NamedTuple
 
+from toolstash.advice.proposals import Change, Proposal
 from toolstash.advice.reach import ENOUGH
 from toolstash.advice.repeats import Repeat
-from toolstash.definitions.models import DEFAULT_TTL
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.models import DEFAULT_TTL, Tool
 from toolstash.definitions.wording import count, span
+from toolstash.rules.snapshots import Snapshot
 
+VERIFY = 0.02
 _TTLS = (5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600)
 # Where a result also changes by itself, a few repeats that held could be luck.
 _ENOUGH_IF_DRIFTING = 20
@@ -23,9 +27,12 @@ class Verdict(NamedTuple):
     held_for: float = 0
 
 
-def judge_reuse(repeats: list[Repeat], unexplained: list[Repeat]) -> Verdict:
+def judge_reuse(tool: Tool, repeats: list[Repeat], unexplained: list[Repeat]) -> Verdict:
     held = [repeat for repeat in repeats if not repeat.changed]
     drift = min((repeat.gap for repeat in unexplained), default=None)
+    if not tool.reuse and (tool.approval or tool.context == "fresh"):
+        setting = "approval: true" if tool.approval else "context: fresh"
+        return Verdict(None, f"It has `{setting}`, so it is to run each time.", drift)
     if not held and (unexplained or len(repeats) >= ENOUGH):
         why = f"Its result differed every time, in {count(len(repeats), 'repeat')}."
         advice = (
@@ -47,3 +54,53 @@ def judge_reuse(repeats: list[Repeat], unexplained: list[Repeat]) -> Verdict:
     if sum(repeat.gap < ttl for repeat in held) < _ENOUGH_IF_DRIFTING:
         return Verdict(None, drifts, drift)
     return Verdict(ttl, f"{same}. {drifts} The ttl is at most half of that.", drift, held_for)
+
+
+def wanted_reuse(snapshot: Snapshot, name: str, verdict: Verdict) -> JsonObject | None:
+    """The tool's `reuse` as it should be. What its owner wrote stays, unless the history says otherwise."""
+    plan, written = snapshot.plans[name], _written(snapshot, name)
+    if written is None:
+        return {"ttl": verdict.ttl} if verdict.ttl else None
+    ttl = snapshot.ttl(name) or 0
+    is_contradicted = verdict.drift is not None and verdict.drift < ttl
+    # Other tools may need the cache that it fills, whose ttl isn't its own.
+    if verdict.ttl is None or (plan.fills and is_contradicted):
+        return None if is_contradicted and not plan.fills else written
+    if verdict.drift is None:
+        is_ttl_off = verdict.ttl > ttl and verdict.held_for >= ttl
+    else:
+        is_ttl_off = verdict.ttl < ttl and (is_contradicted or plan.in_shadow)
+    wanted = {setting: value for setting, value in written.items() if (setting, value) != ("mode", "shadow")}
+    return wanted | ({"ttl": verdict.ttl} if is_ttl_off and not plan.fills else {})
+
+
+def reuse_proposal(
+    snapshot: Snapshot,
+    name: str,
+    wanted: JsonObject | None,
+    verdict: Verdict,
+    needs: list[str],
+    lives_longer: bool,
+) -> Proposal | None:
+    """`lives_longer` says that other proposals let the tool's results outlive more writes."""
+    tool, place = snapshot.tools[name], ("tools", name, "reuse")
+    if wanted == _written(snapshot, name):
+        if wanted is None or snapshot.plans[name].is_checked or not lives_longer:
+            return None
+        summary = f"Verify {VERIFY:.0%} of the hits of `{name}`"
+        why = "Its results will outlive more writes, and a check shows if that is ever wrong."
+        return Proposal(f"reuse:{name}", name, summary, [why], [Change(place, wanted | {"verify": VERIFY})])
+    if wanted is None:
+        changes = [Change(place, None)]
+        if tool.read_only is None and tool.kind.why_a_write:
+            changes.append(Change(("tools", name, "read_only"), True))
+        return Proposal(f"reuse:{name}", name, f"Stop reusing `{name}`", [verdict.why], changes)
+    wanted = wanted | {"verify": wanted.get("verify") or VERIFY}
+    lasting = f" for {span(wanted['ttl'])}" if wanted.get("ttl") else ""
+    summary = f"Reuse `{name}`{lasting}, and verify {100 * wanted['verify']:g}% of its hits"
+    return Proposal(f"reuse:{name}", name, summary, [verdict.why], [Change(place, wanted)], needs)
+
+
+def _written(snapshot: Snapshot, name: str) -> JsonObject | None:
+    reuse: JsonObject | None = snapshot.document["tools"][name].get("reuse")
+    return reuse

@@ -79,7 +79,7 @@ class Writes:
         return self._index(self._by_tool[tool], namer(self.snapshot, tool, template))
 
     def _index_by_stamp(self, with_undeclared: bool) -> _Index:
-        """The writes that declare their records, or all. Those of tools that are gone count in either case."""
+        """The writes that declare their records, or all. Those of tools that are gone always count."""
         snapshot = self.snapshot
 
         def stamps(call: PastCall) -> Sequence[str]:

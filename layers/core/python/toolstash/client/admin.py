@@ -125,6 +125,16 @@ class AdminClient:
         body = {"version": version, "force": force}
         return dict(json_of(self.request("POST", f"{agent_path(agent)}/rollback", json=body))["definition"])
 
+    def backtest(self, agent: str, definition: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Replays the newest calls against a definition, by default the applied one. No tool runs."""
+        body = _given(definition=definition)
+        return dict(json_of(self.request("POST", f"{agent_path(agent)}/backtest", json=body)))
+
+    def advise(self, agent: str, definition: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Proposes reuse and records from the newest calls. Nothing is applied."""
+        body = _given(definition=definition)
+        return dict(json_of(self.request("POST", f"{agent_path(agent)}/advice", json=body)))
+
     def erase(
         self, agent: str, *, environment: str, account: str, person: str | None = None
     ) -> dict[str, Any]:

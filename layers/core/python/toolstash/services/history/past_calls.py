@@ -22,6 +22,10 @@ from toolstash.store.history import CallRecord
 _READING_SECONDS = 10
 _PAGE_BYTES = 2 * limits.MEBIBYTE
 _LONGEST_VALUE = 100
+_AS_TRACED = (
+    *("refresh", "max_age", "input", "result", "compared", "reported"),
+    *("unstarted", "wrote", "unsettled", "inconclusive"),
+)
 # Of calls that have no trace, these never reached their tool.
 _UNSTARTED = ("denied", "awaiting_approval", "approval_expired", "edited", "invalid_arguments")
 _LOST = ("running", "run", "worker_lost", "caller_lost")
@@ -97,12 +101,10 @@ def _past_call(snapshot: Snapshot, call: JsonObject, scope: Scope, began: float)
         reused=reused,
         failed=bool(error) or call["cache"]["status"] == "stale",
         denied=bool(error and denies_result(error)),
+        # Whether it writes is for the definition under test to say.
+        uncacheable=trace.get("uncacheable") not in (None, "wrote"),
         nested=tuple(_past_call(snapshot, each, scope, each["started"]) for each in call.get("children", ())),
-        **{name: trace.get(name) for name in ("max_age", "input", "result", "compared", "reported")},
-        **{
-            name: bool(trace.get(name))
-            for name in ("refresh", "unstarted", "wrote", "unsettled", "inconclusive", "uncacheable")
-        },
+        **{name: trace[name] for name in _AS_TRACED if name in trace},
     )
 
 
@@ -116,7 +118,7 @@ def _trace_from_previews(snapshot: Snapshot, call: JsonObject) -> JsonObject:
         "wrote": end not in _UNSTARTED and (plan is None or plan.is_write),
         "unsettled": end in _LOST or bool(error and is_outage(error)),
         "inconclusive": call["status"] != "succeeded",
-        "uncacheable": call["status"] != "succeeded" or call["cache"]["not_stored"],
+        "uncacheable": call["cache"]["not_stored"] if call["status"] == "succeeded" else "failed",
         "refresh": call["cache"]["reason"] == "refresh",
     }
     # Where a cache's value is part of the input, the arguments don't tell two calls apart.

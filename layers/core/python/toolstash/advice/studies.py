@@ -1,0 +1,58 @@
+"""A study of each read tool: its repeats, the writes that reach it, and the `reuse` that it should have."""
+
+from dataclasses import dataclass
+
+from toolstash.advice.history import History
+from toolstash.advice.links import Links
+from toolstash.advice.reach import Findings, learn
+from toolstash.advice.repeats import Repeat, of_like_tools, repeats_by_tool
+from toolstash.advice.reuse import Verdict, judge_reuse, wanted_reuse
+from toolstash.advice.sightings import RepeatSet, Sightings, Writes, members
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.rules.snapshots import Snapshot
+
+_MOST_CALLS_NAMED = 3
+
+
+@dataclass
+class Study:
+    name: str
+    repeats: list[Repeat]
+    findings: Findings
+    verdict: Verdict
+    # Its `reuse` once the advice is taken.
+    reuse: JsonObject | None
+
+    @property
+    def is_telling(self) -> bool:
+        """Where a result keeps changing by itself, the blame that writes got may be chance."""
+        return bool(self.repeats) and (self.reuse is not None or self.verdict.drift is None)
+
+    def latest_calls(self, repeats: RepeatSet) -> list[str]:
+        numbers = list(members(repeats))[-_MOST_CALLS_NAMED:]
+        return [self.repeats[number].second.id for number in reversed(numbers)]
+
+    def give_up_reuse(self, why: str) -> None:
+        self.reuse, self.verdict = None, self.verdict._replace(ttl=None, why=why)
+
+
+def study_reads(snapshot: Snapshot, history: History, links: Links) -> dict[str, Study]:
+    """Of the tools that were called, change nothing, and fill no credential."""
+    writes, repeats = Writes(snapshot, history), repeats_by_tool(snapshot, history)
+    borrowed = of_like_tools(snapshot, repeats)
+
+    def study(name: str) -> Study:
+        own, findings = repeats[name], Findings()
+        if own:
+            findings = learn(name, Sightings(writes, name, own, borrowed.get(name, [])), writes, links)
+        verdict = judge_reuse(
+            snapshot.tools[name], own, [own[each] for each in members(findings.unexplained)]
+        )
+        return Study(name, own, findings, verdict, wanted_reuse(snapshot, name, verdict))
+
+    called = (name for name in snapshot.tools if history.calls_of[name])
+    return {
+        name: study(name)
+        for name in called
+        if not (snapshot.may_write(name) or snapshot.makes_credential(name))
+    }
