@@ -77,7 +77,7 @@ def test_importing_again_rewrites_only_the_generated_file(run):
 @pytest.mark.parametrize(
     "text",
     [
-        "# Größe 😀\nagent: mine  # why\n\ntools:\n  own:\n    code:\n      source: |\n        return 1;\n# end",
+        "# Größe 😀\nagent: mine  # why\n\ntools:\n  own:\n    code:\n      source: |\n        1\n# end",
         "agent: mine # why\ninclude:\nsecrets: {a: {}}\nupstreams:\n    other: {url: 'https://é.example'}\n",
         "---\nagent: mine # why\ninclude: []\nsecrets: ~\n...\n",
         "{agent: mine} # why",

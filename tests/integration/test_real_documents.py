@@ -42,8 +42,12 @@ def judges_python():
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    return Terminal(tmp_path, monkeypatch, capsys)
+def run(tmp_path, monkeypatch, capsys, handler_environment):
+    terminal = Terminal(tmp_path, monkeypatch, capsys)
+    # A terminal begins without the variables that the handlers need.
+    for variable, value in handler_environment.items():
+        monkeypatch.setenv(variable, value)
+    return terminal
 
 
 def path_of(name, request):

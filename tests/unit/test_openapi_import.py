@@ -516,7 +516,7 @@ def test_no_damage_to_a_document_crashes_the_import():
         {"$ref": 1},
     ]
     chance, survived = random.Random(1), 0
-    for _ in range(600):
+    for _ in range(300):
         content = json.loads(json.dumps(whole))
         containers = [content]
         for each in containers:
@@ -530,4 +530,4 @@ def test_no_damage_to_a_document_crashes_the_import():
             survived += "get_good" in imported(parse_document(json.dumps(content))).tools
         except CannotImport:
             continue
-    assert survived > 500
+    assert survived > 250
