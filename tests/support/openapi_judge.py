@@ -25,7 +25,7 @@ def judge_of_openapi_3(document):
     from openapi_core.contrib.werkzeug import WerkzeugOpenAPIRequest
     from werkzeug.datastructures import Headers
 
-    document = document | {"servers": [{"url": "http://localhost"}]}
+    document = document | {"servers": [{"url": "/"}]}
     api = OpenAPI.from_dict(document, config=Config(spec_validator_cls=None))
 
     def judge(request, seen):

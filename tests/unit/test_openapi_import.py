@@ -416,6 +416,14 @@ def test_an_operation_on_another_host_gets_an_upstream_unless_a_url_is_given():
     assert "files.example" not in json.dumps(local.tools)
 
 
+@pytest.mark.parametrize(("security", "header"), [([], None), ([{"s": []}], "Bearer SHOP_TOKEN")])
+def test_another_host_gets_a_credential_only_where_the_operation_asks_for_it(security, header):
+    operation = {"servers": [{"url": "https://files.example"}], "security": security}
+    content = document(operation, schemes={"s": {"type": "oauth2"}}, security=[{"s": []}])
+    content["paths"]["/b"] = {"get": {}}
+    assert sent(content).headers.get("Authorization") == header
+
+
 def test_names_are_derived_mended_and_distinct_whatever_the_selection():
     ids = ["issues/list", "issues_list", "issues_list", "x" * 70, None, "get_call_result"]
     paths = {f"/p{n}/{{id}}": {"get": {"operationId": name}} for n, name in enumerate(ids)}
@@ -476,6 +484,7 @@ def test_yaml_is_read_as_the_json_that_it_stands_for():
         "a": {"200": ["NO", "2026-01-02", 1.1, ".inf"]},
         "b": 2,
     }
+    assert parse_document("a: it\x92s") == {"a": "it\ufffds"}
     assert parse_document(b'{"a": "caf\xe9 \\ud83d"}') == {"a": "caf\ufffd ?"}
 
 

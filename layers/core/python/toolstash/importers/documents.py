@@ -1,6 +1,7 @@
 """A source's document, fetched or given, as a plain JSON value."""
 
 import json
+import re
 from dataclasses import replace
 from urllib.parse import urljoin
 
@@ -16,6 +17,7 @@ from toolstash.runners.net.transport import Reply, Request, exchange, origin_of
 
 _LARGEST_MEBIBYTES = 32
 _REDIRECTS = (301, 302, 303, 307, 308)
+_NOT_IN_YAML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _ACCEPT = {"Accept": "application/json, application/yaml, */*"}
 
 
@@ -70,7 +72,7 @@ def _value(text: str) -> Json:
         return json.loads(text, strict=False)
     except ValueError as not_json:
         try:
-            return YamlDocument(text, lenient=True).value
+            return YamlDocument(_NOT_IN_YAML.sub("\ufffd", text), lenient=True).value
         except YamlError as error:
             if text.lstrip().startswith(("{", "[")):
                 raise CannotImport(f"The document is not valid JSON: {not_json}.") from None

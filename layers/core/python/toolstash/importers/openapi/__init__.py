@@ -28,12 +28,13 @@ def offer_of_document(content: Json, name: str, whereabouts: Whereabouts) -> Off
 
     def entry(operation: Operation) -> Candidate | Skipped:
         try:
-            return ToolBuilder(operation, schemas, security).candidate(servers.route(operation))
+            return ToolBuilder(operation, servers.route(operation), schemas, security).candidate()
         except Unusable as reason:
             return Skipped(operation.name, str(reason), operation.tags)
         except RecursionError:
             return Skipped(operation.name, "its schemas are nested too deeply", operation.tags)
 
     entries = [entry(each) if isinstance(each, Operation) else each for each in found]
-    upstreams = {upstream: security.upstream(url) for upstream, url in servers.urls.items()}
+    upstreams = {upstream: {"url": url} for upstream, url in servers.urls.items()}
+    upstreams[name] = security.upstream(servers.urls[name])
     return Offer(entries, upstreams, security.secrets, (*servers.notes, *security.notes))

@@ -3,17 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from toolstash.definitions.base import HEADER_NAME_PATTERN
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.wording import listed
 from toolstash.importers.access import as_secrets, secret_name
 from toolstash.importers.names import unused_name
-from toolstash.importers.openapi.document import Document, Unusable, object_at, text_at
+from toolstash.importers.openapi.document import Document, text_at
 from toolstash.importers.openapi.operations import Operation
+from toolstash.importers.openapi.schemes import Scheme, declared_schemes, prefix_in, scheme_of
 
 # These match a name in lower case, without its punctuation.
 _CREDENTIAL = re.compile(
@@ -23,23 +22,34 @@ _CREDENTIAL = re.compile(
 _CREDENTIAL_IN_A_HEADER = re.compile(r"\w*(access|secret|private|session|security)(key|token)|x?token")
 _MAYBE_A_CREDENTIAL = re.compile(r"token|key|secret|auth")
 _SAYS_SO = re.compile(r"\b(auth\w*|api|access|bearer) (token|key)\b", re.IGNORECASE)
-# What goes before the key, in an Authorization header that a document can only describe in prose.
-_WORDS = "token|bot|apikey|api-key|key|basic|jwt|ssws|oauth"
-_PREFIX = re.compile(
-    rf"""["'`]({_WORDS}) ?["'`]|(?:["'`]|authorization: ?)({_WORDS}) [<{{\[$]""", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
-class Scheme:
-    # header, query, cookie or basic
-    location: str
-    field: str
-    prefix: str = ""
+class Credentials:
+    """One tool's, as settings of `http`: those that its upstream sends, and those that its scheme wants."""
+
+    inherited: JsonObject
+    wanted: JsonObject
 
     @property
-    def purpose(self) -> str:
-        return "token" if self.field.lower() in ("authorization", "access_token") else self.field
+    def own(self) -> JsonObject:
+        lacking = {
+            setting: dict(
+                each for each in fields.items() if each not in self.inherited.get(setting, {}).items()
+            )
+            for setting, fields in self.wanted.items()
+        }
+        return {setting: fields for setting, fields in lacking.items() if fields}
+
+    def fill(self, location: str, name: str) -> bool:
+        """Whether they are sent where this parameter would be."""
+        setting = {"header": "headers"}.get(location, location)
+        return any(
+            name.lower() in map(str.lower, settings.get(setting, ()))
+            or (location == "cookie" and f" {name}=" in f" {settings.get('headers', {}).get('Cookie')}")
+            or ("basic" in settings and (location, name.lower()) == ("header", "authorization"))
+            for settings in (self.inherited, self.wanted)
+        )
 
 
 class Security:
@@ -51,8 +61,8 @@ class Security:
         self._name = name
         self.secrets: dict[str, JsonObject] = {}
         self._templates: dict[Scheme, str] = {}
-        self._declared = _declared_schemes(document)
-        self._schemes = {key: scheme for key, each in self._declared.items() if (scheme := _scheme(each))}
+        self._declared = declared_schemes(document)
+        self._schemes = {key: scheme for key, each in self._declared.items() if (scheme := scheme_of(each))}
         uses = Counter(each for operation in operations for each in self._usable(operation))
         # Many documents declare a scheme, and forget to say that it applies.
         self._is_assumed = not (headers or any(each.security for each in operations))
@@ -92,22 +102,11 @@ class Security:
             {"url": f"{url}{'&' if '?' in url else '?'}{query}" if query else url} if url else {}
         ) | settings
 
-    def own_settings(self, operation: Operation) -> JsonObject:
-        """What a tool's `http` needs beside the upstream's credentials."""
+    def credentials(self, operation: Operation, on_main_upstream: bool) -> Credentials:
+        """Another host gets only what its operations ask for."""
         usable = self._usable(operation)
-        best = next((each for each in self._ranking if each in usable), ())
-        own = self._settings(best)
-        return {field: value for field, value in own.items() if value != self._main.get(field)}
-
-    def is_sent(self, operation: Operation, location: str, name: str) -> bool:
-        """Whether the upstream or the operation's scheme fills this parameter already."""
-        field = {"header": "headers"}.get(location, location)
-        return any(
-            name.lower() in map(str.lower, settings.get(field, ()))
-            or (location == "cookie" and f"{name}=" in settings.get("headers", {}).get("Cookie", ""))
-            or ("basic" in settings and (location, name.lower()) == ("header", "authorization"))
-            for settings in (self._main, self.own_settings(operation))
-        )
+        wanted = self._settings(next((each for each in self._ranking if each in usable), ()))
+        return Credentials(self._main if on_main_upstream else {}, wanted)
 
     def is_credential(self, location: str, name: str, description: str) -> bool:
         plain = _plain(name)
@@ -122,13 +121,12 @@ class Security:
         in_header = location in ("header", "cookie") and _CREDENTIAL_IN_A_HEADER.fullmatch(plain)
         return bool(in_header or _CREDENTIAL.fullmatch(plain))
 
-    def authenticates(self, operation: Operation) -> bool:
-        return bool(self._usable(operation))
-
     def for_parameter(self, location: str, name: str, description: str) -> str:
         """The template that fills a parameter which holds a credential."""
         if (location, name.lower()) == ("header", "authorization"):
-            return self._template(Scheme("header", "Authorization", _prefix(description)), name, description)
+            return self._template(
+                Scheme("header", "Authorization", prefix_in(description)), name, description
+            )
         return self._secret(secret_name(self._name, Scheme(location, name).purpose), f"Sent as {name}.")
 
     def _usable(self, operation: Operation) -> list[tuple[str, ...]]:
@@ -188,42 +186,6 @@ class Security:
     def _secret(self, name: str, description: str) -> str:
         self.secrets.setdefault(name, {"description": description})
         return f"${{secret:{name}}}"
-
-
-def _declared_schemes(document: Document) -> dict[str, JsonObject]:
-    root, declared = document.root, {}
-    both = object_at(root, "securityDefinitions") | object_at(
-        object_at(root, "components"), "securitySchemes"
-    )
-    for key, scheme in both.items():
-        with suppress(Unusable):
-            declared[key] = {"key": key} | document.resolved(scheme)
-    return declared
-
-
-def _scheme(declared: JsonObject) -> Scheme | None:
-    kind, word = text_at(declared, "type").lower(), text_at(declared, "scheme").lower()
-    location, field = text_at(declared, "in"), text_at(declared, "name")
-    if kind == "basic" or (kind, word) == ("http", "basic"):
-        return Scheme("basic", "")
-    if kind in ("oauth2", "openidconnect") or (kind == "http" and word in ("bearer", "")):
-        return Scheme("header", "Authorization", "Bearer ")
-    # The others are answers to a challenge, or signatures.
-    if kind == "http" and re.fullmatch(_WORDS, word) and word != "oauth":
-        return Scheme("header", "Authorization", f"{text_at(declared, 'scheme')} ")
-    if kind != "apikey" or location not in ("header", "query", "cookie"):
-        return None
-    if (location, field.lower()) == ("header", "authorization"):
-        return Scheme(
-            "header", "Authorization", _prefix(f"{declared['key']} {text_at(declared, 'description')}")
-        )
-    return Scheme(location, field) if re.fullmatch(HEADER_NAME_PATTERN, field) else None
-
-
-def _prefix(prose: str) -> str:
-    if "bearer" in prose.lower():
-        return "Bearer "
-    return f"{found[1] or found[2]} " if (found := _PREFIX.search(prose)) else ""
 
 
 def _plain(name: str) -> str:

@@ -32,6 +32,7 @@ class Route:
     # What comes between the upstream's URL and the operation's path.
     prefix: str = ""
     notes: tuple[str, ...] = ()
+    is_main: bool = True
 
 
 class Servers:
@@ -75,7 +76,7 @@ class Servers:
         if url not in self.urls.values():
             label = re.sub(r"\W+", "_", url.partition("://")[2])
             self.urls[unused_name(valid_name(f"{self._name}_{label}"), self.urls)] = url
-        return Route(next(name for name, known in self.urls.items() if known == url))
+        return Route(next(name for name, known in self.urls.items() if known == url), is_main=False)
 
     def _of_swagger(self, document: Document) -> list[Json]:
         host, path = text_at(document.root, "host"), "/" + text_at(document.root, "basePath").lstrip("/")

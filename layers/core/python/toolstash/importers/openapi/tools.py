@@ -27,14 +27,17 @@ _COMPARISONS = {"<=": "_lte", ">=": "_gte", "!=": "_ne", "<": "_lt", ">": "_gt"}
 
 
 class ToolBuilder:
-    def __init__(self, operation: Operation, schemas: Schemas, security: Security) -> None:
+    def __init__(self, operation: Operation, route: Route, schemas: Schemas, security: Security) -> None:
         self._operation, self._schemas, self._security = operation, schemas, security
         self._path = PathTemplate(operation.path)
-        self._http: JsonObject = security.own_settings(operation)
+        self._route = route
+        self._credentials = security.credentials(operation, route.is_main)
+        self._http = self._credentials.own
 
-    def candidate(self, route: Route) -> Candidate:
+    def candidate(self) -> Candidate:
         """Raises Unusable."""
-        operation, body = self._operation, body_of(self._operation, self._schemas)
+        operation, route = self._operation, self._route
+        body = body_of(self._operation, self._schemas)
         if body:
             self._http[body.setting] = {}
             if body.media_type:
@@ -100,9 +103,7 @@ class ToolBuilder:
             if header == "accept" and (value := _only_value(field.schema)):
                 self._http.setdefault("headers", {})["Accept"] = literal(value)
             return True
-        if header in _TRANSPORT_HEADERS or self._security.is_sent(
-            self._operation, field.location, field.name
-        ):
+        if header in _TRANSPORT_HEADERS or self._credentials.fill(field.location, field.name):
             return True
         # In JSON, a token is far more often what the request is about than who makes it.
         is_data = field.location == "path" or (
@@ -112,7 +113,7 @@ class ToolBuilder:
             return False
         # An optional token or key is another way to do what the scheme does. A client's secret is not.
         is_needed = field.is_required or "secret" in field.name.lower()
-        if is_needed or not self._security.authenticates(self._operation):
+        if is_needed or not self._credentials.wanted:
             self._fields_like(field, body)[field.name] = self._security.for_parameter(
                 field.location, field.name, field.description
             )
