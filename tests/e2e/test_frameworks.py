@@ -1,11 +1,14 @@
-"""Runs the agent frameworks' examples in docs/mcp.md, against the local gateway and a scripted model."""
+"""Runs the agent frameworks' examples in the manual, against the local gateway and a scripted model."""
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
+import toolstash
 from tests.support.environments import install_group
+from tests.support.local import TOOLSTASH
 from tests.support.manual import blocks, page
 from tests.support.models import OpenAi, calls
 from toolstash.testing import local_gateway
@@ -42,17 +45,21 @@ def model():
         yield server
 
 
-@pytest.mark.parametrize("framework", ["OpenAI Agents SDK", "LangChain"])
-def test_two_people_each_finish_two_turns_and_share_nothing(python, gateway, model, framework):
-    environment = {
+def environment_for(gateway, model, key):
+    return {
         "TOOLSTASH_URL": gateway.url,
-        "TOOLSTASH_KEY": gateway.admin.create_key("shop", person="*").key,
+        "TOOLSTASH_KEY": key.key,
         "MODEL": "model-1",
         "OPENAI_BASE_URL": f"{model.url}/v1",
         "OPENAI_API_KEY": "testing",
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
         "LANGSMITH_TRACING": "false",
     }
+
+
+@pytest.mark.parametrize("framework", ["OpenAI Agents SDK", "LangChain"])
+def test_two_people_each_finish_two_turns_and_share_nothing(python, gateway, model, framework):
+    environment = environment_for(gateway, model, gateway.admin.create_key("shop", person="*"))
     command = [python, "-c", example("mcp.md", framework, "python")]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
 
@@ -64,3 +71,38 @@ def test_two_people_each_finish_two_turns_and_share_nothing(python, gateway, mod
     for person in PEOPLE:
         context = gateway.client(person=person, conversation="chat-1").context()
         assert context.text.count('result: {"total":36}') == 1
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """The folder that docs/functions.md has its reader make, and its gateway."""
+    folder = tmp_path_factory.mktemp("shop")
+    (folder / "shop_tools.py").write_text(example("functions.md", "Decorate, import, run", "python"))
+    _, *importing = example("functions.md", "Decorate, import, run", "sh").splitlines()[0].split()
+    subprocess.run([*TOOLSTASH, *importing], cwd=folder, check=True)
+    with local_gateway(folder / "agent.yaml") as running:
+        yield folder, running
+
+
+@pytest.mark.parametrize("framework", ["OpenAI Agents SDK", "LangChain"])
+def test_decorated_functions_are_tools_of_a_framework(python, shop, framework):
+    folder, gateway = shop
+    key = gateway.admin.create_key("shop", account=framework, person="*", can=["call", "run"])
+    get, cancel = (calls((tool, {"order_id": "A1"})) for tool in ("get_order", "cancel_order"))
+    with OpenAi() as model:
+        model.script(get, get, cancel, get, lambda request: request.json["messages"][-1]["content"])
+        source = {"PYTHONPATH": str(Path(toolstash.__file__).parents[1])}
+        command = [python, "-c", example("functions.md", framework, "python")]
+        environment = environment_for(gateway, model, key) | source
+        run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+    assert run.returncode == 0, run.stderr
+    *runs, answer = run.stdout.splitlines()
+    assert (runs, "cancelled" in answer) == (["Looking up A1"] * 2, True)
+    offered = model.requests[0].json["tools"][0]["function"]
+    assert (offered["name"], offered["description"]) == ("get_order", "Look up one order.")
+    assert offered["parameters"]["required"] == ["order_id"]
+    made = gateway.admin.request(
+        "GET", "/agents/shop/calls", params={"account": framework, "person": "user-1"}
+    )
+    assert [call["cache"]["status"] for call in made.json()["items"]] == ["miss", "bypass", "hit", "miss"]

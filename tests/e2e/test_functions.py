@@ -32,7 +32,10 @@ TOOLS = {
     "typed": {
         "caller": {},
         "reuse": {},
-        "parameters": {"type": "object", "properties": {"n": {"type": "integer"}}},
+        "parameters": {
+            "type": "object",
+            "properties": {"n": {"type": "integer"}, "added_since": {"default": 1}},
+        },
     },
 }
 

@@ -369,3 +369,12 @@ def test_a_secret_in_its_result_is_redacted_and_a_summary_history_keeps_no_argum
 
     assert "made-up" not in call["result"] + stack.call("get")["result"]
     assert stack.admin("GET", f"/calls/{call['id']}").json["arguments"] is None
+
+
+def test_a_run_in_flight_brings_nothing_back_after_an_erasure(shop):
+    call = shop.call("get", person="one")
+    erasure = {"environment": "production", "account": "default", "person": "one"}
+    assert shop.admin("POST", "/erase", erasure).status == 202
+
+    assert report(shop, call, {"result": "erased"}, person="one").status == 404
+    assert run(shop, person="one")["result"] == "mine"

@@ -40,6 +40,13 @@ def install_from_git(folder, extras=""):
     return _install(f"toolstash{extras} @ git+{ROOT.as_uri()}", sys.executable, folder)
 
 
+def install_client_alone(folder):
+    """Compiled, as pip leaves it. Returns the environment's `bin` folder."""
+    programs = _install(ROOT / "layers/client", _python_3_11(), folder)
+    run(programs / "python", "-m", "compileall", "-q", "venv/lib", folder=folder)
+    return programs
+
+
 def _python_3_11():
     """The program itself, also where the one on PATH is a shim of pyenv's."""
     command = [require("python3.11"), "-c", "import sys; print(sys.executable)"]
@@ -48,5 +55,15 @@ def _python_3_11():
 
 def _install(requirement, python, folder):
     run(find_uv_bin(), "venv", "--python", python, "venv", folder=folder)
-    run(find_uv_bin(), "pip", "install", "--python", "venv", requirement, folder=folder)
+    run(
+        find_uv_bin(),
+        "pip",
+        "install",
+        "--python",
+        "venv",
+        "--reinstall-package",
+        "toolstash-client",
+        requirement,
+        folder=folder,
+    )
     return folder / "venv/bin"

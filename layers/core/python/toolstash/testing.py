@@ -61,12 +61,18 @@ class LocalGateway:
 
 @contextmanager
 def local_gateway(
-    definition_or_path: Definition | None = None, secrets: Mapping[str, str] | None = None
+    definition_or_path: Definition | None = None,
+    secrets: Mapping[str, str] | None = None,
+    *,
+    lambdas: Mapping[str, str] | None = None,
 ) -> Iterator[LocalGateway]:
-    """Runs the real handlers on loopback, with an empty store. Their logs go to stderr."""
+    """Runs the real handlers on loopback, with an empty store. Their logs go to stderr.
+
+    `lambdas` has your own handlers for `lambda` tools, as `module:handler` by function name.
+    """
     if secrets and definition_or_path is None:
         raise ValueError("Secrets need a definition that declares them.")
-    with LocalServer(on_log=_log) as server, ExitStack() as closing:
+    with LocalServer(lambdas=lambdas, on_log=_log) as server, ExitStack() as closing:
         gateway = LocalGateway(server, closing)
         if definition_or_path is not None:
             gateway.apply(definition_or_path, secrets)

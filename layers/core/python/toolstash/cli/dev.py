@@ -30,6 +30,14 @@ def dev(
         str | None,
         typer.Option(metavar="URL", help="Keep the data in an AWS emulator that is already running."),
     ] = None,
+    lambdas: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--lambda",
+            metavar="NAME=MODULE:HANDLER",
+            help="Run your own handler for that function. Repeatable.",
+        ),
+    ] = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Show the handlers' whole logs, on stderr.")
     ] = False,
@@ -42,6 +50,7 @@ def dev(
     Examples:
       toolstash dev agent.yaml
       toolstash dev agent.yaml --port 0 --json
+      toolstash dev agent.yaml --lambda orders=orders.app:handler
     """
     from toolstash.cli import serving
     from toolstash.client import AdminClient
@@ -56,7 +65,10 @@ def dev(
     if file:
         load_checked(file, syntax_error)  # A mistake shows at once, not after the server has started.
     on_log = serving.pass_log_on if as_json or verbose else serving.summarise_log
-    server = LocalServer(port=port, aws_endpoint=aws_endpoint, rotate_every=rotate_every, on_log=on_log)
+    handlers = {name: handler for name, _, handler in (each.partition("=") for each in lambdas or ())}
+    server = LocalServer(
+        port=port, aws_endpoint=aws_endpoint, rotate_every=rotate_every, lambdas=handlers, on_log=on_log
+    )
     with suppress(KeyboardInterrupt), serving.running(server), ExitStack() as stack:
         if file:
             admin = stack.enter_context(AdminClient(server.url, server.admin_key))

@@ -35,7 +35,7 @@ class Function:
             raise TypeError(f"{self.name} can't be a tool: {flaw}.")
 
     @cached_property
-    def annotations(self) -> dict[str, Any]:
+    def _annotations(self) -> dict[str, Any]:
         """Not read until they are needed, since they may name what is defined further down."""
         try:
             return get_type_hints(self.original, include_extras=True)
@@ -51,6 +51,10 @@ class Function:
     @property
     def result(self) -> Codec:
         return self._codecs["return"]
+
+    def check_annotations(self) -> None:
+        """Raises the TypeError that its first call would."""
+        _ = self._codecs
 
     def dump_arguments(self, positional: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Any]:
         """With their defaults, so that leaving one out is the same input as spelling it."""
@@ -77,7 +81,7 @@ class Function:
     @cached_property
     def _codecs(self) -> dict[str, Codec]:
         annotations = {
-            name: self.annotations.get(name, Any) for name in (*self.signature.parameters, "return")
+            name: self._annotations.get(name, Any) for name in (*self.signature.parameters, "return")
         }
         try:
             return {name: codec_for(each, is_lenient=name == "return") for name, each in annotations.items()}

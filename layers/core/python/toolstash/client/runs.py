@@ -39,8 +39,11 @@ def call_function(exchange: Exchange, function: Function, arguments: dict[str, A
             )
         return ran
     if call.run:
-        # The gateway's copy has 2 for 2.0, and is needed only where it has been repaired.
-        arguments = arguments if call.run.arguments == arguments else call.run.arguments
+        # The schema may have a default for a parameter that only a newer version of the function takes.
+        known = function.signature.parameters
+        repaired = {name: value for name, value in call.run.arguments.items() if name in known}
+        # The gateway's copy has 2 for 2.0, and is needed only where it differs.
+        arguments = arguments if repaired == arguments else repaired
         ran, ended = yield from _carry_out(exchange, function, call, call.run, arguments)
         if ended is None or not ended.ok or ended.truncated or ended.withheld:
             return ran

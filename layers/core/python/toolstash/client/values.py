@@ -51,7 +51,7 @@ class _TypedCodec(Codec):
             self._adapter: Any = pydantic.TypeAdapter(list[annotation], config=config)
             self.shape = json.dumps(self._adapter.json_schema(), sort_keys=True)
         except pydantic.PydanticUserError as error:
-            raise TypeError(f"{annotation} has no form in JSON: {error.message}") from None
+            raise TypeError(f"{annotation} has no form in JSON: {error.message.partition('. ')[0]}") from None
         # Python lets a function return what its annotation doesn't say, such as None.
         self._forgiven = (pydantic.ValidationError,) if is_lenient else ()
 

@@ -9,13 +9,16 @@ import httpx
 
 from toolstash.local.functions import TIMEOUTS, deployed_name
 from toolstash.local.loopback import Request, Response
+from toolstash.local.own_functions import OwnFunctions
 
 _INVOKE = re.compile(r"/2015-03-31/functions/([^/?]+)/invocations")
 _FRAMING = ("connection", "content-encoding", "content-length", "date", "host", "transfer-encoding")
 
 
-def answer(start_worker: Callable[[object], None], other_functions: str | None, request: Request) -> Response:
-    """Runs our own worker, and passes any other function on to the endpoint `other_functions`."""
+def answer(
+    start_worker: Callable[[object], None], own: OwnFunctions, other_functions: str | None, request: Request
+) -> Response:
+    """Runs our worker and the user's own functions, and passes any other on to `other_functions`."""
     if "Authorization" not in request.headers:
         return _refusal(403, "MissingAuthenticationTokenException", "The request is not signed.")
     invoked = _INVOKE.match(request.target)
@@ -26,8 +29,11 @@ def answer(start_worker: Callable[[object], None], other_functions: str | None, 
     if name == deployed_name("worker"):
         start_worker(json.loads(request.body))
         return Response(202)
+    if found := own.find(name):
+        payload, failed = own.invoke(found, request.body, request.headers.get("X-Amz-Client-Context", ""))
+        return Response(200, [("X-Amz-Function-Error", "Unhandled")] if failed else [], payload)
     if other_functions is None:
-        advice = "Set AWS_ENDPOINT_URL_LAMBDA to a server on loopback, or use --aws-endpoint."
+        advice = "Name its handler with --lambda, or set AWS_ENDPOINT_URL_LAMBDA to a server on loopback."
         return _refusal(
             404, "ResourceNotFoundException", f"The local server has no function {name}. {advice}"
         )

@@ -21,17 +21,17 @@ RAISED = b"!"
 class LambdaContext:
     function_version = "$LATEST"
     memory_limit_in_mb = "1024"
-    client_context = None
+    client_context: Any = None
     identity = None
     tenant_id = None
 
-    def __init__(self, function: str) -> None:
-        self.function_name = deployed_name(function)
+    def __init__(self, name: str, seconds: float) -> None:
+        self.function_name = name
         self.invoked_function_arn = f"arn:aws:lambda:us-east-1:123456789012:function:{self.function_name}"
         self.log_group_name = f"/aws/lambda/{self.function_name}"
         self.log_stream_name = "local"
         self.aws_request_id = str(uuid4())
-        self._deadline = time.monotonic() + TIMEOUTS[function]
+        self._deadline = time.monotonic() + seconds
 
     def get_remaining_time_in_millis(self) -> int:
         return max(0, int((self._deadline - time.monotonic()) * 1000))
@@ -40,7 +40,10 @@ class LambdaContext:
 def serve_events(function: str, handler: Handler, events: Connection) -> None:
     with suppress(EOFError, ConnectionError):
         while True:
-            events.send_bytes(_answer(handler, events.recv_bytes(), LambdaContext(function)))
+            event = events.recv_bytes()
+            events.send_bytes(
+                _answer(handler, event, LambdaContext(deployed_name(function), TIMEOUTS[function]))
+            )
 
 
 def _answer(handler: Handler, event: bytes, context: LambdaContext) -> bytes:

@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self
@@ -17,6 +17,7 @@ from toolstash.local.aws import EmbeddedAws, create_resources, isolated_environm
 from toolstash.local.errors import LocalError
 from toolstash.local.functions import PACKAGE, deployed_name
 from toolstash.local.loopback import LoopbackServer, is_loopback, listen
+from toolstash.local.own_functions import OwnFunctions
 from toolstash.local.pool import InvocationFailed, Pool
 from toolstash.local.timer import every
 
@@ -38,11 +39,13 @@ class LocalServer:
         port: int = 0,
         aws_endpoint: str | None = None,
         rotate_every: float = 60,
+        lambdas: Mapping[str, str] | None = None,
         on_log: Callable[[str], None] = lambda line: None,
     ) -> None:
         self._port = port
         self._emulator = aws_endpoint
         self._rotate_every = rotate_every
+        self._lambdas = lambdas or {}
         self._on_log = on_log
         self._running = ExitStack()
 
@@ -82,9 +85,10 @@ class LocalServer:
         return self._pool.pids(function, busy=busy)
 
     def _start_functions(self, stack: ExitStack) -> None:
+        own = stack.enter_context(OwnFunctions(self._lambdas, isolated_environment(self.aws_endpoint)))
         other_functions = self._stand_in("AWS_ENDPOINT_URL_LAMBDA")
         lambda_api = stack.enter_context(
-            LoopbackServer(partial(invocations.answer, self._start_worker, other_functions))
+            LoopbackServer(partial(invocations.answer, self._start_worker, own, other_functions))
         )
         # The template loads the handlers while the embedded AWS is still starting.
         self._pool = stack.enter_context(Pool(self._environment(lambda_api.url), self._on_log))

@@ -2,7 +2,7 @@
 
 import typer
 
-from toolstash.cli.importing import mcp, openapi
+from toolstash.cli.importing import mcp, openapi, python
 
 app = typer.Typer(
     name="import",
@@ -15,3 +15,4 @@ app = typer.Typer(
 )
 app.command("openapi")(openapi.import_openapi)
 app.command("mcp")(mcp.import_mcp)
+app.command("python")(python.import_python)
