@@ -113,15 +113,16 @@ def test_a_turn_that_is_sent_again_repeats_no_write_that_has_a_key(stack, upstre
 def test_a_result_that_does_not_fit_is_collected_by_its_id(stack, upstream):
     upstream.on("/read", lambda request: str(request.json["id"]) * 2_500_000)
 
-    first, second, small = turn(stack, ask("read", 1), ask("read", 2), ask("read", ""))
+    for expected in ("cold", "hit"):
+        *large, small = turn(stack, ask("read", 1), ask("read", 2), ask("read", ""), conversation=expected)
 
-    assert (len(first["result"]), second["result"], second["collect"], small["result"]) == (
-        2_500_000,
-        None,
-        True,
-        "",
-    )
-    assert stack.gateway("GET", f"/calls/{second['id']}").json["result"] == "2" * 2_500_000
+        [aside] = [call for call in large if call.get("collect")]
+        assert (aside["result"], served(aside), small["result"]) == (None, expected, "")
+        results = [
+            call["result"] or stack.gateway("GET", f"/calls/{call['id']}").json["result"] for call in large
+        ]
+        assert results == ["1" * 2_500_000, "2" * 2_500_000]
+    assert len(stack.admin("GET", "/calls").json["items"]) == 6
 
 
 def test_a_call_for_which_no_time_is_left_says_that_it_did_not_run(stack, upstream):

@@ -1,8 +1,10 @@
 """The process behind `EmbeddedAws`: moto's DynamoDB, S3 and KMS on a socket that the parent opened."""
 
+import base64
 import copy
 import gc
 import io
+import json
 import os
 import re
 import socket
@@ -15,6 +17,7 @@ from urllib.parse import unquote
 
 from moto.core.model_instances import model_data
 from moto.dynamodb.models.table import Table
+from moto.dynamodb.responses import DynamoResult
 from moto.moto_server.werkzeug_app import create_backend_app
 
 from toolstash.local.loopback import ADDRESS, LoopbackServer, Request, Response, problem
@@ -33,6 +36,7 @@ class Emulator:
         self._lock = threading.Lock()
         _forget_instances()
         _query_one_partition()
+        _serialize_plainly()
 
     def answer(self, request: Request) -> Response:
         signed = _SIGNED_SERVICE.search(request.headers.get("Authorization", ""))
@@ -88,6 +92,18 @@ def _query_one_partition() -> None:
         return query_table(table, hash_key, *arguments, **options)
 
     Table.query = query  # type: ignore[method-assign,assignment]
+
+
+def _serialize_plainly() -> None:
+    """moto's generic serializer takes over a millisecond an item, and DynamoDB's replies are plain JSON."""
+
+    def as_json(value: Any) -> Any:
+        return base64.b64encode(value).decode() if isinstance(value, bytes) else value.timestamp()
+
+    def execute_result(reply: DynamoResult, _: object) -> tuple[int, dict[str, str], str]:
+        return 200, {"Content-Type": "application/x-amz-json-1.0"}, json.dumps(reply.result, default=as_json)
+
+    DynamoResult.execute_result = execute_result  # type: ignore[method-assign,assignment]
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ from toolstash.services.calls.preparing import (
     opening_addresses,
     prepare,
 )
+from toolstash.services.calls.reply_room import ReplyRoom
 from toolstash.services.history.record import Ended, Requester, record
 from toolstash.services.pipeline.lookup import Hit, Run, first_look
 from toolstash.store.errors import StoreUnavailable
@@ -44,6 +45,7 @@ def submit_turn(
         session.principal.require("call")
         session.scope(requested)
     replies: list[Reply] = []
+    room = ReplyRoom(session, requested, steps) if len(requests) > 1 else None
     for step in steps:
         if replies:
             plans = [each.plan for each in step if isinstance(each, Prepared)]
@@ -51,10 +53,8 @@ def submit_turn(
                 return replies + [late] * (len(requests) - len(replies))
             session = replace(session, reads=ReadSet(session.runtime.store.table))
         # 3. Look each call up, and run those that miss. 4. Record them all.
-        recorded = _recorded(_answered(session, requested, step))
+        recorded = _recorded(_answered(session, requested, step, room))
         replies += [session.shown(each) if isinstance(each, CallReply) else each for each in recorded]
-        if len(requests) > 1:
-            replies = turns.fitted(session, requested, replies, newest=len(step))
     return replies
 
 
@@ -66,15 +66,17 @@ def submit_call(bearer: Bearer, agent: str, requested: RequestedScope, request: 
     return reply
 
 
-def _answered(session: Session, requested: RequestedScope, step: Step) -> list[Ended | Reply]:
+def _answered(
+    session: Session, requested: RequestedScope, step: Step, room: ReplyRoom | None
+) -> list[Ended | Reply]:
     try:
         session.reads.fetch(opening_addresses(step))
     except StoreUnavailable as error:
         return [error] * len(step)
-    looks = [_look(session, each) for each in step]
-    hits = [each for each in looks if isinstance(each, Ended)]
+    looks = [_look(session, each, room) for each in step]
+    hits = [each for each in looks if not isinstance(each, Run | None)]
     if len(hits) == len(step):
-        return list(hits)
+        return hits
     # Running takes most of the code, which a cold start that ends in hits needn't load.
     from toolstash.services.calls.misses import answer_or_refuse
 
@@ -82,20 +84,25 @@ def _answered(session: Session, requested: RequestedScope, step: Step) -> list[E
     rest = [
         partial(answer_or_refuse, replace(session, reads=session.reads.copy()), requested, each, look)
         for each, look in zip(step, looks, strict=True)
-        if not isinstance(look, Ended)
+        if isinstance(look, Run | None)
     ]
-    answered = iter(turns.side_by_side(rest))
-    return [look if isinstance(look, Ended) else next(answered) for look in looks]
+    answered = iter(
+        turns.side_by_side([partial(room.fit_answer_of, work) for work in rest] if room else rest)
+    )
+    return [next(answered) if isinstance(look, Run | None) else look for look in looks]
 
 
-def _look(session: Session, prepared: Prepared | Rejected) -> Ended | Run | None:
+def _look(
+    session: Session, prepared: Prepared | Rejected, room: ReplyRoom | None
+) -> Ended | Reply | Run | None:
     """The call's end, if it is a hit and nothing more is to be done. Otherwise what was found."""
     if isinstance(prepared, Rejected) or prepared.request.idempotency_key is not None:
         return None
     call = new_call(session, prepared)
     found = first_look(call)
     if isinstance(found, Hit) and not found.answer.filled:
-        return Ended(call, found.answer, Requester(session.principal.id, prepared.request.source))
+        hit = Ended(call, found.answer, Requester(session.principal.id, prepared.request.source))
+        return room.fit(hit) if room else hit
     # A hit's answer bears its call's ID, and the call that goes on will have another.
     return found if isinstance(found, Run) else None
 

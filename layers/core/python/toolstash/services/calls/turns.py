@@ -1,21 +1,16 @@
-"""What a turn of several calls needs beyond one: an order, threads, a share of the time and of the reply."""
+"""What a turn of several calls needs beyond one: an order, threads, and a share of the time."""
 
 import time
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, digest, encode
+from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan
-from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
 from toolstash.services.errors import OutOfTime
 from toolstash.services.retries import in_background
-from toolstash.services.telemetry import tolerating_store_trouble
-from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.errors import StoreRefused, StoreUnavailable
 
 T = TypeVar("T")
@@ -96,27 +91,3 @@ def out_of_time(session: Session, plans: Sequence[ToolPlan]) -> OutOfTime | None
     return OutOfTime(
         "This call did not run, because the calls before it used up the request's time. Send it again."
     )
-
-
-def fitted(
-    session: Session, requested: RequestedScope, replies: list[CallReply | Exception], newest: int
-) -> list[CallReply | Exception]:
-    """The replies, with each of the newest whose result doesn't fit set aside, to be collected by its ID."""
-    orders = (reply.run for reply in replies if isinstance(reply, CallReply) and reply.run)
-    room = limits.RESULT_BYTES - sum(len(encode(order.arguments).encode()) for order in orders)
-    kept = list(replies)
-    for index, reply in enumerate(replies):
-        if isinstance(reply, CallReply) and not (reply.hidden or reply.collect or reply.pending):
-            size = len(encode(reply.result).encode())
-            if size > room and index >= len(replies) - newest:
-                kept[index] = _set_aside(session, requested, reply)
-            else:
-                room -= size
-    return kept
-
-
-def _set_aside(session: Session, requested: RequestedScope, reply: CallReply) -> CallReply:
-    store, at = session.runtime.store, ScopeAddresses(session.snapshot, session.scope(requested))
-    with tolerating_store_trouble("keeping a result"):
-        store.table.put(store.history.new_kept_reply(at, reply.id, reply.result, None))
-    return replace(reply, result=None, truncated=True, collect=True)
