@@ -79,7 +79,7 @@ def test_an_agent_key_is_shown_once_and_works_until_revoked(console, upstream):
     console.press("Create key")
     key = console.page.get_by_role("group", name="key", exact=True).inner_text()
     console.confirm("Close")
-    expect(console.region("Agent keys")).to_contain_text("Any, by headercallinvalidate")
+    expect(console.region("Agent keys")).to_contain_text("production / default / any personcallinvalidate")
     assert key not in console.page.content()
     with Client(console.server.url, key, agent=console.agent) as client:
         assert client.bind(person="user-1").call("get_order", {"order_id": "A1"}).result == {"run": 1}

@@ -1,4 +1,4 @@
-"""Whether reuse is right, and what went wrong: checks, failures, stale answers and other accounts' writes."""
+"""Whether reuse is right, and what went wrong: checks, failures, stale answers, backtests and advice."""
 
 import re
 from datetime import datetime, timedelta
@@ -83,8 +83,8 @@ def test_a_stale_answer_says_why_the_tool_could_not_be_run(console, upstream):
     while (call := console.call("get"))["cache"]["status"] == "hit":
         pass
     console.open(f"history/{call['id']}")
-    expect(console.front).to_contain_text(re.compile("Stale.*could not be run, so this is the result"))
-    expect(console.region("Why it could not be run")).to_contain_text("HTTP 503")
+    expect(console.front).to_contain_text(re.compile("Stale.*run failed, so this is the result"))
+    expect(console.region("Why the run failed")).to_contain_text("HTTP 503")
     expect(console.region("Result")).to_contain_text('"run": 1')
 
 
@@ -99,3 +99,40 @@ def test_try_it_takes_a_unicode_scope_and_shows_the_next_page_that_a_brief_histo
     expect(console.front).to_contain_text("PersonZoë 山田")
     expect(console.region("Arguments")).to_contain_text("The history doesn't have them.")
     expect(console.region("Result")).to_contain_text("The history doesn't have this result.")
+
+
+def make_history(console, upstream, calls):
+    upstream.on("/orders", {"state": "open"})
+    tool = order_tools(upstream)["get_order"]
+    del tool["reuse"]
+    console.apply(tools={"get_order": tool})
+    for _ in range(calls):
+        console.call("get_order", order_id="A1")
+    return tool
+
+
+def test_a_proposal_shows_its_evidence_and_is_applied_only_when_confirmed(console, upstream):
+    tool = make_history(console, upstream, 5)
+    console.open("advice")
+    expect(console.region("reuse:get_order").get_by_role("listitem").first).to_be_visible()
+    hits = console.region("Backtest").locator("td[data-label=Hits]")
+    expect(hits).to_have_text([re.compile("[1-9]"), "0", re.compile("[1-9]")])
+    console.press("Apply reuse:get_order")
+    expect(console.dialog).to_contain_text("tools.get_order.reuseNowNot set")
+    assert console.stored("/tools/get_order") == tool
+    console.confirm("Apply")
+    expect(console.region("reuse:get_order")).to_be_hidden()
+    assert console.stored("/tools/get_order")["reuse"]["verify"] > 0
+
+
+def test_an_edit_to_reuse_is_backtested_before_it_is_saved(console, upstream):
+    tool = make_history(console, upstream, 2)
+    upstream.on("/orders", {"state": "shipped"})
+    console.call("get_order", order_id="A1")
+    console.open("tools/get_order")
+    console.section("Behavior").click()
+    console.box("Reuse results").check()
+    console.press("Backtest")
+    expect(console.dialog.locator("td[data-label=Hits]")).to_have_text(["0", "2"])
+    expect(console.dialog.locator("td[data-label=Wrong]")).to_have_text(["0", "1"])
+    assert console.stored("/tools/get_order") == tool

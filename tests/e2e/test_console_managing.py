@@ -55,7 +55,7 @@ def test_the_url_that_a_webhook_shows_takes_a_signed_delivery(console, upstream)
     console.open("webhooks")
     console.press("Create webhook")
     console.box("Name").fill("shop")
-    console.box("Signed as by").select_option("github")
+    console.box("Signature").select_option("github")
     console.box("Signing secret").select_option("hook")
     console.box("What has changed").select_option("These records")
     console.box("Record").fill("order:{/id}")
@@ -181,3 +181,19 @@ def test_a_private_description_is_fetched_and_a_refusal_is_explained(console, up
     expect(console.region("Imported 1 tool")).to_be_visible()
     assert upstream.requests[-1].headers["Authorization"] == "Bearer for-the-description"
     assert "for-the-description" not in json.dumps(console.stored())
+
+
+def test_an_mcp_servers_list_of_tools_is_pasted(console):
+    listed = {"tools": [{"name": "recall", "inputSchema": {"type": "object"}}]}
+    console.apply()
+    console.open("import")
+    for choice in ("MCP server", "Paste a document"):
+        console.box(choice).check()
+    console.box("Document").fill(json.dumps(listed))
+    console.box("Name of the service").fill("memory")
+    console.press("List its tools")
+    console.box("recall").check()
+    console.box("Base URL").fill("https://memory.example/mcp")
+    console.press("Import")
+    expect(console.region("Imported 1 tool")).to_be_visible()
+    assert console.stored("/tools/recall")["mcp"] == {"upstream": "memory", "tool": "recall"}

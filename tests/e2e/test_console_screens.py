@@ -10,8 +10,12 @@ pytest_plugins = ["tests.support.browser"]
 
 MARKUP = "<b class='planted'>bold</b><img src=planted>"
 UNBROKEN = "w" * 64
-OVERFLOW = """() => [document.documentElement, ...document.querySelectorAll('dialog, .dialog-body, .table')]
-    .map((element) => element.scrollWidth - element.clientWidth).reduce((a, b) => Math.max(a, b))"""
+# A chart is drawn anew in the frame after its size changes.
+OVERFLOW = """async () => {
+  await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+  const elements = [document.documentElement, ...document.querySelectorAll('dialog, .dialog-body, .table')];
+  return Math.max(...elements.map((element) => element.scrollWidth - element.clientWidth));
+}"""
 
 
 def plant(console, upstream, text):
@@ -25,6 +29,9 @@ def plant(console, upstream, text):
         description=text,
         secrets={"signing": {"description": text}},
         caches={"notes": {"description": text}, "bearer": {"description": text}},
+        upstreams={UNBROKEN: {"url": f"{upstream.url}/{text}"}},
+        webhooks={UNBROKEN: {"signature": "github", "secret": "signing", "records": [text]}},
+        sign_in={UNBROKEN: {"issuer": "https://login.example", "audience": text}},
         jwts={"shop": {"cache": "bearer", "algorithm": "HS256", "key": "signing", "claims": {text: text}}},
         tools={
             "echo": {**echo, "reuse": {"cache": "notes"}, "tests": [{"name": text}]},
@@ -37,9 +44,8 @@ def plant(console, upstream, text):
     console.call("echo", note=text)
     console.call("guarded", text, note=text)
     calls = [console.call(UNBROKEN, text, note=text), console.call("broken", text)]
-    return ["tools", "tools/echo", "caches", "secrets", "keys", "history", "approvals"] + [
-        f"history/{call['id']}" for call in calls
-    ]
+    lists = ["tools", "upstreams", "caches", "webhooks", "secrets", "keys", "sign-in", "history", "approvals"]
+    return [*lists, "tools/echo", *(f"history/{call['id']}" for call in calls)]
 
 
 def visit_everything(console, upstream, text):
@@ -48,7 +54,7 @@ def visit_everything(console, upstream, text):
         console.open(screen)
         expect(console.front).to_contain_text(text)
         yield screen
-    for screen in ["overview", "jwts", "settings", "new-tool?copy=echo"]:
+    for screen in ["overview", "advice", "versions", "jwts", "settings", "new-tool?copy=echo"]:
         console.open(screen)
         yield screen
     for screen, button, shown in [
@@ -66,17 +72,13 @@ def visit_everything(console, upstream, text):
         yield button
 
 
-def test_markup_stays_text_everywhere(console, upstream):
-    for place in visit_everything(console, upstream, MARKUP):
+def test_markup_stays_text_everywhere_and_nothing_scrolls_sideways_in_a_narrow_window(console, upstream):
+    overflows = {}
+    for place in visit_everything(console, upstream, MARKUP + UNBROKEN):
         assert console.page.locator(".planted, [src=planted]").count() == 0, place
-
-
-@pytest.mark.parametrize("width", [360, 900])
-def test_nothing_scrolls_sideways_in_a_narrow_window(console, upstream, width):
-    console.page.set_viewport_size({"width": width, "height": 740})
-    overflows = {
-        place: console.page.evaluate(OVERFLOW) for place in visit_everything(console, upstream, UNBROKEN)
-    }
+        for width in (360, 900, 1100):
+            console.page.set_viewport_size({"width": width, "height": 740})
+            overflows[place, width] = console.page.evaluate(OVERFLOW)
     assert {place: pixels for place, pixels in overflows.items() if pixels} == {}
 
 

@@ -8,10 +8,10 @@ import { keepResultsOption, load, save } from "./saving.js";
 
 /**
  * `fields(draft)` draws the form. After a save or a discard it starts afresh from what is stored, once
- * `onRestart(stored)` has fetched whatever else the fields show. `trial` is `{ label, isOffered, run }`, for
- * a button that tries the unsaved value.
+ * `onRestart(stored)` has fetched whatever else the fields show. Each of `trials` is
+ * `{ label, isOffered(draft), run(value) }`, for a button that tries the unsaved value.
  */
-export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRestart, trial }) {
+export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRestart, trials = [] }) {
   const restart = async (latest) => {
     loaded = latest;
     try {
@@ -23,7 +23,7 @@ export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRest
   };
   const element = live("div", () => {
     const draft = new Draft(loaded.body);
-    const tryOut = trial && button(trial.label, () => page.attempt(() => trial.run(draft.value)));
+    const tryOut = trials.map(({ label, run }) => button(label, () => page.attempt(() => run(draft.value))));
     const bar = saveBar(() => page.whileLocked(async () => restart(await load(loaded.url))), tryOut);
     const submit = async () => {
       await beforeSave?.(draft);
@@ -34,7 +34,9 @@ export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRest
     const page = form({ submit, errorRoot, isChanged: () => draft.isChanged }, fields(draft), bar.element);
     const showChanges = () => {
       bar.showUnsaved(page.isUnsaved());
-      if (trial) tryOut.hidden = !(page.isUnsaved() && trial.isOffered(draft.value));
+      trials.forEach(
+        ({ isOffered }, index) => (tryOut[index].hidden = !(draft.isChanged && isOffered(draft))),
+      );
       onChange?.(page.isUnsaved());
     };
     draft.addEventListener("change", showChanges);

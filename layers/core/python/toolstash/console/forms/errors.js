@@ -77,7 +77,7 @@ function mark(field, input, message) {
   const id = uniqueId();
   const error = h("p.field-error", { id, role: "alert" }, withCode(message));
   field.insertBefore(error, field.querySelector(":scope > .hint"));
-  for (let outer = field; (outer = outer.parentElement.closest("details")); ) outer.open = true;
+  for (let outer = field; (outer = outer.parentElement.closest("details"));) outer.open = true;
   input?.setAttribute("aria-invalid", "true");
   input?.setAttribute("aria-errormessage", id);
 }

@@ -105,7 +105,13 @@ export function folded(draft, title, paths, ...fields) {
 export function checkbox(label, checked, change, { hint, path, ...attributes } = {}) {
   const hintId = hint && uniqueId();
   const onchange = () => change(input.checked);
-  const input = h("input", { ...attributes, type: "checkbox", checked, onchange, "aria-describedby": hintId });
+  const input = h("input", {
+    ...attributes,
+    type: "checkbox",
+    checked,
+    onchange,
+    "aria-describedby": hintId,
+  });
   return h(
     "div.field.checkbox",
     { "data-path": path },

@@ -49,7 +49,9 @@ export async function removeMember(agent, section, name) {
     if (!error.errors?.length) throw error;
     const places = [...new Set(error.errors.map(({ place }) => `\`${place}\``))];
     const uses = someOf(places);
-    throw new Problem({ detail: `\`${name}\` is in use, so it was not deleted. First take it out of ${uses}.` });
+    throw new Problem({
+      detail: `\`${name}\` is in use, so it was not deleted. First take it out of ${uses}.`,
+    });
   }
 }
 
@@ -67,7 +69,12 @@ function agreeToMerge(changes) {
     sides: [["Theirs", theirs], isLost && ["Yours", mine]],
   });
   return formDialog(
-    { title: "Someone else changed this", verb: "Save my changes on top", cancel: "Keep editing", wide: true },
+    {
+      title: "Someone else changed this",
+      verb: "Save my changes on top",
+      cancel: "Keep editing",
+      wide: true,
+    },
     h("p", "Nothing was saved, and your input is still in the form. Since you opened it, these changed:"),
     changeList(changes.map(shown), "Removed"),
     h("p.muted", "Saving on top keeps their changes, except where you changed the same field."),

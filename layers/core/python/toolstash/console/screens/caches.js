@@ -71,7 +71,9 @@ function fields(draft, holdsJwt) {
     }),
     holdsJwt
       ? checkbox(label, true, null, { disabled: true, hint: "A JWT fills it, so it always does." })
-      : toggle(draft, "credential", label, { hint: "A token is stored encrypted, and never shown to agents." }),
+      : toggle(draft, "credential", label, {
+          hint: "A token is stored encrypted, and never shown to agents.",
+        }),
   ];
 }
 

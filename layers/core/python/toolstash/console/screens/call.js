@@ -38,7 +38,7 @@ export default async function callScreen({ agent, id, reload }) {
     header,
     h("div.card", padded(h("p.lead", cacheExplanation(call), reused), callFacts(call))),
     call.difference && differenceCards(agent, call),
-    call.outage && card({ title: "Why it could not be run" }, padded(failure(call.outage))),
+    call.outage && card({ title: "Why the run failed" }, padded(failure(call.outage))),
     call.children.length > 0 &&
       card({ title: "Nested calls" }, padded(h("ul.tree", branch(agent, call, call)))),
     h(
@@ -52,7 +52,9 @@ export default async function callScreen({ agent, id, reload }) {
 
 function callArguments(call) {
   if (call.arguments) return jsonView(call.arguments, "arguments");
-  return none(call.hidden && call.parent ? "Hidden with its parent's output." : "The history doesn't have them.");
+  return none(
+    call.hidden && call.parent ? "Hidden with its parent's output." : "The history doesn't have them.",
+  );
 }
 
 const callFacts = (call) =>

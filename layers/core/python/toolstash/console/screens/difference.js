@@ -20,13 +20,14 @@ export function differenceCards(agent, { tool, difference }) {
 
 function places({ places: all }) {
   if (!all.length) return h("p.muted", "The history doesn't have this tool's results.");
+  // As JSON, since 5 and "5" differ.
   const shown = ({ path, stored, fresh, failed }) => ({
     place: path || "The whole result",
     sides: failed
       ? [["Failed", failed]]
       : [
-          ["Stored", stored],
-          ["Fresh", fresh],
+          ["Stored", JSON.stringify(stored)],
+          ["Fresh", JSON.stringify(fresh)],
         ],
   });
   return changeList(all.map(shown), "Absent");
@@ -42,7 +43,11 @@ function writes(agent, tool, { writes: all, more_writes: hasMore }) {
     );
   const advice = all.length
     ? ["If one of them changed the result, it must write a record that ", settings, " reads."]
-    : ["No write was seen, so the data changed elsewhere. Give ", settings, " a shorter duration, or add a webhook."];
+    : [
+        "No write was seen, so the data changed elsewhere. Give ",
+        settings,
+        " a shorter duration, or add a webhook.",
+      ];
   return [
     all.length > 0 && h("ul.plain-list", all.map(item)),
     hasMore && h("p.muted", "There may have been more."),

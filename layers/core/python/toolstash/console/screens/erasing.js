@@ -62,7 +62,10 @@ async function follow(agent, erasure, whom, line) {
     }
     fill(line, notice("good", `Erased ${whom}. `, deleted(erasure.counts)));
   } catch (error) {
-    fill(line, notice("warn", `${unreadable} How far its deletion has come is unknown. `, withCode(error.message)));
+    fill(
+      line,
+      notice("warn", `${unreadable} How far its deletion has come is unknown. `, withCode(error.message)),
+    );
   }
 }
 

@@ -6,7 +6,8 @@ const storageKey = (agent) => `toolstash.history.${agent.name}`;
 const stored = (agent) => JSON.parse(sessionStorage.getItem(storageKey(agent)));
 
 /** A place is `{ filters, pages, call }`. */
-export const rememberPlace = (agent, place) => sessionStorage.setItem(storageKey(agent), JSON.stringify(place));
+export const rememberPlace = (agent, place) =>
+  sessionStorage.setItem(storageKey(agent), JSON.stringify(place));
 
 export const wayBack = (agent) => agent.link("history", null, stored(agent)?.filters);
 

@@ -87,7 +87,8 @@ function nothingFound(agent, filters) {
     );
   }
   const reset = h("a.button", { href: agent.link("history") }, "Clear filters");
-  return emptyState("history", "No call matches", "Accounts and people must match exactly.", reset);
+  const advice = "Accounts and people must match exactly. A call by another tool is shown inside its parent.";
+  return emptyState("history", "No call matches", advice, reset);
 }
 
 function callTable(agent, calls, open) {

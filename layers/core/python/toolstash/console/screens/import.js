@@ -36,7 +36,10 @@ export default async function importTools({ agent }) {
     fill(picking, pickForm(offer, choices, send)).scrollIntoView({ block: "start" });
   };
   draft.addEventListener("change", () => fill(picking));
-  const fields = card({ title: "Source" }, padded(sourceFields(draft), h("div", submitButton("List its tools"))));
+  const fields = card(
+    { title: "Source" },
+    padded(sourceFields(draft), h("div", submitButton("List its tools"))),
+  );
   const steps = h("div.stack", form({ submit }, fields), picking);
   const about = "They become ordinary tools, with one upstream. Nothing is added until you have picked them.";
   return h(
@@ -59,10 +62,16 @@ function sourceFields(draft) {
         draft,
         "It is private",
         ["headers"],
-        field(draft, "headers", "Headers", members("header", { placeholders: ["Authorization", "Bearer …"] }), {
-          fallback: {},
-          hint: "They are sent to read it, and never stored.",
-        }),
+        field(
+          draft,
+          "headers",
+          "Headers",
+          members("header", { placeholders: ["Authorization", "Bearer …"] }),
+          {
+            fallback: {},
+            hint: "They are sent to read it, and never stored.",
+          },
+        ),
       ),
     ];
   });

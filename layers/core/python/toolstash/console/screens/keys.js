@@ -33,9 +33,7 @@ export default async function keys({ agent, thenReload }) {
 function agentKeys(agent, all, thenReload) {
   const columns = [
     ["Key", (key) => identity(key)],
-    ["Environment", (key) => key.environment, "text"],
-    ["Account", (key) => whom(key.account), "text"],
-    ["Person", (key) => whom(key.person), "text"],
+    ["Scope", (key) => [key.environment, " / ", whom(key, "account"), " / ", whom(key, "person")], "text"],
     ["Can", abilities],
     ["Created", (key) => when(key.created_at)],
     ["Expires", expiry],
@@ -70,7 +68,7 @@ const identity = ({ id, name }, mark) => [
   h("div.inline", h("span.name", name || none("Unnamed")), mark),
   h("code.hint", id),
 ];
-const whom = (value) => (value === "*" ? none("Any, by header") : value);
+const whom = (key, level) => (key[level] === "*" ? none(`any ${level}`) : key[level]);
 const abilities = ({ can, tools }) => [
   h(
     "span.inline",
@@ -125,7 +123,10 @@ async function newAgentKey(agent) {
 async function newAdminKey() {
   const draft = new Draft();
   const submit = () => post(adminUrl("keys"), draft.value);
-  const made = await formDialog({ title: "Create admin key", verb: "Create key", submit }, nameAndExpiry(draft));
+  const made = await formDialog(
+    { title: "Create admin key", verb: "Create key", submit },
+    nameAndExpiry(draft),
+  );
   return made && showOnce(made);
 }
 

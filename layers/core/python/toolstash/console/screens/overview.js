@@ -7,7 +7,15 @@ import { iconButton } from "../ui/buttons.js";
 import { card, emptyState, loader, meter, none, notice, padded, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 import { chart, legend } from "./overview/chart.js";
-import { byTool, isAllRecent, loadStatistics, missesOf, overTime, RANGES, startOf } from "./overview/figures.js";
+import {
+  byTool,
+  isAllRecent,
+  loadStatistics,
+  missesOf,
+  overTime,
+  RANGES,
+  startOf,
+} from "./overview/figures.js";
 import { costlyWrites, missReasons } from "./overview/misses.js";
 
 const SCALES = {
@@ -132,8 +140,10 @@ function toolTable(agent, statistics, tools, inHistory) {
     const href = tool.nested < tool.calls && inHistory({ tool: tool.name, ...filters });
     return h(href ? "a" : "span", { href }, count(numberOf(tool)));
   };
-  const rate = ({ hit_rate: share }) =>
-    share === null ? none("Not cached") : h("span.rate", meter(share, "good"), percent(share));
+  const rate = ({ hit_rate: share, checked: checks }) =>
+    share === null
+      ? none(checks ? "In shadow" : "Not cached")
+      : h("span.rate", meter(share, "good"), percent(share));
   const { checked, failed } = statistics.total;
   const columns = [
     ["Tool", name],
@@ -141,9 +151,9 @@ function toolTable(agent, statistics, tools, inHistory) {
     ["Calls", calls((tool) => tool.calls), "number"],
     ["Hits", calls((tool) => tool.hits, { cache: "hit" }), "number"],
     ["Misses", calls(missesOf, { cache: "miss" }), "number"],
-    failed && ["Failed", calls((tool) => tool.failed, { status: "failed" }), "number"],
+    failed && ["Failed", calls((tool) => tool.failed, { status: "failed" }), "number alarming"],
     checked && ["Checked", (tool) => (tool.checked ? count(tool.checked) : none("0")), "number"],
-    checked && ["Wrong", calls((tool) => tool.wrong, { check: "different" }), "number"],
+    checked && ["Wrong", calls((tool) => tool.wrong, { check: "different" }), "number alarming"],
     ["Time saved", (tool) => (tool.saved_ms > 0 ? elapsed(tool.saved_ms) : none()), "number"],
     ["Cost saved", (tool) => (tool.saved_cost > 0 ? dollars(tool.saved_cost) : none()), "number"],
   ];

@@ -26,7 +26,10 @@ export default async function secrets({ agent, thenReload }) {
   const about = "Write-only: a value is stored encrypted, and nobody can read it back.";
   const advice = ["Declare one, set its value, then use it in a tool as ", h("code", "${secret:name}"), "."];
   return [
-    pageHeader({ title: "Secrets", about }, createButton("Declare secret", thenReload(editMember, agent, SECRET))),
+    pageHeader(
+      { title: "Secrets", about },
+      createButton("Declare secret", thenReload(editMember, agent, SECRET)),
+    ),
     all.map((secret) => secretCard(agent, secret, thenReload)),
     !all.length && h("div.card", emptyState("secrets", "No secrets yet", advice)),
   ];

@@ -68,7 +68,9 @@ const fields = (agent, draft) => [
   ),
   sideBySide(
     field(draft, "environment", "Environment", choice([[undefined, "The first"], ...agent.environments])),
-    field(draft, "person.claim", "Claim for the person", code({ placeholder: "sub" }), { after: tidy(draft) }),
+    field(draft, "person.claim", "Claim for the person", code({ placeholder: "sub" }), {
+      after: tidy(draft),
+    }),
   ),
   field(draft, "account", "Account", account),
   field(draft, "tools", "Tools", toolGlobs),
@@ -86,7 +88,9 @@ function account(value, change) {
       ? code({ label: "Claim for the account", required: true, placeholder: "org_id" })(claim, (typed) =>
           publish((claim = typed)),
         )
-      : scopePart({ label: "Fixed account", placeholder: "default" })(fixed, (typed) => publish((fixed = typed))),
+      : scopePart({ label: "Fixed account", placeholder: "default" })(fixed, (typed) =>
+          publish((fixed = typed)),
+        ),
   );
   const source = choice(ACCOUNTS, { label: "Where the account comes from" })(isClaim, (chosen) => {
     isClaim = chosen;

@@ -1,29 +1,41 @@
 import { get, remove } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { same } from "../core/json.js";
 import { go } from "../core/routes.js";
 import { editor } from "../forms/editor.js";
 import { load, withPart } from "../forms/saving.js";
 import { button, toast } from "../ui/buttons.js";
 import { confirmDialog } from "../ui/dialog.js";
 import { pageHeader } from "../ui/layout.js";
+import { backtestEdit } from "./advice/backtest.js";
 import { toolSections } from "./tool/sections.js";
 import { loadSurroundings } from "./tool/traits.js";
 import { tryIt } from "./tool/try-it.js";
+
+const DECIDE_HITS = ["reuse", "reads", "writes", "read_only"];
 
 export default async function tool({ agent, id: name }) {
   let [loaded, around] = await Promise.all([load(agent.url("tools", name)), loadSurroundings(agent)]);
   const listed = () => around.tools.find((each) => each.name === name);
   const opened = new Set(["Basics"]);
   const panel = tryIt(agent, listed());
+  const wholeAgent = async (edited) => withPart(await get(agent.url()), "tools", name, edited);
   const settings = editor(loaded, {
     errorRoot: () => ["tools", name],
     fields: (draft) => toolSections({ ...around, agent, draft, name, listed: listed(), opened }),
     onChange: panel.showUnsaved,
-    trial: {
-      label: "Test changes",
-      isOffered: (edited) => edited.tests?.length > 0 && !edited.approval && !edited.caller,
-      run: async (edited) => panel.testUnsaved(withPart(await get(agent.url()), "tools", name, edited)),
-    },
+    trials: [
+      {
+        label: "Test changes",
+        isOffered: ({ value }) => value.tests?.length > 0 && !value.approval,
+        run: async (edited) => panel.testUnsaved(await wholeAgent(edited)),
+      },
+      {
+        label: "Backtest",
+        isOffered: ({ original, value }) => DECIDE_HITS.some((name) => !same(original[name], value[name])),
+        run: async (edited) => backtestEdit(agent, await wholeAgent(edited)),
+      },
+    ],
     onRestart: async () => {
       around = await loadSurroundings(agent);
       panel.useTool(listed());

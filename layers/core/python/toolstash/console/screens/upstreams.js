@@ -67,6 +67,10 @@ function fields(draft, definition) {
 
 const deleteUpstream = (agent, name) =>
   confirmDialog(
-    { title: `Delete ${name}?`, verb: "Delete upstream", submit: () => removeMember(agent, "upstreams", name) },
+    {
+      title: `Delete ${name}?`,
+      verb: "Delete upstream",
+      submit: () => removeMember(agent, "upstreams", name),
+    },
     h("p", "The secrets that it uses stay."),
   );

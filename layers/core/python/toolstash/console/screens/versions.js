@@ -52,7 +52,10 @@ async function rollBack(agent, version) {
   const draft = new Draft({ version });
   const submit = async () => {
     // With If-Match, what is undone is what the dialog showed.
-    await request("POST", agent.url("rollback"), { body: draft.value, headers: { "If-Match": current.etag } });
+    await request("POST", agent.url("rollback"), {
+      body: draft.value,
+      headers: { "If-Match": current.etag },
+    });
     toast(`Rolled back to version ${version}.`);
   };
   const about = "Each tool that this changes starts with no stored results.";

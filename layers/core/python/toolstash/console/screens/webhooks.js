@@ -1,4 +1,4 @@
-import { get, queryString } from "../core/api.js";
+import { get, list, queryString } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { choice } from "../forms/controls.js";
 import { field, sideBySide } from "../forms/form.js";
@@ -7,10 +7,15 @@ import { stringsIfAny } from "../forms/rows.js";
 import { removeMember } from "../forms/saving.js";
 import { copyable, createButton, rowButton } from "../ui/buttons.js";
 import { confirmDialog } from "../ui/dialog.js";
-import { card, emptyState, pageHeader } from "../ui/layout.js";
+import { badge, card, emptyState, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 
-const SIGNATURES = { github: "GitHub or Gitea", stripe: "Stripe", shopify: "Shopify", standard: "Standard Webhooks" };
+const SIGNATURES = {
+  github: "GitHub or Gitea",
+  stripe: "Stripe",
+  shopify: "Shopify",
+  standard: "Standard Webhooks",
+};
 
 const records = stringsIfAny("record", "issues:{/repository/full_name}", {
   label: "What has changed",
@@ -19,7 +24,7 @@ const records = stringsIfAny("record", "issues:{/repository/full_name}", {
 });
 
 export default async function webhooks({ agent, thenReload }) {
-  const definition = await get(agent.url());
+  const [definition, secrets] = await Promise.all([get(agent.url()), list(agent.url("secrets"))]);
   const all = Object.entries(definition.webhooks ?? {});
   const kind = {
     section: "webhooks",
@@ -34,38 +39,48 @@ export default async function webhooks({ agent, thenReload }) {
       rowButton("Edit", name, thenReload(editMember, agent, kind, name)),
       rowButton("Delete", name, thenReload(deleteWebhook, agent, name)),
     );
-    const isPerAccount = definition.secrets[webhook.secret].per === "account";
+    const secret = secrets.find((each) => each.name === webhook.secret);
     const about = [
       [`${SIGNATURES[webhook.signature]}, signed with `, h("code", webhook.secret), ". "],
-      webhook.records ? ["It changes ", h("code", webhook.records.join(", ")), "."] : "It drops every stored result.",
-      isPerAccount && " In its URL, put the account in place of ACCOUNT.",
+      webhook.records
+        ? ["It changes ", h("code", webhook.records.join(", ")), "."]
+        : "It drops every stored result.",
+      secret.per === "account" && " In its URL, put the account in place of ACCOUNT.",
     ];
-    return card({ title: name, about, actions }, addresses(agent, name, isPerAccount));
+    return card({ title: name, about, actions }, addresses(agent, name, secret));
   };
   const about = "A service reports its own changes here, and the results that they overtake are dropped.";
   const advice = "A webhook needs a secret that holds the service's signing key.";
   return [
-    pageHeader({ title: "Webhooks", about }, createButton("Create webhook", thenReload(editMember, agent, kind))),
+    pageHeader(
+      { title: "Webhooks", about },
+      createButton("Create webhook", thenReload(editMember, agent, kind)),
+    ),
     all.length ? all.map(webhookCard) : h("div.card", emptyState("webhooks", "No webhooks yet", advice)),
   ];
 }
 
-function addresses(agent, name, isPerAccount) {
+function addresses(agent, name, secret) {
   const url = (environment) => {
-    const query = queryString({ environment, account: isPerAccount && "ACCOUNT" });
+    const query = queryString({ environment, account: secret.per === "account" && "ACCOUNT" });
     const address = `${location.origin}/v1/agents/${agent.name}/webhooks/${name}${query}`;
     return copyable(address, `the URL of ${name} in ${environment}`);
   };
+  const status = (environment) =>
+    secret.set.some((scope) => scope.environment === environment)
+      ? badge("Set", "good")
+      : h("a", { href: agent.link("secrets") }, badge("Not set", "warn"));
   const columns = [
     ["Environment", (environment) => environment, "text"],
     ["URL for the service", url],
+    ["Secret", status],
   ];
   return table(columns, agent.environments);
 }
 
 const fields = (agent, draft, { secrets }) => [
   sideBySide(
-    field(draft, "signature", "Signed as by", choice(Object.entries(SIGNATURES), { required: true })),
+    field(draft, "signature", "Signature", choice(Object.entries(SIGNATURES), { required: true })),
     field(draft, "secret", "Signing secret", choice(Object.keys(secrets ?? {}), { required: true }), {
       hint: ["One of your ", h("a", { href: agent.link("secrets") }, "secrets"), "."],
     }),

@@ -29,7 +29,9 @@ export function frame(agents, agentName, section, content) {
       h(
         "div.sidebar-foot",
         button([icon("theme"), "Switch theme"], switchTheme, { look: "quiet" }),
-        button([icon("leave"), "Sign out"], async () => (await mayLeave()) && session.end(), { look: "quiet" }),
+        button([icon("leave"), "Sign out"], async () => (await mayLeave()) && session.end(), {
+          look: "quiet",
+        }),
       ),
     ),
   );

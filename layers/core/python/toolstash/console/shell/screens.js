@@ -5,6 +5,7 @@ const SCREENS = {
   history: { title: "History", load: () => import("../screens/history.js") },
   "history/ID": { title: "Call", section: "history", load: () => import("../screens/call.js") },
   approvals: { title: "Approvals", load: () => import("../screens/approvals.js") },
+  advice: { title: "Advice", load: () => import("../screens/advice.js") },
   tools: { title: "Tools", load: () => import("../screens/tools.js") },
   "tools/ID": { title: "Tool", section: "tools", load: () => import("../screens/tool.js") },
   "new-tool": { title: "New tool", section: "tools", load: () => import("../screens/new-tool.js") },
@@ -21,7 +22,7 @@ const SCREENS = {
 };
 
 export const MENU = [
-  ["Monitor", ["overview", "history", "approvals"]],
+  ["Monitor", ["overview", "history", "approvals", "advice"]],
   ["Build", ["tools", "upstreams", "caches", "jwts", "webhooks"]],
   ["Manage", ["secrets", "keys", "sign-in", "versions", "settings"]],
 ];

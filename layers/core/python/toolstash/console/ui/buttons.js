@@ -7,7 +7,11 @@ const TOAST_MS = 5000;
 const COPIED_MS = 1500;
 
 export function toast(message, tone = "good") {
-  const element = h(`div.toast.${tone}`, icon(tone === "good" ? "check" : "alert"), h("p", withCode(message)));
+  const element = h(
+    `div.toast.${tone}`,
+    icon(tone === "good" ? "check" : "alert"),
+    h("p", withCode(message)),
+  );
   fill(document.getElementById("toasts"), element);
   setTimeout(() => element.remove(), TOAST_MS);
 }

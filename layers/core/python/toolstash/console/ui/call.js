@@ -47,7 +47,7 @@ export function cacheSummary(call) {
 export function cacheExplanation({ cache }) {
   const earlier = `the result of a run that began ${elapsed(cache.age * 1000)} earlier.`;
   if (cache.status === "hit") return `The tool did not run: this is ${earlier}`;
-  if (cache.status === "stale") return `The tool could not be run, so this is ${earlier}`;
+  if (cache.status === "stale") return `The run failed, so this is ${earlier}`;
   return [
     whyItRan(cache),
     cache.joined && "It waited for another call's run, and shares its outcome.",
@@ -70,7 +70,8 @@ function whyNoResult({ status, hidden, withheld, truncated, result: value }) {
   if (status === "run") return "Its caller is running it.";
   if (status === "awaiting_approval") return "It will run once a person approves it.";
   if (hidden) return "This tool's output is hidden from callers and from the history.";
-  if (withheld) return "The write took effect, but its result was withheld, because it could not be redacted.";
+  if (withheld)
+    return "The write took effect, but its result was withheld, because it could not be redacted.";
   return truncated && value == null && "The history doesn't have this result.";
 }
 
@@ -85,7 +86,11 @@ const nextPage = (parameters) =>
 export function failure({ code, message, status, retry_after: retryAfter, body }) {
   const details = [code, status && `HTTP ${status}`, retryAfter && `retry after ${retryAfter}`];
   return [
-    notice("bad", message ? h("p", withCode(message)) : null, h("p.hint", details.filter(Boolean).join(" · "))),
+    notice(
+      "bad",
+      message ? h("p", withCode(message)) : null,
+      h("p.hint", details.filter(Boolean).join(" · ")),
+    ),
     body ? textView(asText(body), "upstream reply") : null,
   ];
 }

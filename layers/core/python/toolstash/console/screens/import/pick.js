@@ -15,14 +15,16 @@ export function pickForm(offer, choices, send) {
   const offered = new Set(tools.map(({ name }) => name));
   const stillOffered = choices.value.only.filter((name) => offered.has(name));
   choices.set("only", stillOffered);
+  const unusable = skipped.filter(({ name }) => !offered.has(name));
   const [address] = Object.values(upstreams);
   const submit = () => {
-    if (!choices.value.only.length) throw new Problem({ errors: [{ path: ["only"], message: "Pick a tool." }] });
+    if (!choices.value.only.length)
+      throw new Problem({ errors: [{ path: ["only"], message: "Pick a tool." }] });
     return send();
   };
   const fields = [
     field(choices, "only", "Tools", pickList(tools)),
-    skippedList(skipped, notes),
+    skippedList(unusable, notes),
     sideBySide(
       field(choices, "url", "Base URL", code({ required: address === null, placeholder: address }), {
         hint: "Where the tools' calls go.",
@@ -38,7 +40,10 @@ export function pickForm(offer, choices, send) {
     h("div", submitButton("Import")),
   ];
   const about = "Pick only what your agent needs: each tool takes room in the model's context.";
-  return form({ submit }, card({ title: `It offers ${plural(tools.length, "tool")}`, about }, padded(fields)));
+  return form(
+    { submit },
+    card({ title: `It offers ${plural(tools.length, "tool")}`, about }, padded(fields)),
+  );
 }
 
 function pickList(tools) {
@@ -46,7 +51,8 @@ function pickList(tools) {
     const picked = new Set(value);
     let [search, tag] = [];
     const isShown = ({ name, description, tags }) =>
-      `${name} ${description}`.toLowerCase().includes(search?.toLowerCase() ?? "") && (!tag || tags.includes(tag));
+      `${name} ${description}`.toLowerCase().includes(search?.toLowerCase() ?? "") &&
+      (!tag || tags.includes(tag));
     const tally = live("span.muted", () => `${count(picked.size)} picked`);
     const pick = (some, isPicked) => {
       for (const { name } of some) picked[isPicked ? "add" : "delete"](name);
@@ -77,7 +83,11 @@ function pickList(tools) {
         tags.length > 0 && tagBox(tag, (chosen) => list.redraw((tag = chosen))),
       ),
       list,
-      h("div.inline.spread", tally, h("div.inline", pickShown("Pick all shown", true), pickShown("Unpick them", false))),
+      h(
+        "div.inline.spread",
+        tally,
+        h("div.inline", pickShown("Pick all shown", true), pickShown("Unpick them", false)),
+      ),
     );
   };
 }

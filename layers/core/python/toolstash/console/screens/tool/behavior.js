@@ -19,7 +19,7 @@ const SHARES = [
 ];
 const MODES = [
   ["on", "Serve stored results"],
-  ["shadow", "Shadow: always run, and compare"],
+  ["shadow", "Shadow: only compare"],
 ];
 const SOURCES = [
   ["ttl", "For a duration"],

@@ -148,7 +148,8 @@ function pageFields(draft) {
 }
 
 function rareFields(draft) {
-  const style = (value, change) => choice(STYLES, { label: "Style", required: true })(value || undefined, change);
+  const style = (value, change) =>
+    choice(STYLES, { label: "Style", required: true })(value || undefined, change);
   return folded(
     draft,
     "Cookies, list styles and the reply",

@@ -13,6 +13,7 @@ const PROVIDERS = [
   ["bedrock", "Amazon Bedrock"],
   ["openai", "OpenAI-compatible server"],
 ];
+const DEFAULT_TIMEOUTS = { ai: "120", http: "The upstream's, or 10", mcp: "The upstream's, or 10" };
 const FIELDS = {
   http: httpFields,
   mcp: mcpFields,
@@ -33,7 +34,7 @@ export function implementation(context) {
   const { draft } = context;
   const fields = live("div.stack", () => {
     const kind = kindOf(draft.value);
-    const placeholder = kind === "ai" ? "120" : "10";
+    const placeholder = DEFAULT_TIMEOUTS[kind] ?? "10";
     const hint = timeoutHint(kind);
     return [
       FIELDS[kind](context),
@@ -46,8 +47,7 @@ export function implementation(context) {
 
 function timeoutHint(kind) {
   if (kind === "caller") return "1 to 840. How long other callers wait for a run that has gone silent.";
-  const inherited = ["http", "mcp"].includes(kind) ? " Left empty, it is the upstream's." : "";
-  return `1 to 840. Over 25, the tool runs in the background and callers wait for it.${inherited}`;
+  return "1 to 840. Over 25, the tool runs in the background and callers wait for it.";
 }
 
 function callerFields() {
@@ -131,7 +131,8 @@ function serverFields(draft) {
 }
 
 function nestedTools({ draft, definition, name }, path) {
-  const others = Object.keys(definition.tools ?? {}).filter((other) => other !== name);
+  const { tools = {} } = definition;
+  const others = Object.keys(tools).filter((other) => other !== name && !tools[other].caller);
   return field(draft, path, "Tools that it may call", several(others, "This agent has no other tools."), {
     fallback: [],
   });

@@ -7,7 +7,8 @@ import { field, optional, sideBySide } from "../../forms/form.js";
 import { members } from "../../forms/rows.js";
 import { LEVELS } from "../../forms/scope.js";
 
-export const headersField = (draft, path) => field(draft, path, "Headers", members("header"), { fallback: {} });
+export const headersField = (draft, path) =>
+  field(draft, path, "Headers", members("header"), { fallback: {} });
 
 export const basicFields = (draft, path) =>
   optional(draft, path, "Use basic authentication", () =>

@@ -2,7 +2,16 @@
 
 import { h, live } from "../../core/dom.js";
 import { asText, isObject, same, withMember } from "../../core/json.js";
-import { choice, code, insist, jsonObject, readJson, readNumber, text, verbatim } from "../../forms/controls.js";
+import {
+  choice,
+  code,
+  insist,
+  jsonObject,
+  readJson,
+  readNumber,
+  text,
+  verbatim,
+} from "../../forms/controls.js";
 import { checkbox } from "../../forms/form.js";
 import { orJson, rows } from "../../forms/rows.js";
 

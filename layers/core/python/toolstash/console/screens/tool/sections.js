@@ -14,6 +14,7 @@ import { schemaEditor } from "./schema-editor.js";
 import { HISTORIES } from "./traits.js";
 
 const CONTEXTS = [
+  [undefined, "Decide from reuse"],
   ["prefer", "Use the remembered result"],
   ["fresh", "Always call again"],
   ["skip", "Don't remember results"],
@@ -47,11 +48,7 @@ export function toolSections(context) {
     section("Behavior", behaviorSummary, behavior),
     section("Records", recordsSummary, records),
     section("Result", resultSummary, result),
-    section(
-      "Conversation",
-      (tool) => CONTEXTS.find(([key]) => key === (tool.context ?? "prefer"))[1],
-      conversation,
-    ),
+    section("Conversation", conversationSummary, conversation),
     section("Tests", (tool) => (tool.tests?.length ? plural(tool.tests.length, "test") : "None"), tests),
   );
 }
@@ -93,7 +90,12 @@ const result = ({ draft }) => [
   toggle(draft, "hide_output", "Hide the output", {
     hint: "Callers and the history never see it. Other tools can still use it through its cache.",
   }),
-  field(draft, "history", "The history keeps", choice([[undefined, "What the agent's settings say"], ...HISTORIES])),
+  field(
+    draft,
+    "history",
+    "The history keeps",
+    choice([[undefined, "What the agent's settings say"], ...HISTORIES]),
+  ),
   field(
     draft,
     "saves",
@@ -106,10 +108,14 @@ const result = ({ draft }) => [
   ),
 ];
 
+function conversationSummary({ context, reuse }) {
+  const advice = context ?? (reuse && "prefer");
+  return advice ? CONTEXTS.find(([key]) => key === advice)[1] : "Left to the model";
+}
+
 const conversation = ({ draft, definition }) => [
   field(draft, "context", "Advice to the model", choice(CONTEXTS), {
-    fallback: "prefer",
-    hint: "A conversation remembers its results, and shows them to the model with this advice.",
+    hint: "A conversation remembers its results, and shows them to the model with this advice. Without reuse, the default leaves it to the model.",
   }),
   field(draft, "context_note", "Note to the model", prose()),
   field(
