@@ -10,6 +10,7 @@ import typer
 from tests.support.manual import blocks, page
 from tests.support.terminal import Terminal
 from toolstash.cli import app
+from toolstash.definitions.model_schemas import schema_of
 from toolstash.definitions.models import AgentDefinition
 from toolstash.testing import local_gateway
 
@@ -44,8 +45,8 @@ def test_the_faulty_file_gets_the_finding_shown(run):
 
 
 def test_every_field_is_documented():
-    schema = AgentDefinition.model_json_schema()
-    fields = {field for model in (schema, *schema["$defs"].values()) for field in model["properties"]}
+    schema = schema_of(AgentDefinition)
+    fields = {field for model in (schema, *schema["$defs"].values()) for field in model.get("properties", ())}
     assert fields - set(re.findall(r"[`.{](\w+)(?=[`:])", AGENT_FILE)) == set()
 
 

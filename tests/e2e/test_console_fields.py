@@ -4,9 +4,9 @@ import re
 from typing import get_args
 
 from playwright.sync_api import expect
-from pydantic import BaseModel
 
 from tests.support.browser import ONE_ORDER
+from toolstash.definitions.base import Model, fields_of
 from toolstash.definitions.models import KINDS, AgentDefinition, Tool
 
 pytest_plugins = ["tests.support.browser"]
@@ -17,16 +17,16 @@ PATHS = "(fields) => fields.map((field) => field.dataset.path)"
 
 
 def models_in(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    if isinstance(annotation, type) and issubclass(annotation, Model):
         return [annotation]
     return [model for each in get_args(annotation) for model in models_in(each)]
 
 
 def settings_of(model, prefix=""):
     """The dotted path of each setting. A list's items have rows, and no paths."""
-    for name, field in model.model_fields.items():
-        path, inner = prefix + (field.alias or name), models_in(field.annotation)
-        if inner and name not in ("tests", "account"):
+    for field in fields_of(model):
+        path, inner = prefix + field.encode_name, models_in(field.type)
+        if inner and field.name not in ("tests", "account"):
             yield from settings_of(inner[0], f"{path}.")
         else:
             yield path
@@ -67,12 +67,12 @@ def test_every_other_setting_of_an_agent_has_a_field(console):
     }
     console.apply()
     console.open("settings")
-    assert set(AgentDefinition.model_fields) - paths_shown(console) == {"agent", "tools", *dialogs}
+    assert set(AgentDefinition.__struct_fields__) - paths_shown(console) == {"agent", "tools", *dialogs}
     for section, (screen, button) in dialogs.items():
         console.go(screen)
         console.press(button)
         expect(console.box("Name")).to_be_visible()
-        [model] = models_in(AgentDefinition.model_fields[section].annotation)
+        [model] = models_in(AgentDefinition.__annotations__[section])
         # The gateway gives a cache its ID.
         assert set(settings_of(model)) - paths_shown(console) <= {"id"}, section
         console.confirm("Cancel")

@@ -192,7 +192,7 @@ def test_the_layer_is_the_same_from_a_wheel_as_from_the_checkout(aws, stack, ins
     assert starter.one("Lambda::LayerVersion") == stack.template.one("Lambda::LayerVersion")
 
 
-@pytest.mark.parametrize("module", ["toolstash", "aws_lambda_powertools", "pydantic", "pynamodb", "quickjs"])
+@pytest.mark.parametrize("module", ["toolstash", "aws_lambda_powertools", "msgspec", "pynamodb", "quickjs"])
 def test_handlers_can_import_only_from_the_layer(stack, module):
     bare = subprocess.run([ENVIRONMENT / "bin/python", "-I", "-c", f"import {module}"], capture_output=True)
     assert b"ModuleNotFoundError" in bare.stderr

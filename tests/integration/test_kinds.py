@@ -1,12 +1,14 @@
 """What every kind of tool must do, found from the models: so a new kind is held to it too."""
 
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import pytest
-from pydantic import BaseModel
+from msgspec.structs import replace
 
 from toolstash.definitions.agent import Agent
+from toolstash.definitions.base import Model, fields_of
 from toolstash.definitions.jsontext import strings
+from toolstash.definitions.kinds.http import Method
 from toolstash.definitions.models import KINDS, AgentDefinition, Tool
 from toolstash.rules.fingerprints import COSMETIC_FIELDS, Fingerprints
 from toolstash.rules.snapshots import Snapshot, succeed
@@ -27,9 +29,12 @@ each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=lambda kind: kin
 def sample(annotation, text):
     """A value of that type, in which every free string is `text` and every field is set."""
     options = [option for option in get_args(annotation) if option is not type(None)]
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        fields = annotation.model_fields.items()
-        return annotation.model_construct(**{name: sample(field.annotation, text) for name, field in fields})
+    if isinstance(annotation, type) and issubclass(annotation, Model):
+        return annotation(**{field.name: sample(field.type, text) for field in fields_of(annotation)})
+    if get_origin(annotation) is Annotated:
+        return sample(options[0], text)
+    if annotation is Method:
+        return Method.OPTIONS
     if get_origin(annotation) is dict:
         return {"member": sample(options[-1], text)}
     if get_origin(annotation) is list:
@@ -42,23 +47,23 @@ def sample(annotation, text):
 
 
 def leaves(model, place=()):
-    for name in type(model).model_fields:
+    for name in model.__struct_fields__:
         member = getattr(model, name)
-        yield from leaves(member, (*place, name)) if isinstance(member, BaseModel) else [(*place, name)]
+        yield from leaves(member, (*place, name)) if isinstance(member, Model) else [(*place, name)]
 
 
 def with_member(model, place, value):
     member = with_member(getattr(model, place[0]), place[1:], value) if place[1:] else value
-    return model.model_copy(update={place[0]: member})
+    return replace(model, **{place[0]: member})
 
 
 def agent_with(settings):
     field = next(name for name, kind in KINDS.items() if kind is type(settings))
-    tools = {"tool": Tool.model_construct(**{field: settings})}
+    tools = {"tool": Tool(**{field: settings})}
     for nested in settings.nested_tools:
-        tools[nested] = Tool.model_validate({"code": {"source": ""}})
-    definition = AgentDefinition.model_validate({"agent": "a", "secrets": {"key": {}}})
-    return Agent(definition.model_copy(update={"tools": tools}))
+        tools[nested] = Tool.read({"code": {"source": ""}})
+    definition = AgentDefinition.read({"agent": "a", "secrets": {"key": {}}})
+    return Agent(replace(definition, tools=tools))
 
 
 def fingerprint(agent, tool="tool"):
@@ -83,7 +88,6 @@ def test_a_secret_in_any_field_that_is_expanded_is_a_dependency(kind):
 
 
 @each_kind
-@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
 def test_an_edit_to_any_field_drops_results(kind):
     settings = sample(kind, "before")
 
@@ -98,14 +102,14 @@ def test_an_edit_to_any_field_drops_results(kind):
 def test_a_kind_is_in_the_field_of_its_name_and_has_a_runner_and_a_console_form(kind):
     from importlib import import_module, resources
 
-    assert kind.name in {field.alias or name for name, field in Tool.model_fields.items()}
+    assert kind.name in Tool.__struct_encode_fields__
     assert kind.name == "caller" or callable(import_module(kind.runner).run)
     console = resources.files("toolstash") / "console/screens/tool/traits.js"
     assert f"{kind.name}: " in console.read_text()
 
 
 def test_the_fields_that_keep_results_all_exist():
-    assert Tool.model_fields.keys() >= COSMETIC_FIELDS
+    assert set(Tool.__struct_fields__) >= COSMETIC_FIELDS
 
 
 PINNED = {
@@ -125,7 +129,7 @@ PINNED = {
 
 def test_fingerprints_are_those_that_were_released():
     """A new field with a default must leave these as they are."""
-    agent = Agent(AgentDefinition.model_validate(PINNED))
+    agent = Agent(AgentDefinition.read(PINNED))
 
     assert {name: fingerprint(agent, name) for name in agent.producers} == {
         "get": "053245538d050d85",
@@ -138,7 +142,7 @@ def test_fingerprints_are_those_that_were_released():
 
 def test_spelling_out_a_default_is_no_edit():
     def apply(previous, document):
-        agent = Agent(AgentDefinition.model_validate(document))
+        agent = Agent(AgentDefinition.read(document))
         return Snapshot(succeed(previous, agent, document, False, iter(map(str, range(99, 0, -1))).__next__))
 
     get = PINNED["tools"]["get"]

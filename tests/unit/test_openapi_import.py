@@ -2,9 +2,11 @@
 
 import json
 import random
+from decimal import Decimal
 from urllib.parse import unquote
 
 import pytest
+from msgspec import to_builtins
 
 from tests.unit.runners.jobs import job_for
 from toolstash.definitions import checks
@@ -46,7 +48,7 @@ def sent(content, arguments=None, tool="it"):
     arguments = schema.with_defaults(arguments or {})
     assert schema.findings(arguments) == []
     secrets = {f"secret:{name}": name.upper() for name in result.secrets}
-    job = job_for(whole.model_dump(by_alias=True, exclude_unset=True), arguments, references=secrets)
+    job = job_for(to_builtins(whole, builtin_types=[Decimal]), arguments, references=secrets)
     return build_request(whole.http, job)
 
 

@@ -25,7 +25,7 @@ def job_for(
     """The tool's parameters are the arguments given and `optional`. A reference is keyed as `var:name`."""
     arguments = arguments or {}
     parameters = {"type": "object", "properties": {name: {} for name in (*arguments, *optional)}}
-    tool = Tool.model_validate({"parameters": parameters, **tool})
+    tool = Tool.read({"parameters": parameters, **tool})
     values = {Reference(*name.split(":")): value for name, value in (references or {}).items()}
     return Job(
         tool=tool,
@@ -35,6 +35,6 @@ def job_for(
         expander=Expander(Templates(tool.parameter_names, ()), arguments, values),
         tool_deadline=time.time() + seconds,
         allowed_networks=allowed,
-        nested_tools={name: Tool.model_validate(each) for name, each in (nested or {}).items()},
+        nested_tools={name: Tool.read(each) for name, each in (nested or {}).items()},
         call_tool=call,
     )

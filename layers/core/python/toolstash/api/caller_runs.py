@@ -3,6 +3,7 @@
 from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
+from msgspec import UNSET
 
 from toolstash.api import forms
 from toolstash.api.http import Request, call_reply, empty, validated
@@ -57,10 +58,10 @@ def _outcome(request: Request) -> Outcome:
     except JsonError as error:
         raise Malformed(f"The body is not valid JSON: {error}.") from None
     if body.error is None:
-        if "result" not in body.model_fields_set:
+        if body.result is UNSET:
             raise Invalid([Finding((), "needs a `result` or an `error`")])
         return Outcome(body.result)
-    if body.result is not None:
+    if body.result not in (None, UNSET):
         raise Invalid([Finding(("result",), "can't stand beside `error`")])
     report = forms.RunError(message=body.error) if isinstance(body.error, str) else body.error
     code = report.code if report.code in _KNOWN_CODES else "function_error"

@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from aws_lambda_powertools.event_handler import Response
-from pydantic import BaseModel, ValidationError
+from msgspec import ValidationError
 
 from toolstash.definitions import limits
-from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.base import Model
+from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
@@ -20,7 +21,7 @@ from toolstash.services.auth.session import Bearer
 from toolstash.services.errors import Malformed, TooLarge
 from toolstash.services.runtime import Runtime
 
-ModelT = TypeVar("ModelT", bound=BaseModel)
+ModelT = TypeVar("ModelT", bound=Model)
 
 # Room for an envelope around the deepest arguments, which are judged by themselves.
 _BODY_DEPTH = limits.ARGUMENT_DEPTH + 16
@@ -112,14 +113,12 @@ class Request:
 
 
 def validated(model: type[ModelT], value: Json) -> ModelT:
-    """No finding quotes the value, which may be a secret."""
     try:
-        return model.model_validate(value)
-    except ValidationError as invalid:
-        errors = invalid.errors(include_url=False, include_input=False)[:10]
-        raise Invalid(
-            [Finding(_shortened(error["loc"]), _plainly(error["type"], error["msg"])) for error in errors]
-        ) from None
+        return model.read(value)
+    except (ValidationError, UnicodeError):
+        from toolstash.api.form_findings import findings
+
+        raise Invalid(findings(model, value)) from None
 
 
 def reply(
@@ -148,16 +147,3 @@ def page(items: list[Any]) -> Response[Any]:
 def call_reply(call: CallReply) -> Response[Any]:
     """A call that failed is still 200, so that no proxy retries a write."""
     return reply(call.as_json(), 202 if call.pending else 200)
-
-
-def _shortened(place: tuple[str | int, ...]) -> tuple[str | int, ...]:
-    return tuple(step[:80] if isinstance(step, str) else step for step in place)
-
-
-def _plainly(kind: str, message: str) -> str:
-    plain = {
-        "extra_forbidden": "is not a known field",
-        "missing": "is required",
-        "model_type": "must be a JSON object",
-    }
-    return plain.get(kind) or message.removeprefix("Input ").removeprefix("String ").replace("should", "must")

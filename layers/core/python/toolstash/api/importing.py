@@ -2,34 +2,35 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from msgspec import Meta, field
 
 from toolstash.api.forms import Body
 from toolstash.api.http import Request
-from toolstash.definitions.base import HEADER_NAME_PATTERN, IMPORT_NAME_PATTERN, Ttl
+from toolstash.definitions.base import HEADER_NAME_PATTERN, IMPORT_NAME_PATTERN, Ttl, doc, matching
 from toolstash.definitions.jsontext import JsonObject
 
-_HeaderName = Annotated[str, Field(pattern=f"^{HEADER_NAME_PATTERN}$")]
-_HeaderValue = Annotated[str, Field(pattern=r"^[ -~]+$")]
+_HeaderName = Annotated[str, matching(f"^{HEADER_NAME_PATTERN}$")]
+_HeaderValue = Annotated[str, matching(r"^[ -~]+$")]
 
 
 class ImportSettings(Body):
     kind: Literal["openapi", "mcp"]
-    name: str = Field(
-        alias="as", pattern=IMPORT_NAME_PATTERN, description="Names the upstream and its secrets."
+    name: Annotated[str, matching(IMPORT_NAME_PATTERN), doc("Names the upstream and its secrets.")] = field(
+        name="as"
     )
-    source: str | None = Field(None, description="The URL of the OpenAPI document, or of the MCP server.")
-    document: str | dict[str, Any] | list[Any] | None = Field(
-        None, description="In place of `source`: the document in JSON or YAML, or a result of tools/list."
-    )
-    url: str | None = Field(None, description="The API's base URL, if not the document's.")
-    only: list[str] = Field([], description="Names or globs.")
-    excluded: list[str] = Field([], alias="except", description="Names or globs.")
-    tags: list[str] = Field([])
-    prefix: str = Field("", max_length=40, description="Put before each tool's name.")
-    reuse: Ttl | None = Field(None, description="Seconds for which the read-only tools' results are reused.")
-    replace: bool = Field(False, description="Renew tools that were imported before, keeping their settings.")
-    dry_run: bool = Field(False, description="Only list what would be imported.")
+    source: Annotated[str | None, doc("The URL of the OpenAPI document, or of the MCP server.")] = None
+    document: Annotated[
+        str | dict[str, Any] | list[Any] | None,
+        doc("In place of `source`: the document in JSON or YAML, or a result of tools/list."),
+    ] = None
+    url: Annotated[str | None, doc("The API's base URL, if not the document's.")] = None
+    only: Annotated[list[str], doc("Names or globs.")] = []
+    excluded: Annotated[list[str], doc("Names or globs.")] = field(default_factory=list, name="except")
+    tags: list[str] = []
+    prefix: Annotated[str, Meta(max_length=40), doc("Put before each tool's name.")] = ""
+    reuse: Annotated[Ttl | None, doc("Seconds for which the read-only tools' results are reused.")] = None
+    replace: Annotated[bool, doc("Renew tools that were imported before, keeping their settings.")] = False
+    dry_run: Annotated[bool, doc("Only list what would be imported.")] = False
 
     def import_into(self, request: Request, agent: str, headers: dict[str, str]) -> JsonObject:
         from toolstash.importers.selection import Selection
@@ -50,4 +51,4 @@ class ImportSettings(Body):
 
 
 class ImportBody(ImportSettings):
-    headers: dict[_HeaderName, _HeaderValue] = Field({}, description="For a private source. Never stored.")
+    headers: Annotated[dict[_HeaderName, _HeaderValue], doc("For a private source. Never stored.")] = {}

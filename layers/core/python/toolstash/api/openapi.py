@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
-
-from pydantic import TypeAdapter
 
 from toolstash.api import replies
 from toolstash.api.routing import Route
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.model_schemas import schema_of, schemas_by_name
 from toolstash.services.auth.principal import LABEL_PATTERN
 
 _SCHEMAS = "#/components/schemas/"
@@ -18,30 +16,25 @@ def document(title: str, routes: Iterable[Route]) -> JsonObject:
     described = [route for route in routes if route.summary]
     models: list[type] = [replies.Problem, *(route.body for route in described if route.body)]
     models += [getattr(replies, name) for route in described for name in route.replies.values() if name]
-    references, schemas = TypeAdapter.json_schemas(
-        [(model, "validation", TypeAdapter(model)) for model in dict.fromkeys(models)],
-        ref_template=_SCHEMAS + "{model}",
-    )
-    schema_of = {model: reference for (model, _), reference in references.items()}
     paths: JsonObject = {}
     for route in described:
         path = re.sub(r"<(\w+)>", r"{\1}", route.path)
-        paths.setdefault(path, {})[route.method.lower()] = _operation(route, schema_of)
+        paths.setdefault(path, {})[route.method.lower()] = _operation(route)
     return {
         "openapi": "3.1.0",
         "info": {"title": title, "version": "1"},
         "security": [{"key": []}],
         "paths": paths,
         "components": {
-            "schemas": schemas["$defs"],
+            "schemas": schemas_by_name(models, _SCHEMAS),
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
-def _operation(route: Route, schema_of: dict[Any, JsonObject]) -> JsonObject:
+def _operation(route: Route) -> JsonObject:
     def content(model: type, media_type: str = "application/json") -> JsonObject:
-        return {"content": {media_type: {"schema": schema_of[model]}}}
+        return {"content": {media_type: {"schema": {"$ref": _SCHEMAS + model.__name__}}}}
 
     responses = {
         str(status): {
@@ -65,14 +58,14 @@ def _operation(route: Route, schema_of: dict[Any, JsonObject]) -> JsonObject:
 
 
 def _needs_body(route: Route) -> bool:
-    schema = route.body.model_json_schema() if route.body else {}
+    schema = schema_of(route.body) if route.body else {}
     return route.method == "PUT" or "required" in schema or "minProperties" in schema
 
 
 def _parameters(route: Route) -> Iterator[JsonObject]:
     for name in re.findall(r"<(\w+)>", route.path):
         yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-    for name, schema in (route.query.model_json_schema()["properties"] if route.query else {}).items():
+    for name, schema in (schema_of(route.query)["properties"] if route.query else {}).items():
         # A query leaves a field out where JSON would say null.
         schema = schema.get("anyOf", [schema])[0] | {"description": schema.get("description", "")}
         yield {"name": name, "in": "query", "schema": schema}

@@ -1,10 +1,11 @@
 """What replies look like. Only OpenAPI uses these, so no call pays for building them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, RootModel
+from msgspec import Struct
 
+from toolstash.definitions.base import described_as
 from toolstash.protocol.replies import CallError, CallFields, CallReply
 
 
@@ -13,17 +14,17 @@ class Call(CallReply):
     """A call, as its caller sees it."""
 
 
-class Anything(RootModel[dict[str, Any]]):
+class Anything(Struct):
     pass
 
 
-class Finding(BaseModel):
+class Finding(Struct):
     place: str
     path: list[str | int]
     message: str
 
 
-class Problem(BaseModel):
+class Problem(Struct):
     type: str
     title: str
     status: int
@@ -33,15 +34,15 @@ class Problem(BaseModel):
     resend: bool = False
 
 
-class RefusedCall(BaseModel):
+class RefusedCall(Struct):
     problem: Problem
 
 
-class Turn(BaseModel):
-    items: list[Call | RefusedCall]
+class Turn(Struct):
+    items: list[Annotated[Any, described_as(Call, RefusedCall)]]
 
 
-class Scope(BaseModel):
+class Scope(Struct):
     environment: str
     account: str
     person: str
@@ -71,18 +72,18 @@ class CallDetail(CallSummary):
     outage: CallError | None = None
 
 
-class Page(BaseModel):
+class Page(Struct):
     items: list[dict[str, Any]]
     cursor: str | None = None
 
 
-class CallPage(BaseModel):
+class CallPage(Struct):
     items: list[CallSummary]
     cursor: str | None
     hint: str | None = None
 
 
-class ContextEntry(BaseModel):
+class ContextEntry(Struct):
     tool: str
     arguments: dict[str, Any] | str
     fetched_at: str
@@ -90,19 +91,19 @@ class ContextEntry(BaseModel):
     outdated: bool
 
 
-class Context(BaseModel):
+class Context(Struct):
     text: str
     budget: int
     dropped: int
     entries: list[ContextEntry]
 
 
-class NewKey(BaseModel):
+class NewKey(Struct):
     id: str
     key: str
 
 
-class Version(BaseModel):
+class Version(Struct):
     version: int
     current: bool
     applied_at: str | None
@@ -111,22 +112,22 @@ class Version(BaseModel):
     restores: int | None
 
 
-class VersionPage(BaseModel):
+class VersionPage(Struct):
     items: list[Version]
     cursor: str | None
 
 
-class Rollback(BaseModel):
+class Rollback(Struct):
     restored: int
     definition: dict[str, Any]
 
 
-class Invalidated(BaseModel):
+class Invalidated(Struct):
     invalidated: bool
     records: list[str] | None
 
 
-class CacheValue(BaseModel):
+class CacheValue(Struct):
     empty: bool
     value: Any
     stored_at: str | None
@@ -134,12 +135,12 @@ class CacheValue(BaseModel):
     credential: bool
 
 
-class Preview(BaseModel):
+class Preview(Struct):
     warnings: list[Finding]
     edited: list[str]
 
 
-class OfferedTool(BaseModel):
+class OfferedTool(Struct):
     name: str
     description: str
     request: str | None
@@ -149,12 +150,12 @@ class OfferedTool(BaseModel):
     exists: bool
 
 
-class SkippedTool(BaseModel):
+class SkippedTool(Struct):
     name: str
     reason: str
 
 
-class ImportReport(BaseModel):
+class ImportReport(Struct):
     imported: list[str]
     skipped: list[SkippedTool]
     read_only: list[str]
@@ -166,7 +167,7 @@ class ImportReport(BaseModel):
     applied: bool
 
 
-class TestResult(BaseModel):
+class TestResult(Struct):
     name: str
     expect: str | None
     passed: bool
@@ -174,12 +175,12 @@ class TestResult(BaseModel):
     call: Call
 
 
-class TestPage(BaseModel):
+class TestPage(Struct):
     items: list[TestResult]
     cursor: str | None
 
 
-class Figures(BaseModel):
+class Figures(Struct):
     calls: int
     nested: int
     hits: int
@@ -206,7 +207,7 @@ class Period(Figures):
     start: str
 
 
-class StatsPage(BaseModel):
+class StatsPage(Struct):
     items: list[HourOfTool]
     cursor: str | None
     tools: dict[str, Figures]
@@ -215,7 +216,7 @@ class StatsPage(BaseModel):
     counted_until: str | None
 
 
-class Erasure(BaseModel):
+class Erasure(Struct):
     id: str
     status: Literal["running", "done"]
     asked_at: str
@@ -223,7 +224,7 @@ class Erasure(BaseModel):
     counts: dict[str, int]
 
 
-class BacktestFigures(BaseModel):
+class BacktestFigures(Struct):
     reads: int
     hits: int
     wrong: int
@@ -232,19 +233,19 @@ class BacktestFigures(BaseModel):
     saved_cost: float
 
 
-class WrongCall(BaseModel):
+class WrongCall(Struct):
     id: str
     tool: str
     stored_by: str
 
 
-class Replay(BaseModel):
+class Replay(Struct):
     total: BacktestFigures
     tools: dict[str, BacktestFigures]
     wrong_calls: list[WrongCall]
 
 
-class Coverage(BaseModel):
+class Coverage(Struct):
     calls: int
     since: str | None
     until: str | None
@@ -256,12 +257,12 @@ class Backtest(Replay):
     covered: Coverage
 
 
-class Change(BaseModel):
+class Change(Struct):
     path: list[str]
     value: Any
 
 
-class Proposal(BaseModel):
+class Proposal(Struct):
     id: str
     tool: str | None
     summary: str
@@ -270,7 +271,7 @@ class Proposal(BaseModel):
     needs: list[str]
 
 
-class Note(BaseModel):
+class Note(Struct):
     tool: str | None
     message: str
 
@@ -280,7 +281,7 @@ class Contradiction(Note):
     records: list[str]
 
 
-class Advice(BaseModel):
+class Advice(Struct):
     definition: dict[str, Any]
     backtest: Replay
     before: Replay

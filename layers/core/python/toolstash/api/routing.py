@@ -9,10 +9,10 @@ from typing import Any, TypeAlias, TypeVar
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from aws_lambda_powertools.utilities.typing import LambdaContext
-from pydantic import BaseModel
 
 from toolstash.api.http import Request
 from toolstash.api.problems import problem, problem_for
+from toolstash.definitions.base import Model
 from toolstash.services.runtime import current_runtime
 from toolstash.services.telemetry import invocation
 
@@ -28,8 +28,8 @@ class Route:
     action: Action
     # Without one, the route is left out of OpenAPI.
     summary: str | None = None
-    query: type[BaseModel] | None = None
-    body: type[BaseModel] | None = None
+    query: type[Model] | None = None
+    body: type[Model] | None = None
     headers: tuple[str, ...] = ()
     required_headers: tuple[str, ...] = ()
     needs_key: bool = True

@@ -118,10 +118,11 @@ def _starter(as_json: bool) -> str:
 
 
 def _schema_for_editors() -> dict[str, Any]:
+    from toolstash.definitions.model_schemas import schema_of
     from toolstash.definitions.models import AgentDefinition
 
-    schema = AgentDefinition.model_json_schema()
-    methods = schema["$defs"]["Http"]["properties"]["method"]["enum"]
+    schema = schema_of(AgentDefinition)
+    methods = schema["$defs"]["Method"]["enum"]
     methods.extend([method.lower() for method in methods])
     # What only a file can say: the gateway gets one whole definition.
     fields = schema["properties"]
@@ -130,6 +131,6 @@ def _schema_for_editors() -> dict[str, Any]:
         "items": {"type": "string"},
         "description": "Files with more tools.",
     }
-    [(name, tool)] = fields["tools"]["patternProperties"].items()
-    fields["tools"]["patternProperties"][name] = {"anyOf": [tool, {"type": "null"}]}
+    tools = fields["tools"]
+    tools["additionalProperties"] = {"anyOf": [tools["additionalProperties"], {"type": "null"}]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "toolstash agent"}

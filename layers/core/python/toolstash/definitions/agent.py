@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from toolstash.definitions.base import Place, Scalar
 from toolstash.definitions.jsontext import strings
 from toolstash.definitions.kinds.kind import TemplateRules
@@ -156,13 +158,12 @@ class Agent:
         return sorted({secret for each in self.shaped_by(producer) for secret in self.uses(each).secrets})
 
     def _with_upstream(self, tool: Tool) -> Tool:
-        # Not `tool.kind`, whose cached value the copy would keep.
-        kind = next(iter(tool.kinds_given), None) if self.upstreams else None
+        kind = tool.kind if self.upstreams else None
         if not (isinstance(kind, Remote) and kind.upstream in self.upstreams):
             return tool
         upstream = self.upstreams[kind.upstream]
         timeout = tool.timeout or upstream.timeout
-        return tool.model_copy(update={kind.name: kind.with_upstream(upstream), "timeout": timeout})
+        return replace(tool, timeout=timeout, **{kind.name: kind.with_upstream(upstream)})
 
     def _reach(self, producer: str, through_credentials: bool) -> list[str]:
         found = [producer]

@@ -3,10 +3,22 @@
 from functools import cached_property
 from typing import Annotated, Literal, TypeAlias, get_args
 
-from pydantic import ConfigDict, Field, model_validator
+from msgspec import UNSET, Meta, UnsetType, field
 
 from toolstash.definitions import limits
-from toolstash.definitions.base import UUID_PATTERN, Dollars, Model, Name, RateLimit, Scalar, Ttl
+from toolstash.definitions.base import (
+    UUID_PATTERN,
+    Dollars,
+    Model,
+    Name,
+    RateLimit,
+    Scalar,
+    Text,
+    Timeout,
+    Ttl,
+    doc,
+    matching,
+)
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.kinds.ai import Ai
 from toolstash.definitions.kinds.caller import Caller
@@ -30,56 +42,59 @@ Algorithm: TypeAlias = Literal[
 
 
 class Reuse(Model):
-    ttl: Ttl | None = Field(None, description="Seconds; 60 if neither this nor `cache` is given.")
+    ttl: Annotated[Ttl | None, doc("Seconds; 60 if neither this nor `cache` is given.")] = None
     cache: Name | None = None
-    share: Level = Field("person", description="Who may share a result.")
-    mode: Literal["on", "shadow"] = Field(
-        "on", description="In shadow the tool always runs, and is compared."
-    )
-    verify: float = Field(0, ge=0, le=1, description="The share of hits that run instead, and are compared.")
-    compare: str | None = Field(None, description="JMESPath for the part of a result that must be the same.")
-    stale_if_error: Annotated[int, Field(ge=1, le=limits.DAY)] | None = Field(
-        None, description="Seconds past its window in which a result may answer for an upstream that is down."
-    )
+    share: Annotated[Level, doc("Who may share a result.")] = "person"
+    mode: Annotated[Literal["on", "shadow"], doc("In shadow the tool always runs, and is compared.")] = "on"
+    verify: Annotated[
+        float, Meta(ge=0, le=1), doc("The share of hits that run instead, and are compared.")
+    ] = 0
+    compare: Annotated[str | None, doc("JMESPath for the part of a result that must be the same.")] = None
+    stale_if_error: Annotated[
+        Annotated[int, Meta(ge=1, le=limits.DAY)] | None,
+        doc("Seconds past its window in which a result may answer for an upstream that is down."),
+    ] = None
 
 
 class ToolTest(Model):
-    name: str = Field(min_length=1)
+    name: Text
     arguments: JsonObject = {}
-    expect: str | None = Field(None, description="JMESPath on the result; truthy passes.")
+    expect: Annotated[str | None, doc("JMESPath on the result; truthy passes.")] = None
 
 
-class Tool(Model):
+class Tool(Model, dict=True):
     description: str = ""
-    parameters: JsonObject | None = Field(None, description="A JSON Schema with an object root.")
+    parameters: Annotated[JsonObject | None, doc("A JSON Schema with an object root.")] = None
     http: Http | None = None
     mcp: Mcp | None = None
-    lambda_: Lambda | None = Field(None, alias="lambda")
+    lambda_: Lambda | None = field(default=None, name="lambda")
     code: Code | None = None
     ai: Ai | None = None
     caller: Caller | None = None
-    reuse: Reuse | None = Field(None, description="Reuse results. Only for tools that change nothing.")
+    reuse: Annotated[Reuse | None, doc("Reuse results. Only for tools that change nothing.")] = None
     read_only: bool | None = None
-    reads: list[str] | None = Field(None, description="The records that a result depends on.")
-    writes: list[str] | None = Field(None, description="The records that a call changes.")
-    timeout: Annotated[float, Field(ge=1, le=limits.TIMEOUT_SECONDS)] | None = None
-    fails_when: str | None = Field(None, description="JMESPath on the raw result; truthy is a failure.")
-    select: str | None = Field(None, description="JMESPath that trims a good result.")
+    reads: Annotated[list[str] | None, doc("The records that a result depends on.")] = None
+    writes: Annotated[list[str] | None, doc("The records that a call changes.")] = None
+    timeout: Timeout | None = None
+    fails_when: Annotated[str | None, doc("JMESPath on the raw result; truthy is a failure.")] = None
+    select: Annotated[str | None, doc("JMESPath that trims a good result.")] = None
     hide_output: bool = False
-    internal: bool = Field(False, description="Only other tools and admins can call it.")
-    approval: bool = Field(False, description="A person must approve each call.")
-    accepts_caches: list[str] = Field([], description="Caches whose IDs a caller may pass as arguments.")
-    saves: dict[Name, str] = Field({}, description="Secrets to replace from the reply, by JSON Pointer.")
-    context: Literal["prefer", "fresh", "skip"] = "prefer"
+    internal: Annotated[bool, doc("Only other tools and admins can call it.")] = False
+    approval: Annotated[bool, doc("A person must approve each call.")] = False
+    accepts_caches: Annotated[list[str], doc("Caches whose IDs a caller may pass as arguments.")] = []
+    saves: Annotated[dict[Name, str], doc("Secrets to replace from the reply, by JSON Pointer.")] = {}
+    context: Annotated[
+        Literal["prefer", "fresh", "skip"] | UnsetType, Meta(extra_json_schema={"default": "prefer"})
+    ] = UNSET
     context_note: str | None = None
-    cost: Dollars = Field(0, description="US dollars per run.")
+    cost: Annotated[Dollars, doc("US dollars per run.")] = 0
     limit: RateLimit | None = None
-    history: History | None = Field(None, description="The agent's, if left out.")
+    history: Annotated[History | None, doc("The agent's, if left out.")] = None
     tests: list[ToolTest] = []
 
     @property
     def kinds_given(self) -> list[Kind]:
-        return [kind for field in KINDS if (kind := getattr(self, field))]
+        return [kind for name in KINDS if (kind := getattr(self, name))]
 
     @cached_property
     def kind(self) -> Kind:
@@ -123,8 +138,8 @@ class Tool(Model):
 # Each kind of tool, by the field of Tool that holds it.
 KINDS: dict[str, type[Kind]] = {
     name: kind
-    for name, field in Tool.model_fields.items()
-    for kind in get_args(field.annotation)
+    for name, annotation in Tool.__annotations__.items()
+    for kind in get_args(annotation)
     if isinstance(kind, type) and issubclass(kind, Kind)
 }
 
@@ -136,43 +151,44 @@ class Secret(Model):
 
 
 class Cache(Model):
-    description: str = Field(pattern=r"\S")
+    description: Annotated[str, matching(r"\S")]
     ttl: Ttl = DEFAULT_TTL
-    id: Annotated[str, Field(pattern=f"^{UUID_PATTERN}$")] | None = None
-    credential: bool = Field(False, description="Holds a token: encrypted, hidden and redacted.")
+    id: Annotated[str, matching(f"^{UUID_PATTERN}$")] | None = None
+    credential: Annotated[bool, doc("Holds a token: encrypted, hidden and redacted.")] = False
 
 
 class Jwt(Model):
     cache: Name
     algorithm: Algorithm
-    key: Name = Field(description="A secret's name.")
+    key: Annotated[Name, doc("A secret's name.")]
     key_type: KeyType | None = None
     claims: JsonObject = {}
     headers: JsonObject = {}
-    backdate: int = Field(0, ge=0, description="Seconds by which `iat` is set back.")
+    backdate: Annotated[int, Meta(ge=0), doc("Seconds by which `iat` is set back.")] = 0
 
 
 class AgentDefinition(Model):
-    model_config = ConfigDict(json_schema_extra={"patternProperties": {"^x-": {}}})
+    schema_keywords = {"patternProperties": {"^x-": {}}}
 
     agent: Name
     description: str = ""
-    environments: dict[Name, dict[Name, Scalar]] = Field({"production": {}}, min_length=1)
-    accounts: Literal["shared", "separate"] = Field(
-        "shared", description="With `separate`, a write reaches only its own account's results."
-    )
-    history: History = Field("full", description="`summary` keeps arguments and results out of the history.")
+    environments: Annotated[
+        dict[Name, dict[Name, Scalar]], Meta(min_length=1, extra_json_schema={"default": {"production": {}}})
+    ] = field(default_factory=lambda: {"production": {}})
+    accounts: Annotated[
+        Literal["shared", "separate"], doc("With `separate`, a write reaches only its own account's results.")
+    ] = "shared"
+    history: Annotated[History, doc("`summary` keeps arguments and results out of the history.")] = "full"
     secrets: dict[Name, Secret] = {}
     caches: dict[Name, Cache] = {}
     jwts: dict[Name, Jwt] = {}
     upstreams: dict[Name, Upstream] = {}
-    sign_in: dict[Name, SignIn] = Field({}, description="OpenID providers whose tokens act as agent keys.")
-    webhooks: dict[Name, Webhook] = Field({}, description="Services that report their own changes.")
-    tools: dict[Name, Tool] = Field({}, max_length=limits.TOOLS)
+    sign_in: Annotated[dict[Name, SignIn], doc("OpenID providers whose tokens act as agent keys.")] = {}
+    webhooks: Annotated[dict[Name, Webhook], doc("Services that report their own changes.")] = {}
+    tools: Annotated[dict[Name, Tool], Meta(max_length=limits.TOOLS)] = {}
 
-    @model_validator(mode="before")
     @classmethod
-    def _without_extensions(cls, document: Json) -> Json:
+    def without_ignored(cls, document: Json) -> Json:
         """Keys that start with `x-` are the author's own, such as a place for YAML anchors."""
         if not isinstance(document, dict):
             return document

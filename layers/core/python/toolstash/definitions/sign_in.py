@@ -3,41 +3,28 @@
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
-from pydantic_core import PydanticCustomError
+from msgspec import Meta
 
-from toolstash.definitions.base import Model, Name
+from toolstash.definitions.base import Model, Name, Text, doc
 from toolstash.definitions.scope import DEFAULT
-
-Text = Annotated[str, Field(min_length=1)]
 
 
 class Claim(Model):
-    claim: Text = Field(description="The name of a claim in the token.")
-
-
-def _as_one_error(value: object, validate: ValidatorFunctionWrapHandler) -> object:
-    """pydantic would report each member of the union."""
-    try:
-        return validate(value)
-    except ValidationError:
-        raise PydanticCustomError("account", "must be a string, or a claim such as {claim: org_id}") from None
+    claim: Annotated[Text, doc("The name of a claim in the token.")]
 
 
 class SignIn(Model):
-    issuer: str = Field(description="Exactly as in a token's `iss`.")
-    audience: Text | None = Field(None, description="Must be in a token's `aud`.")
-    clients: Annotated[list[Text], Field(min_length=1)] | None = Field(
-        None, description="The IDs of the only clients whose tokens are accepted."
-    )
-    scopes: list[str] = Field([], description="A token must have them all.")
-    environment: Name | None = Field(None, description="The agent's first, if left out.")
-    account: Annotated[Text | Claim, WrapValidator(_as_one_error)] = DEFAULT
-    person: Claim = Field(
-        default_factory=lambda: Claim(claim="sub"),
-        description="The person is NAME:VALUE; by default of `sub`.",
-    )
-    tools: list[str] | None = Field(None, description="Globs for the only tools that it may call.")
+    issuer: Annotated[str, doc("Exactly as in a token's `iss`.")]
+    audience: Annotated[Text | None, doc("Must be in a token's `aud`.")] = None
+    clients: Annotated[
+        Annotated[list[Text], Meta(min_length=1)] | None,
+        doc("The IDs of the only clients whose tokens are accepted."),
+    ] = None
+    scopes: Annotated[list[str], doc("A token must have them all.")] = []
+    environment: Annotated[Name | None, doc("The agent's first, if left out.")] = None
+    account: Text | Claim = DEFAULT
+    person: Annotated[Claim, doc("The person is NAME:VALUE; by default of `sub`.")] = Claim(claim="sub")
+    tools: Annotated[list[str] | None, doc("Globs for the only tools that it may call.")] = None
 
 
 def is_secure_url(url: str) -> bool:

@@ -1,21 +1,19 @@
 """A service's signed reports of its own changes."""
 
 import re
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field
-
-from toolstash.definitions.base import Model, Name
+from toolstash.definitions.base import Model, Name, doc
 
 Signature: TypeAlias = Literal["github", "stripe", "shopify", "standard"]
 
 
 class Webhook(Model):
-    signature: Signature = Field(description="How the service signs a delivery.")
-    secret: Name = Field(description="A secret's name.")
-    records: list[str] | None = Field(
-        None, description="What has changed, with JSON Pointers into the payload in braces."
-    )
+    signature: Annotated[Signature, doc("How the service signs a delivery.")]
+    secret: Annotated[Name, doc("A secret's name.")]
+    records: Annotated[
+        list[str] | None, doc("What has changed, with JSON Pointers into the payload in braces.")
+    ] = None
 
     @property
     def pointers(self) -> set[str]:

@@ -18,10 +18,7 @@ from multiprocessing.connection import Connection
 
 import botocore.loaders
 import botocore.session
-from pydantic import BaseModel
 
-from toolstash.api import forms
-from toolstash.definitions.models import AgentDefinition
 from toolstash.local.functions import TIMEOUTS, handler_path
 from toolstash.local.runtime import Handler, serve_events
 
@@ -66,12 +63,9 @@ def _load_aws_models() -> None:
 
 
 def _do_what_handlers_put_off() -> None:
-    """They leave imports and validators to first use, which here would mean once in every worker."""
+    """They leave imports to first use, which here would mean once in every worker."""
     for module in _IMPORTED_ON_FIRST_USE:
         importlib.import_module(module)
-    for model in (AgentDefinition, *vars(forms).values()):
-        if isinstance(model, type) and issubclass(model, BaseModel) and model is not BaseModel:
-            model.model_rebuild()
 
 
 def _load_handler(function: str) -> Handler:

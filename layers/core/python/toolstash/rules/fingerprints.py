@@ -38,9 +38,9 @@ class Fingerprints:
 
     def _settings(self, producer: str) -> Json:
         if jwt := self._agent.jwt(producer):
-            return jwt.model_dump(exclude_defaults=True)
+            return jwt.as_dict(with_defaults=False)
         tool = self._agent.tools[producer]
-        settings = tool.model_dump(exclude={*COSMETIC_FIELDS, *KINDS}, exclude_defaults=True)
+        settings = tool.as_dict(without={*COSMETIC_FIELDS, *KINDS}, with_defaults=False)
         return settings | {
             tool.kind.name: tool.kind.fingerprinted_fields(),
             "parameters": _without_descriptions(tool.parameters),

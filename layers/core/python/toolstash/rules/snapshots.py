@@ -52,14 +52,12 @@ class Snapshot(Agent):
     """One immutable version of an agent."""
 
     def __init__(self, applied: Applied, is_readable: bool = True) -> None:
-        """Raises ValueError for a document that this release doesn't understand.
+        """Raises ValidationError for a document that this release doesn't understand.
 
         Without `is_readable` the snapshot has no tools, and serves only to be replaced or deleted.
         """
         document = applied["document"]
-        super().__init__(
-            AgentDefinition.model_validate(document if is_readable else {"agent": document["agent"]})
-        )
+        super().__init__(AgentDefinition.read(document if is_readable else {"agent": document["agent"]}))
         self.applied = applied
         self.is_readable = is_readable
         self.uid = applied["uid"]

@@ -9,12 +9,13 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from msgspec import ValidationError
 from pynamodb.attributes import MapAttribute, UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions.models import AgentDefinition
 from toolstash.rules.snapshots import Applied, Snapshot
 from toolstash.store import layout
 from toolstash.store.addresses import Address, head_address
@@ -195,9 +196,8 @@ class Agents:
             remains = Snapshot(applied, is_readable=False)
             self._table.erased.learn(remains.erasures)
             snapshot = self.remembered[name] = Snapshot(applied)
-        except ValidationError as invalid:
-            place = Finding(invalid.errors()[0]["loc"], "").dotted_place
-            raise UnreadableDefinition(remains, f"`{place}` isn't understood") from None
+        except ValidationError:
+            raise UnreadableDefinition(remains, _not_understood(remains.document)) from None
         except (Unreadable, LookupError, TypeError, AttributeError):
             raise UnreadableDefinition(remains, "its format is unknown") from None
         return snapshot
@@ -219,6 +219,13 @@ def _still_at(version: str) -> Condition:
 def _remains(name: str, uid: str, version: str) -> Snapshot:
     empty = Applied(uid=uid, version=version, document={"agent": name}, identities={}, editions={})
     return Snapshot(empty, is_readable=False)
+
+
+def _not_understood(document: JsonObject) -> str:
+    from toolstash.definitions.faults import faults
+
+    fault = next(faults(AgentDefinition, document), None)
+    return f"`{Finding(fault.place, '').dotted_place}` isn't understood" if fault else "its format is unknown"
 
 
 def _snapshot_address(version: str) -> Address:

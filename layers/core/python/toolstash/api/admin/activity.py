@@ -52,7 +52,7 @@ def test_tool(request: Request, agent: str, name: str) -> Response[Any]:
 @routes.add("GET", "/calls", "List calls, newest first", query=forms.HistoryQuery, replies={200: "CallPage"})
 def list_calls(request: Request, agent: str) -> Response[Any]:
     session, query = session_that_can(request, agent, "approve"), request.query(forms.HistoryQuery)
-    wanted = queries.CallFilter(**query.model_dump(exclude={"limit", "cursor"}))
+    wanted = queries.CallFilter(**query.as_dict(without={"limit", "cursor"}))
     if not session.principal.is_admin:
         return reply(approvals.list_waiting_calls(session, request.scope, wanted, query.limit, query.cursor))
     return reply(queries.list_calls(session, wanted, query.limit, query.cursor))

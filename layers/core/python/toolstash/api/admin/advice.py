@@ -3,27 +3,28 @@
 from typing import Annotated, Any
 
 from aws_lambda_powertools.event_handler import Response
-from pydantic import Field
+from msgspec import Meta
 
 from toolstash.api.admin.sessions import admin_session
-from toolstash.api.forms import Body, Query
+from toolstash.api.forms import Body, Cursor, Query
 from toolstash.api.http import Request, reply
 from toolstash.api.routing import Routes
+from toolstash.definitions.base import doc
 
 routes = Routes("/admin/v1/agents/<agent>")
-_Hours = Annotated[int, Field(ge=1, le=24 * 366)]
+_Hours = Annotated[int, Meta(ge=1, le=24 * 366)]
 _HOW_FAR = "How far back to look. By default, the whole history."
 
 
 class BacktestBody(Body):
-    definition: dict[str, Any] | None = Field(None, description="A whole agent. By default, the applied one.")
-    hours: _Hours | None = Field(None, description=_HOW_FAR)
+    definition: Annotated[dict[str, Any] | None, doc("A whole agent. By default, the applied one.")] = None
+    hours: Annotated[_Hours | None, doc(_HOW_FAR)] = None
 
 
 class TraceQuery(Query):
-    hours: _Hours | None = Field(None, description=_HOW_FAR)
-    limit: int = Field(5000, ge=1, le=5000)
-    cursor: Annotated[str, Field(pattern="^[0-9a-f]{28}$")] | None = None
+    hours: Annotated[_Hours | None, doc(_HOW_FAR)] = None
+    limit: Annotated[int, Meta(ge=1, le=5000)] = 5000
+    cursor: Cursor | None = None
 
 
 @routes.add(

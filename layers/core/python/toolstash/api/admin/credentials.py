@@ -43,7 +43,7 @@ def list_agent_keys(request: Request, agent: str) -> Response[Any]:
 )
 def create_agent_key(request: Request, agent: str) -> Response[Any]:
     snapshot = admin_session(request, agent).snapshot
-    grant = request.body(forms.AgentKeyBody).model_dump()
+    grant = request.body(forms.AgentKeyBody).as_dict()
     return reply(api_keys.create_agent_key(request.runtime.store, snapshot, grant), 201)
 
 

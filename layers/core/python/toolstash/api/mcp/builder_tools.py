@@ -1,16 +1,16 @@
 """The builder's tools. A class's fields are the tool's arguments, and its docstring is what a model reads."""
 
 from abc import abstractmethod
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, SkipValidation
+from msgspec import Meta
 
-from toolstash.api.forms import Body, Label
+from toolstash.api.forms import Body, Cursor, Label
 from toolstash.api.http import Request
 from toolstash.api.importing import ImportSettings
 from toolstash.api.mcp import edits
 from toolstash.definitions import models
-from toolstash.definitions.base import Ttl
+from toolstash.definitions.base import Ttl, described_as, doc
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import LEVELS, Level
@@ -55,19 +55,20 @@ class _OnAgent(BuilderTool):
 class _InScope(BuilderTool):
     agent: str
     tool: str
-    environment: Label | None = Field(None, description="The agent's first, if left out.")
+    environment: Annotated[Label | None, doc("The agent's first, if left out.")] = None
     account: Label | None = None
     person: Label | None = None
 
     def scope(self, requested: RequestedScope) -> RequestedScope:
-        return requested._replace(**self.model_dump(include=set[str](LEVELS), exclude_none=True))
+        return requested._replace(**{level: own for level in LEVELS if (own := getattr(self, level))})
 
 
 class _Edit(_OnAgent):
-    changes: JsonObject = Field(
-        description="Only what is to change. Objects are merged, lists are replaced, null removes a field."
-    )
-    etag: str | None = Field(None, description="As last read. The edit is refused if that is out of date.")
+    changes: Annotated[
+        JsonObject,
+        doc("Only what is to change. Objects are merged, lists are replaced, null removes a field."),
+    ]
+    etag: Annotated[str | None, doc("As last read. The edit is refused if that is out of date.")] = None
 
 
 class DescribeAgent(_OnAgent):
@@ -108,9 +109,9 @@ class CreateTool(_OnAgent):
     {"description": "Look up an order.", "parameters": {"type": "object", "properties": {"id": {"type":
     "string"}}, "required": ["id"]}, "http": {"url": "https://api.shop.example/orders/{id}"}}"""
 
-    tool: str = Field(description="The new tool's name.")
+    tool: Annotated[str, doc("The new tool's name.")]
     # The check of the whole agent judges it, with better messages.
-    definition: SkipValidation[models.Tool]
+    definition: Annotated[Any, described_as(models.Tool)]
 
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         return edits.create(session, "tools", self.tool, self.definition)
@@ -146,12 +147,12 @@ class SetReuse(_OnAgent):
 
     tool: str
     enabled: bool
-    ttl: Ttl | None = Field(None, description="Seconds for which a result is reused; 60 at first.")
-    cache: str | None = Field(None, description="A named cache to fill, in place of ttl.")
-    share: Level | None = Field(None, description="Who may share a result; one person at first.")
+    ttl: Annotated[Ttl | None, doc("Seconds for which a result is reused; 60 at first.")] = None
+    cache: Annotated[str | None, doc("A named cache to fill, in place of ttl.")] = None
+    share: Annotated[Level | None, doc("Who may share a result; one person at first.")] = None
 
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
-        reuse = self.model_dump(include={"ttl", "cache", "share"}, exclude_none=True)
+        reuse = self.as_dict(without={"agent", "tool", "enabled"}, with_defaults=False)
         # Either of these takes the other's place.
         replaced = {"ttl": None, "cache": None} if reuse.keys() & {"ttl", "cache"} else {}
         return edits.change(
@@ -163,8 +164,8 @@ class CreateCache(_OnAgent):
     """Add a named cache. One tool fills it (see set_reuse), and others can use its value as ${cache:NAME}.
     Plain reuse needs none."""
 
-    cache: str = Field(description="The new cache's name.")
-    definition: SkipValidation[models.Cache]
+    cache: Annotated[str, doc("The new cache's name.")]
+    definition: Annotated[Any, described_as(models.Cache)]
 
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         return edits.create(session, "caches", self.cache, self.definition)
@@ -192,7 +193,7 @@ class Rollback(_OnAgent):
     """Apply an earlier version of the whole agent, which undoes every edit since, whoever made it. The tools
     that it changes lose their stored results. It is refused where it would delete keys or secrets."""
 
-    version: int = Field(ge=1, description="From list_versions.")
+    version: Annotated[int, Meta(ge=1), doc("From list_versions.")]
 
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         done = versions.roll_back(session.runtime.store, self.agent, self.version, Terms())
@@ -219,8 +220,8 @@ class Invalidate(_OnAgent):
     """Report a change that was made outside the gateway, so that the stored results it affects miss."""
 
     environment: Label
-    account: Label | None = Field(None, description="Needed where the agent's accounts are separate.")
-    records: list[str] | None = Field(None, description='Such as "order:42". If left out, anything.')
+    account: Annotated[Label | None, doc("Needed where the agent's accounts are separate.")] = None
+    records: Annotated[list[str] | None, doc('Such as "order:42". If left out, anything.')] = None
 
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         environment = session.scope(RequestedScope(self.environment)).environment
@@ -232,8 +233,8 @@ class TryTool(_InScope):
     """Call a tool for real: one that changes something does change it. `status` says how the call ended,
     and `cache` whether it was a hit, or why not. Follow a call that has not ended with get_call."""
 
-    arguments: JsonObject = Field({})
-    refresh: bool = Field(False, description="Run the tool even if a result is stored.")
+    arguments: JsonObject = {}
+    refresh: Annotated[bool, doc("Run the tool even if a result is stored.")] = False
 
     def run(self, request: Request, requested: RequestedScope) -> JsonObject:
         wanted = CallRequest(self.tool, self.arguments, self.refresh, source="try")
@@ -241,15 +242,17 @@ class TryTool(_InScope):
         return call | {"result": without_file_contents(call["result"])}
 
 
-class RunTests(_InScope, _OnAgent):
+class RunTests(_InScope):
     """Run the `tests` in a tool's definition, as real calls. get_call shows what each call returned."""
 
-    refresh: bool = Field(False, description="Run the tool even if a result is stored.")
-    changes: JsonObject | None = Field(
-        None, description="As for edit_tool, or a whole new tool: to test that first, without applying it."
-    )
+    refresh: Annotated[bool, doc("Run the tool even if a result is stored.")] = False
+    changes: Annotated[
+        JsonObject | None,
+        doc("As for edit_tool, or a whole new tool: to test that first, without applying it."),
+    ] = None
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
+        session = open_session(request.bearer, self.agent)
         draft = None if self.changes is None else edits.draft(session.snapshot, self.tool, self.changes)
         tests = tool_tests.run_tests(session, self.scope(requested), self.tool, self.refresh, draft)
         for test in tests:
@@ -264,17 +267,15 @@ class ListCalls(_OnAgent):
     tool: str | None = None
     status: Status | None = None
     cache: CacheStatus | None = None
-    check: Check | None = Field(None, description="`different` finds the hits that would have been wrong.")
+    check: Annotated[Check | None, doc("`different` finds the hits that would have been wrong.")] = None
     environment: Label | None = None
     account: Label | None = None
     person: Label | None = None
-    limit: int = Field(20, ge=1, le=200)
-    cursor: Annotated[str, Field(pattern="^[0-9a-f]{28}$")] | None = Field(
-        None, description="From the page before."
-    )
+    limit: Annotated[int, Meta(ge=1, le=200)] = 20
+    cursor: Annotated[Cursor | None, doc("From the page before.")] = None
 
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
-        wanted = queries.CallFilter(**self.model_dump(exclude={"agent", "limit", "cursor"}))
+        wanted = queries.CallFilter(**self.as_dict(without={"agent", "limit", "cursor"}))
         return queries.list_calls(session, wanted, self.limit, self.cursor)
 
 
@@ -294,12 +295,14 @@ class Backtest(_OnAgent):
     `writes` here before you edit a tool. Only calls that really ran can show a hit to be wrong."""
 
     read_only = True
-    changes: JsonObject = Field(
-        {},
-        description="Laid over the definition: objects are merged, lists are replaced, null removes a field. "
-        'Such as {"tools": {"get_order": {"reuse": {"ttl": 60}, "reads": ["order:{id}"]}}}',
-    )
-    definition: JsonObject | None = Field(None, description="A whole agent; the applied one if left out.")
+    changes: Annotated[
+        JsonObject,
+        doc(
+            "Laid over the definition: objects are merged, lists are replaced, null removes a field. "
+            'Such as {"tools": {"get_order": {"reuse": {"ttl": 60}, "reads": ["order:{id}"]}}}'
+        ),
+    ] = {}
+    definition: Annotated[JsonObject | None, doc("A whole agent; the applied one if left out.")] = None
 
     def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
         from toolstash.definitions.includes import merge_patch

@@ -38,7 +38,7 @@ def _advised_text(file: AgentFile, advice: Advice) -> str:
     with suppress(YamlError, Invalid):
         text = edited(file.text, own)
         whole = includes.combine(YamlDocument(text).value, included)
-        if check(whole).definition.model_dump() == check(advice.definition).definition.model_dump():
+        if check(whole).definition == check(advice.definition).definition:
             return text
     raise CliError(f"{file.path} is laid out so that it can't be edited in place. Make the changes by hand.")
 

@@ -2,16 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from types import UnionType
-from typing import Any, Union, get_args, get_origin
-
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from toolstash.definitions import limits
-from toolstash.definitions.base import NAME_PATTERN, Place, Scalar
+from toolstash.definitions.base import NAME_PATTERN, Place
 from toolstash.definitions.checks.languages import check_parameters
 from toolstash.definitions.checks.names import hint
+from toolstash.definitions.faults import Fault, faults
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, depth
 from toolstash.definitions.models import AgentDefinition
@@ -21,13 +17,12 @@ _STAND_IN = {"code": {"source": ""}}
 _LARGEST_INTEGER = 10**1000
 _NAME_RULE = "a name has 1 to 64 letters, digits, _ or -, and starts with a letter or _"
 _TYPES = {
-    "string_type": "a string",
-    "int_type": "a whole number",
-    "float_type": "a number",
-    "bool_type": "true or false",
-    "list_type": "a list",
-    "dict_type": "an object",
-    "model_type": "an object",
+    str: "a string",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "an object",
 }
 
 
@@ -46,7 +41,7 @@ def read_definition(document: Json) -> tuple[AgentDefinition, list[Finding]]:
         raise Invalid(findings)
     stand_ins = {finding.place[1]: _STAND_IN for finding in findings}
     mended = {**document, "tools": document["tools"] | stand_ins} if stand_ins else document
-    return AgentDefinition.model_validate(mended), findings
+    return AgentDefinition.read(mended), findings
 
 
 def _beyond_json(value: Json, place: Place) -> Iterator[Finding]:
@@ -69,56 +64,56 @@ def _broken_parameters(document: Json) -> Iterator[Finding]:
 
 
 def _against_models(document: Json) -> list[Finding]:
-    try:
-        AgentDefinition.model_validate(document)
-    except ValidationError as invalid:
-        errors = invalid.errors(include_url=False)
-        meant = {_field_meant(error["loc"]) for error in errors if error["type"] == "extra_forbidden"}
-        errors = [error for error in errors if error["type"] != "missing" or error["loc"] not in meant]
-        return list(dict.fromkeys(map(_finding, errors)))
-    return []
+    found = list(faults(AgentDefinition, document))
+    meant = {_field_meant(fault) for fault in found if fault.rule == "unknown"}
+    found = [fault for fault in found if fault.rule != "missing" or fault.place not in meant]
+    return list(dict.fromkeys(map(_finding, found)))
 
 
-def _finding(error: ErrorDetails) -> Finding:
-    place = error["loc"]
-    if place[-1] == "[key]" and error["type"] == "string_pattern_mismatch":
-        return Finding(place[:-1], f"is not a valid name: {_NAME_RULE}")
-    if _type_at(place[:-1]) == Scalar:
-        return Finding(place[:-1], _wrong_type("a string, a number, true or false", error["input"]))
-    return Finding(place, _message(error))
+def _finding(fault: Fault) -> Finding:
+    match fault.place:
+        case _ if fault.is_of_key:
+            is_name = fault.rule == "pattern"
+            return Finding(fault.place, f"is not a valid name: {_NAME_RULE}" if is_name else _message(fault))
+        case ("sign_in", _, "account", *_):
+            return Finding(fault.place[:3], "must be a string, or a claim such as {claim: org_id}")
+        case ("tools", _, "http", "paginate", "next"):
+            return Finding(fault.place, "must be link, or an object with `cursor` and `parameter`")
+    return Finding(fault.place, _message(fault))
 
 
-def _message(error: ErrorDetails) -> str:
-    place, given, bounds = error["loc"], error["input"], error.get("ctx", {})
-    match error["type"]:
-        case "extra_forbidden" if place == ("include",):
+def _message(fault: Fault) -> str:
+    place, wanted, given = fault.place, fault.wanted, fault.given
+    match fault.rule:
+        case "unknown" if place == ("include",):
             return "is only for agent files; send the whole definition, as `toolstash apply` does"
-        case "extra_forbidden" if len(place) == 1 and closest(str(place[0]), ["include"]):
+        case "unknown" if len(place) == 1 and closest(str(place[0]), ["include"]):
             return 'is not a known field; did you mean "include"?'
-        case "extra_forbidden":
-            return f"is not a known field{hint(str(place[-1]), _fields(_type_at(place[:-1])))}"
+        case "unknown":
+            return f"is not a known field{hint(str(place[-1]), wanted)}"
         case "missing":
             return "is required"
-        case "literal_error":
-            choices = get_args(_type_at(place))
-            if isinstance(given, str) and (match := closest(given, choices)):
+        case "choice":
+            if isinstance(given, str) and (match := closest(given, wanted)):
                 return f"can't be {preview(given)}; did you mean {preview(match)}?"
-            return f"must be {either(choices)} (got {preview(given)})"
-        case "greater_than_equal":
+            return f"must be {either(wanted)} (got {preview(given)})"
+        case ">=":
             advice = "; to turn reuse off, leave `reuse` out" if place[-2:] == ("reuse", "ttl") else ""
-            return f"must be at least {bounds['ge']:,.0f} (got {preview(given)}){advice}"
-        case "less_than_equal":
-            return f"must be at most {bounds['le']:,.0f} (got {preview(given)})"
-        case "too_long":
-            return f"may have at most {bounds['max_length']} entries (got {bounds['actual_length']})"
-        case "string_pattern_mismatch" if bounds["pattern"] == NAME_PATTERN:
+            return f"must be at least {wanted:,} (got {preview(given)}){advice}"
+        case "<=":
+            return f"must be at most {wanted:,} (got {preview(given)})"
+        case "length <=":
+            return f"may have at most {wanted} entries (got {len(given)})"
+        case "pattern" if wanted == NAME_PATTERN:
             return f"{preview(given)} is not a valid name: {_NAME_RULE}"
-        case "string_pattern_mismatch" if place[-1] == "id":
+        case "pattern" if place[-1] == "id":
             return "must be a UUID in lower case; leave it out to have one made"
-        case "string_pattern_mismatch" | "string_too_short" | "too_short":
+        case "pattern" | "length >=":
             return "can't be empty"
-        case other:
-            return _wrong_type(_TYPES[other], given) if other in _TYPES else shorten(error["msg"].lower())
+        case "type":
+            is_scalar = len(wanted) > 1
+            return _wrong_type("a string, a number, true or false" if is_scalar else _TYPES[wanted[0]], given)
+    return shorten(wanted.lower())
 
 
 def _wrong_type(wanted: str, given: Json) -> str:
@@ -129,20 +124,5 @@ def _wrong_type(wanted: str, given: Json) -> str:
     return f"must be {wanted} (got {got}){'; put it in quotes' if needs_quotes else ''}"
 
 
-def _field_meant(place: Place) -> Place:
-    return (*place[:-1], closest(str(place[-1]), _fields(_type_at(place[:-1]))) or "")
-
-
-def _fields(model: type[BaseModel]) -> dict[str, Any]:
-    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
-
-
-def _type_at(place: Place) -> Any:
-    annotation: Any = AgentDefinition
-    for step in place:
-        is_collection = get_origin(annotation) in (dict, list)
-        annotation = get_args(annotation)[-1] if is_collection else _fields(annotation)[str(step)]
-        # Of `X | None`, and of `X | Literal[...]`, only X has an inside.
-        if get_origin(annotation) in (Union, UnionType) and annotation != Scalar:
-            annotation = get_args(annotation)[0]
-    return annotation
+def _field_meant(unknown: Fault) -> Place:
+    return (*unknown.place[:-1], closest(str(unknown.place[-1]), unknown.wanted) or "")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.checks.references import check_references
 from toolstash.definitions.findings import Finding
@@ -28,7 +30,7 @@ def _check_upstreams(agent: Agent) -> list[Finding]:
         name: Tool(http=Http(upstream=name), parameters={"properties": _parameters(agent, name)})
         for name in agent.upstreams
     }
-    bare = Agent(agent.definition.model_copy(update={"tools": tools}))
+    bare = Agent(replace(agent.definition, tools=tools))
     found = [
         Finding(("upstreams", finding.place[1], *finding.place[3:]), finding.message)
         for finding in check_references(bare)

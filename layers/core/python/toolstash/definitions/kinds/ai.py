@@ -1,11 +1,11 @@
 """The `ai` kind: a model that calls other tools."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field
+from msgspec import Meta
 
-from toolstash.definitions.base import Dollars, Model, Name, Place
+from toolstash.definitions.base import Dollars, Model, Name, Place, Text, doc
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.kinds.kind import TARGET, Kind, TemplateRules
@@ -27,35 +27,30 @@ class Price(Model):
 
 class AiModel(Model):
     provider: Literal["bedrock", "openai"]
-    id: str = Field(min_length=1)
+    id: Text
     base_url: str | None = None
     api_key: str | None = None
-    price: Price | None = Field(None, description="US dollars per million tokens.")
-    options: JsonObject = Field(
-        {}, description="More fields for each request, such as `reasoning_effort` or `inferenceConfig`."
-    )
+    price: Annotated[Price | None, doc("US dollars per million tokens.")] = None
+    options: Annotated[
+        JsonObject, doc("More fields for each request, such as `reasoning_effort` or `inferenceConfig`.")
+    ] = {}
 
 
 class Ai(Kind):
     name = "ai"
     runner = "toolstash.runners.ai.runner"
     default_timeout = 120
-    literal_fields = {
-        "instruction": True,
-        "tools": True,
-        "output": True,
-        "model": {"provider", "options"},
-    }
-    cosmetic_fields = {"model": {"price"}}
+    literal_fields = {"instruction", "tools", "output", "model.provider", "model.options"}
+    cosmetic_fields = {"model.price"}
     is_composite = True
     has_model = True
     repeats_after_401 = True
 
-    instruction: str = Field(min_length=1)
+    instruction: Text
     model: AiModel
     tools: list[Name] = []
-    output: JsonObject | None = Field(None, description="A JSON Schema; without it the result is text.")
-    max_steps: int = Field(10, ge=1, le=100)
+    output: Annotated[JsonObject | None, doc("A JSON Schema; without it the result is text.")] = None
+    max_steps: Annotated[int, Meta(ge=1, le=100)] = 10
 
     @property
     def nested_tools(self) -> list[str]:

@@ -1,8 +1,8 @@
 """The `code` kind: JavaScript that calls other tools."""
 
-from pydantic import Field
+from typing import Annotated
 
-from toolstash.definitions.base import Name
+from toolstash.definitions.base import Name, doc
 from toolstash.definitions.kinds.kind import Kind
 
 
@@ -12,7 +12,7 @@ class Code(Kind):
     literal_fields = {"source", "tools"}
     is_composite = True
 
-    source: str = Field(description="The body of an async JavaScript function with `args` and `tools`.")
+    source: Annotated[str, doc("The body of an async JavaScript function with `args` and `tools`.")]
     tools: list[Name] = []
 
     @property

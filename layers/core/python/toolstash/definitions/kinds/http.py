@@ -1,12 +1,12 @@
 """The `http` kind: a request to an API."""
 
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field
-from pydantic_core import PydanticCustomError
+from msgspec import Meta
 
-from toolstash.definitions.base import Model
+from toolstash.definitions.base import Model, Text, doc
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.kinds.remote import Remote
@@ -14,36 +14,31 @@ from toolstash.definitions.kinds.remote import Remote
 if TYPE_CHECKING:
     from toolstash.definitions.agent import Agent
 
-Method: TypeAlias = Annotated[
-    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
-    BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
-]
 Style: TypeAlias = Literal["repeat", "comma", "space", "pipe", "tab", "brackets", "json"]
 # The fields that give a request its body. A tool has at most one.
 BODIES = ("body", "form", "multipart", "text", "binary")
-_OBJECT_OR_ARGUMENT: JsonObject = {"type": ["object", "string", "null"]}
+_ObjectOrArgument: TypeAlias = Annotated[Any, Meta(extra_json_schema={"type": ["object", "string", "null"]})]
+
+
+class Method(StrEnum):
+    GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS = "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Method | None":
+        return cls.__members__.get(str(value).upper())
 
 
 class Cursor(Model):
-    cursor: str = Field(min_length=1, description="JMESPath on a page; nothing ends the paging.")
-    parameter: str | None = Field(
-        None, min_length=1, description="The argument or query field for it. Without one, it is a URL."
-    )
-
-
-def _link_or_cursor(given: Any) -> Any:
-    """Validates the one alternative that is meant, so that a mistake is reported once."""
-    if isinstance(given, dict):
-        return Cursor.model_validate(given)
-    if given != "link" and not isinstance(given, Cursor):
-        raise PydanticCustomError("next_page", "must be link, or an object with `cursor` and `parameter`")
-    return given
+    cursor: Annotated[Text, doc("JMESPath on a page; nothing ends the paging.")]
+    parameter: Annotated[
+        Text | None, doc("The argument or query field for it. Without one, it is a URL.")
+    ] = None
 
 
 class Paginate(Model):
-    next: Annotated[Cursor | Literal["link"], BeforeValidator(_link_or_cursor)] = "link"
-    items: str | None = Field(None, description="JMESPath to a page's list; by default the whole page.")
-    max_pages: int = Field(10, ge=1, le=1000)
+    next: Cursor | Literal["link"] = "link"
+    items: Annotated[str | None, doc("JMESPath to a page's list; by default the whole page.")] = None
+    max_pages: Annotated[int, Meta(ge=1, le=1000)] = 10
 
 
 class Http(Remote):
@@ -54,18 +49,18 @@ class Http(Remote):
     cosmetic_fields = {"upstream"}
     repeats_after_401 = True
 
-    method: Method = "GET"
-    query: JsonObject = Field({}, description="Wire names and their values. An array repeats the name.")
+    method: Method = Method.GET
+    query: Annotated[JsonObject, doc("Wire names and their values. An array repeats the name.")] = {}
     cookies: JsonObject = {}
-    body: Any = Field(None, description="Sent as JSON.")
-    form: Any = Field(None, description="Fields, sent URL-encoded.", json_schema_extra=_OBJECT_OR_ARGUMENT)
-    multipart: Any = Field(None, description="Fields and files.", json_schema_extra=_OBJECT_OR_ARGUMENT)
-    text: str | None = Field(None, description="Sent as it is, under the tool's Content-Type.")
-    binary: str | None = Field(None, description="Base64, sent as the bytes that it stands for.")
-    styles: dict[str, Style] = Field({}, description="How arguments that are arrays or objects are written.")
-    response: Literal["text", "json"] | None = Field(None, description="Read any reply as this.")
-    response_headers: list[str] = Field([], description="The result becomes {body, headers}.")
-    paginate: Paginate | None = Field(None, description="Fetch further pages, and join their lists.")
+    body: Annotated[Any, doc("Sent as JSON.")] = None
+    form: Annotated[_ObjectOrArgument, doc("Fields, sent URL-encoded.")] = None
+    multipart: Annotated[_ObjectOrArgument, doc("Fields and files.")] = None
+    text: Annotated[str | None, doc("Sent as it is, under the tool's Content-Type.")] = None
+    binary: Annotated[str | None, doc("Base64, sent as the bytes that it stands for.")] = None
+    styles: Annotated[dict[str, Style], doc("How arguments that are arrays or objects are written.")] = {}
+    response: Annotated[Literal["text", "json"] | None, doc("Read any reply as this.")] = None
+    response_headers: Annotated[list[str], doc("The result becomes {body, headers}.")] = []
+    paginate: Annotated[Paginate | None, doc("Fetch further pages, and join their lists.")] = None
 
     @property
     def why_a_write(self) -> str | None:

@@ -1,8 +1,8 @@
 """What the rest of toolstash asks of a kind of tool."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from toolstash.definitions.base import Model, Place
 from toolstash.definitions.findings import Finding
@@ -41,9 +41,9 @@ class Kind(Model):
     # The module with `run(job) -> Outcome`, imported on first use. A `caller` tool has none.
     runner: ClassVar[str]
     default_timeout: ClassVar[float] = 10
-    # In the form of pydantic's `exclude`: the fields that hold no templates, and those that shape no result.
-    literal_fields: ClassVar[Any] = None
-    cosmetic_fields: ClassVar[Any] = None
+    # The fields that hold no templates, and those that shape no result. An inner one is as `model.price`.
+    literal_fields: ClassVar[Set[str]] = frozenset()
+    cosmetic_fields: ClassVar[Set[str]] = frozenset()
     # It reaches the world only through other tools, which answer for their own reads and writes.
     is_composite: ClassVar[bool] = False
     # Its arguments and its nested results are shown to a model.
@@ -66,14 +66,14 @@ class Kind(Model):
         return None if self.is_composite else f"it is a `{self.name}` tool"
 
     def templated_fields(self) -> JsonObject:
-        return self.model_dump(exclude=self.literal_fields, exclude_none=True)
+        return self.as_dict(without=self.literal_fields)
 
     def template_rules(self, field: Place) -> TemplateRules:
         return TemplateRules()
 
     def fingerprinted_fields(self) -> JsonObject:
         """Defaults are left out, so that a release can add a field without dropping anyone's results."""
-        return self.model_dump(exclude=self.cosmetic_fields, exclude_defaults=True)
+        return self.as_dict(without=self.cosmetic_fields, with_defaults=False)
 
     def check(self, agent: "Agent", tool: str) -> Iterable[Finding]:
         """The mistakes that only this kind can have, placed inside its settings.

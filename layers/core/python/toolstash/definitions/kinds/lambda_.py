@@ -1,8 +1,8 @@
 """The `lambda` kind: an invocation of a Lambda function."""
 
-from pydantic import Field
+from typing import Annotated
 
-from toolstash.definitions.base import Place
+from toolstash.definitions.base import Place, Text, doc
 from toolstash.definitions.kinds.kind import TARGET, Kind, TemplateRules
 
 
@@ -10,7 +10,7 @@ class Lambda(Kind):
     name = "lambda"
     runner = "toolstash.runners.lambda_"
 
-    function: str = Field(min_length=1, description="A name or an ARN.")
+    function: Annotated[Text, doc("A name or an ARN.")]
 
     @property
     def why_a_write(self) -> str | None:

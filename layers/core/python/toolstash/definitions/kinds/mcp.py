@@ -1,10 +1,9 @@
 """The `mcp` kind: a call to one tool of an MCP server."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import Field
-
+from toolstash.definitions.base import Text, doc
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.kinds.remote import Remote
 
@@ -23,8 +22,8 @@ class Mcp(Remote):
     cosmetic_fields = {"upstream"}
     repeats_after_401 = True
 
-    tool: str = Field(min_length=1, description="The tool's name on the server.")
-    task: bool = Field(False, description="Call it as a task, which some tools require.")
+    tool: Annotated[Text, doc("The tool's name on the server.")]
+    task: Annotated[bool, doc("Call it as a task, which some tools require.")] = False
 
     @property
     def why_a_write(self) -> str | None:

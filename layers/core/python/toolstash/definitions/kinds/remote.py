@@ -3,10 +3,9 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import Field
+from msgspec.structs import replace
 
-from toolstash.definitions import limits
-from toolstash.definitions.base import Model, Name, Place, RateLimit, Scalar
+from toolstash.definitions.base import Model, Name, Place, RateLimit, Scalar, Text, Timeout, doc
 from toolstash.definitions.kinds.kind import Kind, TemplateRules
 
 _WHOLE_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|\$\{")
@@ -20,18 +19,18 @@ class Basic(Model):
 class Upstream(Model):
     """What the tools of one service share."""
 
-    url: str = Field(min_length=1, description="What its tools' own URLs are added to.")
+    url: Annotated[Text, doc("What its tools' own URLs are added to.")]
     headers: dict[str, Scalar] = {}
     basic: Basic | None = None
-    timeout: Annotated[float, Field(ge=1, le=limits.TIMEOUT_SECONDS)] | None = None
-    limit: RateLimit | None = Field(None, description="Counts the runs of all its tools together.")
+    timeout: Timeout | None = None
+    limit: Annotated[RateLimit | None, doc("Counts the runs of all its tools together.")] = None
 
 
 class Remote(Kind):
     """A kind that sends requests to a URL, which an upstream may supply together with credentials."""
 
-    upstream: Name | None = Field(None, description="The name of one of the agent's `upstreams`.")
-    url: str = Field("", description="An RFC 6570 template. Beside `upstream`, what follows its URL.")
+    upstream: Annotated[Name | None, doc("The name of one of the agent's `upstreams`.")] = None
+    url: Annotated[str, doc("An RFC 6570 template. Beside `upstream`, what follows its URL.")] = ""
     headers: dict[str, Scalar] = {}
     basic: Basic | None = None
 
@@ -43,12 +42,11 @@ class Remote(Kind):
         """These settings laid over the upstream's."""
         own = self.headers_set
         inherited = {name: value for name, value in upstream.headers.items() if name.lower() not in own}
-        return self.model_copy(
-            update={
-                "url": _joined(upstream.url, self.url),
-                "headers": inherited | self.headers,
-                "basic": self.basic if "authorization" in own else upstream.basic,
-            }
+        return replace(
+            self,
+            url=_joined(upstream.url, self.url),
+            headers=inherited | self.headers,
+            basic=self.basic if "authorization" in own else upstream.basic,
         )
 
     @property

@@ -38,7 +38,7 @@ def build_request(http: Http, job: Job) -> Request:
 
 def _placed_arguments(http: Http, templates: Templates) -> set[str]:
     """The arguments that the URL, the query, the headers and the cookies use."""
-    texts = strings([http.query, http.headers, http.cookies, http.basic.model_dump() if http.basic else None])
+    texts = strings([http.query, http.headers, http.cookies, http.basic.as_dict() if http.basic else None])
     in_fields = (part for _, text in texts for part in templates.parse(text) if isinstance(part, Argument))
     in_url = (part for part in templates.parse_url(http.url) if isinstance(part, Expression))
     return {part.name for part in in_fields} | {name for part in in_url for name in part.names}

@@ -55,7 +55,7 @@ def list_secrets(session: Session) -> list[JsonObject]:
     return [
         {
             "name": name,
-            **secret.model_dump(),
+            **secret.as_dict(),
             "set": [_owner(each) for each in stored if each.secret_id == snapshot.secret_id(name)],
         }
         for name, secret in snapshot.secrets.items()

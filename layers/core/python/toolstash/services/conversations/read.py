@@ -125,7 +125,7 @@ class _Reader:
     def _guidance_of(self, name: str) -> str:
         """Without reuse or a setting, nobody has said how long the tool's results stay true."""
         tool = self._state.snapshot.tools[name]
-        return tool.context if self._ttl(name) or "context" in tool.model_fields_set else "unless_changed"
+        return tool.context or ("prefer" if self._ttl(name) else "unless_changed")
 
     def _is_overtaken(self, about: About) -> bool:
         """A substituted value that has only run out says nothing. Another one makes it another question."""

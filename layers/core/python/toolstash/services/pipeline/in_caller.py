@@ -2,9 +2,9 @@
 
 import time
 from dataclasses import replace
-from functools import cache
+from decimal import Decimal
 
-from pydantic import TypeAdapter
+from msgspec import convert, to_builtins
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.outcome import Outcome
@@ -52,13 +52,8 @@ def take_back(call: Call, ticket: Ticket) -> None:
 
 
 def packed(ticket: Ticket) -> JsonObject:
-    return dict(_tickets().dump_python(ticket))
+    return dict(to_builtins(ticket, builtin_types=[Decimal]))
 
 
 def unpacked(stored: JsonObject | None) -> Ticket:
-    return _tickets().validate_python(stored)
-
-
-@cache
-def _tickets() -> TypeAdapter[Ticket]:
-    return TypeAdapter(Ticket)
+    return convert(stored, Ticket)

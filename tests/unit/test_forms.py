@@ -1,0 +1,57 @@
+"""How requests' bodies and queries are read, and what is said of bad ones."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+
+from toolstash.api import forms
+from toolstash.api.http import validated
+from toolstash.definitions.findings import Invalid
+from toolstash.definitions.model_schemas import schema_of
+from toolstash.services.auth.principal import LABEL_PATTERN
+
+
+@pytest.mark.parametrize(
+    ("form", "given", "said"),
+    [
+        (forms.CallBody, [], "must be a JSON object"),
+        (forms.CallBody, {"refresh": "true"}, "refresh: must be a valid boolean"),
+        (forms.CallBody, {"max_age": -1}, "max_age: must be greater than or equal to 0"),
+        (forms.CallBody, {"source": "hunter2"}, "source: must be 'live', 'try' or 'test'"),
+        (forms.CallBody, {"code": "v1\n"}, f"code: must match pattern '{LABEL_PATTERN}'"),
+        (
+            forms.TurnBody,
+            {"calls": [{"tool": 1}, {"tol": "a"}]},
+            "calls[0].tool: must be a valid string; calls[1].tool: is required; "
+            "calls[1].tol: is not a known field",
+        ),
+        (forms.AgentKeyBody, {"can": ["call"] * 9}, "can: must have at most 8 items"),
+        (forms.SecretBody, {"value": ""}, "value: must have at least 1 character"),
+        (forms.HistoryQuery, {"limit": "1001"}, "limit: must be less than or equal to 1000"),
+        (forms.StatsQuery, {"step": "61"}, "step: must be 60, or whole hours in seconds"),
+        (
+            forms.HistoryQuery,
+            {"since": "2030-01-31T12:00:00"},
+            "since: must be a time with its zone, such as 2030-01-31T12:00:00Z",
+        ),
+    ],
+)
+def test_each_fault_is_named_without_its_value(form, given, said):
+    with pytest.raises(Invalid) as raised:
+        validated(form, given)
+    assert str(raised.value) == said
+
+
+def test_a_time_needs_no_seconds():
+    body = validated(forms.AdminKeyBody, {"expires_at": "2030-01-31T13:00+01:00"})
+    assert body.expires_at == datetime(2030, 1, 31, 12, tzinfo=UTC)
+
+
+def test_arguments_keep_their_digits():
+    arguments = {"amount": Decimal("0.10000000000000000001")}
+    assert validated(forms.CallBody, {"arguments": arguments}).arguments == arguments
+
+
+def test_a_schema_has_patterns_that_any_language_reads():
+    assert schema_of(forms.EraseBody)["properties"]["account"]["pattern"] == LABEL_PATTERN
