@@ -1,64 +1,77 @@
 """A short soak, and proof that its checker notices what it is meant to."""
 
+import base64
+import subprocess
+import sys
+import zlib
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
 
 from tests.soak import plan
 from tests.soak.checker import KINDS, check
-from tests.soak.figures import report, shortfalls
-from tests.soak.history import Exchange, History, Kill, Visit
-from tests.soak.run import soak
-
-CALLS = 800
-# A repeat of a killed call waits 25 s for it, which a short run can't afford to see out.
-PATIENCE = 5
+from tests.soak.figures import figures, shortfalls
+from tests.soak.history import Exchange, History, Kill, Leak, Visit
+from tests.soak.leaks import leaks_in, planted
+from tests.soak.plants import PLANTS
+from tests.soak.store import text_of
 
 
-def kinds(history):
-    return {violation.kind for violation in check(history)}
+def soak(*arguments):
+    """In a process of its own, since it takes over moto and the clock."""
+    command = [sys.executable, "-m", "tests.soak", *map(str, arguments)]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
-def test_no_promise_breaks_while_workers_die_and_the_store_misbehaves():
-    history = soak(CALLS, seed=1, seconds=150, patience=PATIENCE)
-
-    print(report(history))
-    assert check(history) == []
-    assert shortfalls(history, CALLS) == []
+def test_no_promise_breaks_while_workers_die_and_the_store_misbehaves(tmp_path):
+    assert "Violations: none" in soak("--calls", 1000, "--round", 500, "--histories", tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("plant", "kind"), [("lost-stamps", "behind a write"), ("lost-idempotency-keys", "repeated write")]
-)
-def test_the_checker_notices_a_store_that_loses_writes(plant, kind):
-    assert kind in kinds(soak(200, seed=1, seconds=60, patience=PATIENCE, plant=plant))
+def test_the_checker_finds_each_planted_fault():
+    *found, verdict = soak("--plant").splitlines()
+
+    assert [line.partition(":")[0] for line in found] == list(PLANTS)
+    assert verdict == "Missed: none"
 
 
 def test_a_seed_fixes_the_plan():
-    assert list(plan.steps(1, 500)) == list(plan.steps(1, 500)) != list(plan.steps(2, 500))
+    first, again, other = (list(plan.steps(seed, 500, plan.Mix())) for seed in (1, 1, 2))
+
+    assert first == again != other
 
 
 def test_a_run_in_which_nothing_happened_falls_short():
-    lacking = "\n".join(shortfalls(answered(), 100))
+    lacking = "\n".join(shortfalls(figures(answered())))
 
-    assert all(what in lacking for what in ("calls: 1,", "kills: 0", "`edited`: 0", "reply dropped`: 0"))
+    assert all(what in lacking for what in ("kills: 0", "`invalidated` in Misses: 0", "reply dropped`"))
+
+
+@pytest.mark.parametrize("before", ["", "a", "ab"])
+def test_a_planted_secret_is_found_in_base64_and_in_a_compressed_attribute(before):
+    secret = (before + planted("key")).encode()
+    item = {"value": {"B": base64.b64encode(b"j" + zlib.compress(secret * 9)).decode()}}
+
+    assert leaks_in("a reply", base64.b64encode(secret).decode())
+    assert leaks_in("an item", text_of(item))
 
 
 SCOPE = {"account": "account-1", "person": "user-1", "order": "1"}
-RUN = Visit(0, 100, "read", "get_order", **SCOPE, token="first")
+RUN = Visit(0, 100, "read", "get_order", **SCOPE, token="first", key="account-1/old/api_key")
 LANDING = Visit(1, 101, "write", "update_order", **SCOPE, token="write-1")
 WRITE = Exchange("write", "update_order", **SCOPE, token="write-1", sent=100.5, answered=102, status=200)
 KILLED = replace(
     WRITE, status=502, reply={"detail": "The gateway function's process ended before it replied."}
 )
+RATE = replace(RUN, tool="get_rate")
+LOGIN = Visit(0, 90, "login", "log_in", "account-1", "", "", token="refresh-1")
 
 
-def success(result):
-    return {
-        "status": "succeeded",
-        "result": result,
-        "cache": dict.fromkeys(("status", "reason", "not_stored")),
-    }
+def success(result, **cache):
+    report = dict.fromkeys(("status", "reason", "not_stored")) | cache
+    return {"id": "", "status": "succeeded", "result": result, "cache": report}
 
 
 def answered(*others, run=RUN, visits=(), kills=(), **changes):
@@ -74,49 +87,128 @@ def change(action, **changes):
 
 
 def nested(**changes):
-    stock = replace(RUN, number=2, at=103, tool="get_stock", person="")
-    reply = success([asdict(RUN), asdict(stock)])
-    return answered(visits=[replace(LANDING, **changes), stock], tool="summarize", sent=104, reply=reply)
+    stock, profile = replace(RUN, tool="get_stock", person=""), replace(RUN, number=2, tool="get_profile")
+    reply = success([asdict(stock), asdict(profile)])
+    return answered(run=stock, visits=[replace(LANDING, **changes), profile], tool="summarize", reply=reply)
+
+
+def in_context(*others, outdated=False, **changes):
+    entries = [{"tool": "get_order", "outdated": outdated, "visits": [0]}]
+    return answered(*others, action="context", reply={"entries": entries}, **changes)
+
+
+def refunded(*decisions):
+    """Each decision is its action and the status that it got."""
+    asked = replace(WRITE, tool="refund", status=202)
+    decided = [replace(asked, action=action, status=status) for action, status in decisions]
+    return History([asked, *decided], [replace(LANDING, number=0, tool="refund")])
+
+
+def in_turn(read_at, order):
+    run = replace(RUN, at=read_at)
+    calls = {
+        "read": change("read", token=None, sent=99, reply=success(asdict(run))),
+        "write": replace(WRITE, sent=99, reply=success(asdict(LANDING))),
+    }
+    return History([replace(calls[action], turn="turn-1") for action in order], [run, LANDING])
+
+
+def two_runs(second_at=100.1, **first_cache):
+    runs = [
+        replace(RUN, number=number, at=at, tool="get_report", call=f"call-{number}")
+        for number, at in enumerate([100, second_at])
+    ]
+    replies = [
+        success(asdict(run), **cache) | {"id": run.call}
+        for run, cache in zip(runs, [first_cache, {}], strict=True)
+    ]
+    call = change("read", tool="get_report", token=None, sent=99.9, answered=second_at + 0.3)
+    return History([replace(call, reply=reply) for reply in replies], runs)
+
+
+def logins(first_is_used):
+    use = replace(RUN, number=1, login=0 if first_is_used else None)
+    return History(visits=[LOGIN, use, replace(LOGIN, number=2, at=105)])
 
 
 DOCTORED = [
     ("another scope", answered(person="user-2")),
     ("another scope", answered(account="account-2")),
     ("another scope", answered(run=replace(RUN, tool="get_stock", account="account-2", person=""))),
+    ("another scope", answered(action="recall", person="user-2")),
+    ("another scope", in_context(person="user-2", outdated=True)),
     ("altered result", answered(order="2")),
     ("altered result", answered(reply=success(None))),
     ("altered result", answered(reply=success(asdict(RUN) | {"padding": "cut"}))),
+    ("altered result", answered(reply=success(dict(sorted(asdict(RUN).items()))))),
     ("behind a write", answered(visits=[replace(LANDING, person="user-2")])),
+    ("behind a write", answered(visits=[replace(LANDING, account="account-2")])),
     ("behind a write", answered(visits=[replace(LANDING, tool="update_anything", order="2")])),
     ("behind a write", answered(run=replace(RUN, tool="search"), visits=[replace(LANDING, order="2")])),
+    ("behind a write", answered(run=RATE, visits=[LANDING], reply=success(asdict(RATE), status="stale"))),
     ("behind a write", nested()),
+    ("behind a write", in_context(visits=[LANDING])),
     ("behind an invalidation", answered(change("invalidate"))),
     ("behind an invalidation", answered(change("invalidate", order=None))),
     ("behind a clear", answered(change("clear"))),
     ("behind an edit", answered(change("edit"))),
     ("behind an edit", answered(change("edit", sent=90, answered=91))),
-    ("past its window", answered(sent=160.1)),
+    ("behind a secret change", answered(change("secret", tool="api_key"))),
+    ("past its window", answered(sent=400.1)),
+    ("past its window", replace(answered(sent=402.1), skew=2)),
     ("past its window", answered(max_age=5)),
     ("past its window", answered(refresh=True)),
+    ("past its window", answered(run=RATE)),
+    ("past its window", answered(run=RATE, sent=161.1, reply=success(asdict(RATE), status="stale"))),
+    ("erased data served", answered(change("erase"))),
+    ("erased data served", in_context(change("erase", person=None), outdated=True)),
+    ("erased data kept", History([change("erase")], [RUN], remains={"log#": [0]})),
     ("repeated write", answered(WRITE, sent=100, visits=[LANDING, replace(LANDING, number=2)])),
     ("skipped write", History([replace(WRITE, reply=success(None))])),
     ("refused write ran", answered(replace(WRITE, status=503), sent=100, visits=[LANDING])),
+    ("ran unapproved", refunded()),
+    ("ran unapproved", refunded(("approve", 503))),
+    ("ran unapproved", refunded(("approve", 502), ("deny", 200))),
+    ("decided twice", refunded(("approve", 200), ("approve", 202))),
+    ("out of turn", in_turn(100, ["write", "read"])),
+    ("out of turn", in_turn(101.5, ["read", "write"])),
+    ("stampede", two_runs()),
+    *(
+        (f"secret in {place}", History(leaks=[Leak(place, "")]))
+        for place in ("a reply", "an item", "the log")
+    ),
+    ("another's secret", answered(run=replace(RUN, key="account-2/old/api_key"))),
+    ("spent refresh token", logins(first_is_used=True)),
     ("server error", answered(replace(WRITE, status=500))),
     ("server error", answered(replace(WRITE, reply={"error": {"code": "internal_error"}}))),
     ("server error", answered(KILLED, kills=[Kill(50, "gateway")])),
     ("server error", answered(replace(KILLED, reply={"detail": "raised"}), kills=[Kill(101, "gateway")])),
+    ("server error", refunded(("approve", 409))),
+    ("server error", refunded(("approve", 404))),
     ("server error", History(internal_errors=["a log line"])),
 ]
 INNOCENT = {
     "a plain hit": answered(),
     "a shared result": answered(run=replace(RUN, tool="get_stock", person="")),
     "a write to another order": answered(visits=[replace(LANDING, order="2")]),
-    "a write in another account": answered(visits=[replace(LANDING, account="account-2")]),
+    "a write in a separate account": replace(
+        answered(visits=[replace(LANDING, account="account-2")]), accounts="separate"
+    ),
     "a write beside a nested read": nested(order="2"),
     "a write after the read began": answered(visits=[replace(LANDING, at=110.5)]),
-    "a read of no records": answered(run=replace(RUN, tool="get_price"), visits=[LANDING], sent=101.5),
+    "a read of no records": answered(run=replace(RUN, tool="get_terms"), visits=[LANDING]),
     "a clear that has not returned": answered(change("clear", answered=110.5)),
     "an edit that was refused": answered(change("edit", status=503)),
+    "another account's secret": answered(change("secret", tool="api_key", account="account-2")),
+    "another person's erasure": answered(change("erase", person="user-2")),
+    "a window closed by a slow clock": replace(answered(sent=401.9), skew=2),
+    "a stale result that says so": answered(run=RATE, reply=success(asdict(RATE), status="stale")),
+    "an entry that says it is outdated": in_context(visits=[LANDING], outdated=True),
+    "a second approval that was refused": refunded(("approve", 200), ("approve", 409)),
+    "a turn in its order": in_turn(100, ["read", "write"]),
+    "a second run where the store failed the first": two_runs(not_stored="store_unavailable"),
+    "a second run where the first outlasted its lease": two_runs(second_at=103),
+    "a login whose reply was lost": logins(first_is_used=False),
     "a killed worker's 502": answered(KILLED, kills=[Kill(101, "gateway")]),
 }
 
@@ -125,7 +217,7 @@ INNOCENT = {
 def test_the_checker_notices_a_doctored_history(kind, history, tmp_path):
     history.save(tmp_path / "history.json")
 
-    assert kind in kinds(History.load(tmp_path / "history.json"))
+    assert kind in {violation.kind for violation in check(History.load(tmp_path / "history.json"))}
 
 
 def test_every_kind_of_violation_has_a_doctored_history():
