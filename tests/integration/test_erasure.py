@@ -7,7 +7,19 @@ from random import Random
 
 import pytest
 
-from tests.support.tools import Held, Killed, kept, killed_at, read, served, write
+from tests.support.tools import (
+    Held,
+    Killed,
+    before_first,
+    calling,
+    is_claim,
+    kept,
+    killed_at,
+    read,
+    served,
+    write,
+)
+from tests.support.upstream import Reply
 from toolstash.services.runtime import current_runtime
 
 PHONE = "phone-555-0100"
@@ -171,6 +183,53 @@ def test_a_call_in_flight_brings_nothing_back(stack, upstream, tool, ends):
     if ends == "before the sweep":
         sweep(stack, id)
     assert mark not in everything_stored(stack)
+
+
+def test_a_claim_does_not_adopt_what_a_call_in_flight_has_just_stored(stack, upstream):
+    before = Held(stack, upstream, "read", reply="from before", **ERASED)
+    id = erase(stack, **ERASED)
+    after = Held(stack, upstream, "read", **ERASED)
+    with before_first(stack, is_claim, before.finish):
+        refresh = Held(stack, upstream, "read", refresh=True, **ERASED)
+
+    assert sweep(stack, id)["status"] == "done"
+    assert "from before" not in everything_stored(stack)
+    after.finish()
+    refresh.finish()
+
+
+def test_a_failure_in_flight_is_not_left_on_the_entry_of_someone_who_came_back(stack, upstream):
+    before = Held(stack, upstream, "read", reply=Reply("failure-from-before", 500), **ERASED)
+    id = erase(stack, **ERASED)
+    after = Held(stack, upstream, "read", **ERASED)
+    before.finish()
+
+    assert sweep(stack, id)["status"] == "done"
+    assert "failure-from-before" not in everything_stored(stack)
+    after.finish()
+
+
+def test_a_call_in_flight_keeps_the_refresh_token_of_someone_who_came_back(stack, upstream):
+    upstream.on("/token", lambda seen: {"access_token": "access-token", "next": seen.form["spent"] + "+"})
+    log_in = {
+        "http": {"method": "POST", "url": upstream.url + "/token", "form": {"spent": "${secret:token}"}},
+        "reuse": {"cache": "access"},
+        "saves": {"token": "/next"},
+    }
+    use = write(upstream, "/use?token=${cache:access/access_token}")
+    stack.apply(
+        secrets={"token": {"per": "person"}},
+        caches={"access": {"description": "A token", "credential": True}},
+        tools={"log_in": log_in, "wait": read(upstream, "/wait"), "use": use, "both": calling("wait", "use")},
+    )
+    held = Held(stack, upstream, "both", path="/wait", **ERASED)
+    erase(stack, **ERASED)
+    stack.set_secret("token", "connected-again", **ERASED)
+    held.finish()
+
+    stack.call("log_in", refresh=True, **ERASED)
+
+    assert [seen.form["spent"] for seen in upstream.seen("/token")] == ["connected-again", "connected-again+"]
 
 
 @pytest.mark.parametrize("operation", ["Scan", "DeleteItem", "DeleteObjects"])

@@ -75,6 +75,11 @@ class SharedOutcome(NamedTuple):
     result: Json
 
 
+class PackedOutcome(NamedTuple):
+    payload: bytes
+    whose: str
+
+
 class Entries:
     def __init__(self, table: Table, payloads: Payloads) -> None:
         self._table = table
@@ -101,9 +106,9 @@ class Entries:
         error = stored["error"] and from_known(CallError, stored["error"])
         return SharedOutcome(stored["turn"], origin, stored["uncacheable"], error, stored["result"])
 
-    def pack_shared(self, outcome: SharedOutcome, whose: str) -> bytes:
+    def pack_shared(self, outcome: SharedOutcome, whose: str) -> PackedOutcome:
         stored = outcome._asdict() | {"error": outcome.error and outcome.error.as_json()}
-        return self._payloads.dump(stored, whose, is_minor=True)
+        return PackedOutcome(self._payloads.dump(stored, whose, is_minor=True), whose)
 
     def claim(
         self, address: Address, seen: Found | None, lease: Lease, whose: str, retires_at: float | None
@@ -126,7 +131,11 @@ class Entries:
             unchanged = Entry.owner == owner if owner else Entry.owner.does_not_exist()
             return self._table.put(Entry(*address, **fields), unchanged)
         actions = [getattr(Entry, name).set(value) for name, value in fields.items()]
-        unchanged = Entry.owner == seen.owner if isinstance(seen, Entry) else Entry.pk.does_not_exist()
+        unchanged = Entry.pk.does_not_exist()
+        if isinstance(seen, Entry):
+            # A result from before an erasure may have landed since, and must not get this caller's `whose`.
+            same_whose = Entry.whose == seen.whose if seen.whose else Entry.whose.does_not_exist()
+            unchanged = (Entry.owner == seen.owner) & same_whose
         return self._table.update(address, Entry, [*actions, Entry.done.set(Entry.done | 0)], unchanged)
 
     def extend(self, address: Address, lease: Lease) -> None:
@@ -155,14 +164,19 @@ class Entries:
         self,
         address: Address,
         lease: Lease,
-        shared: bytes | None = None,
+        shared: PackedOutcome | None = None,
         alone: bool = False,
         retire: bool = False,
     ) -> None:
         """End a turn without a result. With neither `shared` nor `alone`, a waiter takes the next."""
-        actions: list[Action] = [Entry.shared.set(shared) if shared else Entry.shared.remove()]
-        actions += [Entry.alone.set(lease.turn)] if alone else []
-        self._end_turn(address, lease, actions + (_retiring() if retire else []), Entry.owner.exists())
+        actions: list[Action] = [Entry.alone.set(lease.turn)] if alone else []
+        actions += _retiring() if retire else []
+        # An entry that was made anew after an erasure must take nothing from before it.
+        if shared and self._end_turn(
+            address, lease, [Entry.shared.set(shared.payload), *actions], Entry.whose == shared.whose
+        ):
+            return
+        self._end_turn(address, lease, [Entry.shared.remove(), *actions], Entry.owner.exists())
 
     def retire(self, address: Address) -> None:
         """Take the stored result away, for a caller who holds no turn."""

@@ -77,6 +77,9 @@ class Secrets:
 
     def replace(self, seen: Found | None, secret: StoredSecret) -> bool:
         """Store a value, unless another was stored since `seen` was read."""
+        if isinstance(seen, StoredSecret) and seen.whose:
+            # A request from before an erasure may be replacing a value that was set after it.
+            secret.whose = seen.whose
         return self._table.put(secret, _unchanged(seen) | (StoredSecret.serial == secret.serial))
 
     def unset(self, address: Address, seen: Found | None) -> bool:
