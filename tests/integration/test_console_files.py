@@ -3,12 +3,15 @@
 import re
 from graphlib import CycleError
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import quickjs
 
 import toolstash
 from toolstash.api.admin.console_bundle import SCRIPT, BundleError, bundle
+from toolstash.protocol.replies import CacheStatus, Check, NotStored, Reason, Status
+from toolstash.services.auth.principal import Ability
 
 PAGE = '<head><script type="module" src="shell/main.js"></script></head>'
 
@@ -93,3 +96,17 @@ import("../later.js").then((later) => seen.push(later.default()));
 def test_what_would_behave_differently_is_refused_by_name(tmp_path, main, error, complaint):
     with pytest.raises(error, match=complaint):
         bundled(tmp_path, main=main, a="export const a = 1;")
+
+
+@pytest.mark.parametrize(
+    ("module", "codes"),
+    [
+        ("ui/call.js", [Status, CacheStatus, Check]),
+        ("core/reasons.js", [Reason, NotStored]),
+        ("screens/keys.js", [Ability]),
+    ],
+)
+def test_the_console_has_words_for_each_of_the_gateways_codes(module, codes):
+    source = (Path(toolstash.__file__).parent / "console" / module).read_text()
+    worded = set(re.findall(r"^  (\w+): ", source, re.MULTILINE))
+    assert {code for each in codes for code in get_args(each)} - worded == set()
