@@ -153,14 +153,14 @@ def test_a_result_need_not_be_what_its_annotation_says(shop):
 
 @pytest.mark.parametrize("name", ["get", "put"])
 def test_a_result_that_json_would_change_is_returned_as_it_is_and_never_reused(gateway, shop, name, caplog):
-    values = [{1: "one"}, date(2027, 1, 1), "x" * 5_000_000]
+    values = [{1: "one"}, date(2027, 1, 1), "x" * 5_000_000, float("nan")]
 
     @shop.function(name=name)
     def unfit(index: int):
         return values[index]
 
-    assert all(unfit(index) is values[index] for index in (0, 0, 1, 2))
-    assert caplog.text.count("can't be sent") == 4
+    assert all(unfit(index) is values[index] for index in (0, 0, 1, 2, 3))
+    assert caplog.text.count("can't be sent") == 5
     assert {call["status"] for call in history(gateway, shop)} == {"failed" if name == "get" else "succeeded"}
 
 

@@ -1,8 +1,12 @@
 """`caller` tools through the real handlers, with the test in the part of the caller's process."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
-from tests.support.stack import together
+from tests.support.stack import http_event, together
 from tests.support.tools import TTL, at_first, calling, kept, read, served, waiting, write
 
 BY_ID = {"type": "object", "properties": {"id": {"type": "integer", "default": 1}}}
@@ -378,3 +382,24 @@ def test_a_run_in_flight_brings_nothing_back_after_an_erasure(shop):
 
     assert report(shop, call, {"result": "erased"}, person="one").status == 404
     assert run(shop, person="one")["result"] == "mine"
+
+
+COLD_START = """
+import json, sys, types
+from functions.gateway.handler import handler
+context = types.SimpleNamespace(aws_request_id="id", get_remaining_time_in_millis=lambda: 30_000)
+print(json.dumps([json.loads(handler(json.loads(sys.argv[1]), context)["body"]), list(sys.modules)]))
+"""
+
+
+def test_a_cold_instance_answers_a_hit_without_loading_what_a_run_needs(shop):
+    run(shop)
+    headers = {"Authorization": f"Bearer {shop.admin_key}"}
+    event = http_event("POST", f"/v1/agents/{shop.agent}/tools/get/calls", headers, "{}")
+
+    output = subprocess.check_output([sys.executable, "-c", COLD_START, json.dumps(event)], text=True)
+
+    call, modules = json.loads(output.splitlines()[-1])
+    unneeded = ("services.calls.caller_runs", "services.pipeline.in_caller", "importers", "client", "local")
+    assert served(call) == "hit"
+    assert not {f"toolstash.{name}" for name in unneeded} & set(modules)

@@ -12,7 +12,8 @@ from toolstash.client.exchange import Exchange, call_in
 from toolstash.client.failures import report_of
 from toolstash.client.functions import Function
 from toolstash.client.replies import Call
-from toolstash.client.transport import ATTEMPTS, Flow, Invoke, Ran, encode, may_pass, send, send_with_retries
+from toolstash.client.transport import ATTEMPTS, Flow, Invoke, Ran, may_pass, send, send_with_retries
+from toolstash.client.values import compact
 from toolstash.protocol.replies import RunOrder
 
 RESULT_BYTES = 4 * 1024 * 1024
@@ -113,7 +114,7 @@ def _report(function: Function, order: RunOrder, ran: Ran) -> tuple[dict[str, An
         return {"error": report_of(ran.error)}, True
     try:
         result = function.result.dump(ran.value)
-        if len(encode(result)) <= RESULT_BYTES:
+        if len(compact(result)) <= RESULT_BYTES:
             return {"result": result}, True
         why = "it is larger than 4 MB"
     except ValueError as error:

@@ -21,7 +21,6 @@ class Codec:
         try:
             value, text = self._written(value)
             dumped = json.loads(text)
-            encode(dumped)
             loaded = self.load(dumped)
             survives = loaded == value or _with_lists(loaded) == _with_lists(value)
         except Exception as error:
@@ -34,9 +33,9 @@ class Codec:
         """Raises ValueError."""
         return value
 
-    def _written(self, value: Any) -> tuple[Any, str | bytes]:
+    def _written(self, value: Any) -> tuple[Any, bytes]:
         """The value as its type has it, and as JSON."""
-        return value, json.dumps(value)
+        return value, compact(value)
 
 
 class _TypedCodec(Codec):
@@ -60,12 +59,16 @@ class _TypedCodec(Codec):
             return self._adapter.validate_json(encode([value]))[0]
         return value
 
-    def _written(self, value: Any) -> tuple[Any, str | bytes]:
+    def _written(self, value: Any) -> tuple[Any, bytes]:
         with suppress(*self._forgiven):
             typed = self._adapter.validate_python([value])
             text = self._adapter.dump_json(typed, by_alias=True, round_trip=True, warnings="error")
             return typed[0], text[1:-1]
         return super()._written(value)
+
+
+def compact(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
 
 
 def codec_for(annotation: Any, is_lenient: bool = False) -> Codec:

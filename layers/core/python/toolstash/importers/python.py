@@ -29,7 +29,7 @@ def tool_of(name: str, function: Callable[..., Any], claims_read_only: bool) -> 
     return Candidate(name, described | {"parameters": parameters, "caller": {}}, claims_read_only)
 
 
-def _parameters(function: Callable[..., Any]) -> JsonObject:
+def _parameters(function: Any) -> JsonObject:
     config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
     schema = TypeAdapter(function, config=config).json_schema(schema_generator=_Schemas)
     for member in schema["properties"].values():
