@@ -131,6 +131,15 @@ def test_it_says_why_it_proposes_no_reuse(results, why):
     assert [(note.tool, why in note.message) for note in advice.notes] == [("get", True)]
 
 
+def test_short_of_time_it_weighs_the_most_repeated_read_and_says_so_of_the_rest():
+    past = Past(seldom=read(), often=read())
+    for name in ["seldom"] * 4 + ["often"] * 5:
+        past.add(name, "a")
+    advice = advise(snapshot_of(past.document), History(past.calls), iter([True, False]).__next__)
+    assert [proposal.tool for proposal in advice.proposals] == ["often"]
+    assert [(note.tool, "no time" in note.message) for note in advice.notes] == [("seldom", True)]
+
+
 def test_an_empty_history_is_too_little():
     assert "Too little history" in Past(get=read()).advice().notes[0].message
 

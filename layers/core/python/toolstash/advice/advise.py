@@ -1,6 +1,6 @@
 """Advice: what the history says should be declared and reused, held to a backtest of the whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from toolstash.advice.accounts import accounts_proposal, changes_across_accounts
 from toolstash.advice.backtest import Backtest, Figures, backtest, snapshot_of
@@ -19,8 +19,9 @@ from toolstash.rules.snapshots import Snapshot
 _MOST_SENTENCES = 500
 
 
-def advise(snapshot: Snapshot, history: History) -> Advice:
-    adviser, before = _Adviser(snapshot, history), backtest(snapshot, history)
+def advise(snapshot: Snapshot, history: History, has_time: Callable[[], bool] = lambda: True) -> Advice:
+    """Once `has_time` says no, the reads that are left get a note in place of advice."""
+    adviser, before = _Adviser(snapshot, history, has_time), backtest(snapshot, history)
     while True:
         proposals, contradictions = adviser.propose()
         definition = applied(snapshot.document, proposals)
@@ -30,10 +31,10 @@ def advise(snapshot: Snapshot, history: History) -> Advice:
 
 
 class _Adviser:
-    def __init__(self, snapshot: Snapshot, history: History) -> None:
+    def __init__(self, snapshot: Snapshot, history: History, has_time: Callable[[], bool]) -> None:
         self._snapshot, self._history, self._tools = snapshot, history, snapshot.tools
         self._links = Links(snapshot, history)
-        self._studies = study_reads(snapshot, history, self._links)
+        self._studies = study_reads(snapshot, history, self._links, has_time)
         # Only an undeclared read is sure to be reached by the records that others report.
         has_webhooks = any(webhook.records for webhook in snapshot.definition.webhooks.values())
         self._left_undeclared = {

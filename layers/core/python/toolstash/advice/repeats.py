@@ -9,7 +9,8 @@ from toolstash.advice.history import History, PastCall, agree
 from toolstash.rules.differences import comparison_tag
 from toolstash.rules.snapshots import Snapshot
 
-_MOST_BORROWED = 100
+# A tool that has fewer repeats borrows up to this many in all.
+_PLENTY = 20
 
 
 class Repeat(NamedTuple):
@@ -58,10 +59,9 @@ def of_like_tools(snapshot: Snapshot, repeats: Mapping[str, list[Repeat]]) -> di
         parameters = snapshot.tools[name].parameter_names
         if parameters and not any(repeat.changed for repeat in own):
             groups[parameters].append(name)
-    return {
-        name: list(
-            islice((each for other in group if other != name for each in repeats[other]), _MOST_BORROWED)
-        )
-        for group in groups.values()
-        for name in group
-    }
+    borrowed = {}
+    for group in groups.values():
+        for name in group:
+            others = (each for other in group if other != name for each in repeats[other])
+            borrowed[name] = list(islice(others, max(_PLENTY - len(repeats[name]), 0)))
+    return borrowed

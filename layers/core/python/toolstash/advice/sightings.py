@@ -4,13 +4,13 @@ A set of one tool's repeats is an integer with a bit for each, so that weighing 
 however long the history is.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from toolstash.advice.history import History, PastCall
 from toolstash.advice.links import Link, Namer, namer
@@ -18,6 +18,8 @@ from toolstash.advice.repeats import Repeat
 from toolstash.rules.plans import stamps_of_call
 from toolstash.rules.records import ANY_WRITE, UNDECLARED_WRITE, stamps_written
 from toolstash.rules.snapshots import Snapshot
+
+_ONE = ord("1")
 
 RepeatSet: TypeAlias = int
 # By a record's name and its environment, or also its account: the numbers of the writes that named it.
@@ -28,12 +30,19 @@ def members(repeats: RepeatSet) -> Iterator[int]:
     return (number for number, bit in enumerate(reversed(f"{repeats:b}")) if bit == "1")
 
 
-def set_of(numbers: Iterable[int]) -> RepeatSet:
-    bits = bytearray()
-    for number in numbers:
-        bits.extend(bytes(max(number // 8 + 1 - len(bits), 0)))
-        bits[number // 8] |= 1 << number % 8
-    return int.from_bytes(bits, "little")
+class _Window(NamedTuple):
+    """The writes that count for a repeat: those with a number and a time in these ranges."""
+
+    low: int
+    high: int
+    # By the writes' numbers.
+    times: list[float]
+    earliest: float
+    latest: float
+
+    def among(self, track: list[int]) -> Iterator[int]:
+        inside = range(bisect_left(track, self.low), bisect_left(track, self.high))
+        return (track[each] for each in inside if self.earliest < self.times[track[each]] <= self.latest)
 
 
 class Writes:
@@ -48,13 +57,13 @@ class Writes:
             and not call.unstarted
             and call.scope.environment in snapshot.environments
         ]
-        self.settled = [
+        self._settled = [
             call.settled(snapshot.plans[call.tool] if call.tool in tools else None) for call in self.calls
         ]
         # Only a write that is known to have taken effect can be seen to do no harm.
-        self.succeeded = [not (call.failed or call.unsettled) for call in self.calls]
+        self._succeeded = [math.inf if call.failed or call.unsettled else call.ended for call in self.calls]
         self._starts = [call.began for call in self.calls]
-        self._all_settled = list(accumulate(self.settled, max))
+        self._all_settled = list(accumulate(self._settled, max))
         self._by_tool: dict[str, list[int]] = defaultdict(list)
         for number, call in enumerate(self.calls):
             self._by_tool[call.tool].append(number)
@@ -68,12 +77,14 @@ class Writes:
         """Those that were called and are still defined."""
         return [name for name in self.snapshot.tools if name in self._by_tool]
 
-    def around(self, repeat: Repeat) -> tuple[int, int]:
-        """The range of the writes that could have changed it, or that it may have outlived."""
+    def window(self, repeat: Repeat) -> _Window:
+        """Any write that overlaps a repeat may have changed it. It outlived only those wholly within it."""
         first, second = repeat.first, repeat.second
         if repeat.changed:
-            return bisect_right(self._all_settled, first.began), bisect_right(self._starts, second.ended)
-        return bisect_left(self._starts, first.ended), bisect_left(self._starts, second.began)
+            low, high = bisect_right(self._all_settled, first.began), bisect_right(self._starts, second.ended)
+            return _Window(low, high, self._settled, first.began, math.inf)
+        low, high = bisect_left(self._starts, first.ended), bisect_left(self._starts, second.began)
+        return _Window(low, high, self._succeeded, -math.inf, second.began)
 
     def _index_by_template(self, tool: str, template: str) -> _Index:
         return self._index(self._by_tool[tool], namer(self.snapshot, tool, template))
@@ -102,12 +113,19 @@ class Writes:
         return index
 
 
-@dataclass(frozen=True)
-class Sighting:
+class Sighting(NamedTuple):
     """The repeats that had a matching write between their runs: in their own account, and in any."""
 
     own: RepeatSet
     anywhere: RepeatSet
+
+
+class _Probe(NamedTuple):
+    """One name of one repeat, in the form in which an index is searched for it."""
+
+    repeat: int
+    key: tuple[str, ...]
+    window: _Window
 
 
 class Sightings:
@@ -115,68 +133,69 @@ class Sightings:
 
     def __init__(self, writes: Writes, tool: str, own: list[Repeat], borrowed: list[Repeat]) -> None:
         repeats = own + borrowed
-        self._writes, self._tool, self.repeats = writes, tool, repeats
+        self._writes, self._tool, self._repeats = writes, tool, repeats
         self.unborrowed = (1 << len(own)) - 1
-        self.changed = set_of(number for number, repeat in enumerate(repeats) if repeat.changed)
+        self.changed = self._set_of(number for number, repeat in enumerate(repeats) if repeat.changed)
         self.held = ((1 << len(repeats)) - 1) & ~self.changed
-        self._ranges = [writes.around(repeat) for repeat in repeats]
-        self._with_writes = [number for number, (low, high) in enumerate(self._ranges) if low < high]
-        self._names = cache(self._names_by_template)
+        windows = enumerate(map(writes.window, repeats))
+        self._windows = {number: window for number, window in windows if window.low < window.high}
+        self._probes_by_template = cache(lambda text: self._probes(namer(writes.snapshot, tool, text)))
 
     def of_link(self, write: str, link: Link) -> Sighting:
-        return self._sighting(self._writes.named(write, link.write), self._names(link.read))
+        return self._sighting(self._writes.named(write, link.write), self._probes_by_template(link.read))
 
     def of_declarations(self) -> Sighting:
         """The writes that reach the read by the owner's word, and not only for want of it."""
         snapshot = self._writes.snapshot
         plan = snapshot.plans[self._tool]
-        if plan.tool.reads is None:
-            undeclared = [snapshot.stamps_written + UNDECLARED_WRITE]
-            return self._sighting(self._writes.stamped(False), dict.fromkeys(self._with_writes, undeclared))
-        calls = ((number, self.repeats[number].second) for number in self._with_writes)
-        stamps = {
-            n: stamps_of_call(snapshot, plan, call.scope, call.arguments or {}, {}) for n, call in calls
-        }
-        return self._sighting(self._writes.stamped(False), stamps)
+
+        def stamps(call: PastCall) -> Sequence[str]:
+            if plan.tool.reads is None:
+                return [snapshot.stamps_written + UNDECLARED_WRITE]
+            return stamps_of_call(snapshot, plan, call.scope, call.arguments or {}, {})
+
+        return self._sighting(self._writes.stamped(False), self._probes(stamps))
 
     def of_any_write(self) -> Sighting:
         any_write = [self._writes.snapshot.stamps_written + ANY_WRITE]
-        return self._sighting(self._writes.stamped(True), dict.fromkeys(self._with_writes, any_write))
+        return self._sighting(self._writes.stamped(True), self._probes(lambda _: any_write))
 
     def pairs(self, write: str, link: Link, among: RepeatSet) -> Iterator[tuple[int, int]]:
         """Each of these repeats with each matching write of its own account that lies within it."""
-        index, names = self._writes.named(write, link.write), self._names(link.read)
-        for number in members(among):
-            yield from ((number, write) for write in self._writes_within(number, index, names[number], 2))
+        index, (own, _) = self._writes.named(write, link.write), self._probes_by_template(link.read)
+        for repeat, key, window in own if among else ():
+            if among >> repeat & 1:
+                yield from ((repeat, write) for write in window.among(index.get(key, [])))
 
-    def _names_by_template(self, template: str) -> dict[int, Sequence[str]]:
-        names = namer(self._writes.snapshot, self._tool, template)
-        return {number: names(self.repeats[number].second) for number in self._with_writes}
+    def _probes(self, names: Namer) -> tuple[list[_Probe], list[_Probe]]:
+        """For writes in each repeat's own account; and in its environment, where that has others."""
+        own = [
+            _Probe(number, (name, *call.scope[:2]), window)
+            for number, window in self._windows.items()
+            for call in [self._repeats[number].second]
+            for name in names(call)
+        ]
+        wider = own if self._writes.has_other_accounts else []
+        return own, [_Probe(number, key[:2], window) for number, key, window in wider]
 
-    def _sighting(self, index: _Index, names: Mapping[int, Sequence[str]]) -> Sighting:
-        def having_any(numbers: list[int], depth: int) -> list[int]:
-            within = self._writes_within
-            return [each for each in numbers if next(within(each, index, names[each], depth), -1) >= 0]
+    def _sighting(self, index: _Index, probes: tuple[list[_Probe], list[_Probe]]) -> Sighting:
+        own, anywhere = (self._set_of(_matching(index, each)) for each in probes)
+        return Sighting(own, own | anywhere)
 
-        numbers = self._with_writes if index else []
-        if not self._writes.has_other_accounts:
-            return Sighting(*[set_of(having_any(numbers, 2))] * 2)
-        numbers = having_any(numbers, 1)
-        return Sighting(set_of(having_any(numbers, 2)), set_of(numbers))
+    def _set_of(self, numbers: Iterable[int]) -> RepeatSet:
+        digits = bytearray(b"0" * (len(self._repeats) + 1))
+        for number in numbers:
+            digits[~number] = _ONE
+        return int(digits, 2)
 
-    def _writes_within(self, number: int, index: _Index, names: Sequence[str], depth: int) -> Iterator[int]:
-        """The writes that named one of these between a repeat's runs, in its environment or its account."""
-        (first, second, changed, _), writes = self.repeats[number], self._writes
-        for name in names:
-            if track := index.get((name, *second.scope[:depth])):
-                low, high = self._ranges[number]
-                place = bisect_left(track, high) - 1
-                while place >= 0 and (write := track[place]) >= low:
-                    settled = writes.settled[write]
-                    if (
-                        settled > first.began
-                        if changed
-                        else writes.succeeded[write] and settled <= second.began
-                    ):
-                        yield write
-                    place -= 1
+
+def _matching(index: _Index, probes: list[_Probe]) -> Iterator[int]:
+    """Advice spends most of its time here, so the last write is tried before the window is searched."""
+    for repeat, key, window in probes if index else ():
+        if track := index.get(key):
+            low, high, times, earliest, latest = window
+            place = bisect_left(track, high)
+            if not place or (write := track[place - 1]) < low:
+                continue
+            if earliest < times[write] <= latest or next(window.among(track), None) is not None:
+                yield repeat

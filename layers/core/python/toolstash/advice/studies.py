@@ -1,10 +1,11 @@
 """A study of each read tool: its repeats, the writes that reach it, and the `reuse` that it should have."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from toolstash.advice.history import History
 from toolstash.advice.links import Links
-from toolstash.advice.reach import Findings, learn
+from toolstash.advice.reach import ENOUGH, Findings, learn
 from toolstash.advice.repeats import Repeat, of_like_tools, repeats_by_tool
 from toolstash.advice.reuse import Verdict, judge_reuse, wanted_reuse
 from toolstash.advice.sightings import RepeatSet, Sightings, Writes, members
@@ -36,23 +37,24 @@ class Study:
         self.reuse, self.verdict = None, self.verdict._replace(ttl=None, why=why)
 
 
-def study_reads(snapshot: Snapshot, history: History, links: Links) -> dict[str, Study]:
-    """Of the tools that were called, change nothing, and fill no credential."""
+def study_reads(
+    snapshot: Snapshot, history: History, links: Links, has_time: Callable[[], bool]
+) -> dict[str, Study]:
+    """Of the tools that were called, change nothing, and fill no credential. The most repeated go first."""
     writes, repeats = Writes(snapshot, history), repeats_by_tool(snapshot, history)
     borrowed = of_like_tools(snapshot, repeats)
 
     def study(name: str) -> Study:
         own, findings = repeats[name], Findings()
-        if own:
+        if own and not has_time():
+            verdict = Verdict(None, "There was no time to weigh it. `toolstash advise` has no such limit.")
+            return Study(name, [], findings, verdict, wanted_reuse(snapshot, name, verdict))
+        if len(own) >= ENOUGH or any(repeat.changed for repeat in own):
             findings = learn(name, Sightings(writes, name, own, borrowed.get(name, [])), writes, links)
-        verdict = judge_reuse(
-            snapshot.tools[name], own, [own[each] for each in members(findings.unexplained)]
-        )
+        unexplained = [own[number] for number in members(findings.unexplained)]
+        verdict = judge_reuse(snapshot.tools[name], own, unexplained)
         return Study(name, own, findings, verdict, wanted_reuse(snapshot, name, verdict))
 
     called = (name for name in snapshot.tools if history.calls_of[name])
-    return {
-        name: study(name)
-        for name in called
-        if not (snapshot.may_write(name) or snapshot.makes_credential(name))
-    }
+    reads = (name for name in called if not (snapshot.may_write(name) or snapshot.makes_credential(name)))
+    return {name: study(name) for name in sorted(reads, key=lambda name: -len(repeats[name]))}

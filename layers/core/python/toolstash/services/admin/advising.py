@@ -1,5 +1,7 @@
 """Backtests and advice within one request, on the newest calls that it has time for."""
 
+import time
+
 from toolstash.advice.advise import advise
 from toolstash.advice.backtest import backtest, snapshot_of
 from toolstash.definitions.jsontext import JsonObject
@@ -10,7 +12,9 @@ from toolstash.services.history.past_calls import recent_history
 
 _MOST_CALLS = 20_000
 # Advice weighs each repeat against each write tool, so with many of those it takes fewer calls.
-_MOST_WEIGHINGS = 400_000
+_MOST_WEIGHINGS = 1_000_000
+# Seconds into the request. The rest is for the last read tool, and for the backtests.
+_WEIGHING_ENDS = 16
 
 
 def run_backtest(session: Session, definition: JsonObject | None, hours: int | None) -> JsonObject:
@@ -23,7 +27,8 @@ def give_advice(session: Session, definition: JsonObject | None, hours: int | No
     snapshot = _candidate(session, definition)
     writes = sum(tool.is_write for tool in snapshot.tools.values())
     history = recent_history(session, hours, min(_MOST_CALLS, _MOST_WEIGHINGS // max(writes, 1)))
-    return advise(snapshot, history).as_json() | {"covered": history.coverage()}
+    advice = advise(snapshot, history, lambda: time.time() < session.began + _WEIGHING_ENDS)
+    return advice.as_json() | {"covered": history.coverage()}
 
 
 def _candidate(session: Session, definition: JsonObject | None) -> Snapshot:
