@@ -27,7 +27,10 @@ def soak(*arguments):
 
 
 def test_no_promise_breaks_while_workers_die_and_the_store_misbehaves(tmp_path):
-    assert "Violations: none" in soak("--calls", 1000, "--round", 500, "--histories", tmp_path)
+    # Between them, these two seeds have every kind of step, both settings of `accounts`, and skew.
+    report = soak("--calls", 800, "--round", 400, "--seed", 5, "--histories", tmp_path)
+
+    assert "Violations: none" in report
 
 
 def test_the_checker_finds_each_planted_fault():

@@ -14,7 +14,8 @@ _HERE = Path(__file__).parent
 
 def environment(folder):
     """The variables under which a local server's processes take their settings from that folder."""
-    return {_FOLDER: str(folder), "PYTHONPATH": os.pathsep.join(map(str, (_HERE / "site", _HERE.parents[1])))}
+    paths = (str(_HERE / "site"), str(_HERE.parents[1]), os.environ.get("PYTHONPATH"))
+    return {_FOLDER: str(folder), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
 def configure(folder, skew, plant):

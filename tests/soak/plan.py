@@ -14,7 +14,7 @@ ACCOUNTS = {"account-1": 3, "account-2": 1}
 PEOPLE = {"user-1": 3, "user-2": 1}
 _ORDERS_READ = {"1": 5, "2": 3, "3": 1}
 _ORDERS_WRITTEN = {"1": 1, "2": 1, "3": 3}
-# These come in turn, not by chance, so that a short run has each of them.
+# These befall every ninth write, in turn.
 MISHAPS = ("reply lost", "writer killed", "lands late", "reply late", "fails after landing")
 # Each has rounds of decisions that are sent at once.
 _DECISIONS = ((("approve",),), (("deny",), ("approve",)), (("approve", "approve"),), (("approve", "deny"),))
@@ -98,7 +98,8 @@ class _Planner:
     def __init__(self, seed, mix, with_mishaps):
         self._chance, self._mix = random.Random(seed), mix
         self._kinds, self._reads, self._writes = map(self._deck, (mix.steps, mix.reads, mix.writes))
-        self._mishaps = cycle(each for name in MISHAPS for each in (*[""] * 8, name if with_mishaps else ""))
+        mishaps = self._chance.sample(MISHAPS, len(MISHAPS)) if with_mishaps else [""]
+        self._mishaps = cycle(each for name in mishaps for each in ("", "", name, *[""] * 6))
         self._decisions = cycle(_DECISIONS)
         self._tokens = (f"step-{number}" for number in count(1))
 

@@ -1,15 +1,15 @@
 """moto in the soak's own process, where its items can be read and swept without a request."""
 
 import base64
-import json
 import time
 import zlib
+from functools import cache
 
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.dynamodb.models import dynamodb_backends
 from moto.dynamodb.models.dynamo_type import DynamoType
 from moto.dynamodb.parsing import validators
-from moto.dynamodb.responses import DynamoResult
+from moto.dynamodb.parsing.expressions import UpdateExpressionParser
 from moto.s3.models import s3_backends
 
 from toolstash.local.aws import REGION
@@ -36,9 +36,7 @@ class Store(Emulator):
         """The text of each item and object, by its key."""
         with self._lock:
             items = {
-                f"{item.hash_key.value} {item.range_key.value}": text_of(
-                    json.loads(json.dumps(item.to_json(), default=_as_json))
-                )
+                f"{item.hash_key.value} {item.range_key.value}": text_of(item.to_json())
                 for item in self._table().all_items()
             }
             return items | {key: unpacked(stored.value) for key, stored in self._objects().items()}
@@ -60,8 +58,8 @@ class Store(Emulator):
 
 
 def _spare_cpu():
-    """Most of a soak's CPU would go on moto's generic serializer, and on its walks over each update."""
-    DynamoResult.execute_result = lambda reply, _: (200, {}, json.dumps(reply.result, default=_as_json))
+    """A fifth of a soak's CPU would go on parsing each update twice, and walking over it ten times."""
+    UpdateExpressionParser.make = cache(UpdateExpressionParser.make)
     processors = validators.UpdateExpressionValidator.get_ast_processors
     # These only refuse expressions that are malformed, which the other tests would show.
     checks = (
@@ -81,6 +79,8 @@ def text_of(document):
     match document:
         case {"B": str(encoded)}:
             return unpacked(base64.b64decode(encoded))
+        case bytes():
+            return unpacked(document)
         case dict():
             return " ".join(map(text_of, document.values()))
         case list():
@@ -96,7 +96,3 @@ def unpacked(data):
         except zlib.error:
             continue
     return data.decode("latin-1")
-
-
-def _as_json(value):
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else value.timestamp()
