@@ -1,4 +1,4 @@
-"""Builds the layer's zip without Docker: locked wheels for Lambda's platform, our packages, and bytecode."""
+"""Builds the zips without Docker. The layer's has locked wheels, our packages, and bytecode."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from uv import find_uv_bin
 
 from toolstash.cdk.settings import Architecture
-from toolstash.local.functions import PACKAGE
+from toolstash.local.functions import PACKAGE, handler_path
 
 # The folder of pyproject.toml and uv.lock: a wheel has them in the package, and a checkout at its root.
 PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parents[3]
@@ -25,7 +25,7 @@ PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34
 NOT_SERVER = {"cdk", "cli", "client", "console", "functions", "local", "project", "py.typed", "testing.py"}
 # botocore describes over 400 services. These are the ones that the server makes clients for.
 AWS_SERVICES = ("bedrock-runtime", "dynamodb", "kms", "lambda", "s3")
-LITTER = shutil.ignore_patterns("__pycache__", ".*")
+_LITTER = shutil.ignore_patterns("__pycache__", ".*")
 
 
 def build_layer(archive: Path, architecture: Architecture, cache: Path = CACHE) -> None:
@@ -36,8 +36,17 @@ def build_layer(archive: Path, architecture: Architecture, cache: Path = CACHE) 
         _add_compiled(Path(scratch), archive)
 
 
+def build_function(archive: Path, job: str, folder: str = "") -> None:
+    """The function's handler, and one folder of the package if it needs that."""
+    with TemporaryDirectory() as scratch:
+        shutil.copy(handler_path(job), scratch)
+        if folder:
+            shutil.copytree(PACKAGE / folder, Path(scratch, folder), ignore=_LITTER)
+        _add(Path(scratch), archive)
+
+
 def _all_but_the_server(folder: str, names: list[str]) -> set[str]:
-    return LITTER(folder, names) | (NOT_SERVER if Path(folder) == PACKAGE else set())
+    return _LITTER(folder, names) | (NOT_SERVER if Path(folder) == PACKAGE else set())
 
 
 def _dependencies(architecture: Architecture, cache: Path) -> Path:
@@ -80,9 +89,14 @@ def _add_compiled(layer: Path, archive: Path) -> None:
         *("run", "--no-project", "python", "-m", "compileall", "-q"),
         *("--invalidation-mode", "unchecked-hash", "-s", str(layer), "-p", "/opt", str(layer)),
     )
+    _add(layer, archive)
+
+
+def _add(folder: Path, archive: Path) -> None:
     with zipfile.ZipFile(archive, "a") as bundle:
-        for path in sorted(path for path in layer.rglob("*") if path.is_file()):
-            entry = zipfile.ZipInfo(path.relative_to(layer).as_posix())
+        for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+            entry = zipfile.ZipInfo(path.relative_to(folder).as_posix())
+            # Lambda reads as another user. CDK's own zips keep the modes that this machine's umask gave.
             entry.external_attr = 0o100644 << 16
             bundle.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
 

@@ -1,6 +1,5 @@
 """The five Lambda functions. Each has its own log group, and a role that starts with only that."""
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,13 +9,12 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from toolstash.cdk.bundling import LITTER
+from toolstash.cdk.bundling import build_function
 from toolstash.cdk.layer import RUNTIME, Layer
 from toolstash.cdk.logs import add_log_group
 from toolstash.cdk.settings import Settings
 from toolstash.cdk.storage import Storage
 from toolstash.cdk.waivers import waive
-from toolstash.local.functions import PACKAGE, handler_path
 
 
 def function_name(settings: Settings, job: str) -> str:
@@ -36,7 +34,9 @@ class Functions(Construct):
         self.admin = self._add(
             "admin", "Serves the admin API and the console", seconds=30, memory=1024, folder="console"
         )
-        self.worker = self._add("worker", "Runs long and approved calls", seconds=900, memory=1024)
+        self.worker = self._add(
+            "worker", "Runs long and approved calls, and erasures", seconds=900, memory=1024
+        )
         self.rotator = self._add("rotator", "Renews JWTs", seconds=55, memory=512)
         self.rollup = self._add("rollup", "Sums the history into statistics", seconds=55, memory=512)
 
@@ -55,16 +55,15 @@ class Functions(Construct):
         log_group = add_log_group(scope, "Logs", f"/aws/lambda/{name}")
         role = iam.Role(scope, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         log_group.grant_write(role)
-        with TemporaryDirectory() as code:
-            shutil.copy(handler_path(job), code)
-            if folder:
-                shutil.copytree(PACKAGE / folder, Path(code, folder), ignore=LITTER)
+        with TemporaryDirectory() as scratch:
+            archive = Path(scratch, "code.zip")
+            build_function(archive, job, folder)
             self.by_job[job] = lambda_.Function(
                 scope,
                 "Function",
                 function_name=name,
                 description=description,
-                code=lambda_.Code.from_asset(code),
+                code=lambda_.Code.from_asset(str(archive)),
                 handler="handler.handler",
                 runtime=RUNTIME,
                 architecture=self._layer.architecture,

@@ -56,6 +56,10 @@ SERVER_FAULTS = {
         "A stored result was checked against a new run, and differed. The call's history shows where.",
     ),
 }
+WHILE_NOT_RUNNING = {
+    "rotator": "calls sign their own JWTs",
+    "rollup": "statistics fall behind, and erasures get no second sweep",
+}
 
 
 class Monitoring(Construct):
@@ -74,12 +78,10 @@ class Monitoring(Construct):
             service = {"service": settings.name}
             metric = cloudwatch.Metric(namespace="toolstash", metric_name=name, dimensions_map=service)
             self._alarm(name, metric, trigger, meaning)
-        self._alarm(
-            "RotatorNotRunning",
-            functions.rotator.metric_invocations(),
-            ON_SILENCE,
-            "The rotator has not run for five minutes. Until it does, calls sign their own JWTs.",
-        )
+        for job, meanwhile in WHILE_NOT_RUNNING.items():
+            meaning = f"The {job} has not run for five minutes. Until it does, {meanwhile}."
+            runs = functions.by_job[job].metric_invocations()
+            self._alarm(f"{job.title()}NotRunning", runs, ON_SILENCE, meaning)
 
     def _topic(self, email: str) -> sns.Topic:
         topic = sns.Topic(self, "Alarms", enforce_ssl=True)

@@ -26,6 +26,7 @@ from tests.infra.template import Template
 from tests.support.environments import ROOT
 from tests.support.installs import install_from_git, install_from_wheel
 from tests.support.ministack import ACCOUNT, ENVIRONMENT, MiniStack, eventually
+from tests.support.upstream import Reply
 from toolstash.store import layout, schedules
 
 pytestmark = [
@@ -43,6 +44,12 @@ SIGNING = {
 # Too big for an item, even compressed.
 LARGE = base64.b64encode(random.Random(1).randbytes(300_000)).decode()
 NOTE = {"type": "object", "properties": {"note": {"type": "string"}}}
+OPENAPI = """
+openapi: 3.0.3
+servers: [{url: /}]
+paths: {/order: {get: {operationId: getOrder}}}
+"""
+ANYONE = {"account": "*", "person": "*"}
 
 
 @pytest.fixture(scope="module")
@@ -85,9 +92,16 @@ def released(aws, deploying):
         agent = deployment.agent("kept", secrets={"shop_key": {}}, tools=tools)
         agent.set_secret("shop_key", "a-secret-value")
         calls = [agent.call(tool) for tool in tools]
-        assert "/admin/v1/schedules" not in deployment.json("GET", "/admin/v1/openapi.json")["paths"]
+        leaver = deployment.agent("left", grant=ANYONE, tools={"large": tools["large"]})
+        leaver.call("large", as_person("ann"))
         yield SimpleNamespace(
-            deployment=deployment, url=deployment.outputs["Url"], shop=shop, agent=agent, calls=calls
+            deployment=deployment,
+            template=deployment.template,
+            url=deployment.outputs["Url"],
+            shop=shop,
+            agent=agent,
+            calls=calls,
+            leaver=leaver,
         )
 
 
@@ -132,6 +146,10 @@ def get(shop, path="/order", **more):
     return {"http": {"url": shop.url + path, **more}, "reuse": {"ttl": 600}}
 
 
+def as_person(person):
+    return {"Toolstash-Account": "acme", "Toolstash-Person": person}
+
+
 def statuses(*calls):
     return [call["cache"]["status"] for call in calls]
 
@@ -168,7 +186,7 @@ def denied(aws, function, action):
 
 def test_an_upgrade_keeps_the_url_keys_secrets_history_and_hits(released, stack):
     agent, shop = released.agent, released.shop
-    assert "/admin/v1/schedules" in stack.json("GET", "/admin/v1/openapi.json")["paths"]
+    assert stack.json("GET", "/admin/v1/schedules")["items"]
     assert (stack.outputs["Url"], stack.variables["TOOLSTASH_HISTORY_DAYS"]) == (released.url, "7")
 
     history = [call["id"] for call in agent.admin("GET", "/calls")["items"]]
@@ -179,6 +197,12 @@ def test_an_upgrade_keeps_the_url_keys_secrets_history_and_hits(released, stack)
     assert statuses(*hits) == ["hit", "hit"]
     assert [hit["result"] for hit in hits] == [call["result"] for call in released.calls]
     assert [seen.headers["X-Key"] for seen in shop.seen("/order")] == ["a-secret-value"] * 2
+
+
+def test_an_upgrade_replaces_only_the_layer_and_the_permissions(released, stack):
+    """MiniStack would change in place much that CloudFormation replaces."""
+    replaced = released.template.replaced_by(stack.template)
+    assert replaced == {"AWS::Lambda::LayerVersion", "AWS::Lambda::Permission"}
 
 
 def test_the_starters_app_can_upgrade_a_stack_that_came_from_a_checkout(aws, stack, installed):
@@ -351,6 +375,94 @@ def test_an_operator_clears_reads_the_history_and_revokes_a_key(stack, shop):
     assert stack.request("GET", "/v1/agents/operated/tools", key=agent.key).status_code == 401
 
 
+def test_a_turn_misses_and_then_hits(stack, shop):
+    agent = stack.agent("turns", tools={"read": get(shop) | {"parameters": NOTE}})
+    turn = {"calls": [{"tool": "read", "arguments": {"note": note}} for note in "abc"]}
+
+    misses, hits = (agent.gateway("POST", "/calls", turn)["items"] for _ in range(2))
+
+    assert (statuses(*misses), statuses(*hits)) == (["miss"] * 3, ["hit"] * 3)
+    assert len(shop.requests) == 3
+    assert len(agent.admin("GET", "/calls")["items"]) == 6
+
+
+@in_each_function
+def test_a_limit_lets_only_its_runs_through(stack, shop, runner):
+    limited = {"http": {"url": shop.url}, "limit": {"runs": 2, "seconds": 600}}
+    agent = stack.agent(f"limited_{runner}", runner, tools={"read": limited})
+
+    calls = [agent.attempt("read") for _ in range(3)]
+
+    assert [call["status"] for call in calls] == ["succeeded", "succeeded", "failed"]
+    assert (calls[-1]["error"]["code"], len(shop.requests)) == ("rate_limited", 2)
+
+
+def erase(agent, person):
+    return agent.admin("POST", "/erase", {"environment": "production", "account": "acme", "person": person})
+
+
+def counts_when_done(agent, erasure):
+    def is_done():
+        report = agent.admin("GET", f"/erase/{erasure['id']}")
+        return report["status"] == "done" and report["counts"]
+
+    return eventually(is_done, seconds=90)
+
+
+def test_an_erasure_leaves_nothing_of_a_person_and_everyone_else_their_hits(stack, shop):
+    shop.on("/order", LARGE)
+    read = get(shop, headers={"X-Key": "${secret:own}"})
+    tools = {"read": read, "write": {"http": {"method": "POST", "url": f"{shop.url}/write"}}}
+    agent = stack.agent("erasing", grant=ANYONE, secrets={"own": {"per": "person"}}, tools=tools)
+
+    def owned():
+        """Items of accounts and people, and objects of calls. The schedules store neither meanwhile."""
+        items = [item for item in stack.items() if "/" in item.get("whose", {}).get("S", "")]
+        keys = {(item["pk"]["S"], item["sk"]["S"]) for item in items}
+        return keys | {key for prefix in layout.CALL_OBJECTS for key in stack.objects(prefix)}
+
+    for person in ("bob", "ann"):
+        everyone_elses, headers = owned(), as_person(person)
+        agent.set_secret("own", f"a-secret-of-{person}", account="acme", person=person)
+        agent.call("write", headers | {"Idempotency-Key": "once", "Toolstash-Conversation": "one"})
+        # The second result takes the place of the first, whose object stays in the bucket.
+        for _ in range(2):
+            agent.gateway("POST", "/tools/read/calls", {"refresh": True}, headers)
+
+    counts = counts_when_done(agent, erase(agent, "ann"))
+
+    assert owned() == everyone_elses
+    assert {kind for kind, count in counts.items() if not count} == {"values"}
+    assert counts["objects"] >= 2
+    assert "Scan" in {request.operation for request in stack.requests("worker", "dynamodb")}
+    assert statuses(agent.call("read", as_person("bob"))) == ["hit"]
+
+
+def test_the_rollup_starts_a_sweep_that_never_began_and_it_erases_the_first_releases_history(stack, released):
+    def a_sweep_has_begun():
+        stack.invoke("toolstash-rollup")
+        return stack.requests("rollup", "lambda")
+
+    with denied(stack.aws, "toolstash-admin", "lambda:InvokeFunction"):
+        erasure = erase(released.leaver, "ann")
+    assert [refusal[:2] for refusal in stack.take_refusals()] == [("admin", "lambda")]
+
+    eventually(a_sweep_has_begun, seconds=90)
+
+    assert counts_when_done(released.leaver, erasure)["history"] == 1
+    assert released.leaver.admin("GET", "/calls")["items"] == []
+
+
+def test_tools_are_imported_from_a_url(stack, shop):
+    shop.on("/openapi.yaml", Reply(OPENAPI.encode()))
+    agent = stack.agent("importing")
+
+    agent.admin("POST", "/import", {"kind": "openapi", "as": "shop", "source": f"{shop.url}/openapi.yaml"})
+
+    assert agent.call("getOrder")["status"] == "succeeded"
+    assert len(shop.seen("/order")) == 1
+
+
 def test_a_webhook_needs_no_key(stack, shop):
     webhooks = {"shop": {"signature": "github", "secret": "hook"}}
     agent = stack.agent("hooked", secrets={"hook": {}}, webhooks=webhooks, tools={"read": get(shop)})
@@ -379,21 +491,15 @@ def test_a_client_finds_the_issuer(stack):
 
 
 def test_a_deleted_agent_leaves_no_definition_in_the_bucket(stack, shop):
-    def definitions():
-        listing = stack.aws.client("s3").list_objects_v2(
-            Bucket=stack.variables["TOOLSTASH_BUCKET"], Prefix="definitions/"
-        )
-        return listing["KeyCount"]
-
-    before = definitions()
+    before = stack.objects("definitions/")
     agent = stack.agent("doomed", description=LARGE, tools={"read": get(shop)}, **SIGNING)
     agent.set_secret("signing_key", SIGNING_KEY)
     agent.call("read")
-    assert definitions() == before + 1
+    assert len(stack.objects("definitions/") - before) == 1
 
     agent.admin("DELETE", "")
 
-    assert definitions() == before
+    assert stack.objects("definitions/") == before
     assert "doomed" not in [item["name"] for item in stack.json("GET", "/admin/v1/agents")["items"]]
 
 

@@ -52,7 +52,7 @@ def agents(stack):
 def test_a_healthy_gateway_gets_a_line_and_a_time_for_each_check_and_is_left_as_it_was(run, stack):
     _, *lines, total = run("doctor").out.splitlines()
 
-    assert all(re.fullmatch(r"ok +[\w ]+? +[\d.]+ m?s", line) for line in lines)
+    assert all(re.fullmatch(r"ok +[\w -]+? +[\d.]+ m?s", line) for line in lines)
     assert total == f"{len(lines)} passed"
     assert {"s3", "kms", "lambda"} <= {request.service for request in stack.aws_requests}
     assert agents(stack) == []
@@ -93,6 +93,15 @@ def test_api_gateways_own_500_is_put_down_to_the_invoke_permission(run, front):
     assert "(request request-1)" in out
     assert "couldn't run the admin function: the route has no permission to invoke it" in out
     assert re.search(r"skip +worker +needs admin routes", out)
+
+
+def test_the_discovery_routes_own_500_is_named(run, front):
+    front.on("/.well-known", Reply({"message": "Internal Server Error"}, 500))
+
+    found = failures(run)
+
+    assert list(found) == ["sign-in discovery"]
+    assert "couldn't run the gateway function" in found["sign-in discovery"]
 
 
 def test_a_console_file_that_is_missing_is_named(run, front):

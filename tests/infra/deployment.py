@@ -42,6 +42,7 @@ class Deployment:
             variables={"PYTHONPATH": str(released / "layers/core/python")},
             **SETTINGS,
         )
+        self.template = Template(aws.assembly_of(released) / "toolstash.template.json")
         outputs = self.outputs
         self.http = httpx.Client(base_url=outputs["Url"], proxy=aws.url, timeout=60)
         self.admin_key = self.invoke(outputs["AdminFunction"], action="create_admin_key", name="tests")["key"]
@@ -60,19 +61,31 @@ class Deployment:
         gateway = self.aws.client("lambda").get_function_configuration(FunctionName="toolstash-gateway")
         return gateway["Environment"]["Variables"]
 
+    def items(self):
+        pages = self.aws.client("dynamodb").get_paginator("scan")
+        return list(pages.paginate(TableName=self.variables["TOOLSTASH_TABLE"]).search("Items"))
+
+    def objects(self, prefix=""):
+        bucket = self.variables["TOOLSTASH_BUCKET"]
+        listing = self.aws.client("s3").list_objects_v2(Bucket=bucket, Prefix=prefix)
+        return {each["Key"] for each in listing.get("Contents", ())}
+
     def requests(self, job, service):
         """Those made since refusals were last taken."""
         return [request for request in self.aws.requests if (request.job, request.service) == (job, service)]
 
     def take_refusals(self):
-        """What MiniStack refused, and what AWS would have: MiniStack ignores conditions on partition keys."""
+        """What MiniStack refused, and what AWS would have: MiniStack ignores DynamoDB's conditions."""
         requests, self.aws.requests = self.aws.requests, []
-        reasons = [(request, request.refusal or self._forbidden_keys(request)) for request in requests]
+        reasons = [(request, request.refusal or self._forbidden(request)) for request in requests]
         return [(request.job, request.service, reason) for request, reason in reasons if reason]
 
-    def _forbidden_keys(self, request):
+    def _forbidden(self, request):
         if request.service != "dynamodb":
             return None
+        if request.operation == "Scan":
+            attributes = request.scanned_attributes
+            return None if self.template.allows_scan(request.job, attributes) else f"Scan of {attributes}"
         keys = request.partition_keys
         is_allowed = keys and self.template.allows_items(request.job, request.operation, *keys)
         return None if is_allowed else f"{request.operation} on {keys}"
@@ -92,19 +105,19 @@ class Deployment:
         assert response.is_success, response.text
         return response.json() if response.content else None
 
-    def agent(self, name, runs_in="gateway", **definition):
-        return Agent(self, name, runs_in, definition)
+    def agent(self, name, runs_in="gateway", grant=(), **definition):
+        return Agent(self, name, runs_in, dict(grant), definition)
 
 
 class Agent:
     """An agent whose tools run under the role of one function: the gateway, the worker or admin."""
 
-    def __init__(self, stack, name, runs_in, definition):
+    def __init__(self, stack, name, runs_in, grant, definition):
         self._stack, self._name, self._runs_in = stack, name, runs_in
         if runs_in == "worker":
             definition["tools"] = {tool: body | {"timeout": 60} for tool, body in definition["tools"].items()}
         self.admin("PUT", "", definition)
-        self.key = self.admin("POST", "/keys", {"can": ["call", "invalidate"]})["key"]
+        self.key = self.admin("POST", "/keys", {"can": ["call", "invalidate"], **grant})["key"]
 
     def admin(self, method, path, body=None):
         return self._stack.json(method, f"/admin/v1/agents/{self._name}{path}", body)
@@ -112,8 +125,8 @@ class Agent:
     def gateway(self, method, path, body=None, headers=()):
         return self._stack.json(method, f"/v1/agents/{self._name}{path}", body, key=self.key, headers=headers)
 
-    def set_secret(self, name, value):
-        self.admin("PUT", f"/secrets/{name}", {"value": value, "environment": "production"})
+    def set_secret(self, name, value, **scope):
+        self.admin("PUT", f"/secrets/{name}", {"value": value, "environment": "production", **scope})
 
     def attempt(self, tool, headers=(), **arguments):
         if self._runs_in != "admin":

@@ -11,8 +11,6 @@ from tests.support.environments import ROOT
 from tests.support.installs import LEAKS, require_git_checkout
 
 RELEASED = "294e3a5"
-# uv installs no bytecode, and without it each command would compile all of its imports again.
-_KEEP_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 class Project:
@@ -25,7 +23,7 @@ class Project:
     def toolstash(self, *arguments, code=0):
         home = str(self.folder)
         environment = {name: value for name, value in self._aws.environment.items() if name not in LEAKS}
-        environment |= {"HOME": home, "XDG_CONFIG_HOME": home, "http_proxy": self._aws.url} | _KEEP_BYTECODE
+        environment |= {"HOME": home, "XDG_CONFIG_HOME": home, "http_proxy": self._aws.url}
         command = [self._toolstash, *arguments]
         done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, timeout=300)
         assert code in (None, done.returncode), done.stdout + done.stderr
@@ -35,9 +33,7 @@ class Project:
         return json.loads(self.toolstash(*arguments, "--json", code=code))
 
     def deploy(self, **context):
-        self._aws.cdk(
-            "deploy", "--require-approval=never", folder=self.folder, variables=_KEEP_BYTECODE, **context
-        )
+        self._aws.cdk("deploy", "--require-approval=never", folder=self.folder, **context)
 
     def add_own_app(self, python):
         shutil.copy(Path(__file__).with_name("shop_app.py"), self.folder / "app.py")

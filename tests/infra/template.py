@@ -3,6 +3,8 @@
 import json
 from fnmatch import fnmatchcase
 
+from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
+
 PSEUDO_PARAMETERS = {"AWS::Partition": "aws", "AWS::Region": "eu-west-1", "AWS::AccountId": "123456789012"}
 FUNCTIONS = "arn:aws:lambda:eu-west-1:123456789012:function"
 APIS = "arn:aws:execute-api:eu-west-1:123456789012"
@@ -85,6 +87,26 @@ class Template:
     def allows_items(self, job, operation, *partition_keys):
         context = {"dynamodb:LeadingKeys": partition_keys}
         return self.allows(job, f"dynamodb:{operation}", self.id("DynamoDB::Table"), context)
+
+    def allows_scan(self, job, attributes):
+        """A scan that names no attributes asks for all of them."""
+        select = "SPECIFIC_ATTRIBUTES" if attributes else "ALL_ATTRIBUTES"
+        context = {"dynamodb:Attributes": attributes, "dynamodb:Select": select}
+        return self.allows(job, "dynamodb:Scan", self.id("DynamoDB::Table"), context)
+
+    def replaced_by(self, newer):
+        """The types of the resources that an update to `newer` would delete, by AWS's own schemas."""
+
+        def is_kept(name, old):
+            new = newer.resources.get(name, {})
+            schema = PROVIDER_SCHEMA_MANAGER.get_resource_schema("us-east-1", old["Type"]).schema
+            fixed = schema.get("createOnlyProperties", []) + schema.get("conditionalCreateOnlyProperties", [])
+            return new.get("Type") == old["Type"] and all(
+                old.get("Properties", {}).get(key) == new.get("Properties", {}).get(key)
+                for key in (pointer.split("/")[2] for pointer in fixed)
+            )
+
+        return {old["Type"] for name, old in self.resources.items() if not is_kept(name, old)}
 
     def _resolve(self, value):
         match value:

@@ -54,6 +54,14 @@ def test_it_holds_the_servers_dependencies_and_not_the_command_lines(layer):
     assert not {"aws_cdk", "bin", "httpx", "moto", "rich", "typer"} & packages
 
 
+def test_it_holds_every_package_that_the_server_imports(layer):
+    """Some are imported only when a rare request comes, and the tests' own environment has them all."""
+    statements = r"^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?$)"
+    imported = {"".join(names) for names in re.findall(statements, servers_source(layer), re.MULTILINE)}
+    held = {name.partition(".")[0] for name in children(layer, "")}
+    assert {"pydantic", "jwt"} < imported - sys.stdlib_module_names <= held
+
+
 def test_every_native_library_is_for_arm64_linux(layer):
     libraries = [name for name in layer.namelist() if name.endswith(".so")]
     assert len(libraries) >= 4

@@ -57,17 +57,21 @@ def test_no_role_acts_on_the_whole_table(default, operation):
 
 
 def test_only_the_worker_scans_and_sees_only_whose_each_item_is(default):
-    scans = {
-        job: [each for each in default.statements(job) if "dynamodb:Scan" in listed(each["Action"])]
-        for job in JOBS
-    }
+    def scanners(*attributes):
+        return [job for job in JOBS if default.allows_scan(job, attributes)]
 
-    [statement] = scans.pop("worker")
-    assert statement["Condition"] == {
-        "ForAllValues:StringEquals": {"dynamodb:Attributes": ["pk", "sk", "whose"]},
-        "StringEqualsIfExists": {"dynamodb:Select": "SPECIFIC_ATTRIBUTES"},
-    }
-    assert not any(scans.values())
+    assert scanners("pk", "sk", "whose") == ["worker"]
+    assert scanners("pk", "sk", "hash") == []
+    assert scanners() == []
+
+
+def test_only_the_worker_deletes_what_calls_left_in_the_bucket(default):
+    for prefix in layout.CALL_OBJECTS:
+        assert who_may(default, "s3:DeleteObject", f"{default.id('S3::Bucket')}/{prefix}x") == ("worker",)
+
+
+def test_only_admin_and_the_worker_write_erasures(default):
+    assert writers(default, f"{layout.ERASURES}x") == ("admin", "worker")
 
 
 def test_the_rollup_reads_neither_secrets_nor_results(default):
@@ -91,9 +95,9 @@ def test_by_default_tools_invoke_no_function_and_no_model(default):
     )
 
 
-def test_gateway_and_admin_hand_calls_to_the_worker(default, configured):
-    assert who_may_invoke(default, "toolstash-worker") == ("gateway", "admin")
-    assert {"gateway", "admin"} <= set(who_may_invoke(configured, "acme-worker"))
+def test_gateway_admin_and_rollup_wake_the_worker(default, configured):
+    assert who_may_invoke(default, "toolstash-worker") == ("gateway", "admin", "rollup")
+    assert {"gateway", "admin", "rollup"} <= set(who_may_invoke(configured, "acme-worker"))
 
 
 @pytest.mark.parametrize("function", ["orders", "orders:live", "billing:live", "anything"])

@@ -1,10 +1,14 @@
 import json
 import re
+import zipfile
 
 import cfnlint.api
 import pytest
 
 from tests.infra.template import APIS, FUNCTIONS, JOBS, Template
+from toolstash.cdk import bundling
+from toolstash.definitions import limits
+from toolstash.definitions.models import Reuse
 from toolstash.local.aws import TABLE_DEFINITION
 from toolstash.local.functions import TIMEOUTS
 
@@ -84,6 +88,8 @@ def test_objects_outlast_their_items_and_definitions_never_expire(default, confi
 
     assert days(default) == {"results/": 8, "history/": 31}
     assert days(configured) == {"results/": 8, "history/": 8}
+    longest_stale = Reuse.model_json_schema()["properties"]["stale_if_error"]["anyOf"][0]["maximum"]
+    assert days(default)["results/"] * limits.DAY >= limits.TTL_SECONDS + longest_stale
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -123,11 +129,25 @@ def test_only_functions_that_run_tools_join_the_vpc(default, configured):
     assert [job for job in JOBS if "VpcConfig" in default.function(job)] == []
 
 
+def code_of(template, job):
+    with zipfile.ZipFile(template.path.with_name(f"asset.{template.function(job)['Code']['S3Key']}")) as code:
+        return code.infolist()
+
+
+def test_lambda_may_read_code_that_only_its_owner_could(tmp_path, monkeypatch):
+    """As after an install under `umask 077`. Emulators run as the owner."""
+    (tmp_path / "handler.py").touch(mode=0o600)
+    monkeypatch.setattr(bundling, "handler_path", lambda job: tmp_path / "handler.py")
+
+    bundling.build_function(tmp_path / "code.zip", "admin", "console")
+
+    with zipfile.ZipFile(tmp_path / "code.zip") as code:
+        assert {entry.external_attr >> 16 for entry in code.infolist()} == {0o100644}
+
+
 def test_only_the_admin_function_carries_the_console(default):
     def files(job):
-        asset = default.function(job)["Code"]["S3Key"].removesuffix(".zip")
-        folder = default.path.parent / f"asset.{asset}"
-        return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+        return {entry.filename for entry in code_of(default, job)}
 
     console = default.function("admin")["Environment"]["Variables"]["TOOLSTASH_CONSOLE_DIR"]
     assert {"handler.py", f"{console}/index.html"} <= files("admin")
@@ -215,6 +235,7 @@ def test_every_kind_of_fault_notifies_the_topic(configured):
     assert watched == {
         ("5xx", configured.id("ApiGatewayV2::Api")),
         ("Invocations", "acme-rotator"),
+        ("Invocations", "acme-rollup"),
         *((metric, f"acme-{job}") for metric in ("Errors", "Throttles") for job in JOBS),
         *((metric, "acme") for metric in ours),
     }
@@ -249,11 +270,12 @@ def test_trouble_that_lasts_raises_its_alarm(default, minutes):
     assert {"5xx", "Errors", "Throttles", "StoreErrors", "RotationFailures"} < alarms_raised(default, minutes)
 
 
-def test_silence_raises_only_the_rotators_alarm(default):
-    (alarm,) = [
-        alarm for alarm in default.all("CloudWatch::Alarm") if alarm["TreatMissingData"] == "breaching"
-    ]
-    assert (alarm["MetricName"], alarm["ComparisonOperator"]) == ("Invocations", "LessThanThreshold")
+def test_silence_raises_only_the_schedules_alarms(default):
+    assert {
+        alarm["AlarmName"]: (alarm["MetricName"], alarm["ComparisonOperator"])
+        for alarm in default.all("CloudWatch::Alarm")
+        if alarm["TreatMissingData"] == "breaching"
+    } == {f"toolstash-{job}NotRunning": ("Invocations", "LessThanThreshold") for job in ("Rotator", "Rollup")}
 
 
 def test_the_topic_lets_alarms_publish(default):

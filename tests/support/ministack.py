@@ -66,6 +66,13 @@ class AwsRequest:
             return [body["ExpressionAttributeValues"][value]["S"] for value in values]
         return list(_partition_keys_in(body))
 
+    @property
+    def scanned_attributes(self):
+        """What IAM sees of a scan as `dynamodb:Attributes`."""
+        body = json.loads(self.body)
+        names = re.findall(r"#?\w+", body.get("ProjectionExpression", ""))
+        return [body.get("ExpressionAttributeNames", {}).get(name, name) for name in names]
+
 
 def _partition_keys_in(value):
     if isinstance(value, dict) and "pk" in value:

@@ -44,6 +44,8 @@ class Checks:
         self._definition: dict[str, Any] = {
             "description": "Made by toolstash doctor, which deletes it again.",
             "secrets": {"signing_key": {}},
+            # No such host can exist, so nobody can sign in.
+            "sign_in": {"nobody": {"issuer": "https://issuer.invalid", "audience": "doctor"}},
             "tools": _TOOLS,
         }
 
@@ -140,6 +142,10 @@ class Checks:
         if "read" not in [tool["name"] for tool in ask("tools/list")["tools"]]:
             raise Fault("tools/list left out a tool.", _REPORT)
         ask("tools/call", name="read", arguments={})
+
+    def discovery(self) -> None:
+        """It has a route of its own, and so a permission of its own."""
+        self._probe.json("GET", f"/.well-known/oauth-protected-resource{self._gateway}/mcp", key=self._key)
 
     def delete_agent(self) -> None:
         try:

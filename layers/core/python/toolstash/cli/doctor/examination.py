@@ -50,6 +50,7 @@ def examine(connection: Connection, wait: float, report: Callable[[Outcome], Non
             run("JWT", checks.jwt, secret)
             run("worker", checks.worker, key)
             run("MCP", checks.mcp, key)
+            run("sign-in discovery", checks.discovery, key)
         finally:
             run("agent deleted", checks.delete_agent, agent)
         for function in ("rotator", "rollup"):

@@ -45,7 +45,7 @@ class Probe:
             cause = f"No reply from {gateway.url}: {str(error) or type(error).__name__}"
             raise Fault(cause, _WRONG_URL) from None
         if not response.is_success:
-            raise _diagnose(response, "gateway" if path.startswith("/v1/") else "admin")
+            raise _diagnose(response, "gateway" if path.startswith(("/v1/", "/.well-known/")) else "admin")
         return response
 
     def json(self, method: str, path: str, body: Any = None, key: str | None = None) -> Any:
