@@ -2,6 +2,7 @@
 
 import json
 
+from aws_cdk import ArnFormat, Stack
 from aws_cdk import aws_apigatewayv2 as apigateway
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
@@ -46,6 +47,13 @@ class Api(Construct):
             path="/.well-known/{proxy+}", methods=[apigateway.HttpMethod.GET], integration=gateway
         )
         log_group = add_log_group(self, "AccessLogs", f"/aws/vendedlogs/{settings.name}-access")
+        # API Gateway drops the `:*` that ends a log group's own ARN, which would show as drift for ever.
+        destination = Stack.of(self).format_arn(
+            service="logs",
+            resource="log-group",
+            resource_name=log_group.log_group_name,
+            arn_format=ArnFormat.COLON_RESOURCE_NAME,
+        )
         stage = apigateway.CfnStage(
             self,
             "Stage",
@@ -56,7 +64,7 @@ class Api(Construct):
                 throttling_rate_limit=settings.throttle_rate, throttling_burst_limit=settings.throttle_burst
             ),
             access_log_settings=apigateway.CfnStage.AccessLogSettingsProperty(
-                destination_arn=log_group.log_group_arn, format=json.dumps(ACCESS_LOG)
+                destination_arn=destination, format=json.dumps(ACCESS_LOG)
             ),
         )
         self.stage = apigateway.HttpStage.from_http_stage_attributes(

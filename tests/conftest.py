@@ -1,5 +1,3 @@
-import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,10 +8,6 @@ from tests.support.stack import WORKER, Stack
 from tests.support.upstream import Upstream
 from toolstash.local.aws import EmbeddedAws, create_resources, fake_aws_environment
 from toolstash.services.runtime import current_runtime
-
-# uv installs no bytecode, so with this set each process that a test starts would compile all that it imports.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-sys.dont_write_bytecode = False
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 """Real `cdk deploy`s into one MiniStack with IAM enforced.
 
-The checkout is deployed over the first release, and each function's main paths are tried there. Three more
-gateways come from installed packages. All are deployed first, so that the schedules' minutes overlap.
+The starter app from a wheel is deployed over the first release, and each function's main paths are tried
+there. The starter app from a git URL, and an app of the user's own, make new stacks. All are deployed first,
+so that the schedules' minutes overlap.
 """
 
 import base64
+import filecmp
 import hmac
 import io
 import json
@@ -22,15 +24,14 @@ import pytest
 
 from tests.infra.deployment import SETTINGS, Deployment, Shop
 from tests.infra.projects import Project
-from tests.infra.template import Template
-from tests.support.environments import ROOT
 from tests.support.installs import install_from_git, install_from_wheel
 from tests.support.ministack import ACCOUNT, ENVIRONMENT, MiniStack, eventually
 from tests.support.upstream import Reply
+from toolstash.cdk import bundling
 from toolstash.store import layout, schedules
 
 pytestmark = [
-    pytest.mark.timeout(600),
+    pytest.mark.timeout(1200),
     pytest.mark.skipif(sys.platform != "linux", reason="MiniStack runs the Linux layer on the host's Python"),
 ]
 in_each_function = pytest.mark.parametrize("runner", ["gateway", "worker", "admin"])
@@ -60,26 +61,35 @@ def aws(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def deploying(aws, tmp_path_factory):
-    """Installs and deploys in the background, while the first release is deployed and upgraded."""
+def layer(tmp_path_factory):
+    """The checkout's. It is built first, so that the deploys find its dependencies in the cache."""
+    archive = tmp_path_factory.mktemp("layer") / "layer.zip"
+    bundling.build_layer(archive, SETTINGS["architecture"])
+    return archive
+
+
+@pytest.fixture(scope="module")
+def deploying(aws, layer, tmp_path_factory):
+    """Installs and deploys in the background, while the first release is deployed."""
     folders = {name: tmp_path_factory.mktemp(name) for name in ("wheel", "git", "Shop")}
 
-    def deploy(name, programs):
-        project = Project(aws, folders[name], programs.result() / "toolstash")
-        if name == "Shop":
-            project.add_own_app(programs.result() / "python")
-            project.deploy()
-        else:
-            project.toolstash("init", "--stack")
-            project.deploy(name=name, **SETTINGS)
-        project.toolstash("login", "--stack", name)
+    def own_app_from_wheel():
+        programs = install_from_wheel(folders["wheel"], "[deploy]")
+        project = Project(aws, folders["Shop"], programs / "toolstash")
+        project.add_own_app(programs / "python")
+        project.deploy()
+        project.toolstash("login", "--stack", "Shop")
+        return project
+
+    def starter_from_git():
+        project = Project(aws, folders["git"], install_from_git(folders["git"], "[deploy]") / "toolstash")
+        project.deploy_starter("git", **SETTINGS)
         return project
 
     with ThreadPoolExecutor(2) as pool:
-        wheel = pool.submit(install_from_wheel, folders["wheel"], "[deploy]")
-        git = pool.submit(install_from_git, folders["git"], "[deploy]")
-        sources = {"wheel": wheel, "git": git, "Shop": git}
-        yield {name: pool.submit(deploy, name, programs) for name, programs in sources.items()}
+        yield SimpleNamespace(
+            own_app=pool.submit(own_app_from_wheel), git=pool.submit(starter_from_git), folders=folders
+        )
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +116,13 @@ def released(aws, deploying):
 
 
 @pytest.fixture(scope="module")
-def stack(released):
-    released.deployment.upgrade(historyDays=7)
+def wheel(aws, deploying):
+    return Project(aws, deploying.folders["wheel"], deploying.own_app.result().command)
+
+
+@pytest.fixture(scope="module")
+def stack(released, wheel):
+    released.deployment.upgrade(wheel, historyDays=7)
     return released.deployment
 
 
@@ -124,9 +139,9 @@ def idle(stack):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def installed(deploying, idle):
-    """By stack name, projects that have deployed from an installed package and logged in."""
-    return {name: project.result() for name, project in deploying.items()}
+def installed(deploying, wheel, idle):
+    """Projects that have deployed from an installed package and logged in."""
+    return {"wheel": wheel, "git": deploying.git.result(), "Shop": deploying.own_app.result()}
 
 
 @pytest.fixture
@@ -205,15 +220,9 @@ def test_an_upgrade_replaces_only_the_layer_and_the_permissions(released, stack)
     assert replaced == {"AWS::Lambda::LayerVersion", "AWS::Lambda::Permission"}
 
 
-def test_the_starters_app_can_upgrade_a_stack_that_came_from_a_checkout(aws, stack, installed):
-    starter = Template(aws.assembly_of(installed["wheel"].folder) / "wheel.template.json")
-    for kind in ("DynamoDB::Table", "S3::Bucket", "KMS::Key", "ApiGatewayV2::Api", "Lambda::Function"):
-        assert starter.ids(kind) == stack.template.ids(kind)
-
-
-def test_the_layer_is_the_same_from_a_wheel_as_from_the_checkout(aws, stack, installed):
-    starter = Template(aws.assembly_of(installed["wheel"].folder) / "wheel.template.json")
-    assert starter.one("Lambda::LayerVersion") == stack.template.one("Lambda::LayerVersion")
+def test_the_layer_is_the_same_from_a_wheel_as_from_the_checkout(stack, layer):
+    deployed = stack.template.asset(stack.template.one("Lambda::LayerVersion")["Content"])
+    assert filecmp.cmp(deployed, layer, shallow=False)
 
 
 @pytest.mark.parametrize("module", ["toolstash", "aws_lambda_powertools", "msgspec", "pynamodb", "quickjs"])
@@ -606,7 +615,7 @@ def test_doctor_names_a_route_that_answers_500(aws, installed):
 
 
 def test_doctor_names_a_schedule_that_is_off(aws, installed):
-    rotator = aws.client("lambda").get_function_configuration(FunctionName="wheel-rotator")
+    rotator = aws.client("lambda").get_function_configuration(FunctionName="toolstash-rotator")
     events = aws.client("events")
     (rule,) = events.list_rule_names_by_target(TargetArn=rotator["FunctionArn"])["RuleNames"]
     events.disable_rule(Name=rule)
@@ -631,7 +640,7 @@ def test_doctor_names_a_schedule_that_is_off(aws, installed):
 def test_destroying_the_stack_keeps_the_table_bucket_and_key(stack):
     kept, client = stack.variables, stack.aws.client
 
-    stack.aws.cdk("destroy", "--force", "--app", str(stack.aws.assembly_of(ROOT)))
+    stack.aws.cdk("destroy", "--force", "--app", str(stack.template.path.parent))
 
     assert "toolstash-gateway" not in [
         item["FunctionName"] for item in client("lambda").list_functions()["Functions"]

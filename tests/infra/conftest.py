@@ -5,15 +5,16 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 from tests.infra.template import Template
 from tests.support.prerequisites import require
 
 ROOT = Path(__file__).resolve().parents[2]
+CDK_JSON = json.loads((ROOT / "cdk.json").read_text())
 # Importing the CDK starts Node.
 collect_ignore = [] if shutil.which("node") else ["test_construct.py"]
 # As `-c` gives them: all text.
@@ -39,7 +40,7 @@ def synthesize(tmp_path_factory):
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
     def once(overrides):
-        context = json.loads((ROOT / "cdk.json").read_text())["context"] | overrides
+        context = CDK_JSON["context"] | overrides
         assembly = shared / f"assembly-{context['name']}"
         with assembly.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -57,9 +58,12 @@ def _run_app(context, folder):
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "CDK_CONTEXT_JSON": json.dumps(context),
         "CDK_OUTDIR": str(folder),
+        "PATH": os.pathsep.join([os.environ["PATH"], str(Path(find_uv_bin()).parent)]),
+        # The app runs in the tests' own environment, which must not change under them.
+        "UV_NO_SYNC": "1",
     }
     done = subprocess.run(
-        [sys.executable, "app.py"], cwd=ROOT, env=environment, capture_output=True, text=True
+        CDK_JSON["app"], shell=True, cwd=ROOT, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     return folder

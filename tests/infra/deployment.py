@@ -8,7 +8,6 @@ import httpx
 
 from tests.infra.projects import released_checkout
 from tests.infra.template import Template
-from tests.support.environments import ROOT
 from tests.support.upstream import Upstream
 
 SETTINGS = {
@@ -47,9 +46,9 @@ class Deployment:
         self.http = httpx.Client(base_url=outputs["Url"], proxy=aws.url, timeout=60)
         self.admin_key = self.invoke(outputs["AdminFunction"], action="create_admin_key", name="tests")["key"]
 
-    def upgrade(self, **settings):
-        self.aws.cdk("deploy", "--require-approval=never", **SETTINGS, **settings)
-        self.template = Template(self.aws.assembly_of(ROOT) / "toolstash.template.json")
+    def upgrade(self, project, **settings):
+        project.deploy_starter("toolstash", **SETTINGS, **settings)
+        self.template = Template(self.aws.assembly_of(project.folder) / "toolstash.template.json")
 
     @property
     def outputs(self):

@@ -14,17 +14,18 @@ RELEASED = "294e3a5"
 
 
 class Project:
-    """A user's folder, with a saved login of its own. `toolstash` is the command that they have."""
+    """A user's folder, with a saved login of its own. `command` is the `toolstash` that they have."""
 
-    def __init__(self, aws, folder, toolstash):
+    def __init__(self, aws, folder, command):
         self.folder = folder
-        self._aws, self._toolstash = aws, toolstash
+        self.command = command
+        self._aws = aws
 
     def toolstash(self, *arguments, code=0):
         home = str(self.folder)
         environment = {name: value for name, value in self._aws.environment.items() if name not in LEAKS}
         environment |= {"HOME": home, "XDG_CONFIG_HOME": home, "http_proxy": self._aws.url}
-        command = [self._toolstash, *arguments]
+        command = [self.command, *arguments]
         done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, timeout=300)
         assert code in (None, done.returncode), done.stdout + done.stderr
         return done.stdout
@@ -34,6 +35,11 @@ class Project:
 
     def deploy(self, **context):
         self._aws.cdk("deploy", "--require-approval=never", folder=self.folder, **context)
+
+    def deploy_starter(self, name, **context):
+        self.toolstash("init", "--stack")
+        self.deploy(name=name, **context)
+        self.toolstash("login", "--stack", name)
 
     def add_own_app(self, python):
         shutil.copy(Path(__file__).with_name("shop_app.py"), self.folder / "app.py")

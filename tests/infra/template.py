@@ -38,6 +38,9 @@ class Template:
         (found,) = [item for item in self.all("Lambda::Function") if item["FunctionName"].endswith(f"-{job}")]
         return found
 
+    def asset(self, location):
+        return self.path.with_name(f"asset.{location['S3Key']}")
+
     def routes(self):
         """Each route's key, and the ARN of its function."""
 

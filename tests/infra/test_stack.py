@@ -129,11 +129,6 @@ def test_only_functions_that_run_tools_join_the_vpc(default, configured):
     assert [job for job in JOBS if "VpcConfig" in default.function(job)] == []
 
 
-def code_of(template, job):
-    with zipfile.ZipFile(template.path.with_name(f"asset.{template.function(job)['Code']['S3Key']}")) as code:
-        return code.infolist()
-
-
 def test_lambda_may_read_code_that_only_its_owner_could(tmp_path, monkeypatch):
     """As after an install under `umask 077`. Emulators run as the owner."""
     (tmp_path / "handler.py").touch(mode=0o600)
@@ -147,7 +142,8 @@ def test_lambda_may_read_code_that_only_its_owner_could(tmp_path, monkeypatch):
 
 def test_only_the_admin_function_carries_the_console(default):
     def files(job):
-        return {entry.filename for entry in code_of(default, job)}
+        with zipfile.ZipFile(default.asset(default.function(job)["Code"])) as code:
+            return set(code.namelist())
 
     console = default.function("admin")["Environment"]["Variables"]["TOOLSTASH_CONSOLE_DIR"]
     assert {"handler.py", f"{console}/index.html"} <= files("admin")
@@ -208,7 +204,8 @@ def test_the_stage_is_throttled_and_logged(configured):
     stage = configured.one("ApiGatewayV2::Stage")
     assert stage["StageName"] == "$default"
     assert stage["DefaultRouteSettings"] == {"ThrottlingRateLimit": 20, "ThrottlingBurstLimit": 40}
-    assert stage["AccessLogSettings"]["DestinationArn"] in configured.ids("Logs::LogGroup")
+    destination = stage["AccessLogSettings"]["DestinationArn"]
+    assert destination == "arn:aws:logs:eu-west-1:123456789012:log-group:ApiAccessLogs50B185DB"
     logged = json.loads(stage["AccessLogSettings"]["Format"])
     assert (logged["request_id"], logged["error"]) == (
         "$context.requestId",

@@ -1,8 +1,11 @@
 """toolstash, installed as a stranger would install it: in a new environment, far from the checkout."""
 
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
@@ -66,4 +69,15 @@ def _install(requirement, python, folder):
         requirement,
         folder=folder,
     )
+    _lend_bytecode(folder / "venv")
     return folder / "venv/bin"
+
+
+def _lend_bytecode(environment):
+    """Compiling the CDK takes 10 s. Python checks what it is lent against the source's date and size."""
+    ours = Path(sysconfig.get_path("purelib"))
+    theirs = environment / ours.relative_to(sys.prefix)
+    for cache in ours.glob("aws_cdk/**/__pycache__"):
+        target = theirs / cache.relative_to(ours)
+        if target.parent.exists():
+            shutil.copytree(cache, target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.pyc.*"))

@@ -10,12 +10,10 @@ import subprocess
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import boto3
 from botocore.config import Config
-from uv import find_uv_bin
 
 from tests.support.environments import ROOT, environment_of, install_group
 from tests.support.installs import LEAKS
@@ -29,7 +27,7 @@ ROOT_KEY = "test"
 HOP_HEADERS = {"connection", "content-length", "date", "expect", "server", "transfer-encoding"}
 
 
-def run(*command, timeout=300, **options):
+def run(*command, timeout=600, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert done.returncode == 0, f"{command} failed:\n{done.stdout}\n{done.stderr}"
     return done.stdout
@@ -118,17 +116,15 @@ class MiniStack:
         session = boto3.Session(ROOT_KEY, ROOT_KEY, region_name=REGION)
         return session.client(service, endpoint_url=self.url, config=config)
 
-    def cdk(self, *arguments, folder=ROOT, variables=(), **context):
+    def cdk(self, *arguments, folder=None, variables=(), **context):
         """Runs in `folder`, and writes the template to `assembly_of` that."""
+        folder = folder or self.folder
         settings = [f"--context={name}={value}" for name, value in context.items()]
         environment = {name: value for name, value in self.environment.items() if name not in LEAKS} | {
             "CDK_DISABLE_CLI_TELEMETRY": "true",
             "CDK_DISABLE_VERSION_CHECK": "true",
             "CDK_HOME": str(self.folder / "cdk-home"),
             "CDK_S3_FORCE_PATH_STYLE": "1",
-            # The app runs in the tests' own environment, which must not change under them.
-            "UV_NO_SYNC": "1",
-            "PATH": os.pathsep.join([os.environ["PATH"], str(Path(find_uv_bin()).parent)]),
             **dict(variables),
         }
         options = ["--no-notices", "--output", str(self.assembly_of(folder)), *settings]
@@ -139,7 +135,7 @@ class MiniStack:
 
     def bootstrap(self):
         """Outside any app, which would be synthesized for nothing."""
-        self.cdk("bootstrap", f"aws://{ACCOUNT}/{REGION}", folder=self.folder)
+        self.cdk("bootstrap", f"aws://{ACCOUNT}/{REGION}")
 
     def _start(self, log):
         scratch = self.folder / "tmp"
