@@ -125,6 +125,8 @@ class MiniStack:
             "CDK_DISABLE_VERSION_CHECK": "true",
             "CDK_HOME": str(self.folder / "cdk-home"),
             "CDK_S3_FORCE_PATH_STYLE": "1",
+            # CDK's own template linter takes most of a synth, and tests/infra runs it already.
+            "CDK_VALIDATION": "false",
             **dict(variables),
         }
         options = ["--no-notices", "--output", str(self.assembly_of(folder)), *settings]
