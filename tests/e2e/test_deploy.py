@@ -420,8 +420,10 @@ def counts_when_done(agent, erasure):
 
 def test_an_erasure_leaves_nothing_of_a_person_and_everyone_else_their_hits(stack, shop):
     shop.on("/order", LARGE)
-    read = get(shop, headers={"X-Key": "${secret:own}"})
-    tools = {"read": read, "write": {"http": {"method": "POST", "url": f"{shop.url}/write"}}}
+    tools = {
+        "read": get(shop, headers={"X-Key": "${secret:own}"}) | {"reads": ["order"]},
+        "write": {"http": {"method": "POST", "url": f"{shop.url}/write"}, "writes": ["note"]},
+    }
     agent = stack.agent("erasing", grant=ANYONE, secrets={"own": {"per": "person"}}, tools=tools)
 
     def owned():
@@ -572,7 +574,7 @@ def test_from_an_installed_package_a_clean_doctor_then_a_miss_and_a_hit(installe
     (project.folder / "shop.json").write_text(json.dumps({"agent": "shop", "tools": {"read": get(shop)}}))
     project.toolstash("apply", "shop.json")
 
-    miss, hit = (project.json("call", "read") for _ in range(2))
+    miss, hit = (project.json("call", "read", "--agent", "shop") for _ in range(2))
 
     assert {item["status"] for item in report["items"]} == {"passed"}
     assert statuses(miss, hit) == ["miss", "hit"]

@@ -59,7 +59,7 @@ def test_it_holds_every_package_that_the_server_imports(layer):
     statements = r"^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?$)"
     imported = {"".join(names) for names in re.findall(statements, servers_source(layer), re.MULTILINE)}
     held = {name.partition(".")[0] for name in children(layer, "")}
-    assert {"pydantic", "jwt"} < imported - sys.stdlib_module_names <= held
+    assert {"pynamodb", "jwt"} < imported - sys.stdlib_module_names <= held
 
 
 def test_every_native_library_is_for_arm64_linux(layer):

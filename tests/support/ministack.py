@@ -90,6 +90,7 @@ class MiniStack:
         self.folder = folder
         self.log = folder / "ministack.log"
         self.requests = []
+        self._clients = {}
 
     def __enter__(self):
         install_tools()
@@ -112,9 +113,11 @@ class MiniStack:
         self._close()
 
     def client(self, service):
-        config = Config(proxies={}, retries={"total_max_attempts": 1}, s3={"addressing_style": "path"})
-        session = boto3.Session(ROOT_KEY, ROOT_KEY, region_name=REGION)
-        return session.client(service, endpoint_url=self.url, config=config)
+        if service not in self._clients:
+            config = Config(proxies={}, retries={"total_max_attempts": 1}, s3={"addressing_style": "path"})
+            session = boto3.Session(ROOT_KEY, ROOT_KEY, region_name=REGION)
+            self._clients[service] = session.client(service, endpoint_url=self.url, config=config)
+        return self._clients[service]
 
     def cdk(self, *arguments, folder=None, variables=(), **context):
         """Runs in `folder`, and writes the template to `assembly_of` that."""
@@ -149,6 +152,8 @@ class MiniStack:
             "GATEWAY_PORT": str(self._port),
             "IOT_MTLS_ENABLED": "0",
             "LAMBDA_EXECUTOR": "local",
+            # Each cold start unpacks the layer.
+            "LAMBDA_WARM_TTL_SECONDS": "3600",
             "MINISTACK_ACCOUNT_ID": ACCOUNT,
             "SFTP_ENABLED": "0",
             "TMPDIR": str(scratch),
