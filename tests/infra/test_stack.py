@@ -8,6 +8,7 @@ import pytest
 from tests.infra.template import APIS, FUNCTIONS, JOBS, Template
 from toolstash.cdk import bundling
 from toolstash.definitions import limits
+from toolstash.definitions.model_schemas import schema_of
 from toolstash.definitions.models import Reuse
 from toolstash.local.aws import TABLE_DEFINITION
 from toolstash.local.functions import TIMEOUTS
@@ -88,7 +89,7 @@ def test_objects_outlast_their_items_and_definitions_never_expire(default, confi
 
     assert days(default) == {"results/": 8, "history/": 31}
     assert days(configured) == {"results/": 8, "history/": 8}
-    longest_stale = Reuse.model_json_schema()["properties"]["stale_if_error"]["anyOf"][0]["maximum"]
+    longest_stale = schema_of(Reuse)["properties"]["stale_if_error"]["anyOf"][0]["maximum"]
     assert days(default)["results/"] * limits.DAY >= limits.TTL_SECONDS + longest_stale
 
 
