@@ -22,7 +22,8 @@ class Network(Construct):
         self.subnet_ids = [each if isinstance(each, str) else each.subnet_id for each in self._subnets]
         groups = [self._as_group(each, index) for index, each in enumerate(security_groups)]
         if vpc and not groups:
-            groups = [ec2.SecurityGroup(self, "Tools", vpc=vpc, description="toolstash's tools")]
+            # EC2 refuses a description with an apostrophe.
+            groups = [ec2.SecurityGroup(self, "Tools", vpc=vpc, description="The tools of toolstash")]
         self.security_group_ids = [group.security_group_id for group in groups]
         self.connections = ec2.Connections(security_groups=groups) if groups else None
 

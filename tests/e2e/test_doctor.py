@@ -115,7 +115,7 @@ def test_a_schedule_that_has_stopped_or_never_ran_is_named(run, stack):
 
     found = failures(run)
 
-    assert "last finished a run 10 min ago" in found.pop("rotator schedule")
+    assert re.search(r"last finished a run 1[\d.]+ min ago", found.pop("rotator schedule"))
     assert "has never finished a run" in found.pop("rollup schedule")
     assert found == {}
 

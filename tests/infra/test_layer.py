@@ -34,6 +34,8 @@ def children(layer, folder):
 
 def servers_source(layer):
     modules = [name for name in layer.namelist() if re.match(r"python/toolstash/.*py$", name)]
+    # Only the command line imports this one, which reads the user's own code.
+    modules.remove("python/toolstash/importers/python.py")
     return b"\n".join(map(layer.read, modules)).decode()
 
 

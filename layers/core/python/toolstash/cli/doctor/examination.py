@@ -46,11 +46,12 @@ def examine(connection: Connection, wait: float, report: Callable[[Outcome], Non
             write = run("write", checks.write, reuse)
             run("history", checks.history, write)
             run("value in S3", checks.value_in_s3, reuse)
-            secret = run("secret", checks.secret, key)
-            run("JWT", checks.jwt, secret)
             run("worker", checks.worker, key)
             run("MCP", checks.mcp, key)
             run("sign-in discovery", checks.discovery, key)
+            # Last, because a secret that can't be decrypted fails every call of its agent.
+            secret = run("secret", checks.secret, key)
+            run("JWT", checks.jwt, secret)
         finally:
             run("agent deleted", checks.delete_agent, agent)
         for function in ("rotator", "rollup"):
