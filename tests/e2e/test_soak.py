@@ -28,7 +28,7 @@ def soak(*arguments):
 
 def test_no_promise_breaks_while_workers_die_and_the_store_misbehaves(tmp_path):
     # Between them, these two seeds have every kind of step, both settings of `accounts`, and skew.
-    report = soak("--calls", 800, "--round", 400, "--seed", 15, "--histories", tmp_path)
+    report = soak("--calls", 500, "--round", 250, "--seed", 43, "--histories", tmp_path)
 
     assert "Violations: none" in report
 

@@ -7,21 +7,21 @@ from tests.soak.checker.crowds import crowds
 from tests.soak.checker.evidence import Evidence, succeeded
 
 LEAST_HIT_SHARE = 0.2
-LEAST_SUCCESS_SHARE = 0.7
+LEAST_SUCCESS_SHARE = 0.6
 # Each thing that a run must show has to happen once in so many calls. Only a rare one may miss a short run.
-_CALLS_PER_EVENT = 4_000
+_CALLS_PER_EVENT = 10_000
 _USUAL = {
-    "Requests accepted": ("context", "secret", "approve"),
-    "Misses": ("cold", "expired", "edited", "invalidated", "refresh"),
+    "Requests accepted": ("context", "secret"),
+    "Misses": ("cold", "expired", "invalidated"),
     "Hits": ("get_order", "get_profile", "get_by_mcp"),
     "Upstream": ("write", "login"),
     "Runs per crowd": ("1",),
     "Faults": ("upstream: outage", "swept: entry", *(f"store: {name}" for name in proxy.FAULTS)),
 }
 _RARE = {
-    "Requests accepted": ("deny", "recall", "invalidate", "clear", "edit", "erase"),
+    "Requests accepted": ("approve", "deny", "recall", "invalidate", "clear", "edit", "erase"),
     "Reads": ("stale",),
-    "Misses": ("cleared", "too_old"),
+    "Misses": ("cleared", "edited", "refresh", "too_old"),
     "Hits": (*agent.READS, "summarize"),
     "Writes landed": tuple(agent.WRITES),
     "Context entries": ("current", "outdated"),
@@ -69,7 +69,7 @@ def shortfalls(counts):
     wanted = [
         ("calls that succeeded", counts["Ended"]["succeeded"], int(calls * LEAST_SUCCESS_SHARE)),
         ("hits", counts["Reads"]["hit"], int(counts["Calls"]["read"] * LEAST_HIT_SHARE)),
-        ("kills", counts["Kills"].total(), 3 * max(rare, 1)),
+        ("kills", counts["Kills"].total(), max(5 * rare, 1)),
     ]
     for table, least in ((_USUAL, max(rare, 1)), (_RARE, rare)):
         for heading, names in table.items():

@@ -71,6 +71,10 @@ class Mix(NamedTuple):
     conversations: float = 0.25
 
 
+# A long round has room for more turns between its changes, so that results live long enough to be overtaken.
+LONG_MIX = Mix(_STEPS | {"turn": 180}, turn_writes=0.006)
+
+
 @dataclass(frozen=True)
 class Step:
     # Several are a turn.

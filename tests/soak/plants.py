@@ -129,8 +129,8 @@ PLANTS = {
         _giving_its_second_argument,
     ),
     "stale-whatever-happened": Plant(
-        "past its window",
-        _mix("get_rate", read=1),
+        _BEHIND,
+        _mix("get_rate", read=2, write=1),
         f"{_SERVICES}.pipeline.outages.may_serve_stale",
         _giving(True),
     ),

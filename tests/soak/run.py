@@ -28,7 +28,7 @@ from toolstash.local.server import LocalServer
 
 _HOUR, _DAY = 3600, 24 * 3600
 # Between a round's stretches, time jumps: past marks, past entries' time to live, and past stamps'.
-_JUMPS = (2 * _HOUR, 9 * _DAY, 40, 40, 5 * _DAY, 40)
+_JUMPS = (2 * _HOUR, 40, 9 * _DAY, 40)
 _STEPS_PER_KILL = 50
 # When no step has ended for this long, all are waiting for something to lapse, so the stretch ends.
 _STALLED_SECONDS = 6
@@ -50,7 +50,8 @@ class Round:
     def of_seed(cls, seed, calls):
         """Any four seeds in a row have both settings of `accounts`, with and without skew."""
         accounts, stretch = "separate" if seed % 4 in (2, 3) else "shared", min(calls // 2 + 1, 1_250)
-        return cls(seed, calls, stretch, accounts=accounts, skew=2 * (seed % 2))
+        mix = plan.Mix() if calls < 1_000 else plan.LONG_MIX
+        return cls(seed, calls, stretch, accounts=accounts, skew=2 * (seed % 2), mix=mix)
 
     @classmethod
     def of_plant(cls, seed, name):
@@ -118,7 +119,7 @@ def _stretch(round, steps, caller, killer):
     with ThreadPoolExecutor(round.callers) as callers:
         while True:
             while steps and calls > 0 and len(running) < round.callers:
-                if len(steps) % _STEPS_PER_KILL == 0 and not round.plant:
+                if len(steps) % _STEPS_PER_KILL == _STEPS_PER_KILL // 4 and not round.plant:
                     killer.kill_one()
                 calls -= steps[0].calls
                 running.add(callers.submit(caller.take, steps.popleft()))
