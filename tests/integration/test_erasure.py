@@ -291,3 +291,15 @@ def test_only_an_admin_erases_and_only_a_scope_that_is_named(stack):
     assert status(key=stack.new_key(account="*", can=["secrets", "invalidate"]), account="acme") == 403
     assert [status(), status(account="*"), status(account="acme", environment="typo")] == [422, 422, 404]
     assert stack.admin("GET", f"/erase/{'0' * 24}").status == 404
+
+
+def test_what_a_trial_recorded_is_erased_too(stack, upstream):
+    draft = {"tools": {"read": read(upstream, tests=[{"name": "runs", "arguments": {"id": PHONE}}])}}
+    tried = stack.admin("POST", "/tools/read/test?account=acme&person=user-1", {"definition": draft})
+    call = f"/calls/{tried.json['items'][0]['call']['id']}"
+    assert stack.admin("GET", call).json["scope"]["person"] == "user-1"
+
+    id = erase(stack, **ERASED)
+
+    assert stack.admin("GET", call).status == 404
+    assert sweep(stack, id)["counts"]["history"] == 1

@@ -16,8 +16,10 @@ def open_trial(session: Session, requested: RequestedScope, document: Json, tool
     """A session on a snapshot that is stored nowhere. Every call in it must be made with `trial`."""
     applied = session.snapshot
     draft = successor(applied, document)
+    document = _reaching_stored_results(applied, draft)
+    # With the next serial, what it records would pass for newer than the next erasure.
     trial = replace(
-        session, snapshot=Snapshot({**draft.applied, "document": _reaching_stored_results(applied, draft)})
+        session, snapshot=Snapshot({**draft.applied, "document": document, "serial": applied.serial})
     )
     if requested.environment is None and len(draft.environments) > 1:
         raise Malformed(f"Name the environment to test in: {', '.join(draft.environments)}.")
