@@ -403,3 +403,13 @@ def test_a_cold_instance_answers_a_hit_without_loading_what_a_run_needs(shop):
     unneeded = ("services.calls.caller_runs", "services.pipeline.in_caller", "importers", "client", "local")
     assert served(call) == "hit"
     assert not {f"toolstash.{name}" for name in unneeded} & set(modules)
+
+
+def test_its_end_does_not_name_a_write_that_the_key_may_not_see(shop):
+    key = shop.new_key(environment="production", can=CAN_RUN, tools=["get"])
+    run(shop, key=key)
+    run(shop, "put")
+
+    call = run(shop, key=key)
+
+    assert (served(call), call["cache"]["invalidated_by"]) == ("invalidated", None)

@@ -420,3 +420,25 @@ def test_hidden_entries_stay_out_when_their_tool_is_made_again_or_600_others_are
     assert chat.text == ""
     chat.call("reusing", "2")
     assert chat.column("arguments") == [{"id": "2"}]
+
+
+@pytest.mark.parametrize(
+    ("tool", "status", "refresh", "is_outdated"),
+    [
+        ("reusing", 404, True, True),
+        ("reusing", 500, True, True),
+        ("plain", 410, False, True),
+        ("plain", 500, False, False),
+    ],
+)
+def test_a_failed_refresh_or_a_denial_outdates_the_entry(
+    stack, upstream, tools, tool, status, refresh, is_outdated
+):
+    stack.apply(tools=tools)
+    chat = Chat(stack)
+    chat.call(tool, "A1")
+    upstream.on("/read", Reply(status=status))
+
+    chat.call(tool, "A1", refresh=refresh)
+
+    assert chat.column("outdated") == [is_outdated]

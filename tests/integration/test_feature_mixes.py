@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.tools import calling, read, served, write
+from tests.support.tools import Held, calling, read, served, waiting, write
 from tests.support.upstream import Reply
 
 CUSTOMER = {"customer": {"description": "The customer at hand", "ttl": 600}}
@@ -171,3 +171,67 @@ def test_the_check_warns_of_a_parent_that_would_cut_its_nested_call_short(stack,
     tools = {"get": read(upstream, timeout=60), "parent": calling("get", timeout=10)}
     [warning] = stack.admin("POST", "/check", {"tools": tools}).json["warnings"]
     assert (warning["place"], "get" in warning["message"]) == ("tools.parent.timeout", True)
+
+
+def test_a_waiter_that_shares_a_parents_outcome_gets_the_value_that_it_left(stack, upstream, lookup):
+    find = calling("lookup", "extras")
+    find["code"]["source"] = "await tools.lookup(args); return tools.extras({}).catch(() => 'no extras')"
+    stack.apply(caches=CUSTOMER, tools={**lookup, "extras": read(upstream, "/extras"), "find": find})
+    stack.call("lookup", {"id": "a"}, conversation="mine")
+    leader = Held(stack, upstream, "find", {"id": "b"}, path="/extras", reply=Reply(status=400))
+    [waiter] = waiting(stack, 1, "find", {"id": "b"}, conversation="mine")
+    leader.finish()
+    assert (waiter.result()["result"], waiter.result()["cache"]["joined"]) == ("no extras", True)
+
+    stack.call("mail", conversation="mine")
+
+    assert mailed(upstream) == ["b"]
+
+
+def test_a_waiter_that_shares_a_partial_result_is_told_of_its_next_page(stack, upstream):
+    stack.apply(tools={"read": read(upstream)})
+    leader = Held(stack, upstream, "read", reply=Reply([1], 206, {"Link": "</read?page=2>; rel=next"}))
+    [waiter] = waiting(stack, 1, "read")
+
+    assert leader.finish()["next_page"] == waiter.result()["next_page"] == {"page": "2"}
+
+
+def test_a_short_hidden_value_is_not_among_the_next_pages_parameters(stack, upstream, lookup):
+    lookup["lookup"]["hide_output"] = True
+    upstream.on("/orders", lambda seen: Reply([], headers={"Link": f"<{seen.target}&page=2>; rel=next"}))
+    orders = {"http": {"url": upstream.url + "/orders?pin=${cache:customer/id}"}}
+    stack.apply(caches=CUSTOMER, tools={**lookup, "orders": orders})
+    stack.call("lookup", {"id": "4711"})
+
+    assert stack.call("orders")["next_page"] == {"page": "2"}
+
+
+@pytest.mark.parametrize("timeout", [25, 60], ids=["with a key", "in the worker"])
+def test_a_summary_history_quotes_no_argument_and_the_caller_still_gets_all(stack, upstream, timeout):
+    phone = "555-0100"
+    upstream.on("/list", Reply([], headers={"Link": f"</list?phone={phone}&page=2>; rel=next"}))
+    upstream.on("/refuse", Reply(f"no such phone: {phone}", 400))
+    throw = {"code": {"source": "throw new Error(args.id)"}}
+    tools = {"list": read(upstream, "/list"), "refuse": read(upstream, "/refuse"), "throw": calling() | throw}
+    stack.apply(history="summary", tools={name: tool | {"timeout": timeout} for name, tool in tools.items()})
+
+    for tool in tools:
+        first, repeat = (stack.call(tool, {"id": phone}, headers={"Idempotency-Key": tool}) for _ in "12")
+        assert phone in str(first)
+        assert repeat == first
+        assert phone not in stack.admin("GET", f"/calls/{first['id']}").text
+    assert phone not in stack.admin("GET", "/calls").text
+
+
+@pytest.mark.parametrize("token", ["${secret:token}", "none"], ids=["to send", "to redact"])
+def test_a_check_that_the_store_keeps_from_running_gives_the_hit(stack, upstream, token):
+    checked = read(upstream, f"/read?token={token}", reuse={"ttl": 300, "verify": 1})
+    stack.apply(secrets={"token": {}}, tools={"read": checked})
+    stack.set_secret("token", "a-long-secret")
+    stack.call("read")
+    stack.restart()
+
+    with stack.failing(lambda request: request.service == "kms"):
+        call = stack.call("read")
+
+    assert (served(call), call["result"]) == ("hit", {"run": 1})

@@ -23,6 +23,12 @@ def agent(stack, upstream):
             "change": {"http": api | {"method": "POST"}},
             "refund": {"http": api | {"method": "POST"}, "approval": True},
             "as_c": {"code": {"source": source, "tools": ["login", "me"]}},
+            "change_as_c": {
+                "code": {
+                    "source": "await tools.as_c({}); return tools.change({})",
+                    "tools": ["as_c", "change"],
+                }
+            },
         },
     )
 
@@ -79,3 +85,20 @@ def test_a_value_that_could_not_be_replaced_is_not_sent(stack, upstream):
     stack.call("send")
 
     assert upstream.seen("/write")[0].json == {"number": 2}
+
+
+def test_a_login_two_levels_down_holds_for_the_rest_of_the_run(stack):
+    stack.call("login", {"tenant": "a"})
+
+    assert stack.call("change_as_c")["result"] == "c"
+
+
+def test_a_conversation_shows_the_answer_for_the_latest_login_though_it_is_an_older_hit(stack):
+    for tenant in "aba":
+        stack.call("login", {"tenant": tenant})
+        stack.call("me", conversation="chat")
+
+    context = stack.gateway("GET", "/context", conversation="chat").json
+
+    assert [entry["outdated"] for entry in context["entries"]] == [False]
+    assert 'result: "a"' in context["text"]

@@ -92,3 +92,37 @@ def test_a_parent_is_not_stored_with_a_stale_part(stack, upstream):
     call = stack.call("parent")
 
     assert (served(call), call["result"]) == ("cold", ["back"])
+
+
+def test_a_result_with_a_stale_part_is_marked_for_all_who_get_it(stack, upstream):
+    failing = Held(stack, upstream, "parent", path="/read", reply=DOWN)
+    waiters = waiting(stack, 2, "parent")
+    calls = [failing.finish(), *(waiter.result() for waiter in waiters)]
+
+    assert [(call["cache"]["status"], call["result"]) for call in calls] == [("stale", [{"run": 1}])] * 3
+    assert all(call["cache"]["age"] >= TTL + 60 for call in calls)
+
+
+@pytest.fixture
+def expired_parent(stack, upstream):
+    parent = calling("read", reuse={"ttl": TTL, "stale_if_error": 600})
+    stack.apply(tools={"read": read(upstream), "parent": parent})
+    result = stack.call("parent")["result"]
+    stack.advance(TTL + 60)
+    return result
+
+
+def test_waiters_get_the_stale_answer_where_the_outage_is_a_nested_calls(stack, upstream, expired_parent):
+    failing = Held(stack, upstream, "parent", path="/read", reply=DOWN)
+    waiters = waiting(stack, 2, "parent")
+    calls = [failing.finish(), *(waiter.result() for waiter in waiters)]
+
+    assert [(call["cache"]["status"], call["result"]) for call in calls] == [("stale", expired_parent)] * 3
+
+
+def test_a_parent_that_failed_as_its_part_is_gone_is_not_served_stale_later(stack, upstream, expired_parent):
+    upstream.on("/read", Reply(status=404))
+    stack.call("parent")
+    upstream.on("/read", DOWN)
+
+    assert stack.call("parent")["status"] == "failed"

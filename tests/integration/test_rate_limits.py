@@ -6,7 +6,8 @@ from random import Random
 import pytest
 
 from tests.support.stack import outage, together
-from tests.support.tools import TTL, calling, read, served, write
+from tests.support.tools import TTL, before_first, calling, read, served, waiting, write
+from tests.support.upstream import Gate
 
 
 def limited(upstream, runs, per="environment", **settings):
@@ -95,3 +96,34 @@ def test_a_write_past_its_limit_costs_no_hits(stack, upstream):
 
     assert outcome(stack.call("write")) == "rate_limited"
     assert served(stack.call("read")) == "hit"
+
+
+@pytest.mark.parametrize("timeout", [25, 60], ids=["in the request", "in the worker"])
+def test_a_write_that_met_its_limit_runs_once_when_it_is_retried_with_its_key(stack, upstream, timeout):
+    stack.apply(tools={"write": write(upstream, limit={"runs": 1, "seconds": 600}, timeout=timeout)})
+    stack.call("write")
+    refused = stack.call("write", headers={"Idempotency-Key": "once"})
+    stack.advance(refused["error"]["retry_after"])
+
+    calls = [stack.call("write", headers={"Idempotency-Key": "once"}) for _ in range(2)]
+
+    assert [call["result"] for call in calls] == [{"run": 2}] * 2
+
+
+def test_one_persons_limit_does_not_make_the_others_who_waited_all_run(stack, upstream):
+    stack.apply(tools={"read": limited(upstream, 1, "person", reuse={"ttl": TTL, "share": "account"})})
+    stack.call("read", {"id": 0}, person="spent")
+    refusal, run = Gate(), Gate()
+    upstream.on("/read", lambda seen: run.hold())
+    with before_first(stack, lambda request: request.touches("limit#"), refusal.hold):
+        leader = stack.start(stack.call, "read", person="spent")
+        refusal.await_arrivals()
+        waiters = [waiting(stack, 1, "read", person=person)[0] for person in "abc"]
+        refusal.open()
+    assert outcome(leader.result()) == "rate_limited"
+    run.await_arrivals()
+    waiters += waiting(stack, 1, "read", person="late")
+    run.open()
+
+    assert [outcome(waiter.result()) for waiter in waiters] == ["ran"] * 4
+    assert len(upstream.requests) == 2

@@ -1,9 +1,13 @@
 """How a run ended."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.protocol.replies import CallError
+
+Cause: TypeAlias = Literal["outage", "denial"]
 
 
 class CallFailed(Exception):
@@ -48,3 +52,12 @@ def is_outage(error: CallError) -> bool:
 def denies_result(error: CallError) -> bool:
     """Whether the upstream says that the caller may not have this result, or that it is gone."""
     return error.status in (401, 403, 404, 410)
+
+
+def cause_of(error: CallError, below: Collection[Cause | None]) -> Cause | None:
+    """What lies behind a failure: by its own error, or else by those of the calls that it made."""
+    if is_outage(error):
+        return "outage"
+    if denies_result(error):
+        return "denial"
+    return "outage" if "outage" in below else "denial" if "denial" in below else None

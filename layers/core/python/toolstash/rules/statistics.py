@@ -7,6 +7,8 @@ from toolstash.definitions.jsontext import JsonObject
 
 # Figures by tool.
 Totals: TypeAlias = dict[str, JsonObject]
+# A tool that runs for one of these reasons is `stale` where a nested call was.
+_NO_LOOKUP = ("reuse_off", "approval", "shadow")
 
 
 def no_figures() -> JsonObject:
@@ -19,7 +21,8 @@ def no_figures() -> JsonObject:
 def figures_of(call: JsonObject) -> JsonObject:
     """What one call adds to its tool's figures, less the zeros."""
     cache, is_failed = call["cache"], call["status"] == "failed"
-    miss = {cache["reason"]: 1} if cache["status"] in ("miss", "stale") else {}
+    is_miss = cache["status"] in ("miss", "stale") and cache["reason"] not in _NO_LOOKUP
+    miss = {cache["reason"]: 1} if is_miss else {}
     figures = {
         "calls": 1,
         "hits": int(cache["status"] == "hit"),

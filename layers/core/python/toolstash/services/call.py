@@ -15,6 +15,7 @@ from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.protocol.replies import CacheReport, CallError, CallReply, NotStored
 from toolstash.rules.basis import VALUE, Basis
 from toolstash.rules.freshness import CacheControl, Provenance
+from toolstash.rules.outcome import Cause, cause_of
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.credentials.sensitive_values import SensitiveValues
@@ -33,6 +34,7 @@ T = TypeVar("T")
 _REPLY_SECONDS = 1.5
 # With S3 and the table both silent, and every retry made.
 _SLOWEST_WRITE_SECONDS = 20
+_NOT_KEPT = "The history keeps only a summary of this call."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,8 @@ class Answer(CallReply):
     # Why its basis can't vouch for it: `write_in_flight` or `superseded`.
     race: NotStored | None = None
     wrote: bool = False
+    # What lies behind its failure.
+    cause: Cause | None = None
     # The result as it is stored, so that it needn't be compressed or uploaded again.
     payload: bytes | None = None
     logs: tuple[str, ...] = ()
@@ -65,17 +69,22 @@ class Answer(CallReply):
     # By named cache: the values that the call put there, and those that it used.
     filled: Mapping[str, CacheValue | None] = field(default_factory=dict)
     substituted: Mapping[str, CacheValue] = field(default_factory=dict)
+    # By credential, the arguments that the calls below it gave its filler.
+    filler_arguments: Mapping[str, JsonObject | None] = field(default_factory=dict)
 
     def history_fields(self, is_brief: bool = False) -> JsonObject:
         """The reply less its result, and for a hit the run that it reused."""
         reused = self.provenance if self.hit else None
-        error = replace(self.error, body=None) if self.error and is_brief else self.error
-        return self.summary() | {
-            "error": error and error.as_json(),
+        return (self._unquoting() if is_brief else self).summary() | {
             "reused": reused and reused.run,
             "saved_ms": reused.duration_ms if reused else 0,
             "saved_cost": reused.cost if reused else 0,
         }
+
+    def _unquoting(self) -> "Answer":
+        """Without the parts of a reply that may quote its arguments or its result."""
+        error = self.error and replace(self.error, message=_NOT_KEPT, body=None)
+        return replace(self, error=error, next_page=self.next_page and {})
 
     @property
     def substituted_basis(self) -> Basis:
@@ -270,9 +279,10 @@ class Call:
 
     def answer(self, cache: CacheReport, **more: Any) -> Answer:
         """The call's answer, with all that it has gathered so far. Hidden output is marked here."""
-        max_age = self.cache_control.max_age
+        max_age, error = self.cache_control.max_age, more.get("error")
         fields: dict[str, Any] = {
-            "status": "failed" if more.get("error") else "succeeded",
+            "status": "failed" if error else "succeeded",
+            "cause": error and cause_of(error, [child.cause for child in self.effects.children]),
             "cost": round(sum(child.cost for child in self.effects.children), 9),
             "filled": dict(self.effects.filled),
             # A nested call's `max_age` follows from its parent's.
@@ -288,6 +298,7 @@ class Call:
             duration_ms=self.elapsed_ms,
             children=self.effects.children,
             substituted=self.effects.substituted,
+            filler_arguments=self.effects.filler_arguments,
             **fields | more,
         )
 

@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pynamodb.attributes import Attribute, NumberAttribute, UnicodeAttribute
 from pynamodb.constants import BINARY
 
 from toolstash.definitions import limits
+from toolstash.definitions.jsontext import digest
 from toolstash.protocol.replies import from_known
-from toolstash.rules.basis import Basis
+from toolstash.rules.basis import ARGUMENTS, Basis, only
 from toolstash.store.addresses import SAVED, SLOT, Address, id_floor, started_at
 from toolstash.store.items import Item
 from toolstash.store.payloads import PayloadAttribute, Payloads, pack, unpack
@@ -31,6 +32,12 @@ class About:
     # The serial of the definition under which it ran, and the call's start. Format 1 has neither.
     serial: int = 0
     started: float | None = None
+
+    @property
+    def question(self) -> str | None:
+        """A digest of the rest of its input: the values that it used, and whom it was logged in as."""
+        states = (self.values | only(self.basis, ARGUMENTS)).items()
+        return digest(dict(states))[:16] if any(state for _, state in states) else None
 
 
 class Content(NamedTuple):
@@ -64,6 +71,7 @@ class SavedCall(Item, discriminator="saved/1"):
 class Slot(Item, discriminator="slot/1"):
     latest = UnicodeAttribute()
     fetched_at = NumberAttribute(default=0)
+    question = UnicodeAttribute(null=True)
 
 
 class Conversations:
@@ -80,8 +88,23 @@ class Conversations:
         packed = self._payloads.dump(content._asdict(), whose)
         return [
             SavedCall(slot.pk, sort_key, slot=slot.sk, about=about, content=packed, whose=whose, ttl=ttl),
-            Slot(*slot, latest=sort_key, fetched_at=about.fetched_at, whose=whose, ttl=ttl),
+            Slot(
+                *slot,
+                latest=sort_key,
+                fetched_at=about.fetched_at,
+                question=about.question,
+                whose=whose,
+                ttl=ttl,
+            ),
         ]
+
+    def as_outdated(self, slot: Slot) -> list[Item]:
+        """The slot's saved call, marked and ready to be put back."""
+        saved = self._table.get(Address(slot.pk, slot.latest), SavedCall)
+        if saved is None:
+            return []
+        saved.about = replace(saved.about, guidance="outdated")
+        return [saved]
 
     def content(self, saved: SavedCall) -> Content:
         content = self._payloads.load(saved.content, saved.address)

@@ -12,6 +12,7 @@ from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.protocol.replies import CallError, NotStored, from_known
 from toolstash.rules.freshness import Provenance
 from toolstash.rules.leases import Lease
+from toolstash.rules.outcome import Cause
 from toolstash.store.addresses import Address
 from toolstash.store.items import Item, UnknownItem
 from toolstash.store.payloads import Origin, OriginAttribute, PackedAttribute, PayloadAttribute, Payloads
@@ -73,6 +74,12 @@ class SharedOutcome(NamedTuple):
     uncacheable: NotStored
     error: CallError | None
     result: Json
+    next_page: JsonObject | None
+    cause: Cause | None
+    # A nested call was served stale.
+    is_stale: bool
+    # What the run's nested calls left in named caches.
+    filled: Mapping[str, CacheValue | None]
 
 
 class PackedOutcome(NamedTuple):
@@ -104,10 +111,13 @@ class Entries:
         stored = self._payloads.load(entry.shared, entry.address)
         origin = Origin(Provenance(*stored["origin"][0][: len(Provenance._fields)]), stored["origin"][1])
         error = stored["error"] and from_known(CallError, stored["error"])
-        return SharedOutcome(stored["turn"], origin, stored["uncacheable"], error, stored["result"])
+        filled = {cache: value and CacheValue.from_json(value) for cache, value in stored["filled"].items()}
+        members = stored | {"origin": origin, "error": error, "filled": filled}
+        return SharedOutcome(*(members[name] for name in SharedOutcome._fields))
 
     def pack_shared(self, outcome: SharedOutcome, whose: str) -> PackedOutcome:
         stored = outcome._asdict() | {"error": outcome.error and outcome.error.as_json()}
+        stored["filled"] = {cache: value and value.as_json() for cache, value in outcome.filled.items()}
         return PackedOutcome(self._payloads.dump(stored, whose, is_minor=True), whose)
 
     def claim(

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
+from toolstash.protocol.replies import CallReply
 from toolstash.store import layout
 from toolstash.store.addresses import (
     CALL_ID,
@@ -49,6 +50,8 @@ class KeptReply(Item, discriminator="reply/1"):
     """A call's whole result, for a caller who comes back for it."""
 
     result = PayloadAttribute()
+    # Its `error` and `next_page`, which `history: summary` leaves out of its record.
+    rest = PackedAttribute(null=True)
 
 
 class History:
@@ -79,22 +82,23 @@ class History:
             closed.ttl = int(started_at(closed.id)) + max(self.seconds_kept, _SHORTEST_LIFE)
         return closed
 
-    def new_kept_reply(
-        self, at: ScopeAddresses, call_id: str, result: Json, payload: bytes | None
-    ) -> KeptReply:
+    def new_kept_reply(self, at: ScopeAddresses, reply: CallReply, payload: bytes | None) -> KeptReply:
         """`payload` spares packing a result that has been packed already."""
+        summary = reply.summary()
         return KeptReply(
-            *reply_address(at.snapshot.uid, call_id),
-            result=payload or self._payloads.dump(result, at.whose()),
+            *reply_address(at.snapshot.uid, reply.id),
+            result=payload or self._payloads.dump(reply.result, at.whose()),
+            rest={name: summary[name] for name in ("error", "next_page") if summary.get(name)} or None,
             whose=at.whose(),
             ttl=int(time.time()) + limits.DAY + 1,
         )
 
-    def kept_result(self, agent_uid: str, call_id: str) -> JsonObject:
-        """`{"result": ...}`, or `{}` if the call's whole result isn't kept."""
+    def kept_reply(self, agent_uid: str, call_id: str) -> JsonObject:
+        """The members that a call's record may lack, `result` among them; or `{}` if they aren't kept."""
         kept = self._table.get(reply_address(agent_uid, call_id), KeptReply)
-        is_kept = kept and kept.ttl > time.time()
-        return {"result": self._payloads.load(kept.result, kept.address)} if kept and is_kept else {}
+        if not (kept and kept.ttl > time.time()):
+            return {}
+        return {"result": self._payloads.load(kept.result, kept.address), **(kept.rest or {})}
 
     def find(self, agent_uid: str, call_id: str) -> CallRecord | None:
         if not CALL_ID.fullmatch(call_id):

@@ -52,7 +52,9 @@ class Pager:
         if not (url := within_origin(request, link)):
             return NextPage(self._shown(fields), None)
         # A server leaves the caller's API key out of its links, and wants it back all the same.
-        url = with_query(url, [field for field in self._own_fields if field[0] not in dict(fields)])
+        url = with_query(
+            url, [field for field in self._own_fields(_SHORTEST_KEY) if field[0] not in dict(fields)]
+        )
         return NextPage(self._shown(fields), replace(request, url=url))
 
     def _with(self, parameter: str, cursor: Json) -> NextPage:
@@ -66,18 +68,18 @@ class Pager:
             request = replace(self._first, url=with_query(self._first.url, query_fields({parameter: cursor})))
         return NextPage(self._shown(query_of(request.url)), request)
 
-    @property
-    def _own_fields(self) -> Fields:
-        """The fields of the first request's query that hold a secret or a cache's value."""
+    def _own_fields(self, shortest: int) -> Fields:
+        """The fields of the first request's query that hold a secret or a cache's value, if it is so long."""
         references = self._job.expander.references.items()
         values = [as_text(value) for each, value in references if each.kind in ("secret", "cache")]
-        values = [value for value in values if len(value) >= _SHORTEST_KEY]
+        values = [value for value in values if len(value) >= shortest]
         return [
             (name, text) for name, text in query_of(self._first.url) if any(each in text for each in values)
         ]
 
     def _shown(self, fields: Fields) -> JsonObject:
-        own = self._own_fields
+        # A hidden value may be short. A field that is left out by chance is one that hasn't changed.
+        own = self._own_fields(1)
         return as_object([field for field in fields if field not in own])
 
 

@@ -89,7 +89,7 @@ def end(session: Session, requested: RequestedScope, call_id: str, outcome: Outc
     if not resumed:
         return _failed_by_edit(session, running, "while it ran. It may have taken effect")
     call, _, ticket = resumed
-    return _recorded(call, in_caller.finish_from_caller(call, ticket, outcome), running)
+    return session.shown(_recorded(call, in_caller.finish_from_caller(call, ticket, outcome), running))
 
 
 def _handed_over(call: Call, begun: Answer, requester: Requester, runner: str) -> CallReply:

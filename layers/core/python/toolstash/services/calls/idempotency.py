@@ -25,6 +25,8 @@ from toolstash.store.table import Found
 # A call is recorded before it runs, and never starts past its deadline. So one that has no record
 # by then never ran, and never will.
 _ABANDONED_SECONDS = limits.REQUEST_SECONDS + 4
+# toolstash's own failures that have changed nothing, and that ask the caller to try again.
+_TRY_AGAIN = ("rate_limited", "store_unavailable")
 
 
 def first_call_of_repeat(
@@ -33,11 +35,9 @@ def first_call_of_repeat(
     """The reply to this very request, if it was made before: also where an edit would refuse it now."""
     check_label("The Idempotency-Key", key)
     first = session.reads.get(ScopeAddresses(session.snapshot, scope).idempotency_key(key), FirstCall)
-    return (
-        _reply_of(session, first, runner)
-        if first and first.ttl > time.time() and first.sent == sent
-        else None
-    )
+    is_repeat = first and first.ttl > time.time() and first.sent == sent
+    reply = _reply_of(session, first, runner) if first and is_repeat else None
+    return None if reply and _leaves_key_free(reply) else reply
 
 
 def once(
@@ -58,7 +58,9 @@ def once(
                 raise Conflict("This Idempotency-Key was used for another tool or other arguments.")
             is_free = _is_abandoned(call, first)
             if not is_free and (reply := _reply_of(session, first, runner)):
-                return reply
+                is_free = _leaves_key_free(reply)
+                if not is_free:
+                    return reply
         if is_free and _claim(call, address, first, request, sent):
             return _run(call, address, first_reply)
         first = call.store.table.find(address)
@@ -67,6 +69,10 @@ def once(
 
 def _reply_of(session: Session, first: FirstCall, runner: str | None) -> CallReply | None:
     return await_reply(session, first.call_id, limits.WAIT_SECONDS, approvals_too=False, runner=runner)
+
+
+def _leaves_key_free(first: CallReply) -> bool:
+    return first.error is not None and first.error.code in _TRY_AGAIN
 
 
 def _is_abandoned(call: Call, first: FirstCall) -> bool:

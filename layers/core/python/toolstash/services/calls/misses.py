@@ -53,7 +53,7 @@ def submit_test(
     ended = _answer(session, call, requester)
     if isinstance(ended, Ended):
         return record([ended])[0]
-    return replace(ended, **call.store.history.kept_result(call.snapshot.uid, call.id))
+    return CallReply.from_json(ended.as_json() | call.store.history.kept_reply(call.snapshot.uid, call.id))
 
 
 def _answer(

@@ -5,7 +5,7 @@ from toolstash.protocol.replies import PENDING, CallReply
 from toolstash.services.auth.session import Session
 from toolstash.services.errors import NotFound
 from toolstash.services.history.queries import NO_SUCH_CALL, describe_record
-from toolstash.services.history.summaries import summary_of
+from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.history import CallRecord
@@ -48,12 +48,13 @@ def _reply(session: Session, record: CallRecord, runner: str | None) -> CallRepl
         from toolstash.services.calls import caller_runs
 
         if resumed := caller_runs.resume(session, record, runner):
-            return resumed
+            return session.shown(resumed)
     summary = summary_of(record)
     if summary["status"] == "run":
         # It is another's to run.
         summary["status"] = "running"
-    if summary["status"] != "succeeded" or summary.get("hidden"):
-        return session.shown(CallReply.from_json(summary))
-    kept = session.runtime.store.history.kept_result(session.snapshot.uid, record.id)
-    return session.shown(CallReply.from_json(summary | kept if kept else describe_record(session, record)))
+    has_result = summary["status"] == "succeeded" and not summary.get("hidden")
+    if has_result or (not record.state and trace_of(record).get("summarized")):
+        kept = session.runtime.store.history.kept_reply(session.snapshot.uid, record.id)
+        summary = describe_record(session, record) if has_result and not kept else summary | kept
+    return session.shown(CallReply.from_json(summary))

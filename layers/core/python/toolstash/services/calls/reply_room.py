@@ -47,7 +47,7 @@ class ReplyRoom:
         session, store = self._session, self._session.runtime.store
         at = ScopeAddresses(session.snapshot, session.scope(self._requested))
         with tolerating_store_trouble("keeping a result"):
-            store.table.put(store.history.new_kept_reply(at, reply.id, reply.result, None))
+            store.table.put(store.history.new_kept_reply(at, reply, None))
         return CallReply.from_json(reply.summary(), truncated=True, collect=True)
 
 

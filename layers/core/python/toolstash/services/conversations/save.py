@@ -16,16 +16,26 @@ _ARGUMENT_CHARACTERS = 20_000
 
 def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
     """What to put and what to delete."""
-    if not (call.plan.is_for_model and answer.ok and answer.provenance):
+    if not call.plan.is_for_model:
         return [], []
+    if not (answer.ok and answer.provenance):
+        return _retired(call, answer), []
     at = call.state.at
     slot = at.conversation_slot(call.id if answer.wrote else [call.name, call.arguments])
     replaced = None if answer.wrote else call.state.reads.get(slot, Slot)
-    if replaced and replaced.fetched_at > answer.provenance.began:
-        return [], []
     about = _about(call, answer, answer.provenance.began)
+    if replaced and replaced.question == about.question and replaced.fetched_at > about.fetched_at:
+        return [], []
     items = call.store.conversations.new_items(slot, call.id, about, _content(answer), at.whose())
     return items, [Address(slot.pk, replaced.latest)] if replaced else []
+
+
+def _retired(call: Call, failed: Answer) -> list[Item]:
+    """A failure that retires a stored result also outdates the entry that it would have replaced."""
+    if call.plan.is_write or not (call.cache_control.refresh or failed.cause == "denial"):
+        return []
+    slot = call.state.reads.get(call.state.at.conversation_slot([call.name, call.arguments]), Slot)
+    return call.store.conversations.as_outdated(slot) if slot else []
 
 
 def _about(call: Call, answer: Answer, fetched_at: float) -> About:

@@ -100,7 +100,7 @@ def _past_call(snapshot: Snapshot, call: JsonObject, scope: Scope, began: float)
         arguments=_for_records(arguments) if isinstance(arguments, dict) else None,
         reused=reused,
         failed=bool(error) or call["cache"]["status"] == "stale",
-        denied=bool(error and denies_result(error)),
+        denied=bool(trace.get("denied") or (error and denies_result(error))),
         # Whether it writes is for the definition under test to say.
         uncacheable=trace.get("uncacheable") not in (None, "wrote"),
         nested=tuple(_past_call(snapshot, each, scope, each["started"]) for each in call.get("children", ())),

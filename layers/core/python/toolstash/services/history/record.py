@@ -140,9 +140,9 @@ def _closed_record(ended: Ended) -> CallRecord:
 def _kept(ended: Ended) -> Item | None:
     call, answer, requester = ended
     # Nobody comes back for hidden output, except a test to check it.
-    if call.plan.makes_credential or (answer.hidden and requester.source != "test"):
+    if answer.ok and (call.plan.makes_credential or (answer.hidden and requester.source != "test")):
         return None
-    return call.store.history.new_kept_reply(call.state.at, answer.id, answer.result, answer.payload)
+    return call.store.history.new_kept_reply(call.state.at, answer, answer.payload)
 
 
 def _report(event: CallEvent) -> None:

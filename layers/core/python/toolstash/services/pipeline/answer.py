@@ -32,13 +32,15 @@ def answer(call: Call, may_run: bool = True, miss: Run | None = None) -> Answer:
         inputs = resolve(call)
     except CallFailed as failed:
         return named_caches.publish(call, call.refusal(failed.failure), None)
-    match decide(call, inputs, miss or look_up(call, inputs), may_run):
+    found = miss or look_up(call, inputs)
+    match decide(call, inputs, found, may_run):
         case Hit(reused):
             answered = reused
         case Joined(shared):
             answered = in_place_of_outage(call, inputs, shared)
         case Run() as permit:
-            answered = in_place_of_outage(call, inputs, _run(call, inputs, permit))
+            checked = found if isinstance(found, Hit) and not call.plan.in_shadow else None
+            answered = in_place_of_outage(call, inputs, _run(call, inputs, permit, checked))
         case Defer(report):
             named_caches.before_run(call, inputs.entry, is_starting=False)
             return replace(call.answer(report, status="running"), duration_ms=0, cost=0)
@@ -62,7 +64,8 @@ def answer_nested(call: Call) -> Answer:
         )
 
 
-def _run(call: Call, inputs: Inputs, permit: Run) -> Answer:
+def _run(call: Call, inputs: Inputs, permit: Run, checked: Hit | None) -> Answer:
+    """`checked` is the hit that the run is to verify, which answers if the run can't begin."""
     try:
         if call.plan.tool.caller:
             from toolstash.services.pipeline.in_caller import begin_in_caller
@@ -70,7 +73,10 @@ def _run(call: Call, inputs: Inputs, permit: Run) -> Answer:
             return begin_in_caller(call, inputs, permit)
         ticket = begin(call, inputs, permit)
         ticket, outcome = run(call, inputs, ticket)
-    except StoreUnavailable:
+    except StoreUnavailable as error:
         give_up(call, inputs.entry, permit)
-        raise
+        if checked is None:
+            raise
+        telemetry.report_store_trouble(error, "starting a check")
+        return checked.answer
     return finish(call, ticket, outcome)

@@ -62,8 +62,14 @@ def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
     )
     inherited = without(effects.inherited, STAMP) if plan.makes_credential else effects.inherited
     flaws = (verdict.uncacheable, *(nested.uncacheable for nested in effects.nested))
+    report = replace(
+        ticket.permit.cache, age=None if verdict.error else round(max(time.time() - began, 0), 3)
+    )
+    # A run that wrote must not pass for one that did nothing.
+    if any(nested.cache.status == "stale" for nested in effects.nested) and not (verdict.error or wrote):
+        report = replace(report, status="stale")
     answer = call.answer(
-        replace(ticket.permit.cache, age=None if verdict.error else round(max(time.time() - began, 0), 3)),
+        report,
         result=verdict.result,
         error=verdict.error,
         truncated=verdict.truncated,
@@ -82,6 +88,7 @@ def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
     flags = {
         "unstarted": not ticket.started,
         "unsettled": plan.is_write and outcome.unsettled,
+        "denied": answer.cause == "denial",
         "inconclusive": is_inconclusive(answer, ticket.started),
     }
     return replace(answer, trace=trace_of_run(call, ticket.inputs, ticket.permit.basis, answer, flags))

@@ -43,8 +43,9 @@ def before_run(call: Call, entry: Address | None, is_starting: bool = True) -> N
 
 
 def publish(call: Call, answer: Answer, entry: Address | None) -> Answer:
-    """Put the call's result in the cache that it fills. A hit also restores what its nested calls left."""
-    for nested_cache, nested_value in answer.filled.items() if answer.hit else ():
+    """Put the call's result in the cache that it fills. Restore what another's run left in others."""
+    is_anothers = answer.hit or answer.cache.joined
+    for nested_cache, nested_value in answer.filled.items() if is_anothers else ():
         _restore(call, nested_cache, nested_value)
     cache = call.plan.fills
     if cache is None or call.confidential:
@@ -57,8 +58,8 @@ def publish(call: Call, answer: Answer, entry: Address | None) -> Answer:
         try:
             call.context.write_in_time(partial(_write, call, at, seen, value, entry, answer.payload))
         except StoreUnavailable as error:
-            # A hit has had no `before_run`. Nothing ran, so it can still be refused.
-            if answer.hit and _would_mislead(call, cache, seen, value):
+            # This call has had no `before_run`. Nothing ran, so it can still be refused.
+            if is_anothers and _would_mislead(call, cache, seen, value):
                 raise
             report_store_trouble(error, "storing a cache's value")
     return replace(answer, filled={**answer.filled, cache: value})

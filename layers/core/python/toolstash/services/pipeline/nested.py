@@ -77,6 +77,8 @@ def _forbidden(parent: Call, name: str) -> CallError | None:
 
 def _absorb(parent: Call, answer: Answer) -> None:
     credentials = parent.snapshot.credentials
+    for cache, chosen in answer.filler_arguments.items():
+        parent.effects.choose_arguments(cache, chosen)
     # Whole, 200 calls' arguments and results would not fit in memory.
     arguments, result = enough_for_preview(answer.arguments), enough_for_preview(answer.result)
     parent.effects.add_nested(

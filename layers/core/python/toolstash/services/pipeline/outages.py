@@ -7,7 +7,6 @@ from dataclasses import replace
 from toolstash.protocol.replies import CacheReport
 from toolstash.rules.basis import REVISION
 from toolstash.rules.freshness import may_serve_stale
-from toolstash.rules.outcome import is_outage
 from toolstash.services.call import Answer, Call, Inputs
 from toolstash.services.pipeline.lookup import Hit, look_up
 from toolstash.services.pipeline.single_flight import was_edited
@@ -19,10 +18,9 @@ from toolstash.store.entries import Entry
 def in_place_of_outage(call: Call, inputs: Inputs, failed: Answer) -> Answer:
     """A stale result, or the hit that a failed check stood in for. Otherwise the answer as it is."""
     reuse = call.plan.tool.reuse
-    is_wanted = (
-        reuse and not call.plan.in_shadow and (reuse.stale_if_error or failed.cache.reason == "verify")
-    )
-    if not (is_wanted and inputs.entry and met_outage(failed)):
+    wants_stale = reuse and reuse.stale_if_error and not call.plan.in_shadow and met_outage(failed)
+    wants_hit = failed.cache.reason == "verify" and failed.trace.get("inconclusive") and not failed.wrote
+    if not (inputs.entry and (wants_stale or wants_hit)):
         return failed
     state = call.state
     with tolerating_store_trouble("looking for a stale result"):
@@ -31,24 +29,23 @@ def in_place_of_outage(call: Call, inputs: Inputs, failed: Answer) -> Answer:
         names = [*inputs.dependencies, *(entry.origin.basis if entry and entry.origin else ())]
         state.reads.read_again([inputs.entry, *state.at.of_dependencies(names)])
         if not was_edited(call, state.observe([REVISION + call.name])[REVISION + call.name]):
-            found = look_up(call, inputs)
-            return found.answer if isinstance(found, Hit) else _stale(call, inputs, inputs.entry, failed)
+            if isinstance(found := look_up(call, inputs), Hit):
+                return found.answer
+            return _stale(call, inputs, inputs.entry, failed) if wants_stale else failed
     return failed
 
 
 def met_outage(answer: Answer) -> bool:
     """Whether the call failed because its upstream was down, or that of a call which it needed."""
-    if answer.error is None or answer.wrote:
-        return False
-    return is_outage(answer.error) or any(map(met_outage, answer.children))
+    return answer.cause == "outage" and not answer.wrote
 
 
 def is_inconclusive(answer: Answer, has_started: bool) -> bool:
-    """Whether the run failed in a way that says nothing of what the right result is."""
+    """Whether the run ended in a way that says nothing of what the right result is."""
     is_own_failure = answer.error is not None and (
         not has_started or answer.error.code == "store_unavailable"
     )
-    return is_own_failure or met_outage(answer)
+    return is_own_failure or met_outage(answer) or answer.cache.status == "stale"
 
 
 def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answer:
@@ -72,6 +69,7 @@ def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answ
         result=call.store.entries.load(address, entry)[0],
         next_page=entry.next_page,
         error=None,
+        cause=None,
         outage=failed.error,
         cache=CacheReport("stale", "expired", not_stored="failed", age=age, joined=failed.cache.joined),
         provenance=provenance,

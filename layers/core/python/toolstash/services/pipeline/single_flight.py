@@ -156,7 +156,10 @@ class SingleFlight:
         if changes(then, basis) or not call.cache_control.accepts_age(time.time() - provenance.began):
             return None
         report = replace(miss.cache, not_stored=shared.uncacheable, joined=True)
-        outcome = {"result": shared.result, "error": shared.error, "uncacheable": shared.uncacheable}
+        if shared.is_stale:
+            report = replace(report, status="stale", age=round(max(time.time() - provenance.began, 0), 3))
+        names = ("result", "error", "uncacheable", "next_page", "cause", "filled")
+        outcome = {name: getattr(shared, name) for name in names}
         return Joined(call.answer(report, **outcome, provenance=provenance, basis=basis))
 
     def _claim(self, miss: Run, seen: Lease | None, basis: str) -> Run | None:

@@ -6,7 +6,6 @@ from functools import partial
 
 from toolstash.protocol.replies import NotStored
 from toolstash.rules.leases import Lease
-from toolstash.rules.outcome import denies_result
 from toolstash.services import telemetry
 from toolstash.services.call import Answer, Call
 from toolstash.services.pipeline.lookup import Run
@@ -80,14 +79,30 @@ def _release(call: Call, address: Address, ticket: Ticket, answer: Answer) -> No
         return
     shared = None
     if _is_shared(ticket, answer):
-        assert answer.provenance and answer.uncacheable  # noqa: PT018
-        origin, result = Origin(answer.provenance, answer.basis), None if answer.hidden else answer.result
-        outcome = SharedOutcome(lease.turn, origin, answer.uncacheable, answer.error, result)
+        outcome = _for_waiters(call, lease, answer)
         with telemetry.tolerating_store_trouble("sharing a failure"):
             shared = entries.pack_shared(outcome, call.state.at.whose(call.plan.share_depth))
-    # After a run that was overtaken or cut short, one waiter's run can still answer the rest.
-    next_may_do_better = answer.cache.not_stored == "superseded" or _was_cut_short(ticket, answer)
+    # After a run that was overtaken, cut short or never begun, one waiter's run can still answer the rest.
+    next_may_do_better = (
+        answer.cache.not_stored == "superseded" or _was_cut_short(ticket, answer) or not ticket.started
+    )
     entries.release(address, lease, shared, alone=not (shared or next_may_do_better), retire=retire)
+
+
+def _for_waiters(call: Call, lease: Lease, answer: Answer) -> SharedOutcome:
+    assert answer.provenance and answer.uncacheable  # noqa: PT018
+    substituted = call.snapshot.substituted_caches
+    return SharedOutcome(
+        lease.turn,
+        Origin(answer.provenance, answer.basis),
+        answer.uncacheable,
+        answer.error,
+        None if answer.hidden else answer.result,
+        answer.next_page,
+        answer.cause,
+        answer.cache.status == "stale",
+        {cache: value for cache, value in answer.filled.items() if cache in substituted},
+    )
 
 
 def _retires(call: Call, address: Address, ticket: Ticket, answer: Answer) -> bool:
@@ -98,7 +113,7 @@ def _retires(call: Call, address: Address, ticket: Ticket, answer: Answer) -> bo
     if call.plan.in_shadow and ticket.permit.is_check:
         # In shadow this run stands for a hit, which would have learnt nothing.
         return False
-    is_denied = answer.error is not None and denies_result(answer.error)
+    is_denied = answer.cause == "denial"
     is_outdated = answer.cache.check == "different" or (answer.ok and call.plan.is_substituted)
     return call.cache_control.refresh or entry.retires_at is not None or is_denied or is_outdated
 
