@@ -149,15 +149,15 @@ def test_a_repeat_gets_the_first_call_back_even_after_an_edit(stack, upstream, a
 
 
 @pytest.mark.parametrize("method", ["GET", "POST"])
-@pytest.mark.parametrize(("more", "sent"), [({}, {"id"}), ({"additionalProperties": True}, {"id", "admin"})])
+@pytest.mark.parametrize(("more", "sent"), [({}, []), ({"additionalProperties": True}, [{"id", "admin"}])])
 def test_an_undeclared_argument_goes_upstream_only_where_the_schema_says_so(
     stack, upstream, method, more, sent
 ):
     parameters = {"type": "object", "properties": {"id": {}}, **more}
     stack.apply(tools={"tool": {"parameters": parameters, "http": {"method": method, "url": upstream.url}}})
-    stack.call("tool", {"id": 1, "admin": True})
-    [seen] = upstream.requests
-    assert set(seen.query or seen.json) == sent
+    response = stack.gateway("POST", "/tools/tool/calls", {"arguments": {"id": 1, "admin": True}})
+    assert response.status == (200 if sent else 422)
+    assert [set(seen.query or seen.json) for seen in upstream.requests] == sent
 
 
 def test_a_record_can_be_reported_as_a_number(stack, upstream):
