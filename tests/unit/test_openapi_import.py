@@ -149,7 +149,7 @@ def test_arguments_get_names_that_models_accept_and_keep_their_wire_names():
 
 
 def test_an_operation_inherits_its_paths_parameters_and_its_own_win():
-    content = document(taking(parameter("a", schema=NUMBER)))
+    content = document(taking(parameter("a", schema=NUMBER), parameter("")))
     content["paths"]["/things"] |= taking(parameter("a"), {"$ref": "#/x-shared/b~1c"})
     content["x-shared"] = {"b/c": parameter("b")}
     assert parameters_of(content)["properties"] == {"a": NUMBER, "b": TEXT}

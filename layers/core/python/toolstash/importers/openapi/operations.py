@@ -82,6 +82,8 @@ def _parameters(document: Document, holder: JsonObject) -> dict[tuple[str, str],
     parameters = {}
     for parameter in map(document.resolved, list_at(holder, "parameters")):
         location = parameter.get("in")
+        if parameter.get("name") == "" and location in ("query", "header"):
+            continue  # A blank row, as documents that were exported from Postman have.
         if parameter.get("name") in (None, "") and location != "body":
             raise Unusable("a parameter has no name")
         name = as_text(parameter.get("name"))
