@@ -51,6 +51,11 @@ def test_calling_an_included_read_a_write_ends_its_reuse(load, settings):
     assert "reuse" not in load(f"{HEAD}tools:\n  read: {settings}")["tools"]["read"]
 
 
+def test_records_for_an_included_write_change_nothing_else_of_it(load):
+    plain = load(HEAD)["tools"]["search"]
+    assert load(f"{HEAD}tools:\n  search: {{writes: [a]}}")["tools"]["search"] == plain | {"writes": ["a"]}
+
+
 @pytest.mark.parametrize(
     ("own", "included", "start"),
     [

@@ -24,7 +24,7 @@ def combine(own: JsonObject, included: Sequence[JsonObject]) -> JsonObject:
             if settings[name] is None:
                 del whole[section][name]
             else:
-                whole[section][name] = merge_patch(parts[name], _displacing(settings[name]))
+                whole[section][name] = merge_patch(parts[name], _displacing(parts[name], settings[name]))
     return whole
 
 
@@ -99,17 +99,20 @@ def _parts(documents: Sequence[JsonObject], section: str) -> JsonObject:
     return {name: part for document in documents for name, part in (document.get(section) or {}).items()}
 
 
-def _displacing(settings: Json) -> Json:
+def _displacing(included: Json, settings: Json) -> Json:
     """With a null for each included setting that these rule out."""
     if not isinstance(settings, dict):
         return settings
     if settings.get("writes") is not None or settings.get("read_only") is False:
-        return {"reuse": None, "read_only": None} | settings
+        return dict.fromkeys(["reuse"] if _is_marked_a_write(included) else ["reuse", "read_only"]) | settings
     if isinstance(reuse := settings.get("reuse"), dict) and reuse.get("cache"):
         return settings | {"reuse": {"ttl": None} | reuse}
     return settings
 
 
 def _reuses_a_write(tool: Json, settings: JsonObject) -> bool:
-    is_write = isinstance(tool, dict) and tool.get("read_only") is False
-    return is_write and settings.get("reuse") is not None and "read_only" not in settings
+    return _is_marked_a_write(tool) and settings.get("reuse") is not None and "read_only" not in settings
+
+
+def _is_marked_a_write(tool: Json) -> bool:
+    return isinstance(tool, dict) and tool.get("read_only") is False
