@@ -99,6 +99,27 @@ def test_an_edit_of_an_item_whose_list_is_not_declared_is_warned_of():
     assert warning.startswith("tools.edit.writes: shares no record with list,")
 
 
+@pytest.mark.parametrize(
+    ("method", "listed", "missed"),
+    [
+        ("POST", ["orders"], ["count"]),
+        ("POST", None, ["count"]),
+        ("POST", [], ["get", "count", "list"]),
+        ("DELETE", ["orders"], ["get", "count"]),
+    ],
+)
+def test_adding_to_a_list_need_not_reach_the_items_that_are_in_it(method, listed, missed):
+    add = write("/orders", ["orders"])
+    add["http"]["method"] = method
+    reads = {
+        "get": read("/orders/{id}", []),
+        "count": read("/orders/count", []),
+        "list": read("/orders", listed),
+    }
+    [warning] = [each for each in warned(**reads, add=add) if "shares no record" in each]
+    assert [name for name in reads if name in warning.partition(", whose")[0]] == missed
+
+
 def test_one_endpoint_for_everything_says_nothing_of_records():
     assert warned(get=read("/graphql", [], "POST"), put=write("/graphql", [])) == []
 

@@ -97,21 +97,31 @@ def _neighbours(
         for name, tool in agent.tools.items()
         if tool.http and tool.reuse and tool.reads is not None and not agent.makes_credential(name)
     }
+    gets = [name for name, tool in agent.tools.items() if tool.http and tool.http.method == "GET"]
     for writer, written in writes.items():
-        if writer not in paths or agent.tools[writer].writes is None:
+        tool = agent.tools[writer]
+        if not tool.http or tool.writes is None:
             continue
+        path = paths[writer]
         missed = [
             reader
             for reader, method in readers.items()
-            if _is_near(paths[writer], paths[reader], method)
+            if _is_near(path, paths[reader], method)
             and not any(_may_be_one_record(a.segments, b.segments) for a in written for b in reads[reader])
         ]
+        # A POST to a list that it reaches adds an item, and leaves those that were there as they are.
+        if tool.http.method == "POST" and any(paths[name] == path and name not in missed for name in gets):
+            missed = [reader for reader in missed if not _is_in_item_of(path, paths[reader])]
         if missed:
             yield Finding(
                 ("tools", writer, "writes"),
                 f"shares no record with {listed(missed)}, whose URL lies at, under or above this tool's, "
                 "so those results would outlive this write; name one record in both",
             )
+
+
+def _is_in_item_of(collection: Segments, read: Segments) -> bool:
+    return _ANY not in collection[-1] and read[len(collection) :][:1] == (_ANY,)
 
 
 def _is_near(write: Segments, read: Segments, read_method: str) -> bool:
