@@ -74,12 +74,14 @@ def _trouble_text(record: dict[str, Any]) -> str:
 
 def _call_line(call: dict[str, Any]) -> list[str | Styled]:
     cache, status = str(call.get("cache")), str(call.get("status"))
-    why = f" ({call['reason']})" if cache == "miss" and call.get("reason") else ""
+    why = f" ({call['reason']})" if call.get("reason") not in (None, "reuse_off") else ""
+    check = call.get("check")
     return [
         Styled(time.strftime("%H:%M:%S  "), "dim"),
         f"{call.get('tool')!s:<20} ",
         Styled(f"{cache + why:<19}", phrases.CACHE_STYLES.get(cache, "")),
         f"{round(call.get('duration_ms') or 0):>6} ms",
+        Styled(f"  {check}" if check else "", "red" if check == "different" else "green"),
         Styled(
             "" if status == "succeeded" else f"  {call.get('error') or status}",
             "red" if status == "failed" else "cyan",

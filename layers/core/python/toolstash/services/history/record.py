@@ -158,6 +158,7 @@ def _report(event: CallEvent) -> None:
         status=answer.status,
         cache=answer.cache.status,
         reason=answer.cache.reason,
+        check=answer.cache.check,
         not_stored=answer.cache.not_stored,
         error=answer.error and answer.error.code,
         duration_ms=answer.duration_ms,
