@@ -148,12 +148,13 @@ def test_tools_are_picked_from_a_pasted_document(console):
     console.box("Tag").select_option("orders")
     console.press("Pick all shown")
     console.box("Reuse reads for (seconds)").fill("30")
+    console.box("Start in shadow").check()
     assert "tools" not in console.stored()
     console.press("Import")
     expect(console.region("Imported 2 tools")).to_contain_text(re.compile("fail until you set shop_"))
     tools = console.stored()["tools"]
     assert {name: tool.get("reuse") for name, tool in tools.items()} == {
-        "shop_list_orders": {"ttl": 30},
+        "shop_list_orders": {"ttl": 30, "mode": "shadow"},
         "shop_add_order": None,
     }
     console.follow("Open the tools")

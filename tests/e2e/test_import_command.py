@@ -45,6 +45,17 @@ def test_an_import_says_what_it_did_and_passes_a_strict_check(run):
     assert "agent shop, 3 tools" in run("check --strict").out
 
 
+@pytest.mark.parametrize(("options", "ttl"), [("--shadow", {}), ("--reuse 300 --shadow", {"ttl": 300})])
+def test_reads_can_start_in_shadow(run, options, ttl):
+    assert "Reuse is tried in shadow" in run(f"{IMPORT} {options}").out
+    tools = read_agent_file("agent.yaml").document["tools"]
+    assert (tools["listOrders"]["reuse"], "reuse" in tools["createOrder"]) == (
+        ttl | {"mode": "shadow"},
+        False,
+    )
+    assert f"# Options: {options}\n" in Path("shop.tools.yaml").read_text()
+
+
 @pytest.mark.parametrize(
     ("options", "names", "skipped"),
     [

@@ -58,6 +58,13 @@ def test_an_import_from_a_url_makes_an_agent_whose_reads_are_reused(send, stack,
     assert send(replace=True)["unset_secrets"] == []
 
 
+def test_reads_can_start_in_shadow(send, stack):
+    send(shadow=True)
+    stack.set_secret("shop_token", TOKEN)
+    served = [stack.call("listOrders")["cache"] for _ in range(2)]
+    assert [(cache["reason"], "check" in cache) for cache in served] == [("shadow", False), ("shadow", True)]
+
+
 def test_a_dry_run_lists_what_there_is_and_changes_nothing(send, stack):
     report = send(document=dump_yaml(shop()), dry_run=True)
     assert report["tools"][0] | {"bytes": 0} == {

@@ -29,6 +29,7 @@ class ImportSettings(Body):
     tags: list[str] = []
     prefix: Annotated[str, Meta(max_length=40), doc("Put before each tool's name.")] = ""
     reuse: Annotated[Ttl | None, doc("Seconds for which the read-only tools' results are reused.")] = None
+    shadow: Annotated[bool, doc("Always run the read-only tools, and check what reuse would give.")] = False
     replace: Annotated[bool, doc("Renew tools that were imported before, keeping their settings.")] = False
     dry_run: Annotated[bool, doc("Only list what would be imported.")] = False
 
@@ -43,7 +44,7 @@ class ImportSettings(Body):
             document=self.document,
             url=self.url,
             headers=headers,
-            selection=Selection(self.only, self.excluded, self.tags, self.prefix, self.reuse),
+            selection=Selection(self.only, self.excluded, self.tags, self.prefix, self.reuse, self.shadow),
             replaces=self.replace,
             is_dry_run=self.dry_run,
         )

@@ -27,6 +27,8 @@ class Selection:
     prefix: str = ""
     # The ttl to give the read-only tools.
     reuse: int | None = None
+    # Whether they start in shadow mode, for which the default ttl will do.
+    shadow: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def select(offer: Offer, selection: Selection) -> Import:
     entries = dict(zip(names, offer.entries, strict=True))
     chosen = {name: entry for name, entry in entries.items() if _is_selected(name, entry, selection)}
     candidates = {name: entry for name, entry in chosen.items() if isinstance(entry, Candidate)}
-    tools = {name: _classed(candidate, selection.reuse) for name, candidate in candidates.items()}
+    tools = {name: _classed(candidate, selection) for name, candidate in candidates.items()}
     reasons = {name: entry.reason for name, entry in chosen.items() if isinstance(entry, Skipped)}
     reasons |= _faults(list(tools.items()), offer)
     tools = {name: tool for name, tool in tools.items() if name not in reasons}
@@ -130,9 +132,11 @@ def _idle_filters(entries: dict[str, Candidate | Skipped], selection: Selection)
             yield f"Nothing has the tag {preview(tag)}{hint(tag, tags)}"
 
 
-def _classed(candidate: Candidate, ttl: int | None) -> JsonObject:
+def _classed(candidate: Candidate, selection: Selection) -> JsonObject:
     read_only = candidate.claims_read_only and not has_verb_of_change(candidate.name)
-    return candidate.tool | {"read_only": read_only} | ({"reuse": {"ttl": ttl}} if read_only and ttl else {})
+    reuse: JsonObject = {"ttl": selection.reuse} if selection.reuse else {}
+    reuse |= {"mode": "shadow"} if selection.shadow else {}
+    return candidate.tool | {"read_only": read_only} | ({"reuse": reuse} if read_only and reuse else {})
 
 
 def _faults(tools: list[tuple[str, JsonObject]], offer: Offer) -> dict[str, str]:

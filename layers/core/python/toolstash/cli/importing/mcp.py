@@ -23,6 +23,7 @@ def import_mcp(
     excluded: options.Except = None,
     prefix: options.Prefix = "",
     reuse: options.ReuseSeconds = None,
+    shadow: options.Shadow = False,
     headers: options.Headers = None,
     file: options.Into = DEFAULT_FILE,
     as_json: AsJson = False,
@@ -53,4 +54,4 @@ def import_mcp(
             "SOURCE is neither a file nor a URL that starts with http:// or https://. "
             "A server that speaks stdio needs a bridge, such as mcp-proxy, to give it a URL."
         )
-    save_import(offer, options.selection_of(only, excluded, None, prefix, reuse), name, file, as_json)
+    save_import(offer, options.selection_of(only, excluded, None, prefix, reuse, shadow), name, file, as_json)

@@ -22,6 +22,7 @@ def import_openapi(
     tags: options.Tags = None,
     prefix: options.Prefix = "",
     reuse: options.ReuseSeconds = None,
+    shadow: options.Shadow = False,
     headers: options.Headers = None,
     file: options.Into = DEFAULT_FILE,
     as_json: AsJson = False,
@@ -34,7 +35,7 @@ def import_openapi(
     \b
     Examples:
       toolstash import openapi openapi.yaml --as shop --reuse 60
-      toolstash import openapi https://git.example/swagger.v1.json --as gitea --only 'issue*'
+      toolstash import openapi https://git.example/swagger.v1.json --as gitea --only 'issue*' --shadow
       toolstash import openapi openapi.json --as shop --url https://staging.shop.example/v2 --tag orders
     """
     from toolstash.cli.importing.saving import save_import
@@ -53,4 +54,4 @@ def import_openapi(
         offer = offer_of_document(
             parse_document(content), name, Whereabouts(url, fetched_from, access.headers)
         )
-    save_import(offer, options.selection_of(only, excluded, tags, prefix, reuse), name, file, as_json)
+    save_import(offer, options.selection_of(only, excluded, tags, prefix, reuse, shadow), name, file, as_json)

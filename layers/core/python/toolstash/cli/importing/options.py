@@ -49,6 +49,9 @@ ReuseSeconds = Annotated[
         "--reuse", metavar="SECONDS", min=1, max=limits.TTL_SECONDS, help="Reuse read-only tools' results."
     ),
 ]
+Shadow = Annotated[
+    bool, typer.Option("--shadow", help="Always run the read-only tools, and check what reuse would give.")
+]
 Headers = Annotated[
     list[str] | None,
     typer.Option(
@@ -60,14 +63,19 @@ Headers = Annotated[
 
 
 def selection_of(
-    only: list[str] | None, excluded: list[str] | None, tags: list[str] | None, prefix: str, reuse: int | None
+    only: list[str] | None,
+    excluded: list[str] | None,
+    tags: list[str] | None,
+    prefix: str,
+    reuse: int | None,
+    shadow: bool,
 ) -> "Selection":
     from toolstash.importers.selection import Selection
 
     def split(globs: list[str] | None) -> list[str]:
         return [glob.strip() for each in globs or () for glob in each.split(",")]
 
-    return Selection(split(only), split(excluded), tags or (), prefix, reuse)
+    return Selection(split(only), split(excluded), tags or (), prefix, reuse, shadow)
 
 
 def access_with(given: list[str] | None) -> "Access":

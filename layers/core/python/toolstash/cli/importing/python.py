@@ -31,6 +31,7 @@ def import_python(
     only: options.Only = None,
     excluded: options.Except = None,
     reuse: options.ReuseSeconds = None,
+    shadow: options.Shadow = False,
     file: options.Into = DEFAULT_FILE,
     as_json: AsJson = False,
 ) -> None:
@@ -46,7 +47,7 @@ def import_python(
     """
     from toolstash.cli.importing.saving import save_import
 
-    selection = options.selection_of(only, excluded, None, "", reuse)
+    selection = options.selection_of(only, excluded, None, "", reuse, shadow)
     save_import(_offer(_load(source)), selection, name, file, as_json)
 
 

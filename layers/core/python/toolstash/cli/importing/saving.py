@@ -108,9 +108,8 @@ def _heading(selection: Selection) -> str:
     """It has the options, since the next import needs them again. The source's URL may hold a token."""
     given = {"--only": selection.only, "--except": selection.excluded, "--tag": selection.tags}
     given |= {"--prefix": [selection.prefix], "--reuse": [str(selection.reuse or "")]}
-    options = shlex.join(
-        word for option in given for value in given[option] if value for word in (option, value)
-    )
+    words = [word for option in given for value in given[option] if value for word in (option, value)]
+    options = shlex.join([*words, "--shadow"] if selection.shadow else words)
     return _HEADING + (f"# Options: {options}\n" if options and options.isprintable() else "")
 
 
@@ -152,11 +151,14 @@ def _print_import(result: Import, path: Path, selection: Selection, changes: _Ch
             say(line)
         if not (changes.added or changes.removed or changes.changed):
             say("Nothing changed since the last import.")
-    if reads and selection.reuse:
-        say(f"Results are reused for {selection.reuse} s, so check that these change nothing:")
+    if reads and (selection.reuse or selection.shadow):
+        how = (
+            "Reuse is tried in shadow" if selection.shadow else f"Results are reused for {selection.reuse} s"
+        )
+        say(f"{how}, so check that these change nothing:")
         say(f"  {', '.join(reads)}")
     elif reads:
-        say("Reuse is off. --reuse SECONDS turns it on for the read-only tools.")
+        say("Reuse is off. --reuse SECONDS turns it on for the read-only tools, and --shadow only tries it.")
     for skipped in result.skipped:
         say(Styled("Skipped ", "yellow"), f"{skipped.name}: {skipped.reason}")
     for text in result.notes:

@@ -33,6 +33,9 @@ export function pickForm(offer, choices, send) {
         hint: "For the tools marked Read. Check that they change nothing.",
       }),
     ),
+    toggle(choices, "shadow", "Start in shadow", {
+      hint: "The reads always run, and are checked against what reuse would have given.",
+    }),
     tools.some(({ exists }) => exists) &&
       toggle(choices, "replace", "Renew the tools that the agent has already", {
         hint: "Their description, parameters and request are replaced. Their other settings stay.",
