@@ -91,13 +91,16 @@ class Checks:
     def secret(self) -> None:
         body = {"value": self._secret, "environment": _ENVIRONMENT}
         self._probe.send("PUT", f"{self._admin}/secrets/signing_key", body)
-        # The gateway can redact only what it can decrypt.
+        # The gateway must decrypt the secret to redact it, and withholds the result if it can't.
         echo = {"code": {"source": f"return '{self._secret}'"}}
         self._probe.json("PUT", f"{self._admin}/tools/echo", echo)
-        if self._call("echo")["result"] == self._secret:
+        call = self._attempt("echo")
+        is_withheld = call["status"] == "failed" and call["error"]["code"] == "store_unavailable"
+        if is_withheld or call.get("result") == self._secret:
             raise Fault(
                 "The gateway couldn't decrypt a secret with KMS.", missing_grant("gateway", "kms:Decrypt")
             )
+        _require_success(call, "gateway")
 
     def jwt(self) -> None:
         # A token is signed for a tool that sends it. This one's host is no host, so nothing is ever sent.
