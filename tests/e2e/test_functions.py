@@ -104,6 +104,42 @@ def test_a_result_is_reused_in_its_scope_until_a_write(shop, tool):
     assert get("A") == {"run": 4}
 
 
+@dataclass
+class User:
+    name: str
+
+
+class Member(pydantic.BaseModel):
+    name: str
+
+
+@pytest.mark.parametrize(
+    "user_named", [str, lambda name: (1, frozenset([name])), User, lambda name: Member(name=name)]
+)
+def test_functions_that_are_made_for_different_users_share_no_results(tool, user_named):
+    runs = []
+
+    def made_for(user):
+        def whose():
+            return repr(user)
+
+        @tool
+        def get() -> str:
+            runs.append(user)
+            return whose()
+
+        return get
+
+    users = [user_named(name) for name in ("ann", "bob", "ann")]
+    assert [made_for(user)() for user in users] == list(map(repr, users))
+    assert runs == users[:2]
+
+
+def test_a_function_that_the_agent_lacks_says_how_to_add_it(tool):
+    with pytest.raises(ToolstashError, match="toolstash import python"):
+        tool(lambda: 1, name="unheard_of")()
+
+
 class Size(Enum):
     SMALL = "s"
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, get_type_hints
 from weakref import WeakKeyDictionary
 
-from toolstash.client.code import digest_of
+from toolstash.client.code import digest_of, digest_of_captured
 from toolstash.client.values import Codec, codec_for
 
 # All that have been decorated, in order, for `toolstash import python`: a framework's decorator hides them.
@@ -26,6 +26,8 @@ class Function:
         if not (inspect.isfunction(function) or inspect.ismethod(function)):
             raise TypeError("Only a function can be a tool. Put this decorator below any framework's.")
         self.original, self._version = function, version
+        # As it is now: what changes later is data, as in a global.
+        self._captured = digest_of_captured(function)
         self.name = name or function.__name__
         self.signature = inspect.signature(function)
         self.is_async = inspect.iscoroutinefunction(function)
@@ -46,7 +48,8 @@ class Function:
     def code(self) -> str:
         """Worked out for each call, since a notebook or a reload may have replaced a helper."""
         function: Any = getattr(self.original, "__func__", self.original)
-        return digest_of(function, self._version, *(codec.shape for codec in self._codecs.values()))
+        shapes = (codec.shape for codec in self._codecs.values())
+        return digest_of(function, self._version, self._captured, *shapes)
 
     @property
     def result(self) -> Codec:

@@ -30,6 +30,9 @@ def call_function(exchange: Exchange, function: Function, arguments: dict[str, A
             # Another process's exception can't be raised here, so this one gets its own.
             call = yield from _ask(exchange, function, {"arguments": arguments, "max_age": 0})
     except ToolstashError as error:
+        if error.status == 404:
+            module = function.original.__module__
+            error.add_note(f"If it is new, run `toolstash import python {module} --as NAME`, and then apply.")
         if error.resend or not (function.is_read and may_pass(error)):
             raise
         _log.warning("%s runs uncached: %s", function.name, error)
