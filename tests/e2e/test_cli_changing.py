@@ -1,6 +1,7 @@
 """The CI recipe of docs/changing.md, and the commands around it."""
 
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -111,3 +112,29 @@ def test_the_python_client_does_the_same(run, gateway, shop):
     assert [each["restores"] for each in admin.versions(agent)] == [1, None, None]
     admin.create_key(agent, tools="get*", expires_at=datetime.now(UTC) + timedelta(hours=1))
     assert run("keys --json").json["items"][0]["tools"] == ["get*"]
+
+
+@pytest.mark.parametrize(
+    ("options", "answer", "after"), [("", "n", "hit"), ("", "y", "cold"), ("--yes", "n", "cold")]
+)
+def test_at_a_terminal_erase_asks_first(run, monkeypatch, options, answer, after):
+    monkeypatch.setattr(
+        "toolstash.cli.upkeep.sys", SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True))
+    )
+    cache(run, "--account acme")
+    command = f"erase --account acme -e production --no-wait {options}"
+    ran = run(command, code=int(after == "hit"), stdin=f"{answer}\n".encode())
+    assert ("everyone in production/acme" in ran.err) == (not options)
+    assert cache(run, "--account acme") == after
+
+
+def test_an_empty_person_is_not_the_whole_account(run):
+    cache(run, "--account acme")
+    assert "1 to 256 characters" in run("erase --account acme -e production --person ''", code=1).err
+    assert cache(run, "--account acme") == "hit"
+
+
+def test_restored_drops_the_results(run, shop):
+    cache(run)
+    assert f"{shop['agent']}: dropped its results" in run("restored").out
+    assert cache(run) != "hit"

@@ -19,7 +19,7 @@ from toolstash.services.auth.principal import LABEL_PATTERN
         (forms.CallBody, {"refresh": "true"}, "refresh: must be a valid boolean"),
         (forms.CallBody, {"max_age": -1}, "max_age: must be greater than or equal to 0"),
         (forms.CallBody, {"source": "hunter2"}, "source: must be 'live', 'try' or 'test'"),
-        (forms.CallBody, {"code": "v1\n"}, f"code: must match pattern '{LABEL_PATTERN}'"),
+        (forms.CallBody, {"code": "v1\n"}, "code: must have 1 to 256 characters, and no control characters"),
         (
             forms.TurnBody,
             {"calls": [{"tool": 1}, {"tol": "a"}]},

@@ -7,6 +7,7 @@ from toolstash.definitions.faults import Fault, faults
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json
 from toolstash.definitions.wording import count, either
+from toolstash.services.auth.principal import LABEL_PATTERN
 
 _TYPES = {
     str: "a valid string",
@@ -40,6 +41,8 @@ def _message(fault: Fault) -> str:
             return f"must be {'greater' if fault.rule == '>=' else 'less'} than or equal to {wanted}"
         case "length >=" | "length <=":
             return f"must have at {'least' if fault.rule == 'length >=' else 'most'} {count(wanted, unit)}"
+        case "pattern" if wanted == LABEL_PATTERN:
+            return "must have 1 to 256 characters, and no control characters"
         case "pattern":
             return f"must match pattern '{wanted}'"
     return str(wanted)

@@ -1,5 +1,6 @@
 """toolstash erase, and toolstash restored."""
 
+import sys
 import time
 from typing import Annotated
 
@@ -18,6 +19,7 @@ def erase(
     ] = None,
     environment: Environment = None,
     wait: Annotated[bool, typer.Option(help="Wait until it has all been deleted.")] = True,
+    yes: Annotated[bool, typer.Option("--yes", help="Don't ask first, at a terminal.")] = False,
     agent_name: AgentName = None,
     as_json: AsJson = False,
 ) -> None:
@@ -30,6 +32,10 @@ def erase(
     """
     agent = find_agent(agent_name)
     scope = {"environment": environment or _only_environment(agent), "account": account, "person": person}
+    whose = f"everyone in {phrases.scope(scope)}" if person is None else phrases.scope(scope)
+    question = f"Erase the data and secrets of {whose} from {agent.name}, for good?"
+    if not yes and sys.stdin.isatty() and not typer.confirm(question, err=True):
+        raise CliError("Nothing was erased.")
     erasure = agent.ask("POST", "erase", json=scope)
     note(
         f"The data of {phrases.scope(scope)} can't be read any more. Erasure {erasure['id']} is deleting it."
