@@ -82,6 +82,8 @@ def _print_misses(total: Figures) -> None:
 def _print_checks(tools: dict[str, Figures], total: Figures) -> None:
     if total["checked"]:
         say(Styled("\nChecked hits: ", "bold"), f"{total['checked']:,}, of which {total['wrong']:,} wrong")
+    if total["checked"] and total["hit_rate"] is None:
+        say("In shadow no call is a hit. `toolstash advise` says what reuse would save, and how to get more.")
     if wrong := +Counter({tool: figures["wrong"] for tool, figures in tools.items()}):
         say(Styled("Wrong: ", "bold red"), _ranked(wrong), ". See `toolstash calls --check different`.")
 
