@@ -1,6 +1,7 @@
 """Identical concurrent calls cause one run, and nobody waits in vain."""
 
 import threading
+from random import Random
 from unittest.mock import patch
 
 import pytest
@@ -171,6 +172,15 @@ def test_after_a_result_that_is_its_callers_own_the_waiters_all_run_at_once(stac
 
     assert sorted(call["result"]["arrival"] for call in calls) == [0, 1, 2, 3]
     assert sorted(map(kept, calls)) == ["stored", "superseded", "superseded", "superseded"]
+
+
+def test_a_run_that_could_not_be_stored_is_followed_by_one_run(stack, upstream):
+    leader = Held(stack, upstream, "read", reply=Random(0).randbytes(140_000).hex())
+    waiters = waiting(stack, 4, "read")
+    with stack.failing(lambda request: request.service == "s3"):
+        assert kept(leader.finish()) == "store_unavailable"
+
+    assert [waiter.result()["result"] for waiter in waiters] == [{"run": 2}] * 4
 
 
 def test_a_runner_that_dies_holds_the_others_up_about_as_long_as_its_timeout(stack, upstream):

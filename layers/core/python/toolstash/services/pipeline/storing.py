@@ -82,9 +82,11 @@ def _release(call: Call, address: Address, ticket: Ticket, answer: Answer) -> No
         outcome = _for_waiters(call, lease, answer)
         with telemetry.tolerating_store_trouble("sharing a failure"):
             shared = entries.pack_shared(outcome, call.state.at.whose(call.plan.share_depth))
-    # After a run that was overtaken, cut short or never begun, one waiter's run can still answer the rest.
+    # After a run that was overtaken, not stored, cut short or never begun, one waiter's can answer the rest.
     next_may_do_better = (
-        answer.cache.not_stored == "superseded" or _was_cut_short(ticket, answer) or not ticket.started
+        answer.cache.not_stored in ("superseded", "store_unavailable")
+        or _was_cut_short(ticket, answer)
+        or not ticket.started
     )
     entries.release(address, lease, shared, alone=not (shared or next_may_do_better), retire=retire)
 
