@@ -210,7 +210,7 @@ INNOCENT = {
     "a second approval that was refused": refunded(("approve", 200), ("approve", 409)),
     "a turn in its order": in_turn(100, ["read", "write"]),
     "a second run where the store failed the first": two_runs(not_stored="store_unavailable"),
-    "a second run where the first outlasted its lease": two_runs(second_at=103),
+    "a second run where the first outlasted its lease": two_runs(second_at=109),
     "a login whose reply was lost": logins(first_is_used=False),
     "a killed worker's 502": answered(KILLED, kills=[Kill(101, "gateway")]),
 }

@@ -20,8 +20,8 @@ READS = {
     "get_rate": {"reuse": {"ttl": 1, "stale_if_error": 60}, "reads": _ORDER},
     "get_by_mcp": {"reuse": {"ttl": 300}, "reads": _ORDER},
     "get_in_caller": {"reuse": {"ttl": 300}, "reads": _ORDER},
-    # For crowds alone. Nothing overtakes it, so each crowd should cause one run.
-    "get_report": {"reuse": {"ttl": 300}, "reads": []},
+    # For crowds alone. Nothing overtakes it, and its lease outlasts a slow machine and the skew.
+    "get_report": {"reuse": {"ttl": 300}, "reads": [], "timeout": 8},
 }
 WRITES = {
     "update_order": {"writes": _ORDER},

@@ -27,10 +27,12 @@ from toolstash.local.loopback import LoopbackServer
 from toolstash.local.server import LocalServer
 
 _HOUR, _DAY = 3600, 24 * 3600
-# Between a round's stretches, time jumps: past marks, past entries' time to live, and past stamps'.
-_JUMPS = (2 * _HOUR, 40, 9 * _DAY, 40)
+# Between a round's stretches, time jumps past entries' time to live, or past stamps' too.
+_JUMPS = (2 * _HOUR, 9 * _DAY)
+# A write's mishap stops storing for over 30 s. So that hits go on, time jumps past that soon after.
+_CALLS_AFTER_A_MISHAP, _LAPSE_SECONDS = 150, 40
 _STEPS_PER_KILL = 50
-# When no step has ended for this long, all are waiting for something to lapse, so the stretch ends.
+# When no step has ended for this long, all are waiting for something to lapse, so time jumps.
 _STALLED_SECONDS = 6
 
 
@@ -49,7 +51,7 @@ class Round:
     @classmethod
     def of_seed(cls, seed, calls):
         """Any four seeds in a row have both settings of `accounts`, with and without skew."""
-        accounts, stretch = "separate" if seed % 4 in (2, 3) else "shared", min(calls // 2 + 1, 1_250)
+        accounts, stretch = "separate" if seed % 4 in (2, 3) else "shared", min(calls // 2 + 1, 1_700)
         mix = plan.Mix() if calls < 1_000 else plan.LONG_MIX
         return cls(seed, calls, stretch, accounts=accounts, skew=2 * (seed % 2), mix=mix)
 
@@ -90,10 +92,14 @@ class _Stage:
             caller.set_up()
             self._proxy.faulty = not round.plant
             steps = deque(plan.steps(round.seed, round.calls, round.mix, with_mishaps=not round.plant))
-            jumps = cycle(_JUMPS)
-            while steps:
-                _stretch(round, steps, caller, killer)
-                self._clock.jump(next(jumps))
+            for seconds in cycle(_JUMPS):
+                calls = round.calls_per_stretch
+                while steps and calls > 0:
+                    calls -= _take_steps(round, steps, calls, caller, killer)
+                    self._clock.jump(_LAPSE_SECONDS)
+                if not steps:
+                    break
+                self._clock.jump(seconds)
         self._proxy.faulty = False
         self._finish_erasures()
         killer.end_all()
@@ -113,15 +119,17 @@ class _Stage:
             self._history.internal_errors.append(line)
 
 
-def _stretch(round, steps, caller, killer):
-    """Takes some of the steps, and leaves nothing running."""
-    calls, running = round.calls_per_stretch, set()
+def _take_steps(round, steps, calls, caller, killer):
+    """Makes up to about that many calls, and leaves nothing running. Returns how many it made."""
+    made, running = 0, set()
     with ThreadPoolExecutor(round.callers) as callers:
         while True:
-            while steps and calls > 0 and len(running) < round.callers:
+            while steps and made < calls and len(running) < round.callers:
                 if len(steps) % _STEPS_PER_KILL == _STEPS_PER_KILL // 4 and not round.plant:
                     killer.kill_one()
-                calls -= steps[0].calls
+                made += steps[0].calls
+                if any(request.mishap for request in steps[0].requests):
+                    calls = min(calls, made + _CALLS_AFTER_A_MISHAP)
                 running.add(callers.submit(caller.take, steps.popleft()))
             ended, running = wait(running, _STALLED_SECONDS, FIRST_COMPLETED)
             if not [each.result() for each in ended]:
@@ -131,6 +139,7 @@ def _stretch(round, steps, caller, killer):
             time.sleep(0.05)
     for each in running:
         each.result()
+    return made
 
 
 class _Killer:

@@ -26,6 +26,8 @@ def violations(evidence):
         ]
         began = min(call.sent for call in calls)
         for (leader, first), (_, second) in pairwise(sound):
-            may_have_lapsed = min(leader.answered, second.at) - leader.sent > agent.TIMEOUT
+            may_have_lapsed = (
+                min(leader.answered, second.at) - leader.sent > agent.READS[leader.tool]["timeout"]
+            )
             if not (may_have_lapsed or evidence.may_have_been_erased(leader, began, second.at)):
                 yield Violation("stampede", (first, second, *calls))
