@@ -77,6 +77,7 @@ def test_from_an_import_in_shadow_to_checked_reuse_on_another_gateway(run, text,
         file.write_text(file.read_text().partition("\ntools:")[0] + "\n" + blocks(text, "yaml")[0])
         wait_for_apply(dev, applies)
         follow(run, dev, checks)
+        assert re.search(r'"check": ?"different"', dev.stderr())
 
     with local_gateway() as deployed:
         run.use(deployed.url, deployed.admin_key)
