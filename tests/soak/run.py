@@ -24,7 +24,9 @@ from tests.soak.store import Store
 from toolstash.local.aws import fake_aws_environment
 from toolstash.local.functions import TIMEOUTS
 from toolstash.local.loopback import LoopbackServer
+from toolstash.local.pool import InvocationFailed
 from toolstash.local.server import LocalServer
+from toolstash.store import layout
 
 _HOUR, _DAY = 3600, 24 * 3600
 # Between a round's stretches, time jumps past entries' time to live, or past stamps' too.
@@ -32,6 +34,7 @@ _JUMPS = (2 * _HOUR, 9 * _DAY)
 # A write's mishap stops storing for over 30 s. So that hits go on, time jumps past that soon after.
 _CALLS_AFTER_A_MISHAP, _LAPSE_SECONDS = 150, 40
 _STEPS_PER_KILL = 50
+_ATTEMPTS_TO_SWEEP = 10
 # When no step has ended for this long, all are waiting for something to lapse, so time jumps.
 _STALLED_SECONDS = 6
 
@@ -101,17 +104,25 @@ class _Stage:
                     break
                 self._clock.jump(seconds)
         self._proxy.faulty = False
-        self._finish_erasures()
+        self._finish_erasures(killer)
         killer.end_all()
         history.cpu_seconds["moto and the soak"] = time.process_time() - cpu_before
         return history
 
-    def _finish_erasures(self):
-        if any(each.action == "erase" for each in self._history.exchanges):
+    def _finish_erasures(self, killer):
+        """On a busy machine moto's scan can time out. The sweep is then resumed, as the schedule would."""
+        if not any(each.action == "erase" for each in self._history.exchanges):
+            return
+        for _ in range(_ATTEMPTS_TO_SWEEP):
+            killer.kill_busy(*TIMEOUTS)
             self._clock.jump(_HOUR)
-            self._server.invoke("worker", {"action": "sweep"})
-            found = {key: visits_in(text) for key, text in self._store.contents().items()}
-            self._history.remains = {key: numbers for key, numbers in found.items() if numbers}
+            with suppress(InvocationFailed):
+                self._server.invoke("worker", {"action": "sweep"})
+            contents = self._store.contents()
+            if not any(key.startswith(f"{layout.ERASURES}open") for key in contents):
+                break
+        found = {key: visits_in(text) for key, text in contents.items()}
+        self._history.remains = {key: numbers for key, numbers in found.items() if numbers}
 
     def _read_log(self, line):
         self._history.leaks += leaks_in("the log", line)
