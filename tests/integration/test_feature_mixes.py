@@ -235,3 +235,29 @@ def test_a_check_that_the_store_keeps_from_running_gives_the_hit(stack, upstream
         call = stack.call("read")
 
     assert (served(call), call["result"]) == ("hit", {"run": 1})
+
+
+def test_a_long_runs_nested_call_uses_the_value_that_was_current_when_it_was_made(stack, upstream, lookup):
+    notify = calling("slow", "mail", timeout=60)
+    stack.apply(caches=CUSTOMER, tools={**lookup, "slow": read(upstream, "/slow"), "notify": notify})
+    stack.call("lookup", {"id": "a"})
+    running = Held(stack, upstream, "notify", path="/slow")
+
+    stack.call("lookup", {"id": "b"})
+    running.finish()
+    stack.call("mail")
+
+    assert mailed(upstream) == ["a", "b"]
+
+
+def test_a_nested_write_that_may_still_land_keeps_its_parents_records_marked(stack, upstream):
+    upstream.on("/write", Reply(status=503))
+    tools = {
+        "read": read(upstream, reads=["order:{id}"]),
+        "post": write(upstream, writes=[]),
+        "cancel": calling("post", reuse=None, writes=["order:{id}"]),
+    }
+    stack.apply(tools=tools)
+    stack.call("cancel", {"id": 1})
+
+    assert stack.call("read", {"id": 1})["cache"]["not_stored"] == "write_in_flight"

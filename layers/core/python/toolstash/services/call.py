@@ -50,6 +50,8 @@ class Answer(CallReply):
     # Why its basis can't vouch for it: `write_in_flight` or `superseded`.
     race: NotStored | None = None
     wrote: bool = False
+    # A write of its own, or one below it, may still take effect.
+    unsettled: bool = False
     # What lies behind its failure.
     cause: Cause | None = None
     # The result as it is stored, so that it needn't be compressed or uploaded again.
@@ -273,7 +275,7 @@ class Call:
         reads = self.state.reads.copy(
             lambda address: address.pk.startswith(layout.SECRETS) and address not in saved
         )
-        state = ScopeState(self.store, at, reads, pinned, chosen)
+        state = ScopeState(self.store, at, reads, pinned, chosen, self.state.first_values)
         child_id = f"{self.context.id}-{next(self.context.child_numbers)}"
         return Call(self.context, child_id, self.snapshot.plans[name], arguments, state, deadline, **more)
 

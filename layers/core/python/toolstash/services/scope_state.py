@@ -39,6 +39,8 @@ class ScopeState:
     pinned_values: Mapping[str, CacheValue | None] = field(default_factory=dict)
     # Likewise for the arguments of credentials' fillers, each of which stays as the call first saw it.
     pinned_arguments: MutableMapping[str, JsonObject | None] = field(default_factory=dict)
+    # Those that were current when a long call was made. Each holds until its window ends.
+    first_values: Mapping[str, CacheValue] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.at.snapshot.erasures and self.at.was_erased:
@@ -100,6 +102,9 @@ class ScopeState:
         """A named cache's current value; None if it is empty."""
         if cache in self.pinned_values:
             return self.pinned_values[cache]
+        first = self.first_values.get(cache)
+        if first and time.time() < first.provenance.window_end(self.snapshot.caches[cache].ttl):
+            return first
         filler = self.snapshot.fillers.get(cache)
         stored = self.stored_value(cache) if filler else None
         if not (filler and stored and stored.value and stored.origin):

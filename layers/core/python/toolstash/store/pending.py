@@ -5,7 +5,7 @@ The state is kept in the call's history item, so that one conditional write both
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from toolstash.definitions import limits
@@ -39,6 +39,8 @@ class Order:
     # Of a run in the caller's process: how it began, and how widely its result is shared.
     ticket: JsonObject | None = None
     share_depth: int = 3
+    # Of a long call: the values that its nested calls may use, as they were when it was made.
+    first_values: Mapping[str, CacheValue] = field(default_factory=dict)
 
 
 class PendingCalls:
@@ -78,6 +80,7 @@ class PendingCalls:
             stored.get("traceparent"),
             stored.get("ticket"),
             stored.get("share_depth", 3),
+            {cache: CacheValue.from_json(value) for cache, value in stored.get("first_values", {}).items()},
         )
 
     def move(self, record: CallRecord, source: State, target: State, mover: str, expires_at: float) -> bool:
@@ -133,4 +136,5 @@ def _as_json(order: Order) -> JsonObject:
         "traceparent": order.traceparent,
         "ticket": order.ticket,
         "share_depth": order.share_depth,
+        "first_values": {cache: value.as_json() for cache, value in order.first_values.items()},
     }

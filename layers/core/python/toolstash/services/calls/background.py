@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from toolstash.definitions import limits
 from toolstash.definitions.templates import Reference
+from toolstash.rules.basis import VALUE
 from toolstash.rules.outcome import CallFailed
 from toolstash.services.call import Answer, Call
 from toolstash.services.history.record import CallEvent, Requester
@@ -36,7 +37,11 @@ def ask_approval(call: Call, answer: Answer, requester: Requester) -> Answer:
 
 
 def hand_over(call: Call, answer: Answer, requester: Requester) -> None:
-    order = order_of(call, dict(answer.substituted))
+    # Its caller may go on to another customer long before a nested call needs this one.
+    later = [cache for cache in _caches_in_reach(call) if cache not in answer.substituted]
+    call.state.reads.fetch(call.state.at.of_dependencies(VALUE + cache for cache in later))
+    first_values = {cache: value for cache in later if (value := call.state.current(cache))}
+    order = replace(order_of(call, dict(answer.substituted)), first_values=first_values)
     _open(call, answer, requester, "queued", time.time() + QUEUED_SECONDS, order)
     try:
         wake_worker(call.context.runtime, call.snapshot.name, call.id)
@@ -72,12 +77,17 @@ def _open(
 
 def _values_now(call: Call) -> dict[str, CacheValue | None]:
     """The value of every cache that the run may use, nested tools' too, so that approval fixes them."""
-    snapshot, references = call.snapshot, References(call)
-    caches = {cache for name in snapshot.shaped_by(call.name) for cache in snapshot.uses(name).caches}
-    for cache in sorted(caches - snapshot.credentials):
+    caches, references = _caches_in_reach(call), References(call)
+    for cache in caches:
         with suppress(CallFailed):
             references.resolve([Reference("cache", cache)])
-    return {cache: call.effects.substituted.get(cache) for cache in sorted(caches - snapshot.credentials)}
+    return {cache: call.effects.substituted.get(cache) for cache in caches}
+
+
+def _caches_in_reach(call: Call) -> list[str]:
+    snapshot = call.snapshot
+    caches = {cache for name in snapshot.shaped_by(call.name) for cache in snapshot.uses(name).caches}
+    return sorted(caches - snapshot.credentials)
 
 
 def order_of(call: Call, values: dict[str, CacheValue | None]) -> Order:

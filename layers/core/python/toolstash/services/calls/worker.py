@@ -45,7 +45,9 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
         store.table.put(store.history.settled(closed(pending, "failed", failure)))
         return
     at = ScopeAddresses(snapshot, Scope(**summary["scope"]), summary["conversation"])
-    state = ScopeState(store, at, ReadSet(store.table), order.values, dict(order.filler_arguments))
+    state = ScopeState(
+        store, at, ReadSet(store.table), order.values, dict(order.filler_arguments), order.first_values
+    )
     context = RequestContext(runtime, call_id, deadline, answer_nested, order.traceparent)
     call = Call(
         context, call_id, snapshot.plans[summary["tool"]], arguments, state, deadline, order.cache_control

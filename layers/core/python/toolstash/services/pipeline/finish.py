@@ -29,6 +29,8 @@ _LOG_CHARACTERS = 2_000
 
 def finish(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
     call.learn_of_erasures()
+    if any(nested.unsettled for nested in call.effects.nested):
+        outcome = replace(outcome, unsettled=True)
     answer = _judged(call, ticket, outcome)
     if answer.error and (answer.error.status == 403 or answer.error.code == "fails_when"):
         note_refused_credentials(call)
@@ -81,6 +83,7 @@ def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
         basis=inherited | ticket.permit.basis,
         race=None if plan.makes_credential else _race(call, ticket),
         wrote=wrote,
+        unsettled=wrote and outcome.unsettled,
         logs=logs,
         conceals_children=call.conceals_children,
         cost=cost,
