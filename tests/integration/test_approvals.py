@@ -161,7 +161,7 @@ def test_a_request_for_approval_that_cannot_be_recorded_gets_503(stack, tools):
 
 
 def test_an_approver_sees_the_whole_arguments(stack, tools):
-    arguments = {"id": "7", "note": "n" * 500_000}
+    arguments = {"id": "7" * 500_000}
     call = stack.call("cancel", arguments)
     assert [each["id"] for each in stack.admin("GET", "/calls?status=awaiting_approval").json["items"]] == [
         call["id"]
