@@ -1,10 +1,11 @@
 """Lists that come in pages: joined by `paginate`, and never passed off as whole when they aren't."""
 
+import secrets
 import time
 
 import pytest
 
-from tests.support.tools import kept, served
+from tests.support.tools import calling, kept, served
 from tests.support.upstream import HANG_UP, Reply, Upstream
 from toolstash.definitions import limits
 
@@ -171,3 +172,68 @@ def test_the_pages_share_one_timeout(stack, upstream, define, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: clock() + 4 * len(upstream.requests))
 
     assert (stack.call("list")["error"]["code"], len(upstream.requests)) == ("timeout", 3)
+
+
+@pytest.mark.parametrize(
+    ("source", "result", "next_page"),
+    [
+        ("console.log('a'); return await tools.list({});", [1], {}),
+        ("return [...await tools.list({}), ...await tools.list({number: 2})];", [1, 2], {}),
+        (
+            "return (await Promise.all([1, 2, 3].map((number) => tools.list({number})))).flat();",
+            [1, 2, 3],
+            None,
+        ),
+        ("await tools.list({number: 2}); return await tools.list({number: 3, state: 'open'});", [3], {}),
+        (
+            """const all = [];
+            for (let next = {page: 1}; next; ) {
+              const page = await tools.list({number: next.page});
+              all.push(...page);
+              next = nextPage(page);
+            }
+            return all;""",
+            [1, 2, 3],
+            None,
+        ),
+    ],
+    ids=["one page", "two of three", "all at once", "another list's", "by nextPage"],
+)
+def test_code_is_told_of_the_next_page_and_its_callers_of_any_that_it_left(
+    stack, upstream, source, result, next_page
+):
+    upstream.on("/list", linked(3))
+    parameters = {"type": "object", "properties": {"number": {"type": "integer"}, "state": {}}}
+    http = {"url": upstream.url + "/list", "query": {"page": "{number}"}}
+    stack.apply(
+        tools={
+            "list": {"parameters": parameters, "http": http},
+            "inner": {"code": {"source": source, "tools": ["list"]}, "reuse": {}, "timeout": 25},
+            "outer": calling("inner"),
+        }
+    )
+
+    calls = [stack.call(tool) for tool in ("inner", "inner", "outer")]
+
+    assert [call["result"] for call in calls] == [result, result, [result]]
+    assert [call.get("next_page") for call in calls] == [next_page] * 3
+    assert served(calls[1]) == "hit"
+
+
+def test_a_cursor_too_long_to_hand_on_still_shows_that_there_is_more(stack, define):
+    define(lambda _: {"items": [1], "next": secrets.token_hex(500_000)}, CURSOR | {"max_pages": 1})
+
+    calls = [stack.call("list") for _ in range(2)]
+
+    assert [(served(call), call["next_page"]) for call in calls] == [("cold", {}), ("hit", {})]
+
+
+@pytest.mark.parametrize(("max_pages", "status"), [(1_000, 200), (1_001, 422)])
+def test_a_tool_fetches_1000_pages_at_most(stack, upstream, max_pages, status):
+    upstream.on("/list", linked(10**9))
+    http = {"url": upstream.url + "/list", "paginate": {"max_pages": max_pages}}
+
+    assert stack.admin("PUT", "", {"tools": {"list": {"http": http, "timeout": 25}}}).status == status
+    if status == 200:
+        call = stack.call("list")
+        assert (len(call["result"]), call["next_page"]["page"]) == (1_000, "1001")

@@ -142,5 +142,7 @@ def _print_call(reply: dict[str, Any]) -> None:
         note("Its output is hidden.")
     elif reply.get("truncated"):
         note("This is only the start of the result.")
-    elif reply.get("next_page") is not None:
+    elif reply.get("next_page") == {}:
+        note("There are more pages than were fetched.")
+    elif reply.get("next_page"):
         note(f"There are more pages. The next one's parameters: {encode(reply['next_page'])}")

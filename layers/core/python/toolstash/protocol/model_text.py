@@ -48,6 +48,8 @@ def result_text(result: Any) -> str:
 
 
 def more_pages(next_page: dict[str, Any]) -> str:
+    if not next_page:
+        return "[This may not be all: there are more pages than were fetched.]"
     return f"[This is not all: there are more pages. The next one's parameters: {_json(next_page)}]"
 
 

@@ -102,7 +102,7 @@ class CallFields:
     withheld: bool = False
     # The result didn't fit a turn's reply, and is to be fetched by the call's ID.
     collect: bool = False
-    # The query parameters of the next page, where the upstream has more than was fetched.
+    # The query parameters of the next page, where the upstream has more than was fetched. May be empty.
     next_page: dict[str, Any] | None = None
     error: CallError | None = None
     cache: CacheReport

@@ -81,7 +81,9 @@ function result({ result: value, truncated }) {
 }
 
 const nextPage = (parameters) =>
-  notice("info", "The upstream has more pages. The next is at ", h("code", asText(parameters)), ".");
+  Object.keys(parameters).length
+    ? notice("info", "The upstream has more pages. The next is at ", h("code", asText(parameters)), ".")
+    : notice("info", "The upstream has more pages than were fetched.");
 
 export function failure({ code, message, status, retry_after: retryAfter, body }) {
   const details = [code, status && `HTTP ${status}`, retryAfter && `retry after ${retryAfter}`];

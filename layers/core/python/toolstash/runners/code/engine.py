@@ -12,6 +12,7 @@ from pathlib import Path
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, encode_and_tell
+from toolstash.runners.code.crowd import crowd
 
 _LINE_BYTES = len("done \n") + limits.RESULT_BYTES
 
@@ -31,9 +32,11 @@ class Engine:
             env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
         )
         self._writing = threading.Lock()
-        self.timed_out = False
+        self.pid = self._process.pid
+        self.timed_out = self.was_crowded_out = False
         self._timer = threading.Timer(seconds, self._time_out)
         self._timer.start()
+        crowd.join(self)
 
     def send(self, message: JsonObject) -> None:
         """Safe from any thread. A message to an engine that has ended is dropped."""
@@ -57,7 +60,12 @@ class Engine:
     def kill(self) -> None:
         self._process.kill()
 
+    def crowd_out(self) -> None:
+        self.was_crowded_out = True
+        self.kill()
+
     def close(self) -> None:
+        crowd.leave(self)
         self._timer.cancel()
         with suppress(BrokenPipeError), self._process:
             self.kill()

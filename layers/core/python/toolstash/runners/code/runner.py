@@ -9,6 +9,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonError, JsonObject
 from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import CallFailed, Outcome
+from toolstash.runners.code.crowd import MOST_ENGINES, crowd
 from toolstash.runners.code.engine import Engine
 from toolstash.runners.code.syntax import syntax_error
 from toolstash.runners.job import Job
@@ -17,11 +18,19 @@ from toolstash.runners.results import parse_result
 
 __all__ = ["run", "syntax_error"]
 
+_FEWER = "Call fewer `code` tools at once."
+_CROWDED_OUT = f"The code was stopped, because it and others beside it took too much memory. {_FEWER}"
+
 
 def run(job: Job) -> Outcome:
     memory.step_aside()
-    with closing(Engine(job.tool_deadline)) as engine:
-        return _Run(job, engine).finish()
+    if not crowd.places.acquire(blocking=False):
+        return _failed("code_error", f"The code did not run: {MOST_ENGINES} others were running. {_FEWER}")
+    try:
+        with closing(Engine(job.tool_deadline)) as engine:
+            return _Run(job, engine).finish()
+    finally:
+        crowd.places.release()
 
 
 class _Run:
@@ -74,6 +83,8 @@ class _Run:
                     return Outcome(text, oversized=True) if is_cut else Outcome(parse_result(text))
                 case "fail", text, False:
                     return _failed("code_error", str(parse_result(text)))
+                case _ if self._engine.was_crowded_out:
+                    return _failed("code_error", _CROWDED_OUT)
                 case _ if self._engine.timed_out:
                     return _failed("timeout", "The code did not finish within the tool's timeout.")
                 case _:
@@ -91,7 +102,8 @@ class _Run:
             self._engine.kill()  # The code may not catch this one; `finish` reports it.
             raise
         error = reply.error.as_json() if reply.error else None
-        return {"id": int(number), "result": None if reply.hidden else reply.result, "error": error}
+        result = None if reply.hidden else reply.result
+        return {"id": int(number), "result": result, "error": error, "nextPage": reply.next_page}
 
 
 def _failed(code: str, message: str) -> Outcome:

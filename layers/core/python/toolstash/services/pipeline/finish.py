@@ -7,12 +7,13 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import JsonObject, encode
 from toolstash.protocol.replies import CallError, NotStored
 from toolstash.rules.basis import ARGUMENTS, STAMP, changes, only, without
 from toolstash.rules.freshness import Provenance
 from toolstash.rules.lifetimes import credential_end
 from toolstash.rules.outcome import Outcome
+from toolstash.rules.pages import Fetched, leaves_pages
 from toolstash.rules.storability import Verdict, judge, redacted, shortened, withhold
 from toolstash.services.call import Answer, Call
 from toolstash.services.history.traces import trace_of_run
@@ -25,6 +26,8 @@ from toolstash.services.retries import in_background
 from toolstash.services.telemetry import tolerating_store_trouble
 
 _LOG_CHARACTERS = 2_000
+# It has to fit in an item, and 25 times in a reply.
+_NEXT_PAGE_BYTES = 8_000
 
 
 def finish(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
@@ -110,12 +113,23 @@ def _screened(
         sensitive.mark_tokens_in(outcome.result)
     redactor = sensitive.redactor()
     verdict = judge(tool, outcome, redactor, wrote, call.handles_credential)
+    next_page = None if verdict.error else _next_page(call, redactor.value(outcome.next_page))
     if not (verdict.error or outcome.logs):
-        return verdict, (), None if call.plan.is_hidden else redactor.value(outcome.next_page)
+        return verdict, (), next_page
     hidden = sensitive.hidden_redactor()
     error = verdict.error and _fit_for_caller(call, shortened(redacted(verdict.error, hidden)))
     logs = tuple(hidden.text(redactor.text(line))[:_LOG_CHARACTERS] for line in outcome.logs)
-    return replace(verdict, error=error), logs, None
+    return replace(verdict, error=error), logs, next_page
+
+
+def _next_page(call: Call, own: JsonObject | None) -> JsonObject | None:
+    """`{}` says that there is more, where no parameters for this tool can be given."""
+    if call.plan.is_hidden:
+        return None
+    if own is not None:
+        return own if len(encode(own).encode()) <= _NEXT_PAGE_BYTES else {}
+    nested = [Fetched(each.tool, each.arguments, each.next_page) for each in call.effects.nested if each.ok]
+    return {} if leaves_pages(nested, call.snapshot.tools) else None
 
 
 def _fit_for_caller(call: Call, error: CallError) -> CallError:
