@@ -7,6 +7,7 @@ import base64
 import gzip
 import itertools
 import json
+import os
 import re
 import resource
 import threading
@@ -388,3 +389,35 @@ def test_the_history_of_200_large_nested_calls_fits_a_reply(agent, upstream):
     last = agent.get(f"{agent.admin}/calls/{children[-1]['id']}")
     assert (last["result"], last["truncated"]) == ("😀" * 4_000, True)
     assert last["arguments"] == '{"text":"' + "😀" * 3_991
+
+
+def turn(agent, *calls):
+    return agent.http.post(f"{agent.calling}/calls", json={"calls": calls})
+
+
+@pytest.mark.parametrize(("count", "status"), [(25, 200), (26, 422), (100_000, 422)])
+def test_a_turn_has_25_calls_at_most(agent, upstream, count, status):
+    agent.define(fetch=reading(upstream.url))
+
+    reply = turn(agent, *[{"tool": "fetch"}] * count)
+
+    assert reply.status_code == status
+    assert len(reply.json()["items"]) == 25 if status == 200 else "25" in reply.json()["detail"]
+    assert len(upstream.requests) == (status == 200)
+
+
+def test_a_turn_of_4_mb_results_fits_in_memory_as_misses_and_as_hits(agent, upstream):
+    result, count = "😀" + "a" * (4 * MB - 10), int(os.environ.get("TURN_CALLS", 3))
+    upstream.on("/", Reply(compact(result)))
+    agent.define(fetch=reading(upstream.url, parameters=ANY_ARGUMENTS, timeout=25, reuse={"ttl": 600}))
+    calls = [{"tool": "fetch", "arguments": {"id": number}} for number in range(count)]
+
+    for served in ("miss", "hit"):
+        items = turn(agent, *calls).raise_for_status().json()["items"]
+        # On a busy machine, some of 25 run out of time.
+        ended = [item for item in items if not item.get("problem", {}).get("resend")]
+        assert {item["status"] for item in ended} == {"succeeded"}
+        assert served in {item["cache"]["status"] for item in ended}
+        left = [item["id"] for item in ended if item.get("collect")]
+        assert len(left) == len(ended) - 1
+        assert [agent.get(f"{agent.calling}/calls/{left[-1]}")["result"] == result] == [True]

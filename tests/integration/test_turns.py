@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.tools import calling, read, served, write
 from tests.support.upstream import Reply
+from toolstash.services.calls import misses, turns
 
 
 @pytest.fixture(autouse=True)
@@ -143,3 +144,35 @@ def test_a_store_that_fails_midway_loses_no_answer_that_was_given(stack, upstrea
         written, unread = turn(stack, ask("write", 1), ask("read", 1))
 
     assert (written["status"], unread["problem"]["status"]) == ("succeeded", 503)
+
+
+def test_orders_that_would_not_fit_the_reply_are_held_back(stack):
+    stack.apply(tools={"own": {"parameters": {"type": "object"}, "caller": {}, "read_only": True}})
+
+    items = turn(stack, *(ask("own", letter * 1_000_000) for letter in "abcde"))
+
+    assert [item["status"] for item in items[:4]] == ["run"] * 4
+    assert items[4]["problem"]["resend"]
+
+
+def test_a_read_that_is_stuck_at_the_deadline_costs_the_others_nothing(stack, upstream, monkeypatch):
+    turn(stack, ask("read", 1))
+    released, answer = threading.Event(), misses.answer_or_refuse
+
+    def stuck_for_2(session, requested, prepared, found):
+        if prepared.arguments["id"] == 2:
+            return released.wait(60)
+        return answer(session, requested, prepared, found)
+
+    def soon(futures, seconds):
+        assert 0 < seconds < 29
+        futures[1].result()
+
+    monkeypatch.setattr(misses, "answer_or_refuse", stuck_for_2)
+    monkeypatch.setattr(turns, "wait", soon)
+    hit, stuck, miss, later = turn(stack, ask("read", 1), ask("read", 2), ask("read", 3), ask("write", 1))
+    released.set()
+
+    assert (served(hit), served(miss)) == ("hit", "cold")
+    assert (stuck["problem"]["resend"], later["problem"]["resend"]) == (True, True)
+    assert not upstream.seen("/write")

@@ -1,5 +1,6 @@
 """Top-level calls, from their request to their replies. Start reading at `submit_turn`."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -86,9 +87,8 @@ def _answered(
         for each, look in zip(step, looks, strict=True)
         if isinstance(look, Run | None)
     ]
-    answered = iter(
-        turns.side_by_side([partial(room.fit_answer_of, work) for work in rest] if room else rest)
-    )
+    works = [partial(room.fit_answer_of, work) for work in rest] if room else rest
+    answered = iter(turns.side_by_side(works, session.deadline))
     return [next(answered) if isinstance(look, Run | None) else look for look in looks]
 
 
@@ -98,6 +98,8 @@ def _look(
     """The call's end, if it is a hit and nothing more is to be done. Otherwise what was found."""
     if isinstance(prepared, Rejected) or prepared.request.idempotency_key is not None:
         return None
+    if prepared.shares_step and time.time() > session.deadline:
+        return turns.too_late()
     call = new_call(session, prepared)
     found = first_look(call)
     if isinstance(found, Hit) and not found.answer.filled:

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import wait
 from typing import NamedTuple, TypeVar
 
-from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject, digest, encode
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan
@@ -17,6 +19,8 @@ T = TypeVar("T")
 # A later step begins only with this many seconds left, or its timeouts if they are shorter. A write that
 # is cut short has an unknown outcome, so it needs more.
 _LEAST_SECONDS_TO_READ, _LEAST_SECONDS_TO_WRITE = 2, 10
+# For a read that has timed out at the deadline to say so.
+_SECONDS_TO_END = 0.75
 
 
 class Footprint(NamedTuple):
@@ -29,6 +33,8 @@ class Footprint(NamedTuple):
     # It replaces stored results, and it reads other tools' stored results.
     renews: bool = False
     nests: bool = False
+    # A `caller` tool's arguments come back with the order to run it, and a step's orders must fit one reply.
+    order_bytes: int = 0
 
 
 def footprint(
@@ -37,7 +43,8 @@ def footprint(
     touches: list[Hashable] = [(plan.name, digest(arguments))]
     touches += [] if idempotency_key is None else [idempotency_key]
     renews = control.refresh or control.max_age is not None
-    return Footprint(plan.has_effects, frozenset(touches), renews, bool(plan.tool.nested_tools))
+    order_bytes = len(encode(arguments).encode()) if plan.tool.caller else 0
+    return Footprint(plan.has_effects, frozenset(touches), renews, bool(plan.tool.nested_tools), order_bytes)
 
 
 def in_steps(calls: Sequence[T], footprint_of: Callable[[T], Footprint]) -> list[Sequence[T]]:
@@ -46,7 +53,8 @@ def in_steps(calls: Sequence[T], footprint_of: Callable[[T], Footprint]) -> list
     others: list[Footprint] = []
     for call in calls:
         own = footprint_of(call)
-        if not steps or any(_conflict(own, other) for other in others):
+        is_full = own.order_bytes + sum(other.order_bytes for other in others) > limits.RESULT_BYTES
+        if not steps or is_full or any(_conflict(own, other) for other in others):
             steps.append([])
             others = []
         steps[-1].append(call)
@@ -59,9 +67,17 @@ def _conflict(one: Footprint, other: Footprint) -> bool:
     return one.is_exclusive or other.is_exclusive or may_overlap or not one.touches.isdisjoint(other.touches)
 
 
-def side_by_side(works: Sequence[Callable[[], T]]) -> list[T]:
-    others = [in_background(work) for work in works[1:]]
-    return [work() for work in works[:1]] + [future.result() for future in others]
+def side_by_side(works: Sequence[Callable[[], T]], deadline: float) -> list[T | OutOfTime]:
+    """Several are always reads. One that is late is given up, or the others' answers would be lost too."""
+    if len(works) == 1:
+        return [works[0]()]
+    futures = [in_background(work) for work in works]
+    wait(futures, max(deadline - time.time(), 0) + _SECONDS_TO_END)
+    return [future.result() if future.done() else too_late() for future in futures]
+
+
+def too_late() -> OutOfTime:
+    return OutOfTime("This read had not ended when the request's time ran out. Send it again.")
 
 
 def held_back(replies: Sequence[CallReply | Exception], stop_early: bool) -> OutOfTime | None:
