@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from toolstash.definitions.jsontext import JsonError, parse_scalar, parse_strictly
 from toolstash.definitions.schemas import ArgumentSchema
 
 INTEGER, NULL = {"type": "integer"}, {"type": "null"}
@@ -149,3 +150,17 @@ def test_what_fits_is_never_changed_and_what_is_repaired_fits(pair, name, slip):
         assert schema.findings(sent)
         assert schema.findings(prepared) == []
         assert prepared in (fitting, {other: fitting[other] for other in fitting if other != name})
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(
+    st.text("-+.eE0129 _\u0661", max_size=8) | st.sampled_from(["true", "false", "True", "NaN", "9" * 5_000])
+)
+def test_a_quoted_scalar_is_read_as_it_would_be_unquoted(text):
+    def reading(parse):
+        try:
+            return repr(parse(text.strip()))
+        except JsonError:
+            return None
+
+    assert reading(parse_scalar) == reading(lambda text: parse_strictly(text, 1))

@@ -1,7 +1,7 @@
 """Mends the slips that models make in arguments. Only a value whose type can't fit is ever touched."""
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonError, JsonObject, parse_strictly
+from toolstash.definitions.jsontext import Json, JsonError, JsonObject, parse_scalar, parse_strictly
 from toolstash.definitions.subschemas import Subschemas, type_of
 
 
@@ -18,8 +18,8 @@ def _value(parts: Subschemas, value: Json, schemas: list[JsonObject], levels: in
     if isinstance(value, dict):
         return _object(parts, value, schemas, levels)
     if isinstance(value, list):
-        schemas = parts.for_type(schemas, "array")
-        return [_value(parts, item, parts.of_item(schemas, i), levels - 1) for i, item in enumerate(value)]
+        of_items = parts.of_items(parts.for_type(schemas, "array"))
+        return [_value(parts, item, own, levels - 1) for item, own in zip(value, of_items, strict=False)]
     return value
 
 
@@ -40,7 +40,7 @@ def _unquoted(text: str, allowed: frozenset[str], levels: int) -> Json:
     if "string" in allowed or text != text.strip():
         return text
     try:
-        value = parse_strictly(text, levels)
+        value = parse_strictly(text, levels) if text.startswith(("[", "{")) else parse_scalar(text)
     except JsonError:
         return text
     return value if value is not None and type_of(value) in allowed else text

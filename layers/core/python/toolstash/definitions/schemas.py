@@ -88,9 +88,8 @@ class ArgumentSchema:
         if not schemas or not isinstance(value, dict | list):
             return value
         if isinstance(value, list):
-            return [
-                self._fill(item, self._parts.of_item(schemas, i), defaulting) for i, item in enumerate(value)
-            ]
+            items = zip(value, self._parts.of_items(schemas), strict=False)
+            return [self._fill(item, own, defaulting) for item, own in items]
         filled = {
             name: self._fill(member, self._parts.of_member(schemas, name), defaulting)
             if isinstance(member, dict | list)

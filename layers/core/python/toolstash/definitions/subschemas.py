@@ -1,6 +1,7 @@
 """Finding one's way in a JSON Schema: which of its parts apply to a value, and what they allow."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, repeat
 from urllib.parse import unquote
 
 from jsonpointer import resolve_pointer
@@ -25,6 +26,9 @@ class Subschemas:
         self.root = root
         self._applying: dict[int, list[JsonObject]] = {}
         self._types: dict[int, frozenset[str]] = {}
+        # By the schemas' IDs. Every item of a long array asks the same.
+        self._joint_types: dict[tuple[int, ...], frozenset[str]] = {}
+        self._for_type: dict[tuple[str | int, ...], list[JsonObject]] = {}
 
     def all_of(self, schema: Json) -> list[JsonObject]:
         """The schema, and those that apply wherever it does."""
@@ -45,23 +49,35 @@ class Subschemas:
     def of_item(self, schemas: list[JsonObject], index: int) -> list[JsonObject]:
         return self._all_of_each(_of_position(schema, index) for schema in schemas)
 
+    def of_items(self, schemas: list[JsonObject]) -> Iterator[list[JsonObject]]:
+        """For each position in turn, without end."""
+        special = max((len(_positions(schema)[0]) for schema in schemas), default=0)
+        first = (self.of_item(schemas, index) for index in range(special))
+        return chain(first, repeat(self.of_item(schemas, special)))
+
     def for_type(self, schemas: list[JsonObject], type_name: str) -> list[JsonObject]:
         """These schemas, and of each choice in them the branch that alone allows this type."""
+        if (key := (type_name, *map(id, schemas))) in self._for_type:
+            return self._for_type[key]
         found = list(schemas)
         for schema in found:
             for choice in _choices(schema):
                 branches = [branch for branch in choice if type_name in self._types_of(branch)]
                 if len(branches) == 1:
                     found += [each for each in self.all_of(branches[0]) if not _is_among(each, found)]
+        self._for_type[key] = found
         return found
 
     def types(self, schemas: list[JsonObject]) -> frozenset[str]:
         """A value of any other type is sure not to fit them."""
+        if (key := tuple(map(id, schemas))) in self._joint_types:
+            return self._joint_types[key]
         # `all_of` passes over the null of `anyOf: [X, null]`, so X has no say where a union led to it.
         optional = [each for schema in schemas for each in self.all_of(_unless_null(schema))]
-        return ANY_TYPE.intersection(
+        self._joint_types[key] = ANY_TYPE.intersection(
             *(self._types_of(each) | ({"null"} if _is_among(each, optional) else set()) for each in schemas)
         )
+        return self._joint_types[key]
 
     def target(self, schema: JsonObject) -> Json:
         """What its `$ref` points at, if that is a JSON Pointer."""
@@ -185,10 +201,15 @@ def _of_others(schema: JsonObject, name: str) -> Json:
 
 
 def _of_position(schema: JsonObject, index: int) -> Json:
+    first, rest = _positions(schema)
+    return first[index] if index < len(first) else rest
+
+
+def _positions(schema: JsonObject) -> tuple[list[Json], Json]:
+    """The schemas of an array's first items, and that of the rest."""
     items = schema.get("items")
     # Before draft 2020-12, a list under `items` did the job of `prefixItems`.
-    first, rest = (items, None) if isinstance(items, list) else (schema.get("prefixItems", ()), items)
-    return first[index] if index < len(first) else rest
+    return (items, None) if isinstance(items, list) else (schema.get("prefixItems", []), items)
 
 
 def _unless_null(schema: JsonObject) -> Json:
