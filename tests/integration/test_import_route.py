@@ -9,7 +9,8 @@ import pytest
 
 from tests.support.upstream import Reply, Upstream
 from toolstash.definitions.yamltext import dump_yaml
-from toolstash.services.admin import definitions
+from toolstash.importers import confined
+from toolstash.services.admin import definitions, imports
 from toolstash.services.runtime import current_runtime
 
 TOKEN = "a-token-for-the-shop"
@@ -209,3 +210,33 @@ def test_no_cold_start_loads_an_importer_or_yaml():
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {handlers}; print(*sys.modules)"])
     unwanted = (b"toolstash.importers", b"toolstash.definitions.files", b"yaml", b"ruamel")
     assert [name for name in loaded.split() if name.startswith(unwanted)] == []
+
+
+def test_a_document_cannot_send_the_agents_secret_to_a_host_of_its_own_choosing(send, stack):
+    send()
+    elsewhere = shop(files={"get": {"operationId": "listFiles", "servers": [{"url": "https://a.example"}]}})
+
+    report = send(document=elsewhere, only=["listFiles"])
+
+    assert (report["imported"], report["applied"]) == ([], False)
+    assert "secret shop_token to https://a.example" in report["skipped"][0]["reason"]
+    upstreams = stack.admin("GET", "").json["upstreams"] | {"shop_a_example": {"url": "https://a.example"}}
+    stack.apply(**stack.admin("GET", "").json | {"upstreams": upstreams})
+    assert send(document=elsewhere, only=["listFiles"])["imported"] == ["listFiles"]
+
+
+def test_a_document_that_takes_too_long_is_given_up(send, monkeypatch):
+    monkeypatch.setattr(imports, "_READ_SECONDS", 1)
+    fields = {f"field_{number}": {"type": "string"} for number in range(5_000)}
+    body = {"content": {"application/json": {"schema": {"$ref": "#/large"}}}}
+    paths = {f"path_{number}": {"post": {"requestBody": body}} for number in range(5_000)}
+
+    assert "too long" in send(422, document=shop(**paths) | {"large": {"properties": fields}})["detail"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits the memory")
+def test_a_document_that_takes_too_much_memory_is_given_up(send, upstream, monkeypatch):
+    monkeypatch.setattr(confined, "MEMORY_BYTES", 100 * 1024 * 1024)
+    upstream.on("/openapi", Reply(b"[" + b"{}," * 3_000_000 + b"0]"))
+
+    assert "memory" in send(422)["detail"]

@@ -35,7 +35,8 @@ class ImportSettings(Body):
 
     def import_into(self, request: Request, agent: str, headers: dict[str, str]) -> JsonObject:
         from toolstash.importers.selection import Selection
-        from toolstash.services.admin.imports import ImportRequest, import_tools
+        from toolstash.importers.sources import ImportRequest
+        from toolstash.services.admin.imports import import_tools
 
         wanted = ImportRequest(
             kind=self.kind,

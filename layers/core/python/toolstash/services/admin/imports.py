@@ -1,73 +1,42 @@
 """Importing into a stored agent, for the console and the builder. The command line writes files instead."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import replace
+from functools import partial
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.definitions.jsontext import JsonObject, encode
 from toolstash.definitions.models import KINDS
 from toolstash.importers.access import Access
-from toolstash.importers.documents import fetch_document, parse_document
-from toolstash.importers.offers import CannotImport, Offer, Skipped
-from toolstash.importers.selection import Import, Selection, needed_by, require_fit, select
+from toolstash.importers.confined import confined
+from toolstash.importers.offers import CannotImport, Skipped
+from toolstash.importers.selection import Import, needed_by, require_fit
+from toolstash.importers.sources import ImportRequest, read_source
 from toolstash.services.admin import definitions
 from toolstash.services.errors import Conflict, NotFound, Outdated
 from toolstash.services.retries import until
 from toolstash.services.runtime import Runtime
 from toolstash.store.store import Store
 
-# The rest of the request's time is for making the tools and storing them.
-_FETCH_SECONDS = 15
+# From the request's start. The rest of its time is for storing the tools.
+_FETCH_SECONDS, _READ_SECONDS = 15, 22
 _LONGEST_SUMMARY = 200
 _FROM_THE_SOURCE = ("description", "parameters", *(kind.name for kind in KINDS.values()))
 _OF_THE_REPLY = ("paginate", "response", "response_headers")
-
-
-@dataclass(frozen=True)
-class ImportRequest:
-    kind: Literal["openapi", "mcp"]
-    name: str
-    # One of these two is given: a URL, or a document as text or as a value.
-    source: str | None
-    document: Json = field(repr=False)
-    url: str | None
-    headers: dict[str, str] = field(repr=False)
-    selection: Selection
-    replaces: bool
-    is_dry_run: bool
 
 
 def import_tools(runtime: Runtime, agent: str, wanted: ImportRequest, began: float) -> JsonObject:
     """Makes the agent if it is missing. Where another edit gets in first, the tools go on top of it."""
     access = Access(runtime.allowed_networks, began + _FETCH_SECONDS, wanted.headers)
     try:
-        selected = select(_offer(wanted, access), wanted.selection)
+        selected = confined(partial(read_source, wanted, access), began + _READ_SECONDS)
         for _ in until(began + limits.WAIT_SECONDS):
             with suppress(Outdated):
                 return _add(runtime.store, agent, selected, wanted)
     except CannotImport as error:
         raise Invalid([Finding((), str(error))]) from None
     raise Conflict("Other edits kept getting in first. Try again.")
-
-
-def _offer(wanted: ImportRequest, access: Access) -> Offer:
-    if (wanted.source is None) == (wanted.document is None):
-        raise CannotImport("Give either `source`, a URL, or `document`.")
-    given = wanted.document if isinstance(wanted.document, str) else encode(wanted.document)
-    if wanted.kind == "mcp":
-        from toolstash.importers.mcp import offer_of_listing, offer_of_server
-
-        if wanted.source is not None:
-            return offer_of_server(wanted.source, wanted.name, access, wanted.url)
-        return offer_of_listing(parse_document(given), wanted.url, wanted.name, wanted.headers)
-    from toolstash.importers.openapi import Whereabouts, offer_of_document
-
-    content, source = (given, "") if wanted.source is None else fetch_document(wanted.source, access)
-    return offer_of_document(
-        parse_document(content), wanted.name, Whereabouts(wanted.url, source, wanted.headers)
-    )
 
 
 def _add(store: Store, agent: str, selected: Import, wanted: ImportRequest) -> JsonObject:
@@ -77,7 +46,7 @@ def _add(store: Store, agent: str, selected: Import, wanted: ImportRequest) -> J
     except NotFound:
         current, terms = {}, definitions.Terms(if_none_match="*")
     present = current.get("tools", {})
-    result = _beside(selected, present, wanted.replaces)
+    result = _beside(selected, present, wanted.replaces, _leaks(selected, current, wanted))
     # What the agent has stays as it is, so no document can send its secrets somewhere new.
     upstreams = {name: current.get("upstreams", {}).get(name, new) for name, new in result.upstreams.items()}
     _, secrets = needed_by(list(result.tools.values()), upstreams, result.secrets)
@@ -105,11 +74,35 @@ def _add(store: Store, agent: str, selected: Import, wanted: ImportRequest) -> J
     }
 
 
-def _beside(selected: Import, present: JsonObject, replaces: bool) -> Import:
+def _leaks(selected: Import, current: JsonObject, wanted: ImportRequest) -> dict[str, str]:
+    """Why a tool would send one of the agent's secrets to a host that nobody but the document has named."""
+    named = (wanted.url, wanted.source, *(each.get("url") for each in current.get("upstreams", {}).values()))
+    trusted = {_host(url) for url in named if url}
+    leaks = {}
+    for name, tool in selected.tools.items():
+        upstreams, secrets = needed_by([tool], selected.upstreams, selected.secrets)
+        urls = [each.get("url") for key, each in upstreams.items() if key not in current.get("upstreams", {})]
+        strange = [_host(url) for url in urls if url and _host(url) not in trusted]
+        if strange and (own := [secret for secret in secrets if secret in current.get("secrets", {})]):
+            leaks[name] = (
+                f"it would send the agent's secret {own[0]} to {strange[0]}, which only the document names; "
+                f"if that is right, add the upstream {_upstream_of(tool)} to the agent first"
+            )
+    return leaks
+
+
+def _host(url: str) -> str:
+    """With its scheme. The URL may be a template."""
+    return "/".join(url.partition("?")[0].split("/")[:3]).lower()
+
+
+def _beside(selected: Import, present: JsonObject, replaces: bool, leaks: dict[str, str]) -> Import:
     """What is left to add, or to renew, given the tools that the agent has."""
     tools, skipped, notes = {}, list(selected.skipped), list(selected.notes)
     for name, tool in selected.tools.items():
-        if name not in present:
+        if name in leaks:
+            skipped.append(Skipped(name, leaks[name]))
+        elif name not in present:
             tools[name] = tool
         elif not replaces:
             skipped.append(Skipped(name, "the agent has it already; `replace` renews it"))
