@@ -127,3 +127,14 @@ def test_one_persons_limit_does_not_make_the_others_who_waited_all_run(stack, up
 
     assert [outcome(waiter.result()) for waiter in waiters] == ["ran"] * 4
     assert len(upstream.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("runs", "days", "status"), [(10**9, 31, 200), (10**9 + 1, 1, 422), (10**30, 1, 422), (1, 32, 422)]
+)
+def test_a_limit_has_limits(stack, upstream, runs, days, status):
+    tools = {"read": read(upstream, limit={"runs": runs, "seconds": days * 86_400})}
+
+    assert stack.admin("PUT", "", {"tools": tools}).status == status
+    if status == 200:
+        assert [stack.call("read", {"id": id})["status"] for id in (1, 2)] == ["succeeded"] * 2

@@ -1,6 +1,7 @@
 """Agent files on disk, with their line numbers. The server never imports this."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -108,7 +109,8 @@ def read_agent_file(path: Path | str, without: Path | None = None) -> AgentFile:
 def _read_included(own: Source, without: Path | None) -> list[Source]:
     _refuse(own, includes.check_list(own.value["include"]))
     paths = {path: index for index, path in enumerate(included_paths(own)) if path != without}
-    absent = [path for path in paths if not path.is_file()]
+    # Unlike this, `Path.is_file` raises for a name that is too long, or a folder that may not be read.
+    absent = [path for path in paths if not os.path.isfile(path)]  # noqa: PTH113
     _refuse(own, (Finding(("include", paths[path]), f"there is no file {path}") for path in absent))
     return [read_source(path) for path in paths]
 

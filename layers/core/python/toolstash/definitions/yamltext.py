@@ -8,7 +8,7 @@ import yaml as libyaml
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import Place
-from toolstash.definitions.jsontext import Json, JsonError, parse_strictly
+from toolstash.definitions.jsontext import Json, parse_scalar
 from toolstash.definitions.wording import preview, shorten
 from toolstash.definitions.yamlnodes import CORE, UNQUOTED, Node, YamlError, compose
 
@@ -157,16 +157,16 @@ def _scalar(node: Node) -> Json:
         raise _unknown_tag(node)
     if text in _WORDS:
         return _WORDS[text]
-    if _OTHER_BASE.fullmatch(text):
-        return int(text, 0)
-    return _number(node) if _DECIMAL.fullmatch(text) or _NOT_FINITE.fullmatch(text) else text
+    is_number = _DECIMAL.fullmatch(text) or _OTHER_BASE.fullmatch(text) or _NOT_FINITE.fullmatch(text)
+    return _number(node) if is_number else text
 
 
 def _number(node: Node) -> Json:
     """Read as the server will read it, so that 60.0 is 60 here too."""
     try:
-        return parse_strictly(str(Decimal(node.value)), 1)
-    except (JsonError, ArithmeticError):
+        number = int(node.value, 0) if _OTHER_BASE.fullmatch(node.value) else Decimal(node.value)
+        return parse_scalar(str(number))
+    except (ValueError, ArithmeticError):
         message = f"{shorten(node.value)} is not a number that JSON can hold; if it is text, put it in quotes"
         raise YamlError(node.line, message) from None
 

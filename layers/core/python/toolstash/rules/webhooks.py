@@ -18,6 +18,8 @@ from toolstash.rules.records import name_records
 
 # As in Stripe's and Standard Webhooks' own libraries.
 TOLERANCE_SECONDS = 300
+# The reply lists the records, and a sender repeats a delivery whose reply is refused as too large.
+_LONGEST_RECORD = 10_000
 
 
 class Delivery(NamedTuple):
@@ -54,7 +56,8 @@ def records_of(webhook: Webhook, delivery: Delivery, variables: Mapping[str, Sca
     payload = _payload(delivery) if webhook.pointers else None
     found = {pointer: _at(payload, pointer) for pointer in webhook.pointers}
     references = {Reference("var", name): value for name, value in variables.items()}
-    return name_records(webhook.records, Expander(Templates(found, ()), found, references))
+    records = name_records(webhook.records, Expander(Templates(found, ()), found, references))
+    return None if any(len(record) > _LONGEST_RECORD for record in records or ()) else records
 
 
 def _at(payload: Json, pointer: str) -> Json:

@@ -25,6 +25,8 @@ def parse_result(text: bytes | str) -> Json:
         raise JsonError(f"it is nested more than {limits.RESULT_DEPTH} levels deep") from None
     except json.JSONDecodeError as error:
         raise JsonError(f"{error.msg.removesuffix(' at')} at character {error.pos}") from None
+    except UnicodeDecodeError:
+        raise JsonError("it is not UTF-8") from None
     except ValueError:
         raise JsonError("it holds NaN, Infinity or a number that is out of range") from None
     return decode(well_formed(written)) if _SURROGATE.search(written) else value

@@ -108,6 +108,9 @@ def _entry(function: "Function") -> "Candidate | Skipped":
 
     try:
         function.check_annotations()
+        return tool_of(function.name, function.original, function.claims_read_only)
     except TypeError as error:
         return Skipped(function.name, str(error))
-    return tool_of(function.name, function.original, function.claims_read_only)
+    except Exception as error:  # Annotations are the user's own code, and may raise anything.
+        cause = str(error).strip().rpartition("\n")[2].strip()
+        return Skipped(function.name, f"its annotations can't be used: {type(error).__name__}: {cause}")

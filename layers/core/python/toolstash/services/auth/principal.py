@@ -103,5 +103,10 @@ def sign_in_of(agent: Agent, person: str) -> str | None:
 
 
 def check_label(what: str, value: object) -> None:
-    if not (isinstance(value, str) and re.fullmatch(LABEL_PATTERN, value)):
+    if not (isinstance(value, str) and re.fullmatch(LABEL_PATTERN, value) and _is_unicode(value)):
         raise Malformed(f"{what} must be text of 1 to 256 characters, with no control characters.")
+
+
+def _is_unicode(text: str) -> bool:
+    """A token's claim may hold half of a surrogate pair, which can't be stored."""
+    return text.encode(errors="replace").decode() == text
