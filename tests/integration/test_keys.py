@@ -57,7 +57,7 @@ def test_an_agent_key_opens_neither_another_agent_nor_the_admin_api(stack):
     routes = stack.request("GET", "/admin/v1/openapi.json").json["paths"]
     opened = ("/secrets/{name}", "/approve", "/deny")
     for path, operations in routes.items():
-        target = path.format(agent=stack.agent, name="get", key="0" * 12, call="0" * 28, version=1)
+        target = path.format(agent=stack.agent, name="get", key="0" * 12, call="0" * 28, version=1, id="0")
         for method in () if path.endswith(opened) else operations:
             assert stack.request(method.upper(), target, {}, key=key).status == 403, (method, path)
 
