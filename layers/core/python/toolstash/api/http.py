@@ -4,12 +4,11 @@ import base64
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 from aws_lambda_powertools.event_handler import Response
-from msgspec import ValidationError
+from msgspec import Struct, ValidationError
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import Model
@@ -34,8 +33,7 @@ _TRACEPARENT = r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
 _ALWAYS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
-@dataclass
-class Request:
+class Request(Struct, dict=True):
     runtime: Runtime
     event: Mapping[str, Any]
 

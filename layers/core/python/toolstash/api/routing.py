@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from aws_lambda_powertools.utilities.typing import LambdaContext
+from msgspec import Struct, field
 
 from toolstash.api.http import Request
 from toolstash.api.problems import problem, problem_for
@@ -20,8 +20,7 @@ Action: TypeAlias = Callable[..., Response[Any]]
 ActionT = TypeVar("ActionT", bound=Action)
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     method: str
     # With parameters as `<name>`.
     path: str

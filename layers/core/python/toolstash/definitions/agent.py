@@ -4,9 +4,9 @@ Tools and JWTs are both *producers*. A tool goes by its name and a JWT by `jwt:N
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from toolstash.definitions.base import Place, Scalar
@@ -20,8 +20,7 @@ from toolstash.definitions.templates import Part, Reference, Templates
 JWT = "jwt:"
 
 
-@dataclass(frozen=True)
-class Uses:
+class Uses(Struct, frozen=True):
     """What one producer names directly. Caches are given by name."""
 
     references: tuple[Reference, ...]

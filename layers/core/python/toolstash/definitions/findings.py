@@ -1,13 +1,13 @@
 """What a check has to say about a definition, or about a call's arguments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from toolstash.definitions.base import Place
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     place: Place
     message: str
 

@@ -8,20 +8,20 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from msgspec import Struct
+
 from toolstash.definitions import graphql
 from toolstash.definitions.base import UUID_PATTERN
 from toolstash.definitions.jsontext import Json, as_text
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(Struct, frozen=True):
     name: str
     # Where it stands, if the template is a GraphQL document.
     in_graphql: graphql.Position | None = None
 
 
-@dataclass(frozen=True)
-class Expression:
+class Expression(Struct, frozen=True):
     """An RFC 6570 expression in a URL, without its braces."""
 
     text: str
@@ -31,8 +31,7 @@ class Expression:
         return [re.sub(r"(\*|:\d+)$", "", name) for name in self.text.lstrip("+#./;?&").split(",")]
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(Struct, frozen=True):
     kind: str
     name: str
     pointer: str = ""
@@ -60,8 +59,7 @@ def literal(text: str) -> str:
     return text.replace("{", "\\{")
 
 
-@dataclass(frozen=True)
-class Templates:
+class Templates(Struct, frozen=True):
     """Reads the templates of one tool or JWT."""
 
     parameters: Collection[str]

@@ -1,7 +1,8 @@
 """Whether a stored result may answer a call."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolstash.protocol.replies import Reason
 from toolstash.rules.basis import Basis, changes, explain
@@ -22,8 +23,7 @@ class Provenance(NamedTuple):
         return min(self.ends, self.began + ttl)
 
 
-@dataclass(frozen=True)
-class CacheControl:
+class CacheControl(Struct, frozen=True):
     """What a caller asks of a stored result, beyond its being right."""
 
     refresh: bool = False

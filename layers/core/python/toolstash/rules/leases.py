@@ -1,8 +1,9 @@
 """Single flight: who runs when several callers miss together. docs/architecture.md has the protocol whole."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolstash.rules.freshness import CacheControl
 
@@ -29,8 +30,7 @@ class Move(Enum):
     RUN_UNSTORED = auto()
 
 
-@dataclass
-class LeaseWaiter:
+class LeaseWaiter(Struct):
     """What a caller remembers between its looks at an entry."""
 
     control: CacheControl

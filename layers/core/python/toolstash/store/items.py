@@ -1,8 +1,8 @@
 """What all items have in common."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from pynamodb.attributes import DiscriminatorAttribute, NumberAttribute, UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 from pynamodb.models import Model
@@ -39,8 +39,7 @@ class Tombstone(Item, discriminator="tombstone/1"):
     serial = UnicodeAttribute()
 
 
-@dataclass(frozen=True)
-class UnknownItem:
+class UnknownItem(Struct, frozen=True):
     """An item that this release can't read: it is damaged or erased, or a newer release stored it."""
 
     address: Address

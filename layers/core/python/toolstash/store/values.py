@@ -4,10 +4,10 @@ import base64
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from msgspec import Struct
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 
@@ -26,8 +26,7 @@ _ARGUMENTS_SECONDS = 90 * limits.DAY
 _MOST_FORMER, _LARGEST_FORMER = 8, 16 * 1024
 
 
-@dataclass(frozen=True)
-class CacheValue:
+class CacheValue(Struct, frozen=True, dict=True):
     """What a named cache holds."""
 
     content: Json

@@ -1,8 +1,9 @@
 """What the rest of toolstash asks of a kind of tool."""
 
 from collections.abc import Iterable, Set
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
+
+from msgspec import Struct
 
 from toolstash.definitions.base import Model, Place
 from toolstash.definitions.findings import Finding
@@ -12,8 +13,7 @@ if TYPE_CHECKING:
     from toolstash.definitions.agent import Agent
 
 
-@dataclass(frozen=True)
-class TemplateRules:
+class TemplateRules(Struct, frozen=True):
     """What may stand in one templated field."""
 
     # An RFC 6570 template, in which every pair of braces is an expression.

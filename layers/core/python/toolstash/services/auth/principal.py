@@ -1,9 +1,10 @@
 """Authorization: who is asking, and what they may do."""
 
 import re
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct
 
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.models import Tool
@@ -25,8 +26,7 @@ class RequestedScope(NamedTuple):
     conversation: str | None = None
 
 
-@dataclass(frozen=True)
-class Principal:
+class Principal(Struct, frozen=True):
     """An authenticated caller."""
 
     # As the history shows it.

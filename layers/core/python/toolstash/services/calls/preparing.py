@@ -3,8 +3,10 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
+
+from msgspec import Struct, field
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
@@ -22,8 +24,7 @@ from toolstash.services.scope_state import ScopeState
 from toolstash.store.addresses import Address, ScopeAddresses, new_call_id
 
 
-@dataclass(frozen=True)
-class CallRequest:
+class CallRequest(Struct, frozen=True):
     tool: str
     arguments: Json = field(default_factory=dict)
     refresh: bool = False

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from toolstash.definitions.jsontext import Json
 from toolstash.rules.credential_parts import sensitive_parts, sent_parts
@@ -15,8 +16,7 @@ from toolstash.services.telemetry import tolerating_store_trouble
 _SHORTEST_WORD = 4
 
 
-@dataclass
-class SensitiveValues:
+class SensitiveValues(Struct):
     """Those of one top-level call and every call below it. Safe from any thread."""
 
     _secrets: set[str] = field(default_factory=set)

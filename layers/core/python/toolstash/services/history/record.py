@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
@@ -34,8 +35,7 @@ class Ended(NamedTuple):
     requester: Requester
 
 
-@dataclass(frozen=True)
-class CallEvent:
+class CallEvent(Struct, frozen=True):
     """A top-level call as the history, the log and the metrics see it."""
 
     answer: Answer

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from msgspec import Struct
+
 from toolstash.protocol.replies import ANOTHER_ACCOUNT, CacheReport
 from toolstash.rules.basis import STAMP, Basis
 from toolstash.rules.freshness import Miss, why_unusable
@@ -16,15 +18,13 @@ from toolstash.store.entries import Entry
 from toolstash.store.errors import StoreUnavailable, Unreadable
 
 
-@dataclass(frozen=True)
-class Hit:
+class Hit(Struct, frozen=True):
     """A stored result answers the call."""
 
     answer: Answer
 
 
-@dataclass(frozen=True)
-class Joined:
+class Joined(Struct, frozen=True):
     """The run that this caller waited for stored nothing, and its outcome answers the call."""
 
     answer: Answer
@@ -42,8 +42,7 @@ class Run:
     is_check: bool = False
 
 
-@dataclass(frozen=True)
-class Defer:
+class Defer(Struct, frozen=True):
     """The tool must run, and not in this request."""
 
     cache: CacheReport
