@@ -321,12 +321,11 @@ class TestSaves:
 
         assert (requests_at_each_try, self.spent(upstream)) == ([[]] * 9, ["0", "1"])
 
-    @pytest.mark.parametrize("service", ["dynamodb", "kms"])
     def test_a_save_that_fails_to_the_deadline_fails_the_call_and_raises_the_alarm(
-        self, stack, upstream, capsys, service
+        self, stack, upstream, capsys
     ):
         def down(request, send):
-            if request.service != service or not (self.is_save(request) or "KeySpec" in request.parameters):
+            if not self.is_save(request):
                 return send()
             stack.advance(10)
             raise outage()

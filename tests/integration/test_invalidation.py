@@ -166,7 +166,7 @@ def test_two_identical_writes_are_two_writes(stack, upstream):
     assert [stack.call("write")["result"] for _ in range(2)] == [{"run": 1}, {"run": 2}]
 
 
-@pytest.mark.parametrize("status", [200, 400, 500, 503])
+@pytest.mark.parametrize("status", [200, 400, 429])
 def test_a_write_with_a_known_outcome_invalidates_and_storing_resumes_at_once(stack, upstream, status):
     upstream.on("/write", Reply(status=status))
     stack.apply(tools={"read": read(upstream), "write": write(upstream)})

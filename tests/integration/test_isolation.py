@@ -111,7 +111,7 @@ def test_nested_calls_stay_in_their_callers_scope(stack, upstream):
     ],
 )
 def test_sharing_what_is_narrower_is_refused(stack, upstream, settings):
-    response = stack.admin("PUT", "", {"tools": {"read": read(upstream, **settings)}})
+    response = stack.admin("PUT", "", {"accounts": "separate", "tools": {"read": read(upstream, **settings)}})
 
     assert response.status == 422
     assert response.json["errors"][0]["place"] == "tools.read.reuse.share"

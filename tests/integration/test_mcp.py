@@ -441,10 +441,10 @@ def test_a_fault_of_ours_is_an_internal_error_that_quotes_nothing(mcp, monkeypat
 
 
 def test_the_gateway_loads_neither_an_mcp_sdk_nor_the_builder():
-    script = "import sys, toolstash.api.gateway; print(*sys.modules)"
+    script = "import sys, toolstash.api.gateway, toolstash.api.mcp.agent; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
 
-    assert "toolstash.api.mcp.agent" in loaded
+    assert "toolstash.api.mcp.dispatcher" in loaded
     assert not loaded & {
         "mcp",
         "mcp_types",

@@ -70,7 +70,8 @@ def test_an_incomplete_reply_is_returned_and_not_stored(stack, upstream, status,
     ],
 )
 def test_what_looks_like_a_failure_is_returned_untrimmed(stack, upstream, body):
-    call = called_twice(stack, upstream, text(body) if isinstance(body, str) else body, select="data")
+    reply, select = (text(body), None) if isinstance(body, str) else (body, "data")
+    call = called_twice(stack, upstream, reply, select=select)
 
     assert (call["status"], call["result"], kept(call)) == ("succeeded", body, "looks_failed")
 

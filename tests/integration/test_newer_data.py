@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.tools import kept, read, served, write
+from toolstash.definitions import limits
 from toolstash.services.runtime import current_runtime
 from toolstash.store.payloads import pack, unpack
 
@@ -141,3 +142,15 @@ def test_a_definition_that_cant_be_read_harms_no_other_agent(stack, definition, 
     else:
         assert stack.admin("DELETE", "").status == 204
     assert stack.gateway("GET", "/tools").status == {"replace": 200, "delete": 404}[mend]
+
+
+@pytest.mark.parametrize(("prefix", "status"), [("once#", 409), ("log#", 503)])
+def test_a_keyed_write_that_cant_be_read_is_not_repeated(stack, upstream, monkeypatch, prefix, status):
+    monkeypatch.setattr(limits, "WAIT_SECONDS", 0)
+    stack.call("write", headers={"Idempotency-Key": "once"})
+    rewrite(stack, prefix, DAMAGES["newer format"])
+    stack.advance(60)
+
+    repeat = stack.gateway("POST", "/tools/write/calls", {}, headers={"Idempotency-Key": "once"})
+
+    assert (repeat.status, len(upstream.requests)) == (status, 1)

@@ -108,7 +108,9 @@ def test_a_silent_table_gives_503_within_3_s(
 ):
     """The time is added up from the timeouts that botocore was given, so a busy machine changes nothing."""
     clock, stalls, unmarking = Clock(), [], Gate()
-    monkeypatch.setattr(table, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=clock.sleep))
+    monkeypatch.setattr(
+        table, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=clock.sleep, time=time.time)
+    )
     connect_timeout = current_runtime().store.table.client.meta.config.connect_timeout
 
     def stall(request, **_):

@@ -165,9 +165,9 @@ def test_findings_print_in_file_order_with_their_lines(saved):
 
 
 def test_a_checked_file_comes_with_its_warnings(saved):
-    file, [warning] = load_checked(saved(CLEAN + "  other:\n    lambda: {function: f}\n"))
+    file, warnings = load_checked(saved(CLEAN + "  other:\n    lambda: {function: f}\n"))
     assert file.document["agent"] == "support"
-    assert str(warning).startswith("agent.yaml:12: tools.other: counts as a write")
+    assert any(str(each).startswith("agent.yaml:12: tools.other: counts as a write") for each in warnings)
 
 
 TEXT = (

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from aws_lambda_powertools.event_handler import Response
-from msgspec import Struct, ValidationError
+from msgspec import Struct, ValidationError, convert
 
 from toolstash.definitions import limits
-from toolstash.definitions.base import Model
+from toolstash.definitions.base import Model, read_own_type
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
 from toolstash.protocol.replies import CallReply
@@ -105,14 +105,14 @@ class Request(Struct, dict=True):
 
     def query(self, model: type[ModelT]) -> ModelT:
         try:
-            return validated(model, self.event.get("queryStringParameters") or {})
+            return validated(model, model.without_ignored(self.event.get("queryStringParameters") or {}))
         except Invalid as error:
             raise Malformed(f"The query is not valid: {error}.") from None
 
 
 def validated(model: type[ModelT], value: Json) -> ModelT:
     try:
-        return model.read(value)
+        return convert(value, model, strict=model.is_strict, dec_hook=read_own_type)
     except (ValidationError, UnicodeError):
         from toolstash.api.form_findings import findings
 

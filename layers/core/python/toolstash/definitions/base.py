@@ -66,8 +66,7 @@ class Model(Struct, metaclass=_KeywordsOnly, frozen=True, forbid_unknown_fields=
 
     @classmethod
     def convert(cls, value: Json, annotation: Any) -> Any:
-        """A type that msgspec doesn't know has a `read` of its own."""
-        return convert(value, annotation, strict=cls.is_strict, dec_hook=lambda own, given: own.read(given))
+        return convert(value, annotation, strict=cls.is_strict, dec_hook=read_own_type)
 
     @classmethod
     def without_ignored(cls, value: Json) -> Json:
@@ -82,6 +81,11 @@ class Model(Struct, metaclass=_KeywordsOnly, frozen=True, forbid_unknown_fields=
                 inner = [path.removeprefix(f"{name}.") for path in without if path.startswith(f"{name}.")]
                 members[name] = member.as_dict(inner, with_defaults) if isinstance(member, Model) else member
         return members
+
+
+def read_own_type(own: Any, given: Json) -> Any:
+    """A type that msgspec doesn't know has a `read` of its own."""
+    return own.read(given)
 
 
 @cache

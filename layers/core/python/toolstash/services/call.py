@@ -263,7 +263,7 @@ class Call:
         if now - context.head_read_at[-1] > limits.ERASURE_NOTICE_SECONDS:
             context.head_read_at.append(now)
             with tolerating_store_trouble("looking for an erasure"):
-                self.store.agents.current(self.snapshot.name)
+                context.write_in_time(lambda: self.store.agents.current(self.snapshot.name))
 
     def child(self, name: str, arguments: JsonObject, deadline: float, **more: Any) -> "Call":
         """A call in the same scope that reads for itself, so that it sees this run's own writes."""

@@ -44,6 +44,7 @@ class UnknownItem(Struct, frozen=True):
 
     address: Address
     raw: dict[str, Any]
+    is_erased: bool = False
 
     def text(self, attribute: str) -> str | None:
         value: str | None = self.raw.get(attribute, {}).get("S")

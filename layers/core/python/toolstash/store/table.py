@@ -77,7 +77,7 @@ class Table:
 
     def screened(self, found: Found | None) -> Found | None:
         """An item that has been erased can't be read, though it may be there until the sweep comes by."""
-        return _unknown(found) if isinstance(found, Item) and self._is_erased(found) else found
+        return _as_erased(found) if isinstance(found, Item) and self._is_erased(found) else found
 
     def get_many(self, addresses: Sequence[Address]) -> dict[Address, Found]:
         found: dict[Address, Found] = {}
@@ -221,7 +221,7 @@ class ReadSet:
         is_unowned = (
             isinstance(found, Item) and not found.whose and address.pk.startswith(self.unowned_are_erased)
         )
-        return _unknown(found) if isinstance(found, Item) and is_unowned else self._table.screened(found)
+        return _as_erased(found) if isinstance(found, Item) and is_unowned else self._table.screened(found)
 
     def peek(self, address: Address) -> Found | None:
         """What has been read there, without a request."""
@@ -242,8 +242,8 @@ def _decode(raw: Raw) -> Found:
     return UnknownItem(_address(raw), raw)
 
 
-def _unknown(item: Item) -> UnknownItem:
-    return UnknownItem(item.address, item.serialize())
+def _as_erased(item: Item) -> UnknownItem:
+    return UnknownItem(item.address, item.serialize(), is_erased=True)
 
 
 @cache

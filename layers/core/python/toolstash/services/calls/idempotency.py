@@ -16,9 +16,11 @@ from toolstash.services.calls.polling import await_reply
 from toolstash.services.errors import Conflict, OutOfTime
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
-from toolstash.store.addresses import Address, ScopeAddresses, started_at
+from toolstash.store.addresses import Address, ScopeAddresses, record_address, started_at
 from toolstash.store.errors import StoreUnavailable
+from toolstash.store.history import CallRecord
 from toolstash.store.idempotency import FirstCall
+from toolstash.store.items import UnknownItem
 from toolstash.store.pending import State
 from toolstash.store.table import Found
 
@@ -52,6 +54,8 @@ def once(
     request = digest(call.name, call.arguments)
     first = session.reads.find(address)
     for _ in until(session.began + limits.WAIT_SECONDS):
+        if isinstance(first, UnknownItem) and _may_have_run(first):
+            raise Conflict("This Idempotency-Key has been used, and what it stands for can't be read.")
         is_free = True
         if isinstance(first, FirstCall) and first.ttl > time.time():
             if first.request != request and first.sent != sent:
@@ -77,7 +81,14 @@ def _leaves_key_free(first: CallReply) -> bool:
 
 def _is_abandoned(call: Call, first: FirstCall) -> bool:
     is_overdue = time.time() > started_at(first.call_id) + _ABANDONED_SECONDS
-    return is_overdue and call.store.history.find(call.snapshot.uid, first.call_id) is None
+    return is_overdue and not _may_have_run(
+        call.store.table.find(record_address(call.snapshot.uid, first.call_id))
+    )
+
+
+def _may_have_run(found: Found | None) -> bool:
+    """What a newer release stored can't be read, and must not be taken for absent."""
+    return not found.is_erased if isinstance(found, UnknownItem) else isinstance(found, CallRecord)
 
 
 def _claim(call: Call, address: Address, seen: Found | None, request: str, sent: str) -> bool:
