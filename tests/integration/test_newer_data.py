@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.tools import kept, read, served, write
-from toolstash.definitions import limits
 from toolstash.services.runtime import current_runtime
 from toolstash.store.payloads import pack, unpack
 
@@ -145,12 +144,12 @@ def test_a_definition_that_cant_be_read_harms_no_other_agent(stack, definition, 
 
 
 @pytest.mark.parametrize(("prefix", "status"), [("once#", 409), ("log#", 503)])
-def test_a_keyed_write_that_cant_be_read_is_not_repeated(stack, upstream, monkeypatch, prefix, status):
-    monkeypatch.setattr(limits, "WAIT_SECONDS", 0)
+def test_a_keyed_write_that_cant_be_read_is_not_repeated(stack, upstream, prefix, status):
     stack.call("write", headers={"Idempotency-Key": "once"})
     rewrite(stack, prefix, DAMAGES["newer format"])
     stack.advance(60)
 
-    repeat = stack.gateway("POST", "/tools/write/calls", {}, headers={"Idempotency-Key": "once"})
+    with stack.intercepting(lambda request, send: stack.advance(3) or send()):
+        repeat = stack.gateway("POST", "/tools/write/calls", {}, headers={"Idempotency-Key": "once"})
 
     assert (repeat.status, len(upstream.requests)) == (status, 1)
