@@ -28,7 +28,7 @@ class Subschemas:
         self._types: dict[int, frozenset[str]] = {}
         # By the schemas' IDs. Every item of a long array asks the same.
         self._joint_types: dict[tuple[int, ...], frozenset[str]] = {}
-        self._for_type: dict[tuple[str | int, ...], list[JsonObject]] = {}
+        self._for_type: dict[tuple[str, tuple[int, ...]], list[JsonObject]] = {}
 
     def all_of(self, schema: Json) -> list[JsonObject]:
         """The schema, and those that apply wherever it does."""
@@ -57,7 +57,7 @@ class Subschemas:
 
     def for_type(self, schemas: list[JsonObject], type_name: str) -> list[JsonObject]:
         """These schemas, and of each choice in them the branch that alone allows this type."""
-        if (key := (type_name, *map(id, schemas))) in self._for_type:
+        if (key := (type_name, tuple(map(id, schemas)))) in self._for_type:
             return self._for_type[key]
         found = list(schemas)
         for schema in found:
