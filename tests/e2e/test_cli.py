@@ -75,6 +75,7 @@ def test_a_call_prints_its_result_and_says_what_the_cache_did(run):
 def test_arguments_take_the_types_of_the_schema(run, shop, internal):
     types = {"text": "string", "n": "integer", "on": "boolean", "tags": "array"}
     parameters = {"type": "object", "properties": {name: {"type": kind} for name, kind in types.items()}}
+    parameters["additionalProperties"] = True
     parameters["$defs"] = {"count": parameters["properties"]["n"]}
     parameters["properties"]["n"] = {"$ref": "#/$defs/count"}
     shop["tools"]["echo"] = {
@@ -229,8 +230,8 @@ def test_a_secret_comes_from_stdin_a_file_or_a_variable(run, upstream, monkeypat
 
 def test_among_several_environments_a_secret_needs_one_named(run, shop):
     apply(run, shop | {"environments": {"production": {}, "staging": {}}})
-    assert "production, staging" in run("secrets set api_key", code=1, stdin=b"value").err
-    assert "for staging" in run("secrets set api_key -e staging", stdin=b"value").out
+    assert "production, staging" in run("secrets set api_key", code=1, stdin=b"long-value").err
+    assert "for staging" in run("secrets set api_key -e staging", stdin=b"long-value").out
 
 
 def test_a_key_works_until_it_is_revoked(run, gateway):
@@ -301,7 +302,7 @@ def test_history_and_stats_count_what_happened(run):
     assert len(run("calls --cache hit").out.splitlines()) == 3
     assert "miss (invalidated by cancel)" in run("calls --tool get").out
     shown = run("stats").out
-    assert re.search(r"get +4 +2 +50%", shown)
+    assert re.search(r"get +4 +0 +2 +50%", shown)
     assert "Invalidated by: cancel 1" in shown
 
 

@@ -43,7 +43,9 @@ TOOLS = ["get_order", "summarize", "busy", "refund"]
 _EDITS = re.compile(
     r"(PUT|DELETE) /admin/v1/agents/{agent}(/(tools|caches|jwts)/{name})?|POST .*/(import|rollback)"
 )
+TOOL_FOR_ACTION = {"approve": "refund", "deny": "refund", "result": "count", "heartbeat": "count"}
 SIGNING_KEY = "k" * 64
+ERASED = {"environment": "production", "account": "account-9"}
 
 
 def definition(url):
@@ -70,6 +72,7 @@ def definition(url):
             },
             "busy": {"parameters": order, "http": {"method": "POST", "url": f"{url}/busy"}},
             "refund": {"parameters": order, "http": {"method": "POST", "url": url}, "approval": True},
+            "count": {"caller": {}, "read_only": True},
         },
     }
 
@@ -106,8 +109,10 @@ class Target:
             case "key", _:
                 # One that is made to be revoked, and never the one in use.
                 return self._send("POST", f"{AGENT}/keys" if "{agent}" in path else "/admin/v1/keys")["id"]
+            case _, "erase":
+                return self._send("POST", f"{AGENT}/erase", ERASED)["id"]
             case "call", _:
-                tool = "refund" if path.endswith(("approve", "deny")) else tool
+                tool = TOOL_FOR_ACTION.get(path.rpartition("/")[2], tool)
                 return self._send("POST", f"/v1/agents/shop/tools/{tool}/calls")["id"]
             case _, "tools":
                 return tool
@@ -158,6 +163,9 @@ def plainest(operation):
         "secrets/{name}": {"value": SIGNING_KEY},
         "agents/{agent}": {"agent": "shop"},
         "{agent}/check": {"agent": "shop"},
+        "{agent}/calls": {"calls": [{"tool": tool} for tool in (*TOOLS, "count", "missing")]},
+        "{call}/result": {"result": 1},
+        "{agent}/erase": ERASED,
         "{agent}/import": {
             "kind": "openapi",
             "as": "stock",

@@ -29,12 +29,12 @@ def definition(url, **tool):
 def test_it_leaves_the_environment_and_no_process_behind(upstream):
     environment, processes = dict(os.environ), set(descendants(os.getpid()))
 
-    with local_gateway(definition(upstream.url), secrets={"key": "sesame"}) as gateway:
+    with local_gateway(definition(upstream.url), secrets={"key": "open-sesame"}) as gateway:
         started = set(descendants(os.getpid())) - processes
         assert gateway.client().call("look").ok
         assert os.environ == environment
 
-    assert upstream.requests[0].headers["X-Key"] == "sesame"
+    assert upstream.requests[0].headers["X-Key"] == "open-sesame"
     assert started
     assert not alive(started)
 
