@@ -61,7 +61,8 @@ def test_a_result_that_cant_be_read_is_a_miss_and_is_replaced(stack, damage):
 
 def test_attributes_that_a_newer_release_added_are_passed_over(stack):
     stack.call("read")
-    rewrite(stack, "entry#", lambda item: item | {"colour": {"S": "green"}})
+    values = [{"BOOL": True}, {"NULL": True}, {"NS": ["1"]}, {"BS": [b"\xff"]}, {"M": {"b": {"B": b"\xff"}}}]
+    rewrite(stack, "entry#", lambda item: item | {"colour": {"S": "green"}, "others": {"L": values}})
 
     assert served(stack.call("read")) == "hit"
 

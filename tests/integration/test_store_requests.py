@@ -89,6 +89,14 @@ def test_a_table_that_is_only_slow_gets_longer_for_the_second_attempt(stack):
     assert len(server.requests) == 2
 
 
+def test_a_reply_that_is_cut_short_is_asked_for_again(stack):
+    stack.call("read")
+    with diverted(Reply(b'{"Responses": {"'), "BatchGetItem", times=1) as server:
+        call = stack.call("read")
+
+    assert (len(server.requests), served(call)) == (1, "hit")
+
+
 class Clock(threading.local):
     """Each thread's own time, which passes only while it waits for the table."""
 

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
+import msgspec
 from pynamodb.connection import Connection
 from pynamodb.connection.base import MetaTable
 from pynamodb.exceptions import PynamoDBException
@@ -22,6 +23,7 @@ from toolstash.connections import tune_connections
 from toolstash.definitions import limits
 from toolstash.store import layout
 from toolstash.store.addresses import Address
+from toolstash.store.batch_reply import BatchReply
 from toolstash.store.erased import Erased
 from toolstash.store.errors import StoreRefused, StoreUnavailable, Unreadable, error_code, store_error
 from toolstash.store.items import Item, Tombstone, UnknownItem
@@ -65,6 +67,7 @@ class Table:
         # PynamoDB makes its client without a lock, so make it before any thread does.
         self.client = self.connection.client
         self.client.meta.events.register("before-call.dynamodb", _set_read_timeout)
+        self.client.meta.events.register("before-parse.dynamodb.BatchGetItem", _parse_batch_reply)
         tune_connections(self.client)
 
     def get(self, address: Address, kind: type[ItemT]) -> ItemT | None:
@@ -262,6 +265,16 @@ def _key(address: Address) -> Raw:
 
 def _set_read_timeout(context: dict[str, Any], **_: object) -> None:
     context["read_timeout"] = _read_timeout.get()
+
+
+def _parse_batch_reply(response_dict: Raw, customized_response_dict: Raw, **_: object) -> None:
+    """In place of botocore's parser, which would take an eighth of a turn's CPU. Errors are left to it."""
+    if response_dict["status_code"] == 200:
+        try:
+            customized_response_dict.update(msgspec.json.decode(response_dict["body"], type=BatchReply))
+        except msgspec.DecodeError:
+            raise StoreUnavailable("DynamoDB: a damaged reply") from None
+        response_dict["body"] = b""
 
 
 def _attempts() -> Iterator[float]:
