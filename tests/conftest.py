@@ -1,5 +1,8 @@
+import functools
 from pathlib import Path
 
+import botocore.loaders
+import botocore.session
 import pytest
 
 import toolstash
@@ -8,6 +11,14 @@ from tests.support.stack import WORKER, Stack
 from tests.support.upstream import Upstream
 from toolstash.local.aws import EmbeddedAws, create_resources, fake_aws_environment
 from toolstash.services.runtime import current_runtime
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_aws_models():
+    """Each new instance would read the same megabytes of botocore's JSON again."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(botocore.session, "create_loader", functools.cache(botocore.loaders.create_loader))
+        yield
 
 
 @pytest.fixture

@@ -3,13 +3,11 @@
 import base64
 import time
 import zlib
-from functools import cache
 
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.dynamodb.models import dynamodb_backends
 from moto.dynamodb.models.dynamo_type import DynamoType
 from moto.dynamodb.parsing import validators
-from moto.dynamodb.parsing.expressions import UpdateExpressionParser
 from moto.s3.models import s3_backends
 
 from toolstash.local.aws import REGION
@@ -58,8 +56,7 @@ class Store(Emulator):
 
 
 def _spare_cpu():
-    """A fifth of a soak's CPU would go on parsing each update twice, and walking over it ten times."""
-    UpdateExpressionParser.make = cache(UpdateExpressionParser.make)
+    """A tenth of a soak's CPU would go on walking over each update ten times."""
     processors = validators.UpdateExpressionValidator.get_ast_processors
     # These only refuse expressions that are malformed, which the other tests would show.
     checks = (

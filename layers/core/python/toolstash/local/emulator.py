@@ -12,11 +12,14 @@ import sys
 import threading
 import traceback
 from collections import deque
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote
 
+from moto.core import responses
 from moto.core.model_instances import model_data
 from moto.dynamodb.models.table import Table
+from moto.dynamodb.parsing.expressions import UpdateExpressionParser  # type: ignore[attr-defined]
 from moto.dynamodb.responses import DynamoResult
 from moto.moto_server.werkzeug_app import create_backend_app
 
@@ -37,6 +40,7 @@ class Emulator:
         _forget_instances()
         _query_one_partition()
         _serialize_plainly()
+        _remember_what_repeats()
 
     def answer(self, request: Request) -> Response:
         signed = _SIGNED_SERVICE.search(request.headers.get("Authorization", ""))
@@ -104,6 +108,12 @@ def _serialize_plainly() -> None:
         return 200, {"Content-Type": "application/x-amz-json-1.0"}, json.dumps(reply.result, default=as_json)
 
     DynamoResult.execute_result = execute_result  # type: ignore[method-assign,assignment]
+
+
+def _remember_what_repeats() -> None:
+    """moto lists its own methods for each request, and parses each update twice. It edits only copies."""
+    setattr(responses, "method_names_from_class", cache(getattr(responses, "method_names_from_class")))  # noqa: B009, B010
+    UpdateExpressionParser.make = lru_cache(256)(UpdateExpressionParser.make)
 
 
 def main() -> None:
