@@ -1,8 +1,9 @@
 """A turn of eight calls: in one request to toolstash, and in one for each tool to its peers."""
 
+import io
 import json
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stderr
 from math import ceil
 from statistics import median
 
@@ -55,7 +56,7 @@ def turn_of_hits(bench):
 def turn_of_misses(bench):
     """By the clock, through the client and the local server."""
     definition = {"agent": "bench", "tools": {"get_order": order_tool(bench)}}
-    with local_gateway(definition) as gateway:
+    with redirect_stderr(io.StringIO()), local_gateway(definition) as gateway:
         client = gateway.client()
 
         def seconds(count, round):

@@ -31,7 +31,8 @@ def test_help_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "toolstash init" in done.stdout
     assert "typer" in loaded
-    assert loaded.isdisjoint({"boto3", "httpx", "msgspec", "pydantic", "rich", "ruamel.yaml", "moto"})
+    assert loaded.isdisjoint({"boto3", "httpx", "pydantic", "rich", "ruamel.yaml", "moto"})
+    assert "toolstash.definitions.models" not in loaded
 
 
 @pytest.mark.parametrize("name", ["agent.yaml", "agents/new.json"])

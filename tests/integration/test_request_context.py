@@ -3,6 +3,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
@@ -28,10 +29,41 @@ def test_every_line_of_a_request_has_its_id_also_from_threads(stack, upstream, c
         assert send(stack, "/tools/parent/calls", "Ab3=")["status"] == "succeeded"
 
     lines = [json.loads(telemetry.logger().registered_formatter.format(each)) for each in caplog.records]
-    metrics = [json.loads(line) for line in capsys.readouterr().out.splitlines() if '"_aws"' in line]
+    printed = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert len({record.thread for record in caplog.records}) > 1
-    assert metrics
-    assert {line["request_id"] for line in lines + metrics} == {"Ab3="}
+    assert any("_aws" in line for line in printed)
+    assert {line["request_id"] for line in lines + printed} == {"Ab3="}
+
+
+def test_each_call_of_a_turn_logs_a_line_unless_the_level_is_higher(stack, upstream, capsys):
+    stack.apply(tools={"read": read(upstream)})
+    stack.call("read", {"id": 1})
+    turn = {"calls": [{"tool": "read", "arguments": {"id": id}} for id in (1, 2)]}
+
+    def logged_turn():
+        capsys.readouterr()
+        calls = stack.gateway("POST", "/calls", turn).json["items"]
+        return calls, [
+            json.loads(line) for line in capsys.readouterr().out.splitlines() if "_aws" not in line
+        ]
+
+    calls, (hit, miss) = logged_turn()
+    assert datetime.strptime(hit.pop("timestamp"), "%Y-%m-%d %H:%M:%S,%f%z").timestamp() <= time.time()
+    assert hit.pop("request_id") == miss["request_id"]
+    assert hit == {name: calls[0][name] for name in ("id", "tool", "status", "duration_ms")} | {
+        "level": "INFO",
+        "message": "call",
+        "service": "toolstash",
+        "agent": stack.agent,
+        "cache": "hit",
+    }
+    assert (miss["id"], miss["cache"], miss["reason"]) == (calls[1]["id"], "miss", "cold")
+
+    telemetry.logger().setLevel("WARNING")
+    try:
+        assert logged_turn()[1] == []
+    finally:
+        telemetry.logger().setLevel("INFO")
 
 
 @pytest.mark.parametrize("path", ["/tools/absent/calls", "/no/such/route"])

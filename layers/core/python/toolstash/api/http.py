@@ -13,7 +13,7 @@ from msgspec import Struct, ValidationError, convert
 from toolstash.definitions import limits
 from toolstash.definitions.base import Model, read_own_type
 from toolstash.definitions.findings import Invalid
-from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
+from toolstash.definitions.jsontext import Json, JsonError, parse_strictly, to_bytes
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Bearer
@@ -125,13 +125,11 @@ def reply(
     headers: Mapping[str, str] | None = None,
     media_type: str = "application/json",
 ) -> Response[Any]:
-    text = encode(body)
-    data = text.encode()
+    data = to_bytes(body)
     if len(data) > LARGEST_REPLY:
         raise TooLarge("The reply would be larger than 4.6 MB. Ask for less.")
-    return Response(
-        status, media_type, text if len(data) <= _LARGEST_AS_TEXT else data, {**_ALWAYS, **(headers or {})}
-    )
+    content = data.decode() if len(data) <= _LARGEST_AS_TEXT else data
+    return Response(status, media_type, content, {**_ALWAYS, **(headers or {})})
 
 
 def empty(status: int = 204, headers: Mapping[str, str] | None = None) -> Response[Any]:

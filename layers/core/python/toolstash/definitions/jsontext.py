@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from decimal import Context, Decimal
 from typing import Any, TypeAlias
 
+import msgspec
+
 from toolstash.definitions import limits
 from toolstash.protocol.numbers import dumps, read_number
 
@@ -20,21 +22,43 @@ class JsonError(ValueError):
     """Text that isn't JSON, or that different readers would read differently."""
 
 
+class _LongNumber(Exception):
+    """Stops an encoder at its first Decimal."""
+
+
 def encode(value: Json) -> str:
-    return encode_and_tell(value)[0]
-
-
-def encode_and_tell(value: Json) -> tuple[str, bool]:
-    """The text, and whether it holds a number that a float would round."""
+    """Refuses NaN and infinity, and lets half of a surrogate pair through."""
     try:
-        return _COMPACT_ENCODER.encode(value), False
+        return _COMPACT_ENCODER.encode(value)
     except TypeError:
-        return dumps(value, **_COMPACT), True
+        return dumps(value, **_COMPACT)
 
 
-def decode(text: bytes | str, has_long_numbers: bool = True) -> Json:
-    """Read what `encode` wrote. Floats are read several times as fast where none is known to be long."""
-    return json.loads(text, parse_float=read_number if has_long_numbers else None)
+def to_bytes(value: Json) -> bytes:
+    """Many times as fast as `encode`, for a value that is known to be JSON."""
+    return _BYTES_ENCODER.encode(value)
+
+
+def size_of(value: Json) -> int:
+    return len(to_bytes(value))
+
+
+def to_bytes_and_tell(value: Json) -> tuple[bytes, bool]:
+    """As `to_bytes`, and whether the value holds a number that a float would round."""
+    try:
+        return _FLOATS_ENCODER.encode(value), False
+    except _LongNumber:
+        return to_bytes(value), True
+
+
+def from_bytes(data: bytes, has_long_numbers: bool) -> Json:
+    """Read what `to_bytes` wrote. Floats are read several times as fast where none is long."""
+    return (_EXACT_DECODER if has_long_numbers else _FLOATS_DECODER).decode(data)
+
+
+def decode(text: bytes | str) -> Json:
+    """Read anyone's JSON, with all of its digits."""
+    return json.loads(text, parse_float=read_number)
 
 
 def with_floats(value: Json, rounded: Callable[[Decimal], float] = float) -> Json:
@@ -47,7 +71,7 @@ def with_floats(value: Json, rounded: Callable[[Decimal], float] = float) -> Jso
             return [copy(each) for each in member]
         return rounded(member) if isinstance(member, Decimal) else member
 
-    return copy(value) if encode_and_tell(value)[1] else value
+    return copy(value) if to_bytes_and_tell(value)[1] else value
 
 
 def as_text(value: Json) -> str:
@@ -152,7 +176,14 @@ def _no_constant(name: str) -> None:
     raise JsonError(f"{name} is not a JSON number")
 
 
+def _no_long_number(number: Decimal) -> None:
+    raise _LongNumber
+
+
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _COMPACT: JsonObject = {"ensure_ascii": False, "separators": (",", ":"), "allow_nan": False}
 _SORTED: JsonObject = {"separators": (",", ":"), "sort_keys": True}
 _COMPACT_ENCODER, _SORTED_ENCODER = json.JSONEncoder(**_COMPACT), json.JSONEncoder(**_SORTED)
+_BYTES_ENCODER = msgspec.json.Encoder(decimal_format="number")
+_FLOATS_ENCODER = msgspec.json.Encoder(decimal_format=_no_long_number)
+_EXACT_DECODER, _FLOATS_DECODER = msgspec.json.Decoder(float_hook=read_number), msgspec.json.Decoder()

@@ -5,7 +5,6 @@ A template is parsed into parts before any value is known, so no value can ever 
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -107,8 +106,7 @@ class _Absent:
 ABSENT = _Absent()
 
 
-@dataclass(frozen=True)
-class Expander:
+class Expander(Struct, frozen=True):
     """Fills templates with one call's arguments and the values of its references."""
 
     templates: Templates

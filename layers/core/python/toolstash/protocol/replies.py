@@ -1,6 +1,6 @@
 """The reply to a call: one definition, for the services, OpenAPI and the client."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
@@ -59,7 +59,7 @@ class CacheReport:
     check: Check | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _OPTIONAL or _is_set(value)}
+        return _members(self, vars(self))
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,7 @@ class CallFields:
     cost: float = 0
 
     def summary(self) -> dict[str, Any]:
-        members = ((name, getattr(self, name)) for name in CallFields.__dataclass_fields__)
-        return {name: value for name, value in members if name not in _OPTIONAL or _is_set(value)} | {
+        return _members(self, CallFields.__dataclass_fields__) | {
             "error": self.error and self.error.as_json(),
             "cache": self.cache.as_json(),
         }
@@ -154,8 +153,13 @@ class CallReply(CallFields):
         return self.status in PENDING
 
 
-def _is_set(value: object) -> bool:
-    return value is not None and value is not False
+def _members(holder: object, names: Iterable[str]) -> dict[str, Any]:
+    values = vars(holder)
+    return {
+        name: value
+        for name in names
+        if ((value := values[name]) is not None and value is not False) or name not in _OPTIONAL
+    }
 
 
 def from_known(kind: type[T], raw: Mapping[str, Any]) -> T:

@@ -1,8 +1,9 @@
 """All that the pipeline needs to know about one tool, worked out once for each definition."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, JsonObject
@@ -16,8 +17,7 @@ if TYPE_CHECKING:
     from toolstash.rules.snapshots import Snapshot
 
 
-@dataclass(frozen=True)
-class ToolPlan:
+class ToolPlan(Struct, frozen=True):
     name: str
     tool: Tool
     id: str

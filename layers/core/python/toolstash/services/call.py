@@ -1,5 +1,6 @@
 """A call on its way through the pipeline, what its run gathers, and the answer that it ends in."""
 
+import dataclasses
 import itertools
 import math
 import threading
@@ -7,8 +8,10 @@ import time
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
+
+from msgspec import Struct, field
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, JsonObject
@@ -44,7 +47,7 @@ class Answer(CallReply):
     arguments: Json
     started: float
     provenance: Provenance | None = None
-    basis: Basis = field(default_factory=dict)
+    basis: Basis = dataclasses.field(default_factory=dict)
     # Why the result may never be reused, nor one that was made from it.
     uncacheable: NotStored | None = None
     # Why its basis can't vouch for it: `write_in_flight` or `superseded`.
@@ -60,7 +63,7 @@ class Answer(CallReply):
     # Its nested calls were handed hidden values, so the history shows nothing of them.
     conceals_children: bool = False
     # For the history: what a backtest needs, where a check differed, and what a stale result stood in for.
-    trace: JsonObject = field(default_factory=dict)
+    trace: JsonObject = dataclasses.field(default_factory=dict)
     difference: JsonObject | None = None
     outage: CallError | None = None
     # The answer as it stands once the run's last writes have ended, where those go beside the history's.
@@ -69,10 +72,10 @@ class Answer(CallReply):
     ticket: JsonObject | None = None
     children: tuple["Answer", ...] = ()
     # By named cache: the values that the call put there, and those that it used.
-    filled: Mapping[str, CacheValue | None] = field(default_factory=dict)
-    substituted: Mapping[str, CacheValue] = field(default_factory=dict)
+    filled: Mapping[str, CacheValue | None] = dataclasses.field(default_factory=dict)
+    substituted: Mapping[str, CacheValue] = dataclasses.field(default_factory=dict)
     # By credential, the arguments that the calls below it gave its filler.
-    filler_arguments: Mapping[str, JsonObject | None] = field(default_factory=dict)
+    filler_arguments: Mapping[str, JsonObject | None] = dataclasses.field(default_factory=dict)
 
     def history_fields(self, is_brief: bool = False) -> JsonObject:
         """The reply less its result, and for a hit the run that it reused."""
@@ -104,8 +107,7 @@ class Inputs(NamedTuple):
     identity: Json
 
 
-@dataclass(frozen=True)
-class RequestContext:
+class RequestContext(Struct, frozen=True):
     """What a top-level call shares with every call below it."""
 
     runtime: Runtime
@@ -193,15 +195,14 @@ class Effects:
             self.fatal = self.fatal or error
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     context: RequestContext
     id: str
     plan: ToolPlan
     arguments: JsonObject
     state: ScopeState
     deadline: float
-    cache_control: CacheControl = field(default_factory=CacheControl)
+    cache_control: CacheControl = CacheControl()
     # Known ahead where they could be worked out before the opening read.
     inputs: Inputs | None = None
     depth: int = 0

@@ -3,7 +3,8 @@
 import secrets
 import time
 from collections.abc import Iterable, Mapping, MutableMapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.definitions.scope import Scope
@@ -30,8 +31,7 @@ from toolstash.store.table import ReadSet
 from toolstash.store.values import CacheValue, CurrentValue
 
 
-@dataclass(frozen=True)
-class ScopeState:
+class ScopeState(Struct, frozen=True):
     store: Store
     at: ScopeAddresses
     reads: ReadSet

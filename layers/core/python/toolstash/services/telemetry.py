@@ -4,9 +4,10 @@ import logging
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from toolstash.definitions.jsontext import JsonObject, to_bytes
 from toolstash.store.errors import StoreRefused, StoreUnavailable
 
 _counts: Counter[str] = Counter()
@@ -58,6 +60,17 @@ class _RequestIdFilter(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         record.request_id = request_id()
         return True
+
+
+def log_calls(calls: Iterable[JsonObject]) -> None:
+    """A line for each, as the logger would write it. Through the logger they take a tenth of a turn's CPU."""
+    if logger().log_level > logging.INFO:
+        return
+    timestamp = f"{datetime.now(UTC):%F %T,%f}"[:-3] + "+0000"
+    head = {"level": "INFO", "message": "call", "timestamp": timestamp, "service": logger().service}
+    for call in calls:
+        fields = {name: value for name, value in call.items() if value is not None}
+        print(to_bytes(head | fields | {"request_id": request_id()}).decode() + "\n", end="")
 
 
 def count(metric: str) -> None:

@@ -39,7 +39,9 @@ def head_address(agent: str) -> Address:
 
 
 def new_call_id(now: float, deferred: bool) -> str:
-    return id_floor(now) + secrets.token_hex(7) + (DEFERRED_LANE if deferred else secrets.choice(QUICK_LANES))
+    noise = secrets.token_bytes(8)
+    lane = DEFERRED_LANE if deferred else QUICK_LANES[noise[0] % len(QUICK_LANES)]
+    return id_floor(now) + noise[1:].hex() + lane
 
 
 def id_floor(moment: float) -> str:

@@ -32,10 +32,10 @@ class Head(Item, discriminator="head/1"):
     uid = UnicodeAttribute()
     version = UnicodeAttribute()
     # How often each producer was cleared. Here, it costs a hit no read of its own.
-    clears: "MapAttribute[str, Any]" = MapAttribute()  # type: ignore[no-untyped-call]
+    clears: Any = MapAttribute()  # type: ignore[no-untyped-call]
 
     def times_cleared(self, producer: str) -> int | None:
-        count: int | None = self.clears.attribute_values.get(_clear_slot(producer))
+        count: int | None = self.clears.get(_clear_slot(producer))
         return count
 
 

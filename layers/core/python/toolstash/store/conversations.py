@@ -2,24 +2,22 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pynamodb.attributes import Attribute, NumberAttribute, UnicodeAttribute
+from msgspec import Struct, convert, structs
+from pynamodb.attributes import Attribute, UnicodeAttribute
 from pynamodb.constants import BINARY
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import digest
-from toolstash.protocol.replies import from_known
 from toolstash.rules.basis import ARGUMENTS, Basis, only
 from toolstash.store.addresses import SAVED, SLOT, Address, id_floor, started_at
-from toolstash.store.items import Item
+from toolstash.store.items import Item, NumberAttribute
 from toolstash.store.payloads import PayloadAttribute, Payloads, pack, unpack
 from toolstash.store.table import Table
 
 
-@dataclass(frozen=True)
-class About:
+class About(Struct, frozen=True):
     """What decides whether a saved call is shown, and with which guidance."""
 
     tool: str
@@ -52,10 +50,10 @@ class _AboutAttribute(Attribute[About]):
     attr_type = BINARY
 
     def serialize(self, value: About) -> bytes:
-        return pack(vars(value))
+        return pack(structs.asdict(value))
 
     def deserialize(self, value: bytes) -> About:
-        return from_known(About, unpack(value))
+        return convert(unpack(value), About)
 
 
 class SavedCall(Item, discriminator="saved/1"):
@@ -103,7 +101,7 @@ class Conversations:
         saved = self._table.get(Address(slot.pk, slot.latest), SavedCall)
         if saved is None:
             return []
-        saved.about = replace(saved.about, guidance="outdated")
+        saved.about = structs.replace(saved.about, guidance="outdated")
         return [saved]
 
     def content(self, saved: SavedCall) -> Content:

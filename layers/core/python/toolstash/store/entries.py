@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pynamodb.attributes import NumberAttribute, UnicodeAttribute
+from pynamodb.attributes import UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 from pynamodb.expressions.update import Action
 
@@ -14,9 +14,9 @@ from toolstash.rules.freshness import Provenance
 from toolstash.rules.leases import Lease
 from toolstash.rules.outcome import Cause
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item, UnknownItem
+from toolstash.store.items import Found, Item, NumberAttribute, UnknownItem
 from toolstash.store.payloads import Origin, OriginAttribute, PackedAttribute, PayloadAttribute, Payloads
-from toolstash.store.table import Found, Table
+from toolstash.store.table import Table
 from toolstash.store.values import CacheValue
 
 # Kept a while past its end, an entry can tell a miss `expired` from `cold`. It also outlasts any lease.
@@ -92,11 +92,10 @@ class Entries:
         self._table = table
         self._payloads = payloads
 
-    def load(self, address: Address, entry: Entry) -> tuple[Json, dict[str, CacheValue]]:
-        """The stored result, and the values that its run's nested calls put in named caches."""
-        nested = self._payloads.load(entry.nested_cache_values, address) if entry.nested_cache_values else {}
-        values = {cache: CacheValue.from_json(value) for cache, value in nested.items()}
-        return self._payloads.load(entry.value, address), values
+    def nested_values(self, entry: Entry) -> dict[str, CacheValue]:
+        """What its run's nested calls put in named caches, for an entry that has any."""
+        nested = self._payloads.load(entry.nested_cache_values, entry.address)
+        return {cache: CacheValue.from_json(value) for cache, value in nested.items()}
 
     def pack(
         self, result: Json, nested: Mapping[str, CacheValue], whose: str, seal_to: Address | None

@@ -3,16 +3,16 @@
 import time
 from collections.abc import Iterator
 
-from pynamodb.attributes import NumberAttribute, UnicodeAttribute
+from pynamodb.attributes import UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.store import layout
 from toolstash.store.addresses import Address, reply_address
 from toolstash.store.erased import Erased
 from toolstash.store.history import CallRecord, KeptReply
-from toolstash.store.items import Item
+from toolstash.store.items import Found, Item, NumberAttribute
 from toolstash.store.payloads import PackedAttribute, Payloads
-from toolstash.store.table import Found, Table
+from toolstash.store.table import Table
 
 _OPEN, _CLOSED = f"{layout.ERASURES}open", f"{layout.ERASURES}closed"
 _SWEEP = Address(f"{layout.ERASURES}sweep")

@@ -6,8 +6,8 @@ from pynamodb.attributes import UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item, UnknownItem
-from toolstash.store.table import Found, Table
+from toolstash.store.items import Found, Item, UnknownItem
+from toolstash.store.table import Table
 
 
 class FirstCall(Item, discriminator="once/1"):

@@ -13,7 +13,7 @@ from pynamodb.attributes import Attribute, BinaryAttribute
 from pynamodb.constants import BINARY
 
 from toolstash import memory
-from toolstash.definitions.jsontext import Json, decode, encode_and_tell
+from toolstash.definitions.jsontext import Json, from_bytes, to_bytes_and_tell
 from toolstash.rules.basis import Basis
 from toolstash.rules.freshness import Provenance
 from toolstash.store import layout
@@ -28,11 +28,14 @@ LARGEST_INLINE = 128 * 1024
 _PLAIN, _SEALED, _SEALED_WITH_SIBLINGS, _IN_S3 = b"j", b"k", b"K", b"s"
 # Follows JSON that holds a number which a float would round, so that all other JSON is read the fast way.
 _LONG_NUMBERS = b" "
+_SHORT_BYTES = 1024
 
 
 def pack(value: Json) -> bytes:
-    text, has_long_numbers = encode_and_tell(value)
-    return zlib.compress(text.encode() + _LONG_NUMBERS * has_long_numbers, 3)
+    text, has_long_numbers = to_bytes_and_tell(value)
+    # Clearing zlib's usual tables takes longer than compressing a short text.
+    packer = zlib.compressobj(3, memLevel=zlib.DEF_MEM_LEVEL if len(text) > _SHORT_BYTES else 4)
+    return packer.compress(text + _LONG_NUMBERS * has_long_numbers) + packer.flush()
 
 
 def unpack(data: bytes) -> Json:
@@ -40,7 +43,7 @@ def unpack(data: bytes) -> Json:
         text = zlib.decompress(data)
         if len(text) >= memory.NEGLIGIBLE_BYTES:
             memory.make_room(text)
-        return decode(text, has_long_numbers=text.endswith(_LONG_NUMBERS))
+        return from_bytes(text, has_long_numbers=text.endswith(_LONG_NUMBERS))
     except (zlib.error, ValueError):
         raise Unreadable("a stored value is damaged") from None
 

@@ -5,8 +5,9 @@ The state is kept in the call's history item, so that one conditional write both
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+
+from msgspec import Struct, field
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
@@ -24,8 +25,7 @@ from toolstash.store.values import CacheValue
 State: TypeAlias = Literal["awaiting_approval", "queued", "running", "approved", "run", "ending"]
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Struct, frozen=True):
     """What was asked for, beside the tool and its arguments."""
 
     edition: Edition | None

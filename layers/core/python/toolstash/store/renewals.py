@@ -2,12 +2,12 @@
 
 import time
 
-from pynamodb.attributes import NumberAttribute, UnicodeAttribute
+from pynamodb.attributes import UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.store import layout
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item
+from toolstash.store.items import Item, NumberAttribute
 
 
 class FailedRenewal(Item, discriminator="renewal/1"):

@@ -3,11 +3,9 @@
 import time
 from typing import Literal, TypeAlias
 
-from pynamodb.attributes import NumberAttribute
-
 from toolstash.store import layout
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item
+from toolstash.store.items import Item, NumberAttribute
 
 Job: TypeAlias = Literal["rotator", "rollup"]
 

@@ -11,9 +11,9 @@ from pynamodb.expressions.condition import Condition
 from toolstash.store import layout
 from toolstash.store.addresses import Address, ScopeAddresses, owner_tag
 from toolstash.store.errors import Unreadable
-from toolstash.store.items import Item, still_absent
+from toolstash.store.items import Found, Item, still_absent
 from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
-from toolstash.store.table import Found, Table
+from toolstash.store.table import Table
 
 _SIBLINGS = 50
 

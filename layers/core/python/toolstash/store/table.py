@@ -7,12 +7,12 @@ be safe to send twice, and to land after the writes that follow it.
 import random
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+from botocore.serialize import JSONSerializer
 from pynamodb.connection import Connection
 from pynamodb.connection.base import MetaTable
 from pynamodb.exceptions import PynamoDBException
@@ -25,13 +25,11 @@ from toolstash.store import layout
 from toolstash.store.addresses import Address
 from toolstash.store.batch_reply import BatchReply
 from toolstash.store.erased import Erased
-from toolstash.store.errors import StoreRefused, StoreUnavailable, Unreadable, error_code, store_error
-from toolstash.store.items import Item, Tombstone, UnknownItem
+from toolstash.store.errors import StoreRefused, StoreUnavailable, error_code, store_error
+from toolstash.store.items import Found, Item, Raw, Tombstone, address_of, item_from
 
 T = TypeVar("T")
 ItemT = TypeVar("ItemT", bound=Item)
-Raw: TypeAlias = dict[str, Any]
-Found: TypeAlias = Item | UnknownItem
 
 # An attempt that is unanswered after this long has stalled. The next gets all the time that is left,
 # so that a table that is only slow can still answer.
@@ -68,6 +66,7 @@ class Table:
         self.client = self.connection.client
         self.client.meta.events.register("before-call.dynamodb", _set_read_timeout)
         self.client.meta.events.register("before-parse.dynamodb.BatchGetItem", _parse_batch_reply)
+        self.client._serializer = _Serializer()  # type: ignore[attr-defined]
         tune_connections(self.client)
 
     def get(self, address: Address, kind: type[ItemT]) -> ItemT | None:
@@ -80,14 +79,14 @@ class Table:
 
     def screened(self, found: Found | None) -> Found | None:
         """An item that has been erased can't be read, though it may be there until the sweep comes by."""
-        return _as_erased(found) if isinstance(found, Item) and self._is_erased(found) else found
+        return found.as_erased() if isinstance(found, Item) and self._is_erased(found) else found
 
     def get_many(self, addresses: Sequence[Address]) -> dict[Address, Found]:
         found: dict[Address, Found] = {}
 
         def read(keys: list[Any]) -> list[Any]:
             reply = self.connection.batch_get_item(self.name, keys, consistent_read=True)
-            found.update((_address(raw), _decode(raw)) for raw in reply["Responses"].get(self.name, ()))
+            found.update((address_of(raw), item_from(raw)) for raw in reply["Responses"].get(self.name, ()))
             return list(reply.get("UnprocessedKeys", {}).get(self.name, {}).get("Keys", ()))
 
         _in_batches([_key(address) for address in addresses], _BATCH_READ, read)
@@ -128,7 +127,7 @@ class Table:
     def update_and_get(self, address: Address, kind: type[Item], actions: Sequence[Action]) -> Found:
         reply = self._update(address, [Item.format.set(kind), *actions], None, "ALL_NEW")
         assert reply is not None
-        return _decode(reply["Attributes"])
+        return item_from(reply["Attributes"])
 
     def delete(self, address: Address, condition: Condition | None = None) -> bool:
         return _send(lambda: self.connection.delete_item(self.name, *address, condition)) is not None
@@ -149,7 +148,7 @@ class Table:
         """The readable items of that kind. A page is read only when the one before it has been used up."""
         options: Raw = {"consistent_read": True, "limit": page_size, "scan_index_forward": not descending}
         while page := _send(lambda: self.connection.query(self.name, pk, sort_keys, **options)):
-            items = (self.screened(_decode(raw)) for raw in page["Items"])
+            items = (self.screened(item_from(raw)) for raw in page["Items"])
             yield from (item for item in items if isinstance(item, kind))
             if not page.get("LastEvaluatedKey"):
                 return
@@ -166,8 +165,8 @@ class Table:
         options: Raw = {"consistent_read": True, "exclusive_start_key": after and _key(after)}
         page = _send(lambda: self.connection.scan(self.name, attributes_to_get=layout.SCANNED, **options))
         assert page is not None
-        owners = {_address(raw): raw.get(layout.OWNER_ATTRIBUTE, {}).get("S") for raw in page["Items"]}
-        return owners, _address(last) if (last := page.get("LastEvaluatedKey")) else None
+        owners = {address_of(raw): raw.get(layout.OWNER_ATTRIBUTE, {}).get("S") for raw in page["Items"]}
+        return owners, address_of(last) if (last := page.get("LastEvaluatedKey")) else None
 
     def delete_partition(self, pk: str) -> None:
         self.write_many(deletes=[item.address for item in self.query(pk, Item)])
@@ -224,7 +223,7 @@ class ReadSet:
         is_unowned = (
             isinstance(found, Item) and not found.whose and address.pk.startswith(self.unowned_are_erased)
         )
-        return _as_erased(found) if isinstance(found, Item) and is_unowned else self._table.screened(found)
+        return found.as_erased() if isinstance(found, Item) and is_unowned else self._table.screened(found)
 
     def peek(self, address: Address) -> Found | None:
         """What has been read there, without a request."""
@@ -235,36 +234,20 @@ class ReadSet:
         return item if isinstance(item, kind) else None
 
 
-def _decode(raw: Raw) -> Found:
-    try:
-        item = Item.from_raw_data(raw)
-        if raw.keys() >= _required_attributes(type(item)):
-            return item
-    except (Unreadable, PynamoDBException, ValueError, TypeError, LookupError):
-        pass
-    return UnknownItem(_address(raw), raw)
-
-
-def _as_erased(item: Item) -> UnknownItem:
-    return UnknownItem(item.address, item.serialize(), is_erased=True)
-
-
-@cache
-def _required_attributes(kind: type[Item]) -> frozenset[str]:
-    attributes = kind.get_attributes().values()
-    return frozenset(each.attr_name for each in attributes if not each.null and each.default is None)
-
-
-def _address(raw: Raw) -> Address:
-    return Address(raw[layout.PARTITION_KEY]["S"], raw[layout.SORT_KEY]["S"])
-
-
 def _key(address: Address) -> Raw:
     return {layout.PARTITION_KEY: {"S": address.pk}, layout.SORT_KEY: {"S": address.sk}}
 
 
 def _set_read_timeout(context: dict[str, Any], **_: object) -> None:
     context["read_timeout"] = _read_timeout.get()
+
+
+class _Serializer(JSONSerializer):
+    """DynamoDB's parameters are its JSON as they stand, so botocore needn't walk through them."""
+
+    def serialize_to_request(self, parameters: Mapping[str, Any], operation_model: Any) -> Raw:
+        request: Raw = super().serialize_to_request({}, operation_model)
+        return request | {"body": msgspec.json.encode(parameters)}
 
 
 def _parse_batch_reply(response_dict: Raw, customized_response_dict: Raw, **_: object) -> None:

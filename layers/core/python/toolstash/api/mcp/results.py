@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from toolstash.api.http import LARGEST_REPLY
-from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
+from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode, size_of
 from toolstash.definitions.templates import ABSENT
 from toolstash.protocol.mcp_content import parts_with_files
 
@@ -49,7 +49,7 @@ def data(value: Json) -> ToolResult:
     text = as_text(value)
     # Model APIs refuse a block of blank text.
     text = text if text.strip() else encode(value)
-    if len(encode([text, value]).encode()) <= _LARGEST_CONTENT:
+    if size_of([text, value]) <= _LARGEST_CONTENT:
         return ToolResult([_text(text)], value)
     if text is value:
         return notice(text)
@@ -60,8 +60,8 @@ def file_or_data(value: Json, call_id: str) -> ToolResult:
     if parts := parts_with_files(value):
         # An MCP server's blocks go on as blocks, since a model can't see an image inside JSON.
         blocks = [_file_or_data(part, call_id).content[0] for part in parts]
-        if len(encode(blocks).encode()) <= _LARGEST_CONTENT:
-            fits_twice = len(encode([blocks, value]).encode()) <= _LARGEST_CONTENT
+        if size_of(blocks) <= _LARGEST_CONTENT:
+            fits_twice = size_of([blocks, value]) <= _LARGEST_CONTENT
             return ToolResult(blocks, value if fits_twice else ABSENT)
     return _file_or_data(value, call_id)
 

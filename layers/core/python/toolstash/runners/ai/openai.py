@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
 from toolstash.definitions.kinds.ai import AiModel
 from toolstash.definitions.tool_formats import described
@@ -32,7 +34,7 @@ class Chat:
     def __init__(self, job: Job, model: AiModel, instruction: str) -> None:
         self._job = job
         # With no arguments at hand, none can decide where the API key goes.
-        base = build_url(model.base_url or _DEFAULT_BASE_URL, replace(job.expander, arguments={}), {})
+        base = build_url(model.base_url or _DEFAULT_BASE_URL, structs.replace(job.expander, arguments={}), {})
         address, mark, query = base.partition("?")
         self._url = f"{address.rstrip('/')}/chat/completions{mark}{query}"
         self._headers = {"Content-Type": "application/json"}

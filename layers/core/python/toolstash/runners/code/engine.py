@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, encode_and_tell
+from toolstash.definitions.jsontext import JsonObject, to_bytes_and_tell
 from toolstash.runners.code.crowd import crowd
 
 _LINE_BYTES = len("done \n") + limits.RESULT_BYTES
@@ -41,8 +41,8 @@ class Engine:
     def send(self, message: JsonObject) -> None:
         """Safe from any thread. A message to an engine that has ended is dropped."""
         assert self._process.stdin
-        text, has_long_numbers = encode_and_tell(message)
-        line = b"%s%s\n" % (b" " * has_long_numbers, text.encode())
+        text, has_long_numbers = to_bytes_and_tell(message)
+        line = b"%s%s\n" % (b" " * has_long_numbers, text)
         with self._writing, suppress(BrokenPipeError, ValueError):
             self._process.stdin.write(line)
             self._process.stdin.flush()

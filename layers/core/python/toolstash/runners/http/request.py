@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from toolstash.definitions.jsontext import strings
 from toolstash.definitions.kinds.http import Http
 from toolstash.definitions.templates import Argument, Expression, Templates
@@ -16,7 +18,7 @@ from toolstash.runners.net.transport import Request
 def build_request(http: Http, job: Job) -> Request:
     """Raises CallFailed where an argument can't be placed."""
     arguments = {name: styled(value, http.styles.get(name)) for name, value in job.arguments.items()}
-    expander = replace(job.expander, arguments=arguments)
+    expander = structs.replace(job.expander, arguments=arguments)
     placed = _placed_arguments(http, expander.templates)
     unplaced = {name: value for name, value in arguments.items() if name not in placed}
     headers = request_headers(http, replace(job, expander=expander))

@@ -12,7 +12,7 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import NAME_PATTERN
 from toolstash.definitions.checks import check, warnings
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import Json, JsonObject, digest, encode, with_floats
+from toolstash.definitions.jsontext import Json, JsonObject, digest, encode, size_of, with_floats
 from toolstash.rules.snapshots import Applied, Snapshot, succeed
 from toolstash.rules.times import iso
 from toolstash.runners.code.runner import syntax_error
@@ -194,7 +194,7 @@ def _checked(name: str, document: Json, current: Snapshot | None) -> tuple[Agent
             raise Invalid([Finding(("agent",), f"must be {name!r}, as in the URL")])
         # An agent file's numbers are floats, and must compare equal with those that came as JSON.
         document = _with_cache_ids({"agent": name, **with_floats(document)}, current)
-    if len(encode(document).encode()) > limits.DEFINITION_BYTES:
+    if size_of(document) > limits.DEFINITION_BYTES:
         raise TooLarge("The agent's definition would be larger than 4 MB.")
     agent = check(document, syntax_error=syntax_error)
     for cache_name, cache in agent.caches.items():

@@ -6,7 +6,7 @@ from functools import partial
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.definitions.jsontext import JsonObject, size_of
 from toolstash.definitions.models import KINDS
 from toolstash.importers.access import Access
 from toolstash.importers.confined import confined
@@ -155,7 +155,7 @@ def _summary(name: str, selected: Import, exists: bool) -> JsonObject:
         "request": f"{_method_of(tool)} {http['url']}" if http else None,
         "tags": selected.tags[name],
         "read_only": tool["read_only"],
-        "bytes": len(encode(tool).encode()),
+        "bytes": size_of(tool),
         "exists": exists,
     }
 

@@ -1,6 +1,6 @@
 """Running a tool's own tests, through the same cache as any other call, or as a trial."""
 
-from dataclasses import replace
+from msgspec import structs
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import ToolTest
@@ -33,7 +33,7 @@ def _run(
     session: Session, requested: RequestedScope, tool: str, test: ToolTest, refresh: bool, is_trial: bool
 ) -> JsonObject:
     # Each test reads for itself, so that it sees what the ones before it did.
-    own = replace(session, reads=ReadSet(session.runtime.store.table))
+    own = structs.replace(session, reads=ReadSet(session.runtime.store.table))
     reply = submit_test(own, requested, CallRequest(tool, test.arguments, refresh, source="test"), is_trial)
     problem = None
     if reply.status == "awaiting_approval":

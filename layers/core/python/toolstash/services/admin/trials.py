@@ -1,7 +1,8 @@
 """Trials: a definition that hasn't been applied, run on the applied agent's secrets and stamps."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec import structs
 
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject
@@ -18,7 +19,7 @@ def open_trial(session: Session, requested: RequestedScope, document: Json, tool
     draft = successor(applied, document)
     document = _reaching_stored_results(applied, draft)
     # With the next serial, what it records would pass for newer than the next erasure.
-    trial = replace(
+    trial = structs.replace(
         session, snapshot=Snapshot({**draft.applied, "document": document, "serial": applied.serial})
     )
     if requested.environment is None and len(draft.environments) > 1:

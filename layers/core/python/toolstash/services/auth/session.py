@@ -3,9 +3,11 @@
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import NAME_PATTERN
@@ -39,8 +41,7 @@ class Bearer(NamedTuple):
         return self.token.count(".") == 2
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(Struct, frozen=True):
     """What a principal may do with one version of an agent. It has no way to the store."""
 
     principal: Principal
@@ -75,8 +76,7 @@ class Access:
         return self.snapshot.plans[name]
 
 
-@dataclass(frozen=True)
-class Session(Access):
+class Session(Access, frozen=True):
     """An authenticated request to one agent. Only `open_session` makes one."""
 
     runtime: Runtime

@@ -4,6 +4,8 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
+from msgspec import structs
+
 from toolstash.definitions import limits
 from toolstash.definitions.templates import Reference
 from toolstash.rules.basis import VALUE
@@ -41,7 +43,7 @@ def hand_over(call: Call, answer: Answer, requester: Requester) -> None:
     later = [cache for cache in _caches_in_reach(call) if cache not in answer.substituted]
     call.state.reads.fetch(call.state.at.of_dependencies(VALUE + cache for cache in later))
     first_values = {cache: value for cache in later if (value := call.state.current(cache))}
-    order = replace(order_of(call, dict(answer.substituted)), first_values=first_values)
+    order = structs.replace(order_of(call, dict(answer.substituted)), first_values=first_values)
     _open(call, answer, requester, "queued", time.time() + QUEUED_SECONDS, order)
     try:
         wake_worker(call.context.runtime, call.snapshot.name, call.id)

@@ -4,6 +4,8 @@ import secrets
 import time
 from dataclasses import replace
 
+from msgspec import structs
+
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.definitions.scope import Scope
@@ -69,7 +71,9 @@ def keep_alive(session: Session, requested: RequestedScope, call_id: str) -> Non
     call, order, ticket = resumed
     renewed = in_caller.marked(call, ticket)
     expires_at = min(_lapses_at(call), ticket.began + limits.TIMEOUT_SECONDS + GRACE_SECONDS)
-    if not call.store.pending.renew(running, expires_at, replace(order, ticket=in_caller.packed(renewed))):
+    if not call.store.pending.renew(
+        running, expires_at, structs.replace(order, ticket=in_caller.packed(renewed))
+    ):
         raise Conflict(_LAPSED)
     in_caller.unmark(call, ticket)
 
@@ -93,7 +97,7 @@ def end(session: Session, requested: RequestedScope, call_id: str, outcome: Outc
 
 
 def _handed_over(call: Call, begun: Answer, requester: Requester, runner: str) -> CallReply:
-    order = replace(order_of(call, {}), ticket=begun.ticket, share_depth=call.plan.share_depth)
+    order = structs.replace(order_of(call, {}), ticket=begun.ticket, share_depth=call.plan.share_depth)
     opened = CallEvent(begun, call.state.at, requester).new_record(call.store.history, is_waiting=True)
     if not call.store.pending.hand_over(opened, _mover(runner), _lapses_at(call), order):
         raise StoreUnavailable("the call's record has changed")
@@ -144,7 +148,7 @@ def _resumed(session: Session, running: CallRecord) -> tuple[Call, Order, Ticket
     if plan is None:
         return None
     ticket = in_caller.unpacked(order.ticket)
-    call = _call(session, running, replace(plan, share_depth=order.share_depth), order, ticket.began)
+    call = _call(session, running, structs.replace(plan, share_depth=order.share_depth), order, ticket.began)
     at, entry = call.state.at, ticket.inputs.entry
     slots = [at.conversation_slot([call.name, call.arguments])] if at.conversation else []
     session.reads.fetch([*at.sensitive(), *slots, *([entry] if entry else ())])

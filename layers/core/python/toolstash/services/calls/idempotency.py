@@ -20,9 +20,8 @@ from toolstash.store.addresses import Address, ScopeAddresses, record_address, s
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.history import CallRecord
 from toolstash.store.idempotency import FirstCall
-from toolstash.store.items import UnknownItem
+from toolstash.store.items import Found, UnknownItem
 from toolstash.store.pending import State
-from toolstash.store.table import Found
 
 # A call is recorded before it runs, and never starts past its deadline. So one that has no record
 # by then never ran, and never will.

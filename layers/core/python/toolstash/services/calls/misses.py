@@ -1,6 +1,6 @@
 """Top-level calls that take more than a look: they run, wait, ask for approval or go to a worker."""
 
-from dataclasses import replace
+from msgspec import structs
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import digest
@@ -10,7 +10,15 @@ from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
 from toolstash.services.calls import background, idempotency
 from toolstash.services.calls.polling import await_reply
-from toolstash.services.calls.preparing import CallRequest, Prepared, Rejected, Reply, new_call, prepare_one
+from toolstash.services.calls.preparing import (
+    CallRequest,
+    Prepared,
+    Rejected,
+    Reply,
+    calling_at,
+    new_call,
+    prepare_one,
+)
 from toolstash.services.history.record import Ended, Requester, record
 from toolstash.services.pipeline.answer import answer
 from toolstash.services.pipeline.lookup import Run
@@ -39,11 +47,11 @@ def submit_test(
 
     A `trial` is of a definition that hasn't been applied. It runs in this request, and stores nothing.
     """
-    prepared = prepare_one(session, requested, request)
+    prepared = prepare_one(session, calling_at(session, requested), request)
     session.reads.fetch(prepared.opening.addresses)
     call, requester = new_call(session, prepared), Requester(session.principal.id, request.source)
     if trial:
-        call = replace(call, context=replace(call.context, is_trial=True), inputs=None)
+        call = structs.replace(call, context=structs.replace(call.context, is_trial=True), inputs=None)
         refusal = CallError(
             "nested_approval", f"`{call.name}` needs approval, so it can't run until it is applied."
         )

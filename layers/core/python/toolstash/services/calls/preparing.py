@@ -3,10 +3,9 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
@@ -63,9 +62,11 @@ Reply: TypeAlias = CallReply | Exception
 def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRequest]) -> list[Step]:
     """The calls, in steps. Those of one step can't affect one another."""
     calls: list[Prepared | Rejected] = []
+    at = None
     for request in requests:
         try:
-            calls.append(prepare_one(access, requested, request))
+            at = at or calling_at(access, requested)
+            calls.append(prepare_one(access, at, request))
         except (Refused, Invalid) as error:
             calls.append(Rejected(request, error))
     if len(calls) == 1:
@@ -76,12 +77,16 @@ def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRe
     ] or [[]]
 
 
-def prepare_one(access: Access, requested: RequestedScope, request: CallRequest) -> Prepared:
+def calling_at(access: Access, requested: RequestedScope) -> ScopeAddresses:
+    """Refuses a principal that may not call, or not in that scope."""
     access.principal.require("call")
+    return ScopeAddresses(access.snapshot, access.scope(requested), requested.conversation)
+
+
+def prepare_one(access: Access, at: ScopeAddresses, request: CallRequest) -> Prepared:
     plan = access.plan(request.tool)
     if plan.tool.caller or request.code:
         plan = _plan_for_caller(access, plan, request)
-    at = ScopeAddresses(access.snapshot, access.scope(requested), requested.conversation)
     arguments, refresh = accept_arguments(plan, request.arguments)
     opening = plan_opening_read(at, plan, arguments)
     if request.idempotency_key is not None:
@@ -99,7 +104,9 @@ def _plan_for_caller(access: Access, plan: ToolPlan, request: CallRequest) -> To
     if request.runner is None:
         raise UnknownTool(f"The agent has no tool {plan.name!r}.")
     access.principal.require("run")
-    return replace(plan, code=request.code, share_depth=max(plan.share_depth, access.principal.share_depth))
+    return structs.replace(
+        plan, code=request.code, share_depth=max(plan.share_depth, access.principal.share_depth)
+    )
 
 
 def _footprint(call: Prepared | Rejected) -> turns.Footprint:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from toolstash import memory
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, encode
+from toolstash.definitions.jsontext import size_of
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
@@ -24,7 +24,7 @@ class ReplyRoom:
         orders = (
             each for step in steps for each in step if isinstance(each, Prepared) and each.plan.tool.caller
         )
-        self._left = limits.RESULT_BYTES - sum(_size(each.arguments) for each in orders)
+        self._left = limits.RESULT_BYTES - sum(size_of(each.arguments) for each in orders)
 
     def fit_answer_of(self, work: Callable[[], Ended | Reply]) -> Ended | Reply:
         with memory.taking_turns(self._session.deadline):
@@ -34,7 +34,7 @@ class ReplyRoom:
         reply = answered.answer if isinstance(answered, Ended) else answered
         if isinstance(reply, Exception) or reply.result is None:
             return answered
-        size = _size(reply.result)
+        size = size_of(reply.result)
         with self._lock:
             if size <= self._left:
                 self._left -= size
@@ -49,7 +49,3 @@ class ReplyRoom:
         with tolerating_store_trouble("keeping a result"):
             store.table.put(store.history.new_kept_reply(at, reply, None))
         return CallReply.from_json(reply.summary(), truncated=True, collect=True)
-
-
-def _size(value: Json) -> int:
-    return len(encode(value).encode())

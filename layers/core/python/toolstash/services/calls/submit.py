@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec import structs
 
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
@@ -15,6 +16,7 @@ from toolstash.services.calls.preparing import (
     Rejected,
     Reply,
     Step,
+    calling_at,
     new_call,
     opening_addresses,
     prepare,
@@ -43,8 +45,7 @@ def submit_turn(
         steps = prepare(session, requested, requests)
     if not all(isinstance(each, Prepared) for step in steps for each in step):
         # What is wrong with the key or the scope is wrong with the whole request.
-        session.principal.require("call")
-        session.scope(requested)
+        calling_at(session, requested)
     replies: list[Reply] = []
     room = ReplyRoom(session, requested, steps) if len(requests) > 1 else None
     for step in steps:
@@ -52,7 +53,7 @@ def submit_turn(
             plans = [each.plan for each in step if isinstance(each, Prepared)]
             if late := turns.held_back(replies, stop_early) or turns.out_of_time(session, plans):
                 return replies + [late] * (len(requests) - len(replies))
-            session = replace(session, reads=ReadSet(session.runtime.store.table))
+            session = structs.replace(session, reads=ReadSet(session.runtime.store.table))
         # 3. Look each call up, and run those that miss. 4. Record them all.
         recorded = _recorded(_answered(session, requested, step, room))
         replies += [session.shown(each) if isinstance(each, CallReply) else each for each in recorded]
@@ -83,7 +84,7 @@ def _answered(
 
     # The rest go side by side, each reading on for itself.
     rest = [
-        partial(answer_or_refuse, replace(session, reads=session.reads.copy()), requested, each, look)
+        partial(answer_or_refuse, structs.replace(session, reads=session.reads.copy()), requested, each, look)
         for each, look in zip(step, looks, strict=True)
         if isinstance(look, Run | None)
     ]

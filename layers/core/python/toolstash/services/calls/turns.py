@@ -6,7 +6,7 @@ from concurrent.futures import wait
 from typing import NamedTuple, TypeVar
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, digest, encode
+from toolstash.definitions.jsontext import JsonObject, digest, size_of
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan
@@ -43,7 +43,7 @@ def footprint(
     touches: list[Hashable] = [(plan.name, digest(arguments))]
     touches += [] if idempotency_key is None else [idempotency_key]
     renews = control.refresh or control.max_age is not None
-    order_bytes = len(encode(arguments).encode()) if plan.tool.caller else 0
+    order_bytes = size_of(arguments) if plan.tool.caller else 0
     return Footprint(plan.has_effects, frozenset(touches), renews, bool(plan.tool.nested_tools), order_bytes)
 
 

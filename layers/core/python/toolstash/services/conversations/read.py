@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, decode, encode
+from toolstash.definitions.jsontext import JsonObject, decode, size_of
 from toolstash.definitions.scope import Scope
 from toolstash.rules.basis import changes
 from toolstash.rules.context import CUT, Entry, Shown, budget_for, compose, cut
@@ -35,7 +35,7 @@ def read_context(session: Session, scope: Scope, conversation: str, tokens: int)
     with tolerating_store_trouble("tidying a conversation"):
         store.conversations.forget(reader.leftovers)
     context = {"text": text, "budget": budget, "dropped": dropped, "entries": list(map(_listed, shown))}
-    if len(encode(context).encode()) > limits.RESULT_BYTES:
+    if size_of(context) > limits.RESULT_BYTES:
         # The arguments are in the text too, and there is no room for them twice.
         context["entries"] = [_listed(each, len(each.text) // 20) for each in shown]
     return context

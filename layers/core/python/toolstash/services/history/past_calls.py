@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolstash.advice.history import History, PastCall, with_nested
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonObject, digest, encode
+from toolstash.definitions.jsontext import Json, JsonObject, digest, size_of
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError, from_known
 from toolstash.rules.outcome import denies_result, is_outage
@@ -38,7 +38,7 @@ def page_of_past_calls(session: Session, hours: int | None, limit: int, cursor: 
         if items and (len(items) == limit or size > _PAGE_BYTES or time.time() > stop_at):
             return {"items": items, "cursor": items[-1]["id"]}
         items.append(call.as_json())
-        size += len(encode(items[-1]).encode())
+        size += size_of(items[-1])
     return {"items": items, "cursor": None}
 
 

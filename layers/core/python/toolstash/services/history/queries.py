@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.definitions.jsontext import JsonObject, size_of
 from toolstash.protocol.replies import PENDING
 from toolstash.rules.statistics import Totals
 from toolstash.rules.times import iso
@@ -98,7 +98,7 @@ def describe_call(session: Session, call_id: str) -> JsonObject:
     call = _find(session, call_id)
     if call is None:
         raise NotFound(NO_SUCH_CALL)
-    if len(encode(call).encode()) > limits.RESULT_BYTES:
+    if size_of(call) > limits.RESULT_BYTES:
         call["children"] = [_outline(child) for child in call["children"]]
     if "difference" in call:
         call["difference"] |= _writes_between(session, call)

@@ -11,7 +11,6 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.services import telemetry
 from toolstash.services.call import Answer, Call
-from toolstash.services.conversations.save import changes_for
 from toolstash.services.history.details import detail_of_run, nested_totals
 from toolstash.services.retries import retry_until
 from toolstash.store.addresses import Address, ScopeAddresses
@@ -36,7 +35,7 @@ class Ended(NamedTuple):
 
 
 class CallEvent(Struct, frozen=True):
-    """A top-level call as the history, the log and the metrics see it."""
+    """A top-level call as the history sees it."""
 
     answer: Answer
     at: ScopeAddresses
@@ -81,8 +80,11 @@ def record(calls: Sequence[Ended], keep_results: bool = False) -> list[Answer]:
     with telemetry.tolerating_store_trouble("writing history"):
         context.write_in_time(partial(_write, calls, keep_results))
     answers = [_closed(ended) for ended in calls]
-    for ended, answer in zip(calls, answers, strict=True):
-        _report(CallEvent(answer, ended.call.state.at, ended.requester))
+    for answer in answers:
+        telemetry.count(_METRICS[answer.cache.status])
+        if answer.error:
+            telemetry.count("FailedCalls")
+    telemetry.log_calls(_log_line(calls[0].call.snapshot.name, answer) for answer in answers)
     return answers
 
 
@@ -99,6 +101,8 @@ def _write(calls: Sequence[Ended], keep_results: bool) -> None:
     for call, answer, _ in calls:
         puts |= call.context.closing_writes
         if call.state.at.conversation:
+            from toolstash.services.conversations.save import changes_for
+
             with telemetry.tolerating_store_trouble("saving to a conversation"):
                 saved, replaced = changes_for(call, answer)
                 puts |= {item.address: item for item in saved}
@@ -145,21 +149,16 @@ def _kept(ended: Ended) -> Item | None:
     return call.store.history.new_kept_reply(call.state.at, answer, answer.payload)
 
 
-def _report(event: CallEvent) -> None:
-    answer = event.answer
-    telemetry.count(_METRICS[answer.cache.status])
-    if answer.error:
-        telemetry.count("FailedCalls")
-    telemetry.logger().info(
-        "call",
-        id=answer.id,
-        agent=event.at.snapshot.name,
-        tool=answer.tool,
-        status=answer.status,
-        cache=answer.cache.status,
-        reason=answer.cache.reason,
-        check=answer.cache.check,
-        not_stored=answer.cache.not_stored,
-        error=answer.error and answer.error.code,
-        duration_ms=answer.duration_ms,
-    )
+def _log_line(agent: str, answer: Answer) -> JsonObject:
+    return {
+        "id": answer.id,
+        "agent": agent,
+        "tool": answer.tool,
+        "status": answer.status,
+        "cache": answer.cache.status,
+        "reason": answer.cache.reason,
+        "check": answer.cache.check,
+        "not_stored": answer.cache.not_stored,
+        "error": answer.error and answer.error.code,
+        "duration_ms": answer.duration_ms,
+    }

@@ -23,7 +23,7 @@ def checked(call: Call, ticket: Ticket, answer: Answer) -> Answer:
         return answer
     provenance, then = entry.origin
     with telemetry.tolerating_store_trouble("checking a result"):
-        found = _differences(call, call.store.entries.load(address, entry)[0], answer)
+        found = _differences(call, call.store.payloads.load(entry.value, address), answer)
         if not found:
             return replace(answer, cache=replace(answer.cache, check="same"))
         # A change during the run explains the difference, and the hit would have come before it.

@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from toolstash.definitions.jsontext import JsonObject, encode
+from toolstash.definitions.jsontext import JsonObject, size_of
 from toolstash.protocol.replies import CallError, NotStored
 from toolstash.rules.basis import ARGUMENTS, STAMP, changes, only, without
 from toolstash.rules.freshness import Provenance
@@ -127,7 +127,7 @@ def _next_page(call: Call, own: JsonObject | None) -> JsonObject | None:
     if call.plan.is_hidden:
         return None
     if own is not None:
-        return own if len(encode(own).encode()) <= _NEXT_PAGE_BYTES else {}
+        return own if size_of(own) <= _NEXT_PAGE_BYTES else {}
     nested = [Fetched(each.tool, each.arguments, each.next_page) for each in call.effects.nested if each.ok]
     return {} if leaves_pages(nested, call.snapshot.tools) else None
 

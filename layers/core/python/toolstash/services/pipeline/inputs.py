@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import Json, JsonObject, depth, encode
+from toolstash.definitions.jsontext import Json, JsonObject, depth, size_of
 from toolstash.definitions.templates import Reference
 from toolstash.protocol.model_text import REFRESH
 from toolstash.rules.basis import VALUE
@@ -43,7 +43,7 @@ def accept_arguments(plan: ToolPlan, given: Json, quote_values: bool = True) -> 
 
 
 def _require_small(arguments: JsonObject) -> None:
-    if len(encode(arguments).encode()) > limits.ARGUMENT_BYTES:
+    if size_of(arguments) > limits.ARGUMENT_BYTES:
         raise TooLarge("The arguments are larger than 1 MB.")
 
 

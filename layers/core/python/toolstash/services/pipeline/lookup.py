@@ -97,7 +97,8 @@ def _stored_result(call: Call, address: Address, dependencies: list[str]) -> Hit
         now = time.time()
         if miss := why_unusable(provenance, then, basis, call.ttl, call.cache_control, now):
             return miss
-        result, nested_values = call.store.entries.load(address, entry)
+        result = call.store.payloads.load(entry.value, address)
+        nested_values = call.store.entries.nested_values(entry) if entry.nested_cache_values else {}
     except StoreUnavailable as error:
         if not isinstance(error, Unreadable):
             telemetry.report_store_trouble(error, "reading a result")

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
@@ -57,7 +59,7 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
         chosen = parent.state.unless_default(plan.fills, arguments)
         parent.effects.choose_arguments(plan.fills, chosen)
         parent.effects.inherit({ARGUMENTS + plan.fills: arguments_state(chosen)})
-    answer = parent.context.answer(replace(child, arguments=arguments, cache_control=control))
+    answer = parent.context.answer(structs.replace(child, arguments=arguments, cache_control=control))
     if child.confidential:
         parent.context.sensitive.mark_hidden(answer.result)
     return answer

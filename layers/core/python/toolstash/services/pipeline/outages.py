@@ -66,7 +66,7 @@ def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answ
     return replace(
         failed,
         status="succeeded",
-        result=call.store.entries.load(address, entry)[0],
+        result=call.store.payloads.load(entry.value, address),
         next_page=entry.next_page,
         error=None,
         cause=None,
