@@ -77,6 +77,9 @@ def success(result, **cache):
     return {"id": "", "status": "succeeded", "result": result, "cache": report}
 
 
+WITHHELD = success(None) | {"withheld": True}
+
+
 def answered(*others, run=RUN, visits=(), kills=(), **changes):
     """A history in which a read at 110 s is answered by a run at 100 s."""
     read = Exchange("read", run.tool, **SCOPE, sent=110, answered=111, status=200, reply=success(asdict(run)))
@@ -142,6 +145,7 @@ DOCTORED = [
     ("another scope", in_context(person="user-2", outdated=True)),
     ("altered result", answered(order="2")),
     ("altered result", answered(reply=success(None))),
+    ("altered result", answered(reply=WITHHELD)),
     ("altered result", answered(reply=success(asdict(RUN) | {"padding": "cut"}))),
     ("altered result", answered(reply=success(dict(sorted(asdict(RUN).items()))))),
     ("behind a write", answered(visits=[replace(LANDING, person="user-2")])),
@@ -208,6 +212,7 @@ INNOCENT = {
     "a stale result that says so": answered(run=RATE, reply=success(asdict(RATE), status="stale")),
     "an entry that says it is outdated": in_context(visits=[LANDING], outdated=True),
     "a second approval that was refused": refunded(("approve", 200), ("approve", 409)),
+    "a write whose result is withheld": answered(WRITE, sent=100, visits=[LANDING], reply=WITHHELD),
     "a turn in its order": in_turn(100, ["read", "write"]),
     "a second run where the store failed the first": two_runs(not_stored="store_unavailable"),
     "a second run where the first outlasted its lease": two_runs(second_at=109),

@@ -42,6 +42,7 @@ def figures(history):
         "Sent": Counter("in a turn" if call.turn else "alone" for call in calls),
         "Ended": Counter(str(call.reply.get("status")) for call in calls),
         "Failed calls": Counter(call.reply["error"]["code"] for call in calls if call.reply.get("error")),
+        "Results withheld": Counter(call.tool for call in calls if call.reply.get("withheld")),
         "Requests accepted": Counter(
             {action: len(each) for action, each in evidence.accepted.items() if each}
         ),

@@ -10,7 +10,9 @@ from tests.soak.history import visits_in
 
 def violations(evidence):
     judge, visits, accepted = _Judge(evidence), evidence.history.visits, evidence.accepted
-    for call in filter(succeeded, accepted["read"] + accepted["write"] + accepted["approve"]):
+    # A write's result is withheld where the store failed to give the secrets that it must be cleared of.
+    writes = [each for each in accepted["write"] + accepted["approve"] if not _is_withheld(each.reply)]
+    for call in filter(succeeded, accepted["read"] + writes):
         for tool, visit in evidence.parts(call):
             yield from judge.result(call, tool, visit)
     for recall in accepted["recall"]:
@@ -28,6 +30,10 @@ def violations(evidence):
             for visit in (visits[number] for number in numbers):
                 if covers(erasure, visit) and visit.at < erasure.sent:
                     yield Violation("erased data kept", (key, visit, erasure))
+
+
+def _is_withheld(reply):
+    return reply.get("withheld") and reply["result"] is None
 
 
 class _Judge:
