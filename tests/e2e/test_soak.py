@@ -212,7 +212,7 @@ INNOCENT = {
     "a stale result that says so": answered(run=RATE, reply=success(asdict(RATE), status="stale")),
     "an entry that says it is outdated": in_context(visits=[LANDING], outdated=True),
     "a second approval that was refused": refunded(("approve", 200), ("approve", 409)),
-    "a write whose result is withheld": answered(WRITE, sent=100, visits=[LANDING], reply=WITHHELD),
+    "a write whose result is withheld": History([replace(WRITE, reply=WITHHELD)], [RUN, LANDING]),
     "a turn in its order": in_turn(100, ["read", "write"]),
     "a second run where the store failed the first": two_runs(not_stored="store_unavailable"),
     "a second run where the first outlasted its lease": two_runs(second_at=109),
