@@ -14,6 +14,7 @@ from rich.console import Console
 from tests.benchmarks import advice, crowd, growth, hits, replay, scale, tls_write, turns
 from tests.benchmarks.contenders import Bench
 from tests.benchmarks.installs import install_peers, unpack_layer
+from tests.benchmarks.interfaces import interfaces
 from tests.benchmarks.other_calls import other_calls
 from tests.benchmarks.rows import table_of
 from tests.benchmarks.wire import Wire
@@ -37,7 +38,8 @@ MEASURES = {
     "backtest": lambda _: advice.long_history(),
 }
 ON_TRACE = {"replay": replay.airline_replay, "advised": advice.airline_advice}
-PARTS = (*MEASURES, *ON_TRACE, "other")
+TABLES = {"other": other_calls, "interfaces": interfaces}
+PARTS = (*MEASURES, *ON_TRACE, *TABLES)
 
 
 def main():
@@ -52,8 +54,8 @@ def main():
         for name, measure in measures.items():
             print(f"Measuring: {name}", file=sys.stderr)
             rows += measure(bench)
-        if "other" in options.only:
-            console.print(other_calls(bench))
+        for name in filter(options.only.__contains__, TABLES):
+            console.print(TABLES[name](bench))
     console.print(table_of(rows))
     if on_trace and not options.trace:
         console.print('The airline trace was skipped. Give its folder: make bench ARGS="--trace DIR"')
