@@ -104,6 +104,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # A terminal that can't show a character gets its escape, and no crash.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # httpx would load its own command line, with click, rich and pygments: a seventh of a call's time.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         app(args=arguments, prog_name="toolstash")
     except Exception as error:

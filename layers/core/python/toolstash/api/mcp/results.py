@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from toolstash.api.http import LARGEST_REPLY
-from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode, size_of
+from toolstash.definitions.jsontext import Json, JsonObject, encode, size_of, to_bytes
 from toolstash.definitions.templates import ABSENT
 from toolstash.protocol.mcp_content import parts_with_files
 
@@ -46,9 +46,8 @@ def failure(text: str) -> ToolResult:
 
 def data(value: Json) -> ToolResult:
     """The value in both forms where they fit. Else once: JSON inside a string can be twice as long."""
-    text = as_text(value)
     # Model APIs refuse a block of blank text.
-    text = text if text.strip() else encode(value)
+    text = value if isinstance(value, str) and value.strip() else to_bytes(value).decode()
     if size_of([text, value]) <= _LARGEST_CONTENT:
         return ToolResult([_text(text)], value)
     if text is value:

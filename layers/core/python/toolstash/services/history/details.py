@@ -1,6 +1,6 @@
 """What the history keeps of a run: the start of its result, its logs and its nested calls."""
 
-from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
+from toolstash.definitions.jsontext import Json, JsonObject, to_bytes
 from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.statistics import Totals, count_call
 from toolstash.services.call import Answer
@@ -31,7 +31,10 @@ def nested_totals(answer: Answer) -> Totals:
 
 def enough_for_preview(value: Json) -> Json:
     """A small value of which the history shows just what it would of this one."""
-    return value if len(encode(value)) <= PREVIEW_CHARACTERS else as_text(value)[: PREVIEW_CHARACTERS + 1]
+    text = to_bytes(value).decode()
+    if len(text) <= PREVIEW_CHARACTERS:
+        return value
+    return (value if isinstance(value, str) else text)[: PREVIEW_CHARACTERS + 1]
 
 
 def _detail(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool) -> JsonObject:
@@ -69,7 +72,7 @@ def _child(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool) 
 
 
 def _preview(value: Json) -> JsonObject:
-    text = encode(value)
+    text = to_bytes(value).decode()
     if len(text) <= PREVIEW_CHARACTERS:
         return {"result": value}
     return {"result": (value if isinstance(value, str) else text)[:PREVIEW_CHARACTERS], "truncated": True}
