@@ -182,3 +182,17 @@ def test_approving_for_a_removed_environment_says_so(console, upstream):
     console.expect_refusal(409)
     console.press("Approve and run")
     expect(console.dialog.get_by_role("alert")).to_contain_text("'production', which has been removed")
+
+
+def test_a_tool_that_may_call_a_write_is_not_shown_as_a_read(console, upstream):
+    def calling(name):
+        return {"code": {"source": f"return await tools.{name}(args);", "tools": [name]}}
+
+    nesting = {"outer": calling("inner"), "inner": calling("cancel_order")}
+    console.apply(tools=nesting | order_tools(upstream))
+    console.open("tools")
+    for name, effect in [("outer", "May write"), ("inner", "May write"), ("summarize", "Read")]:
+        expect(console.front.get_by_role("row").filter(has_text=name)).to_contain_text(effect)
+    console.open("tools/outer")
+    expect(console.section("Records")).to_contain_text("May write")
+    expect(console.region("Try It")).to_contain_text("may call a write")
