@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.browser import ONE_ORDER, order_tools
+from tests.support.upstream import Reply
 
 pytest_plugins = ["tests.support.browser"]
 
@@ -196,3 +197,15 @@ def test_a_tool_that_may_call_a_write_is_not_shown_as_a_read(console, upstream):
     console.open("tools/outer")
     expect(console.section("Records")).to_contain_text("May write")
     expect(console.region("Try It")).to_contain_text("may call a write")
+
+
+def test_a_run_that_used_a_stale_result_is_not_said_to_have_failed(console, upstream):
+    get = {"http": {"url": upstream.url}, "reuse": {"ttl": 1, "stale_if_error": 600}}
+    parent = {"code": {"source": "return await tools.get({});", "tools": ["get"]}}
+    console.apply(tools={"get": get, "parent": parent})
+    console.call("get")
+    upstream.on("/", Reply("Down for repairs", status=503))
+    while console.call("get")["cache"]["status"] == "hit":
+        pass
+    console.open(f"history/{console.call('parent')['id']}")
+    expect(console.front).to_contain_text("or a nested one failed, so this rests on")

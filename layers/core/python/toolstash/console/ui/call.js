@@ -44,10 +44,11 @@ export function cacheSummary(call) {
   return h("span.inline", cacheBadge(call), explained, checkBadge(call));
 }
 
-export function cacheExplanation({ cache }) {
+export function cacheExplanation({ cache, outage }) {
   const earlier = `the result of a run that began ${elapsed(cache.age * 1000)} earlier.`;
   if (cache.status === "hit") return `The tool did not run: this is ${earlier}`;
-  if (cache.status === "stale") return `The run failed, so this is ${earlier}`;
+  if (outage) return `The run failed, so this is ${earlier}`;
+  if (cache.status === "stale") return `Its run or a nested one failed, so this rests on ${earlier}`;
   return [
     whyItRan(cache),
     cache.joined && "It waited for another call's run, and shares its outcome.",
