@@ -209,3 +209,14 @@ def test_a_run_that_used_a_stale_result_is_not_said_to_have_failed(console, upst
         pass
     console.open(f"history/{console.call('parent')['id']}")
     expect(console.front).to_contain_text("or a nested one failed, so this rests on")
+
+
+def test_the_overview_of_an_agent_in_shadow_says_why_it_has_no_hits(console, upstream):
+    upstream.on("/", {"state": "open"})
+    console.apply(tools={"get": {"http": {"url": upstream.url}, "reuse": {"mode": "shadow"}}})
+    for _ in range(3):
+        console.call("get")
+    console.open("overview")
+    expect(console.front).to_contain_text("With reuse on, 2 would have been.")
+    console.follow("See what reuse would save")
+    expect(console.page.get_by_role("heading", level=1)).to_have_text("Advice")

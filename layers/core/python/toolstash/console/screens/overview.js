@@ -68,6 +68,7 @@ function report(agent, range, statistics, tools) {
   return [
     countedUntil && notice("info", `Calls after ${moment(countedUntil)} are not in these figures yet.`),
     total.wrong > 0 && wrongHits(total, inHistory),
+    total.checked > 0 && total.hit_rate === null && onlyShadow(agent, total),
     h("div.columns.three", headlines(total, points)),
     card({ title: "Calls", about: callCounts(total, inHistory), actions: legend(OUTCOMES) }, padded(calls)),
     h("div.columns", missReasons(statistics), costlyWrites(agent, statistics, tools)),
@@ -80,6 +81,13 @@ const wrongHits = ({ checked, wrong }, inHistory) =>
     "bad",
     `A stored result was wrong in ${count(wrong)} of ${plural(checked, "check")}. `,
     h("a", { href: inHistory({ check: "different" }) }, "See what differed"),
+  );
+
+const onlyShadow = (agent, { checked }) =>
+  notice(
+    "info",
+    `In shadow no call is a hit. With reuse on, ${count(checked)} would have been. `,
+    h("a", { href: agent.link("advice") }, "See what reuse would save"),
   );
 
 function callCounts({ calls, nested, failed, stale }, inHistory) {
