@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.browser import ONE_ORDER, order_tools
+from tests.support.upstream import Reply
 
 pytest_plugins = ["tests.support.browser"]
 
@@ -182,3 +183,40 @@ def test_approving_for_a_removed_environment_says_so(console, upstream):
     console.expect_refusal(409)
     console.press("Approve and run")
     expect(console.dialog.get_by_role("alert")).to_contain_text("'production', which has been removed")
+
+
+def test_a_tool_that_may_call_a_write_is_not_shown_as_a_read(console, upstream):
+    def calling(name):
+        return {"code": {"source": f"return await tools.{name}(args);", "tools": [name]}}
+
+    nesting = {"outer": calling("inner"), "inner": calling("cancel_order")}
+    console.apply(tools=nesting | order_tools(upstream))
+    console.open("tools")
+    for name, effect in [("outer", "May write"), ("inner", "May write"), ("summarize", "Read")]:
+        expect(console.front.get_by_role("row").filter(has_text=name)).to_contain_text(effect)
+    console.open("tools/outer")
+    expect(console.section("Records")).to_contain_text("May write")
+    expect(console.region("Try It")).to_contain_text("may call a write")
+
+
+def test_a_run_that_used_a_stale_result_is_not_said_to_have_failed(console, upstream):
+    get = {"http": {"url": upstream.url}, "reuse": {"ttl": 1, "stale_if_error": 600}}
+    parent = {"code": {"source": "return await tools.get({});", "tools": ["get"]}}
+    console.apply(tools={"get": get, "parent": parent})
+    console.call("get")
+    upstream.on("/", Reply("Down for repairs", status=503))
+    while console.call("get")["cache"]["status"] == "hit":
+        pass
+    console.open(f"history/{console.call('parent')['id']}")
+    expect(console.front).to_contain_text("or a nested one failed, so this rests on")
+
+
+def test_the_overview_of_an_agent_in_shadow_says_why_it_has_no_hits(console, upstream):
+    upstream.on("/", {"state": "open"})
+    console.apply(tools={"get": {"http": {"url": upstream.url}, "reuse": {"mode": "shadow"}}})
+    for _ in range(3):
+        console.call("get")
+    console.open("overview")
+    expect(console.front).to_contain_text("With reuse on, 2 would have been.")
+    console.follow("See what reuse would save")
+    expect(console.page.get_by_role("heading", level=1)).to_have_text("Advice")
