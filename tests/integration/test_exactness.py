@@ -145,3 +145,13 @@ def test_past_4_mb_a_read_fails_and_a_write_succeeds_with_its_result_cut(stack, 
     assert (reading["error"]["code"], kept(reading)) == ("result_too_large", "failed")
     assert (writing["status"], writing["truncated"]) == ("succeeded", True)
     assert "xxxx" in writing["result"][:10]
+
+
+def test_a_result_is_measured_as_it_is_sent(stack, upstream):
+    # 3.6 MB as it comes, and 4.8 MB with each number written as 0.00001.
+    upstream.on("/", Reply(b"[%s]" % b",".join([b"1e-05"] * 600_000)))
+    stack.apply(tools={"read": read(upstream), "write": write(upstream)})
+    reading, writing = stack.call("read"), stack.call("write")
+
+    assert (reading["error"]["code"], kept(reading)) == ("result_too_large", "failed")
+    assert (writing["status"], writing["truncated"]) == ("succeeded", True)

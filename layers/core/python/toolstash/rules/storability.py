@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, as_text, encode
+from toolstash.definitions.jsontext import Json, as_text, to_bytes
 from toolstash.definitions.models import Tool
 from toolstash.protocol.replies import CallError, NotStored
 from toolstash.rules.expressions import ExpressionError, evaluate, holds
@@ -113,10 +113,11 @@ def _holds_anything(value: Json) -> bool:
 
 
 def _check_whole(verdict: Verdict, wrote: bool) -> Verdict:
-    text = encode(verdict.result)
-    if len(text.encode()) > limits.RESULT_BYTES:
+    # As it will be sent: `encode` writes some floats shorter.
+    data = to_bytes(verdict.result)
+    if len(data) > limits.RESULT_BYTES:
         return _too_large(verdict.result, wrote)
-    if not verdict.uncacheable and has_expiring_link(text):
+    if not verdict.uncacheable and has_expiring_link(data.decode()):
         return replace(verdict, uncacheable="expiring_link")
     return verdict
 
