@@ -41,6 +41,15 @@ def test_a_miss_a_hit_mcp_the_history_and_the_context_keep_the_digits(stack, ups
     assert (f'"arguments":{given}' in context.text, context.json["text"].count(number)) == (True, 2)
 
 
+def test_the_longest_integer_opens_again_with_its_sign(stack, upstream):
+    stack.apply(tools={"read": read(upstream)})
+    given = f'{{"id":-{"9" * 4300}}}'
+    miss, hit = call_with(stack, given), call_with(stack, given)
+
+    assert (served(hit.json), given in hit.text) == ("hit", True)
+    assert given in stack.admin("GET", f"/calls/{miss.json['id']}").text
+
+
 def test_the_last_digit_makes_another_input_and_spelling_does_not(stack, upstream):
     stack.apply(tools={"read": read(upstream)})
     numbers = [LONG, NEIGHBOUR, f"{LONG}000", "1212.3456789012345678e-2"]

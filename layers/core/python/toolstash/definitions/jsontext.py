@@ -35,7 +35,10 @@ def encode(value: Json) -> str:
 
 
 def to_bytes(value: Json) -> bytes:
-    """Many times as fast as `encode`, for a value that is known to be JSON."""
+    """Many times as fast as `encode`, for a value that is known to be JSON.
+
+    It writes NaN as null, spells some floats otherwise, and takes no subclass of str, int or float.
+    """
     return _BYTES_ENCODER.encode(value)
 
 
@@ -53,7 +56,11 @@ def to_bytes_and_tell(value: Json) -> tuple[bytes, bool]:
 
 def from_bytes(data: bytes, has_long_numbers: bool) -> Json:
     """Read what `to_bytes` wrote. Floats are read several times as fast where none is long."""
-    return (_EXACT_DECODER if has_long_numbers else _FLOATS_DECODER).decode(data)
+    try:
+        return (_EXACT_DECODER if has_long_numbers else _FLOATS_DECODER).decode(data)
+    except msgspec.ValidationError:
+        # msgspec counts the minus sign among an integer's 4,300 digits, and Python doesn't.
+        return decode(data)
 
 
 def decode(text: bytes | str) -> Json:
