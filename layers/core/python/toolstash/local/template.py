@@ -33,6 +33,7 @@ _IMPORTED_ON_FIRST_USE = (
     "toolstash.services.calls.caller_runs",
     "toolstash.services.calls.misses",
     "toolstash.services.conversations.read",
+    "toolstash.services.conversations.save",
 )
 
 
