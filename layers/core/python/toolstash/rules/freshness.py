@@ -1,6 +1,7 @@
 """Whether a stored result may answer a call."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -17,6 +18,11 @@ class Provenance(NamedTuple):
     ends: float
     duration_ms: int = 0
     cost: float = 0
+
+    @classmethod
+    def from_json(cls, members: Sequence[Any]) -> "Provenance":
+        """Members that a newer release has added are passed over."""
+        return cls(*members[: len(cls._fields)])
 
     def window_end(self, ttl: int) -> float:
         """A ttl that was shortened since applies; one that was lengthened doesn't."""

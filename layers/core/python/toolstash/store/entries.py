@@ -108,7 +108,7 @@ class Entries:
         if not entry.shared:
             return None
         stored = self._payloads.load(entry.shared, entry.address)
-        origin = Origin(Provenance(*stored["origin"][0][: len(Provenance._fields)]), stored["origin"][1])
+        origin = Origin(Provenance.from_json(stored["origin"][0]), stored["origin"][1])
         error = stored["error"] and from_known(CallError, stored["error"])
         filled = {cache: value and CacheValue.from_json(value) for cache, value in stored["filled"].items()}
         members = stored | {"origin": origin, "error": error, "filled": filled}

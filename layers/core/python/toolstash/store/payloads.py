@@ -75,7 +75,7 @@ class OriginAttribute(Attribute[Origin]):
 
     def deserialize(self, value: bytes) -> Origin:
         origin = unpack(value)
-        return Origin(Provenance(*origin["made"][: len(Provenance._fields)]), dict(origin["basis"]))
+        return Origin(Provenance.from_json(origin["made"]), dict(origin["basis"]))
 
 
 class PayloadAttribute(BinaryAttribute):

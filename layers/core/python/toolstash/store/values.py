@@ -35,7 +35,7 @@ class CacheValue(Struct, frozen=True, dict=True):
 
     @classmethod
     def from_json(cls, parts: Json) -> Self:
-        return cls(parts[0], Provenance(*parts[1][: len(Provenance._fields)]), parts[2])
+        return cls(parts[0], Provenance.from_json(parts[1]), parts[2])
 
     def as_json(self) -> Json:
         return [self.content, self.provenance, self.basis]
@@ -105,10 +105,8 @@ class Values:
         item, ends = CurrentValue(*address, order=order, whose=whose), [time.time()]
         if value:
             if is_credential:
-                payload, item.run = (
-                    self._payloads.dump(value.content, whose, seal_to=address),
-                    value.provenance.run,
-                )
+                payload = self._payloads.dump(value.content, whose, seal_to=address)
+                item.run = value.provenance.run
             item.input, item.origin = input, Origin(value.provenance, value.basis)
             item.value = payload or self._payloads.dump(value.content, whose)
             ends.append(value.provenance.ends)
@@ -117,11 +115,8 @@ class Values:
             ends.append(time.time() + is_credential * _ARGUMENTS_SECONDS)
         if seen and is_credential:
             is_jwt = at.snapshot.jwt(at.snapshot.fillers[cache]) is not None
-            item.refused, item.refused_at, item.former = (
-                seen.refused,
-                seen.refused_at,
-                _former(seen, item, is_jwt),
-            )
+            item.refused, item.refused_at = seen.refused, seen.refused_at
+            item.former = _former(seen, item, is_jwt)
             ends += [until for until, _ in item.former or ()]
         item.ttl = int(max(ends)) + limits.HOUR
         return item
