@@ -1,5 +1,8 @@
 """Why a request is refused. A refused request has changed nothing."""
 
+EDITS_CONTESTED = "Other edits kept getting in first. Try again."
+NO_SUCH_CALL = "There is no such call."
+
 
 class Refused(Exception):
     pass

@@ -9,7 +9,7 @@ from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.admin import definitions
 from toolstash.services.auth.session import Session
-from toolstash.services.errors import Conflict, Outdated
+from toolstash.services.errors import EDITS_CONTESTED, Conflict, Outdated
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
 
@@ -38,7 +38,7 @@ def change(
                 session, section, name, merge_patch(part, changes), definitions.Terms(definitions.etag(part))
             )
         snapshot = _latest(session)
-    raise Conflict("Other edits kept getting in first. Try again.")
+    raise Conflict(EDITS_CONTESTED)
 
 
 def draft(snapshot: Snapshot, tool: str, changes: JsonObject) -> JsonObject:

@@ -16,7 +16,7 @@ from toolstash.definitions.jsontext import Json, JsonObject, digest, encode, siz
 from toolstash.rules.snapshots import Applied, Snapshot, succeed
 from toolstash.rules.times import iso
 from toolstash.runners.code.runner import syntax_error
-from toolstash.services.errors import Conflict, NotFound, Outdated, TooLarge
+from toolstash.services.errors import EDITS_CONTESTED, Conflict, NotFound, Outdated, TooLarge
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.agents import UnreadableDefinition
@@ -101,7 +101,7 @@ def delete_agent(store: Store, name: str, terms: Terms) -> None:
         if store.agents.delete(snapshot):
             _sweep(store, snapshot.uid, None)
             return
-    raise Conflict("Other edits kept getting in first. Try again.")
+    raise Conflict(EDITS_CONTESTED)
 
 
 def preview(store: Store, name: str, document: Json) -> tuple[list[Finding], list[str]]:
@@ -150,7 +150,7 @@ def edit(
             if current and _removes_any(current, applied, agent):
                 _sweep(store, current.uid, name)
             return document
-    raise Conflict("Other edits kept getting in first. Try again.")
+    raise Conflict(EDITS_CONTESTED)
 
 
 def amend_agent(store: Store, agent: Snapshot, change: Callable[[Snapshot, Applied], Applied]) -> Applied:
@@ -162,7 +162,7 @@ def amend_agent(store: Store, agent: Snapshot, change: Callable[[Snapshot, Appli
         applied = change(current, succeed(current, current, current.document, False, _new_id, time.time()))
         if store.agents.amend(current, applied):
             return applied
-    raise Conflict("Other edits kept getting in first. Try again.")
+    raise Conflict(EDITS_CONTESTED)
 
 
 def _about(current: Snapshot | None, document: JsonObject, restores: int | None) -> JsonObject:

@@ -14,7 +14,7 @@ from toolstash.importers.offers import CannotImport, Skipped
 from toolstash.importers.selection import Import, needed_by, require_fit
 from toolstash.importers.sources import ImportRequest, read_source
 from toolstash.services.admin import definitions
-from toolstash.services.errors import Conflict, NotFound, Outdated
+from toolstash.services.errors import EDITS_CONTESTED, Conflict, NotFound, Outdated
 from toolstash.services.retries import until
 from toolstash.services.runtime import Runtime
 from toolstash.store.store import Store
@@ -36,7 +36,7 @@ def import_tools(runtime: Runtime, agent: str, wanted: ImportRequest, began: flo
                 return _add(runtime.store, agent, selected, wanted)
     except CannotImport as error:
         raise Invalid([Finding((), str(error))]) from None
-    raise Conflict("Other edits kept getting in first. Try again.")
+    raise Conflict(EDITS_CONTESTED)
 
 
 def _add(store: Store, agent: str, selected: Import, wanted: ImportRequest) -> JsonObject:

@@ -13,7 +13,7 @@ from toolstash.services.auth.session import Session
 from toolstash.services.calls.background import QUEUED_SECONDS, wake_worker
 from toolstash.services.calls.polling import await_reply
 from toolstash.services.calls.worker import edited_since
-from toolstash.services.errors import Conflict, Forbidden, NotFound
+from toolstash.services.errors import NO_SUCH_CALL, Conflict, Forbidden, NotFound
 from toolstash.services.history.queries import CallFilter, describe_record, list_calls
 from toolstash.services.history.summaries import closed, summary_of
 from toolstash.services.telemetry import tolerating_store_trouble
@@ -81,7 +81,7 @@ def _waiting_call(session: Session, requested: RequestedScope, call_id: str) -> 
     session.principal.check_requested(requested)
     record = session.runtime.store.history.find(session.snapshot.uid, call_id)
     if record is None or not _may_decide(session, requested, record.summary):
-        raise NotFound("There is no such call.")
+        raise NotFound(NO_SUCH_CALL)
     if summary_of(record)["status"] != "awaiting_approval":
         raise Conflict(_DECIDED)
     return record

@@ -17,8 +17,7 @@ from toolstash.services.auth.session import Session
 from toolstash.services.call import Answer, Call, RequestContext
 from toolstash.services.calls.background import order_of, withdraw
 from toolstash.services.calls.worker import edited_since
-from toolstash.services.errors import Conflict, Forbidden, NotFound
-from toolstash.services.history.queries import NO_SUCH_CALL
+from toolstash.services.errors import NO_SUCH_CALL, Conflict, Forbidden, NotFound
 from toolstash.services.history.record import CallEvent, Ended, Requester, record
 from toolstash.services.history.summaries import closed, summary_of
 from toolstash.services.pipeline import in_caller

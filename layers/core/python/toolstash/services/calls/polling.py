@@ -3,8 +3,8 @@
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import PENDING, CallReply
 from toolstash.services.auth.session import Session
-from toolstash.services.errors import NotFound
-from toolstash.services.history.queries import NO_SUCH_CALL, describe_record
+from toolstash.services.errors import NO_SUCH_CALL, NotFound
+from toolstash.services.history.queries import describe_record
 from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble

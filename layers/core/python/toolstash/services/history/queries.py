@@ -13,7 +13,7 @@ from toolstash.protocol.replies import PENDING
 from toolstash.rules.statistics import Totals
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
-from toolstash.services.errors import NotFound
+from toolstash.services.errors import NO_SUCH_CALL, NotFound
 from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
 from toolstash.store.history import CallRecord
@@ -24,7 +24,6 @@ _MOST_WRITES_LISTED = 50
 END_OF_TIME = "g"
 # The last that a call's ID has room for.
 _LAST_MOMENT = 4e9
-NO_SUCH_CALL = "There is no such call."
 
 
 @dataclass(frozen=True)
