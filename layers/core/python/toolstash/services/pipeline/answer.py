@@ -71,8 +71,7 @@ def _run(call: Call, inputs: Inputs, permit: Run, checked: Hit | None) -> Answer
             from toolstash.services.pipeline.in_caller import begin_in_caller
 
             return begin_in_caller(call, inputs, permit)
-        ticket = begin(call, inputs, permit)
-        ticket, outcome = run(call, inputs, ticket)
+        ticket, outcome = run(call, begin(call, inputs, permit))
     except StoreUnavailable as error:
         give_up(call, inputs.entry, permit)
         if checked is None:

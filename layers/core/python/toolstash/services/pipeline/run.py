@@ -43,20 +43,20 @@ def begin(call: Call, inputs: Inputs, permit: Run) -> Ticket:
     return Ticket(permit, inputs, time.time())
 
 
-def run(call: Call, inputs: Inputs, ticket: Ticket) -> tuple[Ticket, Outcome]:
+def run(call: Call, ticket: Ticket) -> tuple[Ticket, Outcome]:
     """Run the tool here. The outcome is as the upstream gave it, and only `finish` may show it."""
     if refusal := take_run(call):
         return ticket, Outcome(error=refusal)
     call.context.sensitive.load(call.state)
-    keeper = LeaseKeeper(call, inputs.entry, ticket.permit.lease)
+    keeper = LeaseKeeper(call, ticket.inputs.entry, ticket.permit.lease)
     references = References(call, before_filling=keeper.cover)
     try:
         with refresh_tokens.one_at_a_time(call):
-            ticket, outcome = _attempt(call, inputs, ticket, references, keeper)
+            ticket, outcome = _attempt(call, ticket, references, keeper)
             if _deserves_new_credentials(call, outcome) and references.reject_credentials():
                 invalidation.end_write(call, ticket.marks, outcome)
                 ticket = replace(ticket, marks=None)
-                ticket, outcome = _attempt(call, inputs, ticket, references, keeper)
+                ticket, outcome = _attempt(call, ticket, references, keeper)
             refresh_tokens.save(call, outcome.result)
     except CallFailed as failed:
         outcome = Outcome(error=failed.failure)
@@ -70,7 +70,7 @@ def _deserves_new_credentials(call: Call, outcome: Outcome) -> bool:
 
 
 def _attempt(
-    call: Call, inputs: Inputs, ticket: Ticket, references: References, keeper: LeaseKeeper
+    call: Call, ticket: Ticket, references: References, keeper: LeaseKeeper
 ) -> tuple[Ticket, Outcome]:
     plan = call.plan
     values = references.resolve(
@@ -95,7 +95,7 @@ def _attempt(
         traceparent=call.context.traceparent,
         makes_credential=plan.makes_credential,
     )
-    marks = invalidation.begin_write(call, inputs.stamps_written, tool_deadline)
+    marks = invalidation.begin_write(call, ticket.inputs.stamps_written, tool_deadline)
     return replace(ticket, started=True, was_hurried=was_hurried, marks=marks), _start(job)
 
 
