@@ -22,6 +22,9 @@ class Lease(NamedTuple):
     # The last turn whose outcome was for its own caller alone, such as a file.
     alone: int = 0
 
+    def is_live(self, now: float) -> bool:
+        return self.done < self.turn and self.expires_at > now
+
 
 class Move(Enum):
     CLAIM = auto()
@@ -47,8 +50,7 @@ class LeaseWaiter(Struct):
         if lease.basis != basis:
             # BatchGetItem isn't atomic across items, so the entry may be newer than the stamps.
             return Move.CLAIM if lease.owner == last_owner else Move.READ_AGAIN
-        is_live = lease.done < lease.turn and lease.expires_at > now
-        if not is_live or self.control.refresh or not self.control.accepts_age(now - lease.since):
+        if not lease.is_live(now) or self.control.refresh or not self.control.accepts_age(now - lease.since):
             return Move.CLAIM
         awaited = self.await_turn(lease.turn)
         # What that run gave was its own, and the next one's will be too.

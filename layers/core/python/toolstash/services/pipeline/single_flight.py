@@ -111,14 +111,11 @@ class SingleFlight:
     def lead_if_free(self, permit: Run) -> Run:
         """Try once for the lease, and never wait."""
         entry = self._entry()
-        lease, basis = entry.lease if entry else None, digest(permit.basis)[:24]
-        is_held = (
-            lease and lease.basis == basis and lease.done < lease.turn and lease.expires_at > time.time()
-        )
+        lease, basis = entry.lease if entry else None, _lease_basis(permit)
+        if permit.write_in_flight or (lease and lease.basis == basis and lease.is_live(time.time())):
+            return permit
         try:
-            return (
-                permit if is_held or permit.write_in_flight else self._claim(permit, lease, basis) or permit
-            )
+            return self._claim(permit, lease, basis) or permit
         except StoreUnavailable as error:
             return _unstored(permit, error)
 
@@ -128,7 +125,7 @@ class SingleFlight:
     def _step(self, miss: Run) -> Joined | Run | None:
         """The decision, or None when it is time to look again."""
         entry = self._entry()
-        lease, basis = entry.lease if entry else None, digest(miss.basis)[:24]
+        lease, basis = entry.lease if entry else None, _lease_basis(miss)
         # A claim that was sent twice is refused by its own first arrival.
         if lease and (lease.owner, lease.basis) == (self._owner, basis):
             return replace(miss, lease=lease)
@@ -178,6 +175,10 @@ class SingleFlight:
             return replace(miss, lease=lease)
         self._waiter.await_turn(turn)
         return None
+
+
+def _lease_basis(permit: Run) -> str:
+    return digest(permit.basis)[:24]
 
 
 def _unstored(permit: Run, error: StoreUnavailable) -> Run:
