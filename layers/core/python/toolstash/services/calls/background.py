@@ -22,13 +22,14 @@ from toolstash.store.values import CacheValue
 
 # A call that no worker has taken by then has failed, and none will take it later.
 QUEUED_SECONDS = 90
+# A state that a request holds outlasts its deadline by this, for recording the call's end.
+OVERRUN_SECONDS = 5
 
 
 def open_running(call: Call, requester: Requester) -> None:
     """Record a call with an idempotency key before it runs: repeats wait on that record."""
-    _open(
-        call, call.answer(call.before_lookup, status="running"), requester, "running", call.deadline + 5, None
-    )
+    running = call.answer(call.before_lookup, status="running")
+    _open(call, running, requester, "running", call.deadline + OVERRUN_SECONDS, None)
 
 
 def ask_approval(call: Call, answer: Answer, requester: Requester) -> Answer:

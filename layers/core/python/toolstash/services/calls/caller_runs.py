@@ -9,17 +9,17 @@ from msgspec import structs
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.definitions.scope import Scope
-from toolstash.protocol.replies import CallError, CallReply, RunOrder
+from toolstash.protocol.replies import CallReply, RunOrder
 from toolstash.rules.outcome import Outcome
 from toolstash.rules.plans import ToolPlan
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
 from toolstash.services.call import Answer, Call, RequestContext
-from toolstash.services.calls.background import order_of, withdraw
-from toolstash.services.calls.worker import edited_since
+from toolstash.services.calls.background import OVERRUN_SECONDS, order_of, withdraw
+from toolstash.services.calls.worker import edited_since, fail_as_edited
 from toolstash.services.errors import NO_SUCH_CALL, Conflict, Forbidden, NotFound
 from toolstash.services.history.record import CallEvent, Ended, Requester, record
-from toolstash.services.history.summaries import closed, summary_of
+from toolstash.services.history.summaries import summary_of
 from toolstash.services.pipeline import in_caller
 from toolstash.services.pipeline.answer import answer, answer_nested
 from toolstash.services.pipeline.run import Ticket
@@ -70,9 +70,8 @@ def keep_alive(session: Session, requested: RequestedScope, call_id: str) -> Non
     call, order, ticket = resumed
     renewed = in_caller.marked(call, ticket)
     expires_at = min(_lapses_at(call), ticket.began + limits.TIMEOUT_SECONDS + GRACE_SECONDS)
-    if not call.store.pending.renew(
-        running, expires_at, structs.replace(order, ticket=in_caller.packed(renewed))
-    ):
+    order = structs.replace(order, ticket=in_caller.packed(renewed))
+    if not call.store.pending.renew(running, expires_at, order):
         raise Conflict(_LAPSED)
     in_caller.unmark(call, ticket)
 
@@ -87,7 +86,9 @@ def end(session: Session, requested: RequestedScope, call_id: str, outcome: Outc
         in_caller.unmark(call, in_caller.marked(call, ticket), outcome)
         in_caller.unmark(call, ticket, outcome)
         raise Conflict(_LAPSED)
-    if not session.runtime.store.pending.move(running, "run", "ending", _mover(), session.deadline + 5):
+    if not session.runtime.store.pending.move(
+        running, "run", "ending", _mover(), session.deadline + OVERRUN_SECONDS
+    ):
         raise Conflict(_NOT_OPEN)
     if not resumed:
         return _failed_by_edit(session, running, "while it ran. It may have taken effect")
@@ -106,7 +107,7 @@ def _handed_over(call: Call, begun: Answer, requester: Requester, runner: str) -
 def _begin_approved(session: Session, approved: CallRecord, runner: str) -> CallReply | None:
     pending, me = session.runtime.store.pending, _mover()
     order, plan = pending.order(approved), _plan(session, approved)
-    if not pending.move(approved, "approved", "running", me, session.deadline + 5):
+    if not pending.move(approved, "approved", "running", me, session.deadline + OVERRUN_SECONDS):
         return None
     if not plan or edited_since(session.snapshot, approved.summary, order):
         return _failed_by_edit(session, approved, "before the call could run")
@@ -114,7 +115,7 @@ def _begin_approved(session: Session, approved: CallRecord, runner: str) -> Call
         call = _call(session, approved, plan, order, time.time())
         begun = answer(call)
         if begun.pending:
-            return _handed_over(call, begun, _requester(approved), runner)
+            return _handed_over(call, begun, Requester.of(approved), runner)
     except StoreUnavailable:
         with tolerating_store_trouble("leaving an approved call for its caller"):
             pending.move(approved, "running", "approved", me, approved.expires_at)
@@ -169,18 +170,11 @@ def _call(session: Session, waiting: CallRecord, plan: ToolPlan, order: Order, s
 
 
 def _recorded(call: Call, answered: Answer, waiting: CallRecord) -> CallReply:
-    return record([Ended(call, answered, _requester(waiting))], keep_results=True)[0]
+    return record([Ended(call, answered, Requester.of(waiting))], keep_results=True)[0]
 
 
 def _failed_by_edit(session: Session, waiting: CallRecord, when: str) -> CallReply:
-    store = session.runtime.store
-    failed = closed(waiting, "failed", CallError("edited", f"`{waiting.summary['tool']}` was edited {when}."))
-    store.table.put(store.history.settled(failed))
-    return CallReply.from_json(failed.summary)
-
-
-def _requester(waiting: CallRecord) -> Requester:
-    return Requester(waiting.summary["key_id"], waiting.summary["source"])
+    return CallReply.from_json(fail_as_edited(session.runtime.store, waiting, when).summary)
 
 
 def _run_order(plan: ToolPlan, arguments: JsonObject) -> RunOrder:

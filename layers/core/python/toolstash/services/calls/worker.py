@@ -22,6 +22,7 @@ from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.history import CallRecord
 from toolstash.store.pending import Order
+from toolstash.store.store import Store
 from toolstash.store.table import ReadSet
 
 # A worker says every few seconds that it lives. A call whose worker falls silent has failed.
@@ -41,8 +42,7 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
     snapshot, pending, order, arguments = taken
     store, summary = runtime.store, pending.summary
     if edited_since(snapshot, summary, order):
-        failure = CallError("edited", f"`{summary['tool']}` was edited before the call could run.")
-        store.table.put(store.history.settled(closed(pending, "failed", failure)))
+        fail_as_edited(store, pending, "before the call could run")
         return
     at = ScopeAddresses(snapshot, Scope(**summary["scope"]), summary["conversation"])
     state = ScopeState(
@@ -53,16 +53,19 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
         context, call_id, snapshot.plans[summary["tool"]], arguments, state, deadline, order.cache_control
     )
     with _heartbeat(runtime, pending):
-        record(
-            [Ended(call, answer_nested(call), Requester(summary["key_id"], summary["source"]))],
-            keep_results=True,
-        )
+        record([Ended(call, answer_nested(call), Requester.of(pending))], keep_results=True)
 
 
 def edited_since(snapshot: Snapshot, summary: JsonObject, order: Order) -> bool:
     """Whether what was asked for, or approved, is no longer what would run."""
     edition = snapshot.edition(summary["tool"], summary["scope"]["environment"])
     return edition != order.edition or (snapshot.tools[summary["tool"]].approval and not order.approved)
+
+
+def fail_as_edited(store: Store, waiting: CallRecord, when: str) -> CallRecord:
+    failed = closed(waiting, "failed", CallError("edited", f"`{waiting.summary['tool']}` was edited {when}."))
+    store.table.put(store.history.settled(failed))
+    return failed
 
 
 def _take(

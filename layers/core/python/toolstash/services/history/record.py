@@ -27,6 +27,10 @@ class Requester(NamedTuple):
     key_id: str
     source: str = "live"
 
+    @classmethod
+    def of(cls, record: CallRecord) -> "Requester":
+        return cls(record.summary["key_id"], record.summary["source"])
+
 
 class Ended(NamedTuple):
     call: Call
