@@ -123,10 +123,10 @@ def _report(function: Function, order: RunOrder, ran: Ran) -> tuple[dict[str, An
     except ValueError as error:
         why = f"{error}. Does its annotation name its type?"
     notice = f"{function.name} has run, but its result can't be sent: {why}"
+    if order.read_only:
+        return {"error": {"code": "function_error", "message": notice}}, False
     # A write that was done must not look as if it had failed. Nothing reuses its result.
-    return {"error": {"code": "function_error", "message": notice}} if order.read_only else {
-        "result": notice
-    }, False
+    return {"result": notice}, False
 
 
 def _without_result(call: Call) -> ToolstashError:

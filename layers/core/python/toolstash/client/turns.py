@@ -109,8 +109,10 @@ def _complete_all(exchange: Exchange, items: list[Answer]) -> Flow[list[Answer]]
         for place, item in enumerate(items)
         if isinstance(item, Call) and (item.pending or item.collect)
     }
+    if not unfinished:
+        return items
     flows = list(unfinished.values())
-    ended = (yield SideBySide(flows)) if flows[1:] else [(yield from flows[0])] if flows else []
+    ended = (yield SideBySide(flows)) if len(flows) > 1 else [(yield from flows[0])]
     for error in (each for each in ended if isinstance(each, BaseException)):
         raise error
     return list((dict(enumerate(items)) | dict(zip(unfinished, ended, strict=True))).values())

@@ -165,14 +165,13 @@ def succeed(
     after = Fingerprints(agent, identities)
     # Worked out again, since the release that stored the old ones may have digested otherwise.
     before = Fingerprints(previous, known) if previous and previous.is_readable else None
-
-    switches = (
+    switches_accounts = (
         previous is not None and previous.document.get("accounts", "shared") != agent.definition.accounts
     )
 
     def edition(producer: str, environment: str) -> Edition:
         fingerprint = after.of(producer, environment)
-        old = previous.edition(producer, environment) if previous and not switches else None
+        old = previous.edition(producer, environment) if previous and not switches_accounts else None
         if old and fingerprint in (old["fingerprint"], before and before.of(producer, environment)):
             return old
         # A token signed under an old definition is no result, and is never kept.
@@ -184,6 +183,8 @@ def succeed(
         for producer in agent.producers
     }
     settles_at = previous.applied.get("accounts_settle_at", 0) if previous else 0
+    if switches_accounts:
+        settles_at = now + _LONGEST_WRITE_SECONDS
     return Applied(
         uid=previous.uid if previous else new_id(),
         version=new_id(),
@@ -193,11 +194,7 @@ def succeed(
         serial=previous.serial + 1 if previous else 1,
         erasures=previous.applied.get("erasures", {}) if previous else {},
         withdrawn_at=_withdrawn(previous, agent, now) if previous else {},
-        accounts_settle_at=now + _LONGEST_WRITE_SECONDS
-        if switches
-        else settles_at
-        if settles_at > now
-        else 0,
+        accounts_settle_at=settles_at if settles_at > now else 0,
     )
 
 

@@ -69,10 +69,8 @@ class ScopeState(Struct, frozen=True):
 
     def write_in_flight(self, names: Iterable[str]) -> bool:
         """A stamp that can't be read may hold a mark, so it counts as marked."""
-        now, stamps = (
-            time.time(),
-            (self.reads.find(self.at.stamp(name)) for name in names if name.startswith(STAMP)),
-        )
+        now = time.time()
+        stamps = (self.reads.find(self.at.stamp(name)) for name in names if name.startswith(STAMP))
         return any(
             stamp.is_marked(now) if isinstance(stamp, Stamp) else stamp is not None for stamp in stamps
         )

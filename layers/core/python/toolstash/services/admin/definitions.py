@@ -108,13 +108,14 @@ def preview(store: Store, name: str, document: Json) -> tuple[list[Finding], lis
     """The warnings about a definition, and the tools whose results applying it would drop."""
     current = stored_agent(store, name)
     agent, document = _checked(name, document, current)
+    if current is None:
+        return warnings(agent), []
     editions = succeed(current, agent, document, False, _new_id)["editions"]
-    reusing = [tool for tool in agent.tools if current and tool in current.tools and current.ttl(tool)]
+    reusing = [tool for tool in agent.tools if tool in current.tools and current.ttl(tool)]
     edited = [
         tool
         for tool in reusing
-        if current
-        and any(current.edition(tool, name) not in (None, new) for name, new in editions[tool].items())
+        if any(current.edition(tool, name) not in (None, new) for name, new in editions[tool].items())
     ]
     return warnings(agent), edited
 
@@ -181,10 +182,10 @@ def _parts(document: JsonObject) -> JsonObject:
     """Each field of a definition, and of a section such as `tools` each member."""
     parts = {}
     for field, value in document.items():
-        members = (
-            {f"{field}.{name}": part for name, part in value.items()} if isinstance(value, dict) else None
-        )
-        parts.update({field: value} if members is None else members)
+        if isinstance(value, dict):
+            parts.update({f"{field}.{name}": part for name, part in value.items()})
+        else:
+            parts[field] = value
     return parts
 
 

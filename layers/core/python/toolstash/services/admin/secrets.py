@@ -33,9 +33,8 @@ def set_secret(session: Session, name: str, owner: RequestedScope, value: str) -
     for _ in until(time.time() + limits.WAIT_SECONDS):
         seen = store.table.find(secret.address)
         # The same value again is no change, and costs no hits.
-        if (isinstance(seen, StoredSecret) and store.secrets.reveal(seen) == value) or store.secrets.replace(
-            seen, secret
-        ):
+        is_same = isinstance(seen, StoredSecret) and store.secrets.reveal(seen) == value
+        if is_same or store.secrets.replace(seen, secret):
             return
     raise Conflict(_CONTESTED)
 

@@ -86,6 +86,7 @@ def _once(session: Session, requested: RequestedScope, prepared: Prepared | Reje
     request, requester = prepared.request, Requester(session.principal.id, prepared.request.source)
     session.principal.require("call")
     if not session.may_call(request.tool):
+        # Raises. A tool that has only been deleted gets past this, since its repeats are still answered.
         session.plan(request.tool)
     sent = digest(request.tool, request.arguments)
     if reply := idempotency.first_call_of_repeat(

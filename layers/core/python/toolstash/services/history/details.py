@@ -38,14 +38,11 @@ def _detail(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool)
     """Nothing is shown of a call below a hidden tool, or below one that was handed a hidden value."""
     if answer.hit:
         return {}
-    concealed, is_shown = concealed or answer.hidden, not (concealed or answer.hidden or is_brief)
-    detail: JsonObject = (
-        {**_preview(answer.result), "logs": answer.logs}
-        if is_shown
-        else {"truncated": True}
-        if is_brief
-        else {}
-    )
+    concealed = concealed or answer.hidden
+    is_shown = not (concealed or is_brief)
+    detail: JsonObject = {"truncated": True} if is_brief else {}
+    if is_shown:
+        detail = {**_preview(answer.result), "logs": answer.logs}
     if answer.difference:
         detail["difference"] = answer.difference | ({} if is_shown else {"places": []})
     if answer.outage:

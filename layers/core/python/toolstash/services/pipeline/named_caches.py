@@ -32,10 +32,8 @@ def before_run(call: Call, entry: Address | None, is_starting: bool = True) -> N
             is_live = bool(
                 seen and (seen.arguments or (seen.origin and seen.origin.provenance.ends > time.time()))
             )
-            must_go, arguments = (
-                is_live and (is_starting or not is_same_input),
-                call.arguments if is_same_input else None,
-            )
+            must_go = is_live and (is_starting or not is_same_input)
+            arguments = call.arguments if is_same_input else None
         if must_go:
             values.empty(
                 values.item(at, cache, seen, order_after(call.started, seen) - 1, arguments=arguments)
