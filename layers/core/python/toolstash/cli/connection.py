@@ -46,6 +46,13 @@ class RemoteAgent:
     def items(self, *segments: str, **params: Any) -> list[dict[str, Any]]:
         return list(self.ask("GET", *segments, **params)["items"])
 
+    def only_environment(self) -> str:
+        """Among several there is no default. It takes an admin key."""
+        first, *others = self.ask("GET").get("environments", ["production"])
+        if others:
+            raise CliError(f"Choose an environment with --environment: {', '.join([first, *others])}.")
+        return str(first)
+
 
 def path_of(*segments: str) -> str:
     for segment in segments:

@@ -7,7 +7,7 @@ import typer
 from toolstash.cli import phrases
 from toolstash.cli.connection import RemoteAgent, find_agent
 from toolstash.cli.options import Account, AgentName, AsJson, Environment
-from toolstash.cli.output import CliError, print_json, say
+from toolstash.cli.output import print_json, say
 
 
 def invalidate(
@@ -44,10 +44,7 @@ def _require_one_environment(agent: RemoteAgent) -> None:
     from toolstash.client import ToolstashError
 
     try:
-        environments = agent.ask("GET").get("environments", ())
+        agent.only_environment()
     except ToolstashError as error:
-        if error.status == 403:
-            return
-        raise
-    if len(environments) > 1:
-        raise CliError(f"Choose an environment with --environment: {', '.join(environments)}.")
+        if error.status != 403:
+            raise

@@ -134,14 +134,11 @@ def _only_environment(agent: RemoteAgent) -> str:
     from toolstash.client import ToolstashError
 
     try:
-        first, *others = agent.ask("GET").get("environments", ["production"])
+        return agent.only_environment()
     except ToolstashError as error:
         if error.status == 403:
             raise CliError("With an agent key, name its environment in --environment.") from None
         raise
-    if others:
-        raise CliError(f"Choose an environment with --environment: {', '.join([first, *others])}.")
-    return str(first)
 
 
 def _confirm(verb: str, name: str, scope: dict[str, str], as_json: bool) -> None:

@@ -31,7 +31,7 @@ def erase(
       toolstash erase --account acme --environment production --no-wait
     """
     agent = find_agent(agent_name)
-    scope = {"environment": environment or _only_environment(agent), "account": account, "person": person}
+    scope = {"environment": environment or agent.only_environment(), "account": account, "person": person}
     whose = f"everyone in {phrases.scope(scope)}" if person is None else phrases.scope(scope)
     question = f"Erase the data and secrets of {whose} from {agent.name}, for good?"
     if not yes and sys.stdin.isatty() and not typer.confirm(question, err=True):
@@ -69,10 +69,3 @@ def restored(as_json: AsJson = False) -> None:
     for name, calls in ended.items():
         say(f"{name}: dropped its results, and ended {phrases.count(len(calls), 'waiting call')}.")
     note("Now do again what was done since the backup: revoking keys, setting secrets, applying and erasing.")
-
-
-def _only_environment(agent: RemoteAgent) -> str:
-    first, *others = agent.ask("GET").get("environments", ["production"])
-    if others:
-        raise CliError(f"Choose an environment with --environment: {', '.join([first, *others])}.")
-    return str(first)
