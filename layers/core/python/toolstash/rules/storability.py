@@ -113,6 +113,7 @@ def _holds_anything(value: Json) -> bool:
 
 
 def _check_whole(verdict: Verdict, wrote: bool) -> Verdict:
+    # As it will be sent: `encode` writes some floats shorter.
     data = to_bytes(verdict.result)
     if len(data) > limits.RESULT_BYTES:
         return _too_large(verdict.result, wrote)

@@ -16,7 +16,7 @@ from toolstash.definitions.jsontext import Json, JsonObject, digest, encode, siz
 from toolstash.rules.snapshots import Applied, Snapshot, succeed
 from toolstash.rules.times import iso
 from toolstash.runners.code.runner import syntax_error
-from toolstash.services.errors import Conflict, NotFound, Outdated, TooLarge
+from toolstash.services.errors import EDITS_CONTESTED, Conflict, NotFound, Outdated, TooLarge
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.agents import UnreadableDefinition
@@ -101,20 +101,21 @@ def delete_agent(store: Store, name: str, terms: Terms) -> None:
         if store.agents.delete(snapshot):
             _sweep(store, snapshot.uid, None)
             return
-    raise Conflict("Other edits kept getting in first. Try again.")
+    raise Conflict(EDITS_CONTESTED)
 
 
 def preview(store: Store, name: str, document: Json) -> tuple[list[Finding], list[str]]:
     """The warnings about a definition, and the tools whose results applying it would drop."""
     current = stored_agent(store, name)
     agent, document = _checked(name, document, current)
+    if current is None:
+        return warnings(agent), []
     editions = succeed(current, agent, document, False, _new_id)["editions"]
-    reusing = [tool for tool in agent.tools if current and tool in current.tools and current.ttl(tool)]
+    reusing = [tool for tool in agent.tools if tool in current.tools and current.ttl(tool)]
     edited = [
         tool
         for tool in reusing
-        if current
-        and any(current.edition(tool, name) not in (None, new) for name, new in editions[tool].items())
+        if any(current.edition(tool, name) not in (None, new) for name, new in editions[tool].items())
     ]
     return warnings(agent), edited
 
@@ -150,7 +151,7 @@ def edit(
             if current and _removes_any(current, applied, agent):
                 _sweep(store, current.uid, name)
             return document
-    raise Conflict("Other edits kept getting in first. Try again.")
+    raise Conflict(EDITS_CONTESTED)
 
 
 def amend_agent(store: Store, agent: Snapshot, change: Callable[[Snapshot, Applied], Applied]) -> Applied:
@@ -162,7 +163,7 @@ def amend_agent(store: Store, agent: Snapshot, change: Callable[[Snapshot, Appli
         applied = change(current, succeed(current, current, current.document, False, _new_id, time.time()))
         if store.agents.amend(current, applied):
             return applied
-    raise Conflict("Other edits kept getting in first. Try again.")
+    raise Conflict(EDITS_CONTESTED)
 
 
 def _about(current: Snapshot | None, document: JsonObject, restores: int | None) -> JsonObject:
@@ -181,10 +182,10 @@ def _parts(document: JsonObject) -> JsonObject:
     """Each field of a definition, and of a section such as `tools` each member."""
     parts = {}
     for field, value in document.items():
-        members = (
-            {f"{field}.{name}": part for name, part in value.items()} if isinstance(value, dict) else None
-        )
-        parts.update({field: value} if members is None else members)
+        if isinstance(value, dict):
+            parts.update({f"{field}.{name}": part for name, part in value.items()})
+        else:
+            parts[field] = value
     return parts
 
 
