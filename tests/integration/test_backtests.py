@@ -121,6 +121,28 @@ def test_recorded_hits_are_unknown_and_savings_are_those_of_their_runs(stack, up
     assert (inner_alone["tools"]["get"]["hits"], inner_alone["tools"]["get"]["unknown"]) == (2, 2)
 
 
+@pytest.mark.parametrize("filler", ["http", "code"])
+def test_a_renewed_token_is_no_wrong_answer(stack, upstream, filler):
+    upstream.on(
+        "/login", lambda _: {"access_token": f"long-token-{len(upstream.requests)}", "expires_in": 60}
+    )
+    code = {"source": "return tools.fetch({});", "tools": ["fetch"]}
+    login = read(upstream, "/login") if filler == "http" else {"code": code}
+    tools = {
+        "fetch": read(upstream, "/login"),
+        "login": login | {"reuse": {"cache": "token"}},
+        "get": read(upstream, "/read?t=${cache:token/access_token}"),
+    }
+    stack.apply(caches={"token": {"description": "A token", "ttl": 3600, "credential": True}}, tools=tools)
+    for id in (1, 2):
+        assert stack.call("get", {"id": id})["status"] == "succeeded"
+        stack.advance(90)
+
+    found = backtest(stack)
+
+    assert (figures(found), list(found["tools"])) == ((2, 0, 0, 0), ["get"])
+
+
 def test_a_tool_that_counted_as_a_write_can_be_tried_as_a_read(stack, upstream):
     stack.apply(tools={"search": write(upstream)})
     first, second = stack.call("search"), stack.call("search")

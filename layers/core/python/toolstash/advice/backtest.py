@@ -110,6 +110,10 @@ class _Replay:
             if not call.unstarted:
                 self._move(stamps, call, plan)
             return self._run(call, plan, control, {})
+        if plan.makes_credential:
+            # A token differs each time that it is renewed, which says nothing about reuse.
+            self._replay_nested_writes(call)
+            return None
         basis = self._observe(stamps, call.scope)
         key = (call.tool, call.scope[: plan.share_depth], call.input)
         stored = self._stored.get(key)
@@ -148,17 +152,22 @@ class _Replay:
         figures.saved_ms += stored.provenance.duration_ms
         figures.saved_cost += stored.provenance.cost
         is_right = stored.is_sound and agree(stored.call, call, self._tags[call.tool])
-        if writes := [each for each in with_nested(call.nested) if self._is_write(each)]:
+        if self._replay_nested_writes(call):
             # The hit would have left out a write. The later calls in the history did see it.
             self._count_wrong(call, stored)
-            for write in writes:
-                self.answer(replace(write, nested=()), _ANY_RESULT)
             return stored._replace(is_sound=False)
         if is_right is None:
             figures.unknown += 1
         elif not is_right:
             heapq.heappush(self._differences, (call.ended, call.id, call, stored))
         return stored if is_right else stored._replace(is_sound=is_right)
+
+    def _replay_nested_writes(self, call: PastCall) -> bool:
+        """False if it made none."""
+        writes = [each for each in with_nested(call.nested) if self._is_write(each)]
+        for write in writes:
+            self.answer(replace(write, nested=()), _ANY_RESULT)
+        return bool(writes)
 
     def _run(self, call: PastCall, plan: ToolPlan, control: CacheControl, basis: Basis) -> _Result:
         began, wrote = call.began, plan.is_write
