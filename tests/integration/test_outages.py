@@ -75,6 +75,29 @@ def test_a_change_during_the_failing_run_counts(stack, upstream, agent, change):
     assert failing.finish()["status"] == "failed"
 
 
+@pytest.mark.parametrize(("token_ends", "expected"), [(True, "stale"), (False, "miss")])
+def test_a_login_that_is_down_is_an_outage_unless_the_upstream_has_refused(
+    stack, upstream, token_ends, expected
+):
+    upstream.on("/login", {"access_token": "a-long-token", "expires_in": TTL if token_ends else 3000})
+    tools = {
+        "login": read(upstream, "/login", reuse={"cache": "token"}),
+        "read": read(
+            upstream, "/read?t=${cache:token/access_token}", reuse={"ttl": TTL, "stale_if_error": 600}
+        ),
+    }
+    stack.apply(caches={"token": {"description": "A token", "ttl": 3600, "credential": True}}, tools=tools)
+    stack.call("read")
+    stack.advance(TTL + 60)
+    upstream.on("/read", Reply(status=401))
+    upstream.on("/login", DOWN)
+
+    call = stack.call("read")
+
+    assert (call["cache"]["status"], call["result"] is not None) == (expected, token_ends)
+    assert token_ends or (call["error"]["status"], stack.call("read")["status"]) == (401, "failed")
+
+
 def test_waiters_get_the_same_stale_answer(stack, upstream):
     failing = Held(stack, upstream, "read", reply=DOWN)
     waiters = waiting(stack, 4, "read")

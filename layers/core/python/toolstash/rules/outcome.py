@@ -56,8 +56,8 @@ def denies_result(error: CallError) -> bool:
 
 def cause_of(error: CallError, below: Collection[Cause | None]) -> Cause | None:
     """What lies behind a failure: by its own error, or else by those of the calls that it made."""
-    if is_outage(error):
-        return "outage"
     if denies_result(error):
         return "denial"
+    if is_outage(error):
+        return "outage"
     return "outage" if "outage" in below else "denial" if "denial" in below else None

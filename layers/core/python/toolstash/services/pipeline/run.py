@@ -50,16 +50,19 @@ def run(call: Call, ticket: Ticket) -> tuple[Ticket, Outcome]:
     call.context.sensitive.load(call.state)
     keeper = LeaseKeeper(call, ticket.inputs.entry, ticket.permit.lease)
     references = References(call, before_filling=keeper.cover)
+    status = None
     try:
         with refresh_tokens.one_at_a_time(call):
             ticket, outcome = _attempt(call, ticket, references, keeper)
             if _deserves_new_credentials(call, outcome) and references.reject_credentials():
+                # If the renewal fails, the upstream's last word is still a refusal, and no outage.
+                status = 401
                 invalidation.end_write(call, ticket.marks, outcome)
                 ticket = replace(ticket, marks=None)
                 ticket, outcome = _attempt(call, ticket, references, keeper)
             refresh_tokens.save(call, outcome.result)
     except CallFailed as failed:
-        outcome = Outcome(error=failed.failure)
+        outcome = Outcome(error=replace(failed.failure, status=status))
     return ticket, replace(outcome, result=None, error=call.effects.fatal) if call.effects.fatal else outcome
 
 
