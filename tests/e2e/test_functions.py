@@ -514,3 +514,12 @@ def test_a_process_killed_in_a_write_leaves_nothing_stale(gateway, shop, start, 
 
     assert runs_seen(start()) == ["new"]
     assert history(gateway, shop)[0]["cache"]["not_stored"] == "write_in_flight"
+
+
+def test_a_model_is_told_that_a_function_which_its_key_cant_run_is_no_tool(gateway, shop):
+    asked = {"id": "1", "type": "function", "function": {"name": "get", "arguments": "{}"}}
+
+    with Client(gateway.url, gateway.admin.create_key(shop.agent).key, agent=shop.agent) as client:
+        [message] = client.run_tool_calls([asked])
+
+    assert "There is no tool named 'get'" in message["content"]

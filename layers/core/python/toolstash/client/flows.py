@@ -229,7 +229,8 @@ def _message(exchange: Exchange, asked: ToolCall, answer: Answer) -> Flow[Messag
 def _correction(exchange: Exchange, tool: str, error: ToolstashError) -> Flow[str]:
     if error.status in (413, 422):
         return str(error)
-    if error.status == 404:
+    # A `caller` tool gives 403 to a key that can't run it, and isn't among that key's tools.
+    if error.status in (403, 404):
         names = [item["name"] for item in (yield from exchange.tools())]
         if tool not in names:
             return f"There is no tool named {tool!r}. The tools are: {', '.join(names)}."
