@@ -295,6 +295,12 @@ def test_history_shows_a_calls_tree_and_logs(run, shop):
     assert re.search(r"\n  └─ inner succeeded.*\n     └─ get succeeded, miss \(cold\)", shown)
 
 
+def test_the_list_of_tools_says_which_may_write(run, shop):
+    shop["tools"]["tidy"] = {"code": {"source": "return tools.cancel({id: '1'});", "tools": ["cancel"]}}
+    apply(run, shop)
+    assert re.search(r"cancel +http +writes.*\nme +http +reads.*\ntidy +code +may write", run("tools").out)
+
+
 def test_history_and_stats_count_what_happened(run):
     for tool in ("get", "get", "get", "cancel", "get"):
         run(f"call {tool} id=1")

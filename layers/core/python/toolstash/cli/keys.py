@@ -158,5 +158,8 @@ def _collection(admin: bool, agent_name: str | None) -> tuple[Connection, str]:
 def _row(key: dict[str, Any], admin: bool) -> list[str | Styled]:
     only = f" (only {', '.join(key['tools']) or 'no tools'})" if "tools" in key else ""
     rights = [] if admin else [phrases.scope(key), ", ".join(key["can"]) + only]
-    times = [phrases.relative(key[name]) if name in key else "never" for name in ("created_at", "expires_at")]
-    return [Styled(key["id"], "dim"), key["name"] or "", *rights, *times]
+    created, expires = (
+        phrases.relative(key[at]) if at in key else "never" for at in ("created_at", "expires_at")
+    )
+    end = Styled(f"expired {expires}", "red") if expires.endswith("ago") else expires
+    return [Styled(key["id"], "dim"), key["name"] or "", *rights, created, end]

@@ -68,7 +68,7 @@ def _tool_row(item: dict[str, Any]) -> list[str | Styled]:
     if item["effective_ttl"]:
         use = f"reused for {phrases.span(item['effective_ttl'])}"
     else:
-        use = "writes" if item["is_write"] else "reads"
+        use = "writes" if item["is_write"] else "may write" if item.get("may_write") else "reads"
     traits = [trait for trait in ("approval", "internal") if item.get(trait)]
     return [item["name"], item["kind"], ", ".join([use, *traits]), _first_line(item)]
 

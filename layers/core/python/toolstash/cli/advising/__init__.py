@@ -88,7 +88,7 @@ def advise(
     named = f" {path}" if path else ""
     if file and write and advice.proposals:
         write_advice(file, advice)
-        note(f"Wrote {file.path}. Nothing is applied yet: review it, and then run `toolstash apply{named}`.")
+        note(f"Wrote {file.path}. Review it, and run `toolstash apply{named}`. `dev` applies it by itself.")
     elif advice.proposals and not as_json:
         note(f"To put this in your file, run `toolstash advise{named} --write`.")
 

@@ -1,4 +1,4 @@
-import { get, post } from "../core/api.js";
+import { get, list, post } from "../core/api.js";
 import { fill, h, live, withCode } from "../core/dom.js";
 import { period, plural } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
@@ -6,10 +6,10 @@ import { text } from "../forms/controls.js";
 import { icon } from "../ui/icons.js";
 import { badge, emptyState, none, notice, pageHeader } from "../ui/layout.js";
 import { named, table } from "../ui/table.js";
-import { KINDS, listTools, upstreamOf } from "./tool/traits.js";
+import { KINDS, upstreamOf } from "./tool/traits.js";
 
 export default async function tools({ agent, query }) {
-  const all = await listTools(agent);
+  const all = await list(agent.url("tools"));
   const create = (label) => h("a.button.primary", { href: agent.link("new-tool") }, icon("plus"), label);
   const importing = h("a.button", { href: agent.link("import") }, "Import");
   const { upstream } = query;
@@ -90,7 +90,7 @@ function reuseSummary({ effective_ttl: ttl, reuse, approval }) {
 
 function effect(tool) {
   if (tool.is_write) return badge("Write", "warn");
-  return tool.calls_write ? badge("May write", "warn") : badge("Read");
+  return tool.may_write ? badge("May write", "warn") : badge("Read");
 }
 
 const traits = (tool) => [

@@ -25,7 +25,8 @@ def list_agents(store: Store) -> list[JsonObject]:
 def list_tools(snapshot: Snapshot) -> list[JsonObject]:
     return [
         _part(snapshot, "tools", name)
-        | {"kind": tool.kind.name, "is_write": tool.is_write, "effective_ttl": snapshot.ttl(name)}
+        | {"kind": tool.kind.name, "is_write": tool.is_write, "may_write": snapshot.may_write(name)}
+        | {"effective_ttl": snapshot.ttl(name)}
         for name, tool in snapshot.tools.items()
     ]
 

@@ -5,6 +5,7 @@ import secrets
 import time
 
 from toolstash.definitions.base import RateLimit
+from toolstash.definitions.wording import count
 from toolstash.protocol.replies import CallError
 from toolstash.services.call import Call
 from toolstash.store.errors import StoreUnavailable
@@ -42,7 +43,6 @@ def take_run(call: Call) -> CallError | None:
 
 
 def _refusal(call: Call, limit: RateLimit, window: Window) -> CallError:
-    message = (
-        f"`{call.name}` did not run: its limit is {limit.runs} runs in {limit.seconds} s per {limit.per}."
-    )
+    runs = count(limit.runs, "run")
+    message = f"`{call.name}` did not run: its limit is {runs} in {limit.seconds} s per {limit.per}."
     return CallError("rate_limited", message, retry_after=max(math.ceil(window.ends - time.time()), 1))

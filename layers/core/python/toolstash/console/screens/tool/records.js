@@ -17,7 +17,7 @@ export function recordsSummary(tool, { draft, listed }) {
   const isSaved = listed && !draft.isChanged;
   if (tool.writes) return `Writes ${named(tool.writes)}`;
   if (isSaved && listed.is_write) return "A write, with no records declared";
-  if (isSaved && listed.calls_write) return "May write, through the tools that it calls";
+  if (isSaved && listed.may_write) return "May write, through the tools that it calls";
   if (tool.reads) return `Reads ${named(tool.reads)}`;
   return isSaved ? "A read, with no records declared" : "No records declared";
 }

@@ -13,23 +13,11 @@ export const HISTORIES = [
 export const kindOf = (tool) => Object.keys(KINDS).find((kind) => tool[kind]);
 export const upstreamOf = (tool) => tool[kindOf(tool)].upstream;
 
-/** The gateway's tools, each with `calls_write`: whether a tool that it may call, at any depth, is a write. */
-export async function listTools(agent) {
-  const tools = await list(agent.url("tools"));
-  const writing = new Set(tools.filter((tool) => tool.is_write).map(({ name }) => name));
-  const nested = (tool) => (tool.code ?? tool.ai)?.tools ?? [];
-  // A set's loop also visits what is added during it.
-  for (const name of writing) {
-    for (const tool of tools) if (nested(tool).includes(name)) writing.add(tool.name);
-  }
-  return tools.map((tool) => ({ ...tool, calls_write: nested(tool).some((name) => writing.has(name)) }));
-}
-
 /** The lists have what the gateway works out, such as whether a tool is a write and what fills a cache. */
 export async function loadSurroundings(agent) {
   const [definition, tools, caches] = await Promise.all([
     get(agent.url()),
-    listTools(agent),
+    list(agent.url("tools")),
     list(agent.url("caches")),
   ]);
   return { definition, tools, caches };

@@ -37,7 +37,7 @@ export function tryIt(agent, tool) {
   const controls = live("div.stack", () => [
     tool.is_write
       ? notice("warn", "This tool is a write, and trying it really runs it.")
-      : tool.calls_write && notice("warn", "This tool may call a write, and trying it really runs that."),
+      : tool.may_write && notice("warn", "This tool may call a write, and trying it really runs that."),
     toggle(draft, "refresh", "Refresh: run even if a result is stored"),
     h("div.inline", submitButton("Run"), hasTests() && !tool.approval && button("Run tests", () => test())),
     hasTests() && tool.approval && h("p.hint", "Its tests can't run, since each call needs approval."),
