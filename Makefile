@@ -9,8 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(UV)
 	$(RUN) --no-default-groups toolstash demo
 
+# Three workers fill two cores, since tests also wait for servers and timeouts.
 test: $(UV)
-	$(RUN) pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(RUN) pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(UV)
 	$(RUN) ruff check

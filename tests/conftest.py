@@ -1,4 +1,5 @@
 import functools
+import gc
 from pathlib import Path
 
 import botocore.loaders
@@ -11,6 +12,11 @@ from tests.support.stack import WORKER, Stack
 from tests.support.upstream import Upstream
 from toolstash.local.aws import EmbeddedAws, create_resources, fake_aws_environment
 from toolstash.services.runtime import current_runtime
+
+
+def pytest_collection_finish():
+    """Or each full collection of garbage would walk over every library and test again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -56,7 +56,8 @@ def main():
             rows += measure(bench)
         for name in filter(options.only.__contains__, TABLES):
             console.print(TABLES[name](bench))
-    console.print(table_of(rows))
+    if rows:
+        console.print(table_of(rows))
     if on_trace and not options.trace:
         console.print('The airline trace was skipped. Give its folder: make bench ARGS="--trace DIR"')
     console.print(

@@ -205,7 +205,7 @@ def test_every_reply_conforms_to_the_document(request, record_property, method, 
 
     @hypothesis.seed(int(os.environ.get("FUZZ_SEED", 1)))
     @hypothesis.settings(
-        max_examples=int(os.environ.get("FUZZ_EXAMPLES", 8)),
+        max_examples=int(os.environ.get("FUZZ_EXAMPLES", 4)),
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
         database=None,

@@ -30,7 +30,8 @@ _agent_numbers = itertools.count(1)
 # Not for the whole session: Playwright keeps an event loop running, which async tests can't share.
 @pytest.fixture(scope="module")
 def chromium():
-    program = require("chromium", "chromium-browser", "google-chrome")
+    # The shell is Chromium without its own windows, and takes half the CPU.
+    program = require("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET_FLAGS)
