@@ -23,10 +23,10 @@ from toolstash.connections import tune_connections
 from toolstash.definitions import limits
 from toolstash.store import layout
 from toolstash.store.addresses import Address
-from toolstash.store.batch_reply import BatchReply
 from toolstash.store.erased import Erased
 from toolstash.store.errors import StoreRefused, StoreUnavailable, error_code, store_error
 from toolstash.store.items import Found, Item, Raw, Tombstone, address_of, item_from
+from toolstash.store.table_replies import OPERATIONS, TableReply
 
 T = TypeVar("T")
 ItemT = TypeVar("ItemT", bound=Item)
@@ -65,7 +65,8 @@ class Table:
         # PynamoDB makes its client without a lock, so make it before any thread does.
         self.client = self.connection.client
         self.client.meta.events.register("before-call.dynamodb", _set_read_timeout)
-        self.client.meta.events.register("before-parse.dynamodb.BatchGetItem", _parse_batch_reply)
+        for operation in OPERATIONS:
+            self.client.meta.events.register(f"before-parse.dynamodb.{operation}", _parse_reply)
         self.client._serializer = _Serializer()  # type: ignore[attr-defined]
         tune_connections(self.client)
 
@@ -250,11 +251,11 @@ class _Serializer(JSONSerializer):
         return request | {"body": msgspec.json.encode(parameters)}
 
 
-def _parse_batch_reply(response_dict: Raw, customized_response_dict: Raw, **_: object) -> None:
+def _parse_reply(response_dict: Raw, customized_response_dict: Raw, **_: object) -> None:
     """In place of botocore's parser, which would take an eighth of a turn's CPU. Errors are left to it."""
     if response_dict["status_code"] == 200:
         try:
-            customized_response_dict.update(msgspec.json.decode(response_dict["body"], type=BatchReply))
+            customized_response_dict.update(msgspec.json.decode(response_dict["body"], type=TableReply))
         except msgspec.DecodeError:
             raise StoreUnavailable("DynamoDB: a damaged reply") from None
         response_dict["body"] = b""
