@@ -209,6 +209,25 @@ def test_a_failure_in_flight_is_not_left_on_the_entry_of_someone_who_came_back(s
     after.finish()
 
 
+def test_a_late_copy_of_the_write_that_replaced_an_erased_secret_undoes_no_later_one(stack, upstream):
+    stack.apply(
+        secrets={"token": {"per": "person"}}, tools={"use": write(upstream, "/use?t=${secret:token}")}
+    )
+    stack.set_secret("token", "erased-value", **ERASED)
+    erase(stack, **ERASED)
+    with stack.counting() as requests:
+        stack.set_secret("token", "second-value", **ERASED)
+    stack.set_secret("token", "third-value", **ERASED)
+
+    [late] = (each.parameters for each in requests if each.operation == "PutItem")
+    client = current_runtime().store.table.client
+    with suppress(client.exceptions.ConditionalCheckFailedException):
+        client.put_item(**late)
+
+    stack.call("use", **ERASED)
+    assert "third-value" in upstream.requests[-1].target
+
+
 def test_a_call_in_flight_keeps_the_refresh_token_of_someone_who_came_back(stack, upstream):
     upstream.on("/token", lambda seen: {"access_token": "access-token", "next": seen.form["spent"] + "+"})
     log_in = {

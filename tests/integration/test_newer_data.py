@@ -92,6 +92,16 @@ def test_a_history_record_that_cant_be_read_is_left_out(stack, damage):
     assert sum(row["calls"] for row in stack.admin("GET", "/stats").json["items"]) == 1
 
 
+@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
+def test_a_secret_that_cant_be_read_can_be_set_again(stack, upstream, damage):
+    rewrite(stack, "secret#", damage)
+
+    stack.set_secret("key", "second-value")
+
+    assert stack.call("read")["status"] == "succeeded"
+    assert upstream.requests[-1].query == {"key": "second-value"}
+
+
 def test_a_definition_with_an_unknown_field_is_refused_and_can_be_replaced(stack, definition):
     key = stack.new_key()
     stack.call("read", key=key)

@@ -111,4 +111,9 @@ def still_absent(found: Found | None) -> Condition:
     if isinstance(found, Tombstone):
         unchanged: Condition = Item.pk.does_not_exist() | (Tombstone.serial == found.serial)
         return unchanged
-    return Item.pk.does_not_exist() if found is None else Item.pk.exists()
+    if not isinstance(found, UnknownItem):
+        return Item.pk.does_not_exist()
+    # It must be that very item, or a late copy of the write that replaces it would undo later ones.
+    serial = found.text("serial")
+    is_same: Condition = Tombstone.serial == serial if serial else ~Tombstone.serial.is_type()
+    return Item.pk.exists() & is_same
