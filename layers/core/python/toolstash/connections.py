@@ -3,7 +3,7 @@
 import socket
 import ssl
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 # A NAT gateway drops a connection that has been idle for 350 s, and Linux first probes after two hours.
@@ -21,12 +21,15 @@ _loading = threading.Lock()
 
 
 def tune_connections(client: Any) -> None:
-    """Give a new botocore client our socket options, and the TLS context that all clients share."""
+    """Give a new botocore client our socket options, the TLS context that all share, and less to redo."""
     # botocore has no setting for a TLS context.
     http = client._endpoint.http_session
     http._manager.connection_pool_kw.update(
         socket_options=list(SOCKET_OPTIONS), ssl_context=_context_for(http._verify)
     )
+    # Each request would look up its pool anew, and build its User-Agent twice.
+    http._manager.connection_from_url = lru_cache(4)(http._manager.connection_from_url)
+    client._user_agent_creator.to_string = cache(client._user_agent_creator.to_string)
 
 
 class _LoadOnceContext(ssl.SSLContext):
