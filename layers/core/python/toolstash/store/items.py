@@ -115,5 +115,6 @@ def still_absent(found: Found | None) -> Condition:
         return Item.pk.does_not_exist()
     # It must be that very item, or a late copy of the write that replaces it would undo later ones.
     serial = found.text("serial")
-    is_same: Condition = Tombstone.serial == serial if serial else ~Tombstone.serial.is_type()
-    return Item.pk.exists() & is_same
+    has_none = ~Tombstone.serial.is_type()  # type: ignore[no-untyped-call]
+    is_same: Condition = Item.pk.exists() & (Tombstone.serial == serial if serial else has_none)
+    return is_same
