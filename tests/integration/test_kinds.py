@@ -11,7 +11,8 @@ from toolstash.definitions.jsontext import strings
 from toolstash.definitions.kinds.http import Method
 from toolstash.definitions.models import KINDS, AgentDefinition, Tool
 from toolstash.rules.fingerprints import COSMETIC_FIELDS, Fingerprints
-from toolstash.rules.snapshots import Snapshot, succeed
+from toolstash.rules.snapshots import Snapshot
+from toolstash.rules.succession import succeed
 
 SECRET = "${secret:key}"
 # By kind, the fields that a runner never expands, and those that change no result.

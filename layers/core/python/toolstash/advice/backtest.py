@@ -20,7 +20,8 @@ from toolstash.rules.differences import comparison_tag
 from toolstash.rules.freshness import CacheControl, Provenance, why_unusable
 from toolstash.rules.plans import ToolPlan, stamps_of_call
 from toolstash.rules.records import stamp_owner, stamps_written
-from toolstash.rules.snapshots import Snapshot, succeed
+from toolstash.rules.snapshots import Snapshot
+from toolstash.rules.succession import succeed
 
 _MOST_LISTED = 20
 _ANY_RESULT = CacheControl()

@@ -1,22 +1,22 @@
-"""An agent as applied: its definition, and what an edit does to stored results."""
+"""An agent as applied: one version of its definition, and what follows from that for each tool."""
 
 import math
 import re
-from collections.abc import Callable
 from functools import cached_property
 from typing import NotRequired, TypedDict, cast
 
 from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import RateLimit
-from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import AgentDefinition
+from toolstash.definitions.schemas import ArgumentSchema
+from toolstash.definitions.scope import LEVELS
 from toolstash.definitions.templates import Part, Reference
 from toolstash.rules.basis import ARGUMENTS, CLEAR, REVISION, SECRET, SHARED_STAMP, STAMP
-from toolstash.rules.fingerprints import Fingerprints
-from toolstash.rules.plans import ToolPlans
+from toolstash.rules.plans import ToolPlan
+from toolstash.rules.records import stamps_read
 
-_LONGEST_WRITE_SECONDS = limits.TIMEOUT_SECONDS + 120
 _PAST_ORIGIN = re.compile(r"https?://[^/?#]+[/?#]", re.IGNORECASE)
 
 
@@ -148,66 +148,59 @@ class Snapshot(Agent):
         return self._standing[producer]
 
 
-def succeed(
-    previous: Snapshot | None,
-    agent: Agent,
-    document: JsonObject,
-    keep_results: bool,
-    new_id: Callable[[], str],
-    now: float = 0,
-) -> Applied:
-    """The snapshot that follows `previous` when `agent` is applied."""
-    known = previous.applied["identities"] if previous else {}
-    identities = {
-        name: known[name] if name in known and known[name][0] == essence else [essence, new_id()]
-        for name, essence in _essences(agent).items()
-    }
-    after = Fingerprints(agent, identities)
-    # Worked out again, since the release that stored the old ones may have digested otherwise.
-    before = Fingerprints(previous, known) if previous and previous.is_readable else None
-    switches_accounts = (
-        previous is not None and previous.document.get("accounts", "shared") != agent.definition.accounts
+class ToolPlans(dict[str, ToolPlan]):
+    """Each tool's plan, made on first use."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__()
+        self._snapshot = snapshot
+
+    def __missing__(self, name: str) -> ToolPlan:
+        return self.setdefault(name, _plan(self._snapshot, name))
+
+
+def _plan(snapshot: Snapshot, name: str) -> ToolPlan:
+    tool, uses, fills = snapshot.tools[name], snapshot.uses(name), snapshot.cache_filled_by(name)
+    records = [] if tool.is_write or snapshot.makes_credential(name) else tool.records_read
+    declared = tool.writes if tool.is_write else records
+    in_shadow = tool.reuse is not None and tool.reuse.mode == "shadow"
+    return ToolPlan(
+        name=name,
+        tool=tool,
+        id=snapshot.applied["identities"][f"tool:{name}"][1],
+        schema=ArgumentSchema(tool.schema_of_arguments),
+        templates=snapshot.templates(name),
+        ttl=None if tool.approval else snapshot.ttl(name),
+        share_depth=LEVELS.index(snapshot.share(name)) + 1,
+        timeout=tool.seconds_allowed,
+        is_write=tool.is_write,
+        is_hidden=snapshot.is_hidden(name),
+        is_for_model=snapshot.is_for_model(name),
+        is_deferred=tool.approval or (tool.seconds_allowed > limits.WAIT_SECONDS and not tool.caller),
+        fills=fills,
+        makes_credential=snapshot.makes_credential(name),
+        is_substituted=fills is not None and fills in snapshot.substituted_caches,
+        open_references=tuple(
+            each for each in uses.references if each.kind != "call" and not snapshot.is_confidential(each)
+        ),
+        reads_caches=bool(tool.accepts_caches or uses.caches - snapshot.credentials),
+        accepted_cache_ids=tuple(
+            snapshot.caches[snapshot.cache_name(cache)].id or "" for cache in tool.accepts_caches
+        ),
+        credentials_with_arguments=tuple(snapshot.credentials_with_arguments(name)),
+        has_effects=snapshot.may_write(name)
+        or any(
+            snapshot.cache_filled_by(each) in snapshot.substituted_caches for each in snapshot.may_call(name)
+        ),
+        is_checked=in_shadow or bool(tool.reuse and tool.reuse.verify),
+        in_shadow=in_shadow,
+        is_summarized=(tool.history or snapshot.definition.history) == "summary",
+        dependencies=tuple(snapshot.standing_dependencies(name)),
+        stamps_read=None if records else tuple(stamps_read(records, snapshot.stamps_read)),
+        stamp_prefix_written=snapshot.stamps_written,
+        stamp_prefixes_read=snapshot.stamps_read,
+        records=None if declared is None else tuple(map(snapshot.templates(name).parse, declared)),
     )
-
-    def edition(producer: str, environment: str) -> Edition:
-        fingerprint = after.of(producer, environment)
-        old = previous.edition(producer, environment) if previous and not switches_accounts else None
-        if old and fingerprint in (old["fingerprint"], before and before.of(producer, environment)):
-            return old
-        # A token signed under an old definition is no result, and is never kept.
-        keeps = keep_results and not agent.jwt(producer)
-        return Edition(fingerprint=fingerprint, revision=old["revision"] if old and keeps else new_id())
-
-    editions = {
-        producer: {environment: edition(producer, environment) for environment in agent.environments}
-        for producer in agent.producers
-    }
-    settles_at = previous.applied.get("accounts_settle_at", 0) if previous else 0
-    if switches_accounts:
-        settles_at = now + _LONGEST_WRITE_SECONDS
-    return Applied(
-        uid=previous.uid if previous else new_id(),
-        version=new_id(),
-        document=document,
-        identities=identities,
-        editions=editions,
-        serial=previous.serial + 1 if previous else 1,
-        erasures=previous.applied.get("erasures", {}) if previous else {},
-        withdrawn_at=_withdrawn(previous, agent, now) if previous else {},
-        accounts_settle_at=settles_at if settles_at > now else 0,
-    )
-
-
-def _withdrawn(previous: Snapshot, agent: Agent, now: float) -> dict[str, tuple[int, float]]:
-    """A name is remembered for as long as a conversation may hold an entry of it."""
-    remembered = {
-        name: (serial, min(at, now))
-        for name, (serial, at) in previous.withdrawn_at.items()
-        if at > now - 2 * limits.DAY - limits.HOUR
-    }
-    deleted = (name for name in previous.document.get("tools", ()) if name not in agent.tools)
-    hidden = (name for name in deleted if not (previous.is_readable and previous.is_for_model(name)))
-    return remembered | dict.fromkeys(hidden, (previous.serial + 1, now))
 
 
 def _past_origin(url: list[Part]) -> list[Part]:
@@ -218,12 +211,3 @@ def _past_origin(url: list[Part]) -> list[Part]:
             return url[index:]
         start += part if isinstance(part, str) else "host" if start else "https://host"
     return []
-
-
-def _essences(agent: Agent) -> dict[str, str]:
-    """A secret at another level is another secret. A tool in another cache starts with nothing."""
-    essences = {f"secret:{name}": digest(secret.per)[:8] for name, secret in agent.secrets.items()}
-    for name in agent.tools:
-        cache = agent.cache_filled_by(name)
-        essences[f"tool:{name}"] = digest(cache and agent.caches[cache].id, cache in agent.credentials)[:8]
-    return essences

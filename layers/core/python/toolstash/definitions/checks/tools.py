@@ -4,10 +4,16 @@ from collections.abc import Iterator
 
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import Place
+from toolstash.definitions.checks.ai import check_ai
+from toolstash.definitions.checks.http import check_request
 from toolstash.definitions.checks.languages import check_expression, check_pointer
+from toolstash.definitions.checks.mcp import check_mcp
 from toolstash.definitions.checks.names import undeclared
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import strings
+from toolstash.definitions.kinds.ai import Ai
+from toolstash.definitions.kinds.http import Http
+from toolstash.definitions.kinds.mcp import Mcp
 from toolstash.definitions.models import KINDS, Tool
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.templates import cache_id_reference
@@ -27,7 +33,7 @@ def check_tools(agent: Agent) -> Iterator[Finding]:
         yield from _reuse(agent, tool, place)
         yield from _checked_reuse(agent, name)
         yield from _nested_tools(agent, tool, place)
-        for finding in tool.kind.check(agent, name):
+        for finding in check_settings_of_kind(agent, name):
             yield Finding((*place, tool.kind.name, *finding.place), finding.message)
         yield from _accepted_caches(agent, tool, place)
         yield from _credential_filler(agent, name)
@@ -45,6 +51,17 @@ def _kind(tool: Tool, place: Place) -> Iterator[Finding]:
         yield Finding(place, f"needs one of {_KINDS}, to say how it runs")
     for kind in given[1:]:
         yield Finding((*place, kind), f"can't stand beside `{given[0]}`: a tool has just one of {_KINDS}")
+
+
+def check_settings_of_kind(agent: Agent, name: str) -> Iterator[Finding]:
+    """The mistakes that only one kind can have, placed inside its settings."""
+    match agent.tools[name].kind:
+        case Http() as http:
+            yield from check_request(agent, name, http)
+        case Mcp() as mcp:
+            yield from check_mcp(agent, name, mcp)
+        case Ai() as ai:
+            yield from check_ai(agent, name, ai)
 
 
 def _effects(tool: Tool, place: Place) -> Iterator[Finding]:

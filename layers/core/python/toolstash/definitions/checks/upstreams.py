@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.checks.references import check_references
+from toolstash.definitions.checks.tools import check_settings_of_kind
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.kinds.http import Http
 from toolstash.definitions.models import Tool
@@ -36,10 +37,9 @@ def _check_upstreams(agent: Agent) -> list[Finding]:
         for finding in check_references(bare)
         if finding.place[0] == "tools"
     ]
-    for name, tool in bare.tools.items():
-        found += [
-            Finding(("upstreams", name, *each.place), each.message) for each in tool.kind.check(bare, name)
-        ]
+    for name in bare.tools:
+        for each in check_settings_of_kind(bare, name):
+            found.append(Finding(("upstreams", name, *each.place), each.message))
     return found
 
 

@@ -1,18 +1,13 @@
 """The `http` kind: a request to an API."""
 
-from collections.abc import Iterable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta
 
 from toolstash.definitions.base import Model, Text, doc
-from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.kinds.remote import Remote
-
-if TYPE_CHECKING:
-    from toolstash.definitions.agent import Agent
 
 Style: TypeAlias = Literal["repeat", "comma", "space", "pipe", "tab", "brackets", "json"]
 # The fields that give a request its body. A tool has at most one.
@@ -71,8 +66,3 @@ class Http(Remote):
     def headers_set(self) -> set[str]:
         has_own_type = self.form is not None or self.multipart is not None
         return super().headers_set | ({"content-type"} if has_own_type else set())
-
-    def check(self, agent: "Agent", tool: str) -> Iterable[Finding]:
-        from toolstash.definitions.checks.http import check_request
-
-        return check_request(agent, tool, self)

@@ -1,16 +1,12 @@
 """What the rest of toolstash asks of a kind of tool."""
 
-from collections.abc import Iterable, Set
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Set
+from typing import ClassVar
 
 from msgspec import Struct
 
 from toolstash.definitions.base import Model, Place
-from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import JsonObject
-
-if TYPE_CHECKING:
-    from toolstash.definitions.agent import Agent
 
 
 class TemplateRules(Struct, frozen=True):
@@ -74,10 +70,3 @@ class Kind(Model):
     def fingerprinted_fields(self) -> JsonObject:
         """Defaults are left out, so that a release can add a field without dropping anyone's results."""
         return self.as_dict(without=self.cosmetic_fields, with_defaults=False)
-
-    def check(self, agent: "Agent", tool: str) -> Iterable[Finding]:
-        """The mistakes that only this kind can have, placed inside its settings.
-
-        Subclasses import their checks here, since a call never needs them.
-        """
-        return ()

@@ -1,14 +1,9 @@
 """The `mcp` kind: a call to one tool of an MCP server."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from toolstash.definitions.base import Text, doc
-from toolstash.definitions.findings import Finding
 from toolstash.definitions.kinds.remote import Remote
-
-if TYPE_CHECKING:
-    from toolstash.definitions.agent import Agent
 
 # On a parameter's schema: a modern server wants the argument repeated in the header `Mcp-Param-VALUE`.
 HEADER_KEYWORD = "x-mcp-header"
@@ -25,8 +20,3 @@ class Mcp(Remote):
     @property
     def why_a_write(self) -> str | None:
         return "it is an MCP server's tool"
-
-    def check(self, agent: "Agent", tool: str) -> Iterable[Finding]:
-        from toolstash.definitions.checks.mcp import check_mcp
-
-        return check_mcp(agent, tool, self)

@@ -11,7 +11,8 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.checks import check, warnings
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, digest, encode, size_of, with_floats
-from toolstash.rules.snapshots import Applied, Edition, Snapshot, succeed
+from toolstash.rules.snapshots import Applied, Edition, Snapshot
+from toolstash.rules.succession import succeed
 from toolstash.rules.times import iso
 from toolstash.runners.code.runner import syntax_error
 from toolstash.services.errors import EDITS_CONTESTED, Conflict, NotFound, Outdated, TooLarge

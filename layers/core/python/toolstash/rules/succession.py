@@ -1,0 +1,82 @@
+"""What an edit does to stored results: the snapshot that follows another."""
+
+from collections.abc import Callable
+
+from toolstash.definitions import limits
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.rules.fingerprints import Fingerprints
+from toolstash.rules.snapshots import Applied, Edition, Snapshot
+
+_LONGEST_WRITE_SECONDS = limits.TIMEOUT_SECONDS + 120
+
+
+def succeed(
+    previous: Snapshot | None,
+    agent: Agent,
+    document: JsonObject,
+    keep_results: bool,
+    new_id: Callable[[], str],
+    now: float = 0,
+) -> Applied:
+    """The snapshot that follows `previous` when `agent` is applied."""
+    known = previous.applied["identities"] if previous else {}
+    identities = {
+        name: known[name] if name in known and known[name][0] == essence else [essence, new_id()]
+        for name, essence in _essences(agent).items()
+    }
+    after = Fingerprints(agent, identities)
+    # Worked out again, since the release that stored the old ones may have digested otherwise.
+    before = Fingerprints(previous, known) if previous and previous.is_readable else None
+    switches_accounts = (
+        previous is not None and previous.document.get("accounts", "shared") != agent.definition.accounts
+    )
+
+    def edition(producer: str, environment: str) -> Edition:
+        fingerprint = after.of(producer, environment)
+        old = previous.edition(producer, environment) if previous and not switches_accounts else None
+        if old and fingerprint in (old["fingerprint"], before and before.of(producer, environment)):
+            return old
+        # A token signed under an old definition is no result, and is never kept.
+        keeps = keep_results and not agent.jwt(producer)
+        return Edition(fingerprint=fingerprint, revision=old["revision"] if old and keeps else new_id())
+
+    editions = {
+        producer: {environment: edition(producer, environment) for environment in agent.environments}
+        for producer in agent.producers
+    }
+    settles_at = previous.applied.get("accounts_settle_at", 0) if previous else 0
+    if switches_accounts:
+        settles_at = now + _LONGEST_WRITE_SECONDS
+    return Applied(
+        uid=previous.uid if previous else new_id(),
+        version=new_id(),
+        document=document,
+        identities=identities,
+        editions=editions,
+        serial=previous.serial + 1 if previous else 1,
+        erasures=previous.applied.get("erasures", {}) if previous else {},
+        withdrawn_at=_withdrawn(previous, agent, now) if previous else {},
+        accounts_settle_at=settles_at if settles_at > now else 0,
+    )
+
+
+def _withdrawn(previous: Snapshot, agent: Agent, now: float) -> dict[str, tuple[int, float]]:
+    """A name is remembered for as long as a conversation may hold an entry of it."""
+    remembered = {
+        name: (serial, min(at, now))
+        for name, (serial, at) in previous.withdrawn_at.items()
+        if at > now - 2 * limits.DAY - limits.HOUR
+    }
+    deleted = (name for name in previous.document.get("tools", ()) if name not in agent.tools)
+    hidden = (name for name in deleted if not (previous.is_readable and previous.is_for_model(name)))
+    return remembered | dict.fromkeys(hidden, (previous.serial + 1, now))
+
+
+def _essences(agent: Agent) -> dict[str, str]:
+    """A secret at another level is another secret. A tool in another cache starts with nothing."""
+    essences = {f"secret:{name}": digest(secret.per)[:8] for name, secret in agent.secrets.items()}
+    for name in agent.tools:
+        cache = agent.cache_filled_by(name)
+        essences[f"tool:{name}"] = digest(cache and agent.caches[cache].id, cache in agent.credentials)[:8]
+    return essences
