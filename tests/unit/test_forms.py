@@ -2,11 +2,15 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
+from msgspec import Meta
 
 from toolstash.api import forms
 from toolstash.api.http import validated
+from toolstash.definitions.base import Model
+from toolstash.definitions.faults import faults
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.model_schemas import schema_of
 from toolstash.services.auth.principal import LABEL_PATTERN
@@ -15,20 +19,19 @@ from toolstash.services.auth.principal import LABEL_PATTERN
 @pytest.mark.parametrize(
     ("form", "given", "said"),
     [
-        (forms.CallBody, [], "must be a JSON object"),
-        (forms.CallBody, {"refresh": "true"}, "refresh: must be a valid boolean"),
-        (forms.CallBody, {"max_age": -1}, "max_age: must be greater than or equal to 0"),
-        (forms.CallBody, {"source": "hunter2"}, "source: must be 'live', 'try' or 'test'"),
+        (forms.CallBody, [], "must be an object"),
+        (forms.CallBody, {"refresh": "true"}, "refresh: must be true or false"),
+        (forms.CallBody, {"max_age": -1}, "max_age: must be at least 0"),
+        (forms.CallBody, {"source": "hunter2"}, "source: must be live, try or test"),
         (forms.CallBody, {"code": "v1\n"}, "code: must have 1 to 256 characters, and no control characters"),
         (
             forms.TurnBody,
             {"calls": [{"tool": 1}, {"tol": "a"}]},
-            "calls[0].tool: must be a valid string; calls[1].tool: is required; "
-            "calls[1].tol: is not a known field",
+            "calls[0].tool: must be a string; calls[1].tool: is required; calls[1].tol: is not a known field",
         ),
-        (forms.AgentKeyBody, {"can": ["call"] * 9}, "can: must have at most 8 items"),
-        (forms.SecretBody, {"value": ""}, "value: must have at least 1 character"),
-        (forms.HistoryQuery, {"limit": "1001"}, "limit: must be less than or equal to 1000"),
+        (forms.AgentKeyBody, {"can": ["call"] * 9}, "can: may have at most 8 items"),
+        (forms.SecretBody, {"value": ""}, "value: can't be empty"),
+        (forms.HistoryQuery, {"limit": "1001"}, "limit: must be at most 1,000"),
         (forms.StatsQuery, {"step": "61"}, "step: must be 60, or whole hours in seconds"),
         (
             forms.HistoryQuery,
@@ -41,6 +44,15 @@ def test_each_fault_is_named_without_its_value(form, given, said):
     with pytest.raises(Invalid) as raised:
         validated(form, given)
     assert str(raised.value) == said
+
+
+def test_a_limit_is_given_as_it_was_declared():
+    class Share(Model):
+        share: Annotated[float, Meta(ge=0.5, le=0.75)]
+
+    said = [fault.message for share in (0.25, 1) for fault in faults(Share, {"share": share})]
+
+    assert said == ["must be at least 0.5", "must be at most 0.75"]
 
 
 def test_a_time_needs_no_seconds():

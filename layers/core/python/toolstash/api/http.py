@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 from aws_lambda_powertools.event_handler import Response
@@ -12,10 +13,11 @@ from msgspec import Struct, ValidationError, convert
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import Model, read_own_type
-from toolstash.definitions.findings import Invalid
+from toolstash.definitions.faults import Fault, faults
+from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonError, parse_strictly, to_bytes
 from toolstash.protocol.replies import CallReply
-from toolstash.services.auth.principal import RequestedScope
+from toolstash.services.auth.principal import LABEL_PATTERN, RequestedScope
 from toolstash.services.auth.session import Bearer
 from toolstash.services.errors import Malformed, TooLarge
 from toolstash.services.runtime import Runtime
@@ -114,9 +116,14 @@ def validated(model: type[ModelT], value: Json) -> ModelT:
     try:
         return convert(value, model, strict=model.is_strict, dec_hook=read_own_type)
     except (ValidationError, UnicodeError):
-        from toolstash.api.form_findings import findings
+        raise Invalid([_finding(fault) for fault in islice(faults(model, value), 10)]) from None
 
-        raise Invalid(findings(model, value)) from None
+
+def _finding(fault: Fault) -> Finding:
+    place = tuple(step[:80] if isinstance(step, str) else step for step in fault.place)
+    if fault.rule == "pattern" and fault.wanted == LABEL_PATTERN:
+        return Finding(place, "must have 1 to 256 characters, and no control characters")
+    return Finding(place, fault.message)
 
 
 def reply(

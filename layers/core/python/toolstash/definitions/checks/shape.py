@@ -11,19 +11,11 @@ from toolstash.definitions.faults import Fault, faults
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, depth
 from toolstash.definitions.models import AgentDefinition
-from toolstash.definitions.wording import closest, either, kind_of, preview, shorten
+from toolstash.definitions.wording import closest, kind_of, preview, shorten
 
 _STAND_IN = {"code": {"source": ""}}
 _LARGEST_INTEGER = 10**1000
 _NAME_RULE = "a name has 1 to 64 letters, digits, _ or -, and starts with a letter or _"
-_TYPES = {
-    str: "a string",
-    int: "a whole number",
-    float: "a number",
-    bool: "true or false",
-    list: "a list",
-    dict: "an object",
-}
 
 
 def read_definition(document: Json) -> tuple[AgentDefinition, list[Finding]]:
@@ -83,45 +75,44 @@ def _finding(fault: Fault) -> Finding:
 
 
 def _message(fault: Fault) -> str:
+    """The fault's own words, with the value and the advice that only an agent file allows."""
     place, wanted, given = fault.place, fault.wanted, fault.given
     match fault.rule:
         case "unknown" if place == ("include",):
             return "is only for agent files; send the whole definition, as `toolstash apply` does"
         case "unknown" if len(place) == 1 and closest(str(place[0]), ["include"]):
-            return 'is not a known field; did you mean "include"?'
+            return f'{fault.message}; did you mean "include"?'
         case "unknown":
-            return f"is not a known field{hint(str(place[-1]), wanted)}"
-        case "missing":
-            return "is required"
-        case "choice":
-            if isinstance(given, str) and (match := closest(given, wanted)):
-                return f"can't be {preview(given)}; did you mean {preview(match)}?"
-            return f"must be {either(wanted)} (got {preview(given)})"
-        case ">=":
-            advice = "; to turn reuse off, leave `reuse` out" if place[-2:] == ("reuse", "ttl") else ""
-            return f"must be at least {wanted:,} (got {preview(given)}){advice}"
-        case "<=":
-            return f"must be at most {wanted:,} (got {preview(given)})"
+            return fault.message + hint(str(place[-1]), wanted)
+        case "choice" if isinstance(given, str) and (match := closest(given, wanted)):
+            return f"can't be {preview(given)}; did you mean {preview(match)}?"
+        case ">=" if place[-2:] == ("reuse", "ttl"):
+            return f"{fault.message} (got {preview(given)}); to turn reuse off, leave `reuse` out"
+        case "choice" | ">=" | "<=":
+            return f"{fault.message} (got {preview(given)})"
         case "length <=":
-            return f"may have at most {wanted} entries (got {len(given)})"
+            return f"{fault.message} (got {len(given)})"
         case "pattern" if wanted == NAME_PATTERN:
             return f"{preview(given)} is not a valid name: {_NAME_RULE}"
         case "pattern" if place[-1] == "id":
             return "must be a UUID in lower case; leave it out to have one made"
-        case "pattern" | "length >=":
+        case "pattern" if not given.strip():
             return "can't be empty"
         case "type":
-            is_scalar = len(wanted) > 1
-            return _wrong_type("a string, a number, true or false" if is_scalar else _TYPES[wanted[0]], given)
-    return shorten(wanted.lower())
+            return _wrong_type(fault)
+        case "other":
+            return shorten(fault.message.lower())
+    return fault.message
 
 
-def _wrong_type(wanted: str, given: Json) -> str:
+def _wrong_type(fault: Fault) -> str:
+    given = fault.given
+    message = f"{fault.message} (got {'nothing' if given is None else preview(given)})"
     # In YAML, an unquoted {name} is an object with one empty member.
     looks_unquoted = isinstance(given, dict) and list(given.values()) == [None]
-    needs_quotes = "string" in wanted and (looks_unquoted or isinstance(given, int | float))
-    got = "nothing" if given is None else preview(given)
-    return f"must be {wanted} (got {got}){'; put it in quotes' if needs_quotes else ''}"
+    if str in fault.wanted and (looks_unquoted or isinstance(given, int | float)):
+        return f"{message}; put it in quotes"
+    return message
 
 
 def _field_meant(unknown: Fault) -> Place:
