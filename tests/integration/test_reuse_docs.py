@@ -19,13 +19,13 @@ def table(first_heading):
     return [headings, *rows]
 
 
-def test_the_opening_calls_are_served_as_shown(stack, upstream, tmp_path):
+def test_the_opening_calls_are_served_as_shown(stack, tmp_path):
     [example] = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
     file = tmp_path / "agent.yaml"
-    file.write_text(example.replace("https://api.shop.example", upstream.url))
+    file.write_text(example)
     stack.apply(**read_agent_file(file).document | {"agent": stack.agent})
 
-    for person, tool, order, status, reason in table("Person")[1:]:
+    for person, tool, order, status, reason, _why in table("Person")[1:]:
         cache = stack.call(tool, {"order_id": order}, person=person)["cache"]
         assert (cache["status"], cache["reason"] or "") == (status, reason)
 
