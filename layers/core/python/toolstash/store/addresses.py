@@ -18,10 +18,12 @@ from toolstash.rules.records import stamp_owner
 from toolstash.rules.snapshots import Snapshot
 from toolstash.store import layout
 
-# A call's ID is its start in microseconds, random digits, and its lane: so IDs sort by time and say where
-# their record is. Quick calls spread over four lanes. Calls that may stay open long have a fifth.
+# A step is the calls of a turn that go side by side. Its ID is its start in microseconds, and random digits.
+# A call's ID is its step's, its place in the step, and its lane: so IDs sort by time and say where their
+# record is. Steps spread over four lanes. Calls that may stay open long have a fifth.
 QUICK_LANES = "0123"
 DEFERRED_LANE = "d"
+_STEP_DIGITS = 25
 CALL_ID = re.compile(r"[0-9a-f]{27}[0-3d]")
 # The sort keys of a conversation's two kinds of item.
 SAVED, SLOT = "saved#", "slot#"
@@ -38,10 +40,22 @@ def head_address(agent: str) -> Address:
     return Address(f"{layout.DEFINITIONS}head#{agent}")
 
 
+def new_step_id(now: float) -> str:
+    return id_floor(now) + secrets.token_hex(6)
+
+
+def call_id_in(step_id: str, place: int, deferred: bool) -> str:
+    quick_lane = QUICK_LANES[int(step_id[-1], 16) % len(QUICK_LANES)]
+    return f"{step_id}{place:02x}{DEFERRED_LANE if deferred else quick_lane}"
+
+
 def new_call_id(now: float, deferred: bool) -> str:
-    noise = secrets.token_bytes(8)
-    lane = DEFERRED_LANE if deferred else QUICK_LANES[noise[0] % len(QUICK_LANES)]
-    return id_floor(now) + noise[1:].hex() + lane
+    """For a call that has a step to itself."""
+    return call_id_in(new_step_id(now), 0, deferred)
+
+
+def step_of(call_id: str) -> str:
+    return call_id[:_STEP_DIGITS]
 
 
 def id_floor(moment: float) -> str:
@@ -55,6 +69,11 @@ def started_at(call_id: str) -> float:
 
 def record_address(agent_uid: str, call_id: str) -> Address:
     return Address(f"{layout.HISTORY}{agent_uid}#{call_id[-1]}", call_id)
+
+
+def step_address(agent_uid: str, call_id: str) -> Address:
+    """Where a call is recorded with the others of its step and lane. It sorts just before their IDs."""
+    return Address(record_address(agent_uid, call_id).pk, step_of(call_id))
 
 
 def reply_address(agent_uid: str, call_id: str) -> Address:

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import groupby, islice, takewhile
 
 from toolstash.definitions import limits
@@ -21,7 +22,8 @@ from toolstash.store.rollups import new_rollup
 _LANE_GROUPS = (QUICK_LANES, DEFERRED_LANE)
 # A request lasts under 30 s, so by then every record is there and no late write will change it.
 SETTLING_SECONDS = 90
-_MOST_PER_STEP = 5_000
+# An agent's share of a round. What it has read ahead by the end is read again, so this is not too short.
+_SECONDS_AT_A_TIME = 5
 # A request counts no more calls than this beyond the roll-up's, so its work doesn't grow with the call rate.
 _MOST_UNROLLED = 2_000
 _MINUTE = 60
@@ -123,8 +125,8 @@ def _count_some(runtime: Runtime, uid: str, lanes: str) -> bool:
     rollup = next(store.rollups.newest_first(uid, lanes, since=0, page_size=1), None)
     records = store.history.between(uid, lanes, rollup.through if rollup else id_floor(0), id_floor(settled))
     final = takewhile(lambda record: not record.state or record.expires_at < settled, records)
-    step = list(islice(final, _MOST_PER_STEP))
-    for hour, calls in groupby(step, _hour_of):
+    stop_at = time.time() + _SECONDS_AT_A_TIME
+    for hour, calls in groupby(_until(stop_at, final), _hour_of):
         if rollup is None or rollup.hour != hour:
             rollup = new_rollup(uid, lanes, hour, ttl=hour + runtime.history_seconds + 3 * limits.DAY)
         through_before = rollup.through
@@ -133,7 +135,15 @@ def _count_some(runtime: Runtime, uid: str, lanes: str) -> bool:
             rollup.through = record.id
         if not store.rollups.advance(rollup, through_before):
             return False
-    return len(step) == _MOST_PER_STEP
+    return time.time() > stop_at
+
+
+def _until(moment: float, records: Iterator[CallRecord]) -> Iterator[CallRecord]:
+    """At least one, so that counting goes forward however slow the table is."""
+    for record in records:
+        yield record
+        if time.time() > moment:
+            return
 
 
 def _hour(moment: float) -> int:
