@@ -15,6 +15,7 @@ from toolstash.cdk.logs import add_log_group
 from toolstash.cdk.settings import Settings
 from toolstash.cdk.storage import Storage
 from toolstash.cdk.waivers import waive
+from toolstash.definitions import limits
 
 
 def function_name(settings: Settings, job: str) -> str:
@@ -38,7 +39,9 @@ class Functions(Construct):
             "worker", "Runs long and approved calls, and erasures", seconds=900, memory=1024
         )
         self.rotator = self._add("rotator", "Renews JWTs", seconds=55, memory=512)
-        self.rollup = self._add("rollup", "Sums the history into statistics", seconds=55, memory=512)
+        self.rollup = self._add(
+            "rollup", "Sums the history into statistics", seconds=55, memory=limits.ROLLUP_MEGABYTES
+        )
 
         # Relative to the function's code, which is its working directory.
         self.admin.add_environment("TOOLSTASH_CONSOLE_DIR", "console")

@@ -16,6 +16,8 @@ NESTED_DEPTH = 8
 NESTED_CALLS = 200
 TURN_CALLS = 25
 RECORDS = 25
+# A whole core, which the roll-up needs to count all that the stack lets in.
+ROLLUP_MEGABYTES = 1769
 
 TTL_SECONDS = 7 * DAY
 TIMEOUT_SECONDS = 840
