@@ -95,7 +95,7 @@ def deploying(aws, layer, tmp_path_factory):
 @pytest.fixture(scope="module")
 def released(aws, deploying):
     """The first release, and what was stored in it."""
-    deployment = Deployment(aws)
+    deployment = Deployment(aws, "0.1.0")
     with deployment.http, Shop() as shop:
         shop.on("/large", LARGE)
         tools = {"read": get(shop, headers={"X-Key": "${secret:shop_key}"}), "large": get(shop, "/large")}

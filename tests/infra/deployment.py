@@ -30,21 +30,23 @@ class Shop(Upstream):
 
 
 class Deployment:
-    """It begins as the first release, until `upgrade`."""
+    """It begins as a release, until it is deployed again."""
 
-    def __init__(self, aws):
+    def __init__(self, aws, release):
         self.aws = aws
-        released = released_checkout()
-        aws.cdk(
-            *("deploy", "--require-approval=never", "--app", f"{sys.executable} app.py"),
-            folder=released,
-            variables={"PYTHONPATH": str(released / "layers/core/python")},
-            **SETTINGS,
-        )
-        self.template = Template(aws.assembly_of(released) / "toolstash.template.json")
+        self.deploy_checkout(released_checkout(release))
         outputs = self.outputs
         self.http = httpx.Client(base_url=outputs["Url"], proxy=aws.url, timeout=60)
         self.admin_key = self.invoke(outputs["AdminFunction"], action="create_admin_key", name="tests")["key"]
+
+    def deploy_checkout(self, folder):
+        self.aws.cdk(
+            *("deploy", "--require-approval=never", "--app", f"{sys.executable} app.py"),
+            folder=folder,
+            variables={"PYTHONPATH": str(folder / "layers/core/python")},
+            **SETTINGS,
+        )
+        self.template = Template(self.aws.assembly_of(folder) / "toolstash.template.json")
 
     def upgrade(self, project, **settings):
         project.deploy_starter("toolstash", **SETTINGS, **settings)

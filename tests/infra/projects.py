@@ -10,7 +10,8 @@ from pathlib import Path
 from tests.support.environments import ROOT
 from tests.support.installs import LEAKS, require_git_checkout
 
-RELEASED = "294e3a5"
+# The commit of each release.
+RELEASES = {"0.1.0": "294e3a5", "0.2.0": "977fd07"}
 
 
 class Project:
@@ -46,11 +47,11 @@ class Project:
         (self.folder / "cdk.json").write_text(json.dumps({"app": f"{python} app.py"}))
 
 
-def released_checkout():
+def released_checkout(release):
     """Kept under build/, so that the dependencies of its layer are installed only once."""
     require_git_checkout()
-    folder = ROOT / "build" / f"released-{RELEASED}"
-    archive = subprocess.check_output(["git", "archive", RELEASED], cwd=ROOT)
+    folder = ROOT / "build" / f"released-{release}"
+    archive = subprocess.check_output(["git", "archive", RELEASES[release]], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     return folder

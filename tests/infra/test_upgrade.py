@@ -1,19 +1,22 @@
-"""The moments of an upgrade. test_deploy.py makes a whole one."""
+"""The moments of an upgrade. test_deploy.py and test_deploy_upgrade.py make whole ones."""
 
 import subprocess
 
-from tests.infra.projects import RELEASED
+import pytest
+
+from tests.infra.projects import RELEASES
 from tests.support import stack as handlers
 from tests.support.environments import ROOT
 from tests.support.installs import require_git_checkout
 
 
-def test_the_released_gateways_handler_serves_calls_from_this_layer(stack, upstream, monkeypatch):
+@pytest.mark.parametrize("commit", RELEASES.values(), ids=RELEASES)
+def test_a_released_gateways_handler_serves_calls_from_this_layer(stack, upstream, monkeypatch, commit):
     """CloudFormation changes a function's layer some seconds before its code, and calls go on meanwhile."""
     require_git_checkout()
     released = {}
     exec(
-        subprocess.check_output(["git", "show", f"{RELEASED}:functions/gateway/handler.py"], cwd=ROOT),
+        subprocess.check_output(["git", "show", f"{commit}:functions/gateway/handler.py"], cwd=ROOT),
         released,
     )
     monkeypatch.setattr(handlers, "gateway_handler", released["handler"])
