@@ -5,7 +5,6 @@ import threading
 import time
 from contextlib import contextmanager
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import pytest
 from botocore.exceptions import ClientError, ConnectTimeoutError, ReadTimeoutError
@@ -33,16 +32,16 @@ def post(stack, tool):
 @contextmanager
 def hooked(operation, hook):
     """`hook` sees each HTTP request of that operation before it is sent."""
-    http = current_runtime().store.table.connection.http
-    send = http.send
+    events = current_runtime().store.table.connection.client.meta.events
 
-    def send_hooked(request):
-        if request.headers["X-Amz-Target"].endswith(f".{operation}"):
-            hook(request)
-        return send(request)
+    def before_send(request, **_):
+        hook(request)
 
-    with patch.object(http, "send", send_hooked):
+    events.register(f"before-send.dynamodb.{operation}", before_send)
+    try:
         yield
+    finally:
+        events.unregister(f"before-send.dynamodb.{operation}", before_send)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import sys
 import threading
 import time
 import uuid
@@ -19,8 +20,8 @@ from functions.gateway.handler import handler as gateway_handler
 from functions.rollup.handler import handler as rollup_handler
 from functions.rotator.handler import handler as rotator_handler
 from functions.worker.handler import handler as worker_handler
+from toolstash.services import telemetry
 from toolstash.services.runtime import current_runtime
-from toolstash.store.dynamodb import DynamoDb
 
 WORKER = "toolstash-worker"
 LAMBDA_REPLY_BYTES = 6_291_456
@@ -91,6 +92,13 @@ def together(count, action):
         return list(pool.map(run, range(count)))
 
 
+class CurrentStdout:
+    """The logger keeps the stream that it began with, and pytest gives each test another."""
+
+    def write(self, text):
+        sys.stdout.write(text)
+
+
 class Stack:
     """Each has an agent of its own, so tests can share one table."""
 
@@ -105,10 +113,8 @@ class Stack:
         self._at_once = threading.Semaphore(8)
         self._pool = ThreadPoolExecutor(64)
         self._monkeypatch = monkeypatch
-        self._intercept_all(
-            BaseClient, "_make_api_call", lambda client: client.meta.service_model.service_name
-        )
-        self._intercept_all(DynamoDb, "dispatch", lambda _: "dynamodb")
+        self._intercept_all()
+        telemetry.logger().registered_handler.setStream(CurrentStdout())
         self.admin_key = admin_handler({"action": "create_admin_key"}, lambda_context(30))["key"]
 
     def close(self):
@@ -225,14 +231,14 @@ class Stack:
                     TableName=table.name, Key={"pk": item["pk"], "sk": item["sk"]}
                 )
 
-    def _intercept_all(self, kind, method, service_of):
-        send = getattr(kind, method)
+    def _intercept_all(self):
+        send = BaseClient._make_api_call
 
         def intercepted(client, operation, parameters):
-            request = AwsRequest(service_of(client), operation, parameters)
+            request = AwsRequest(client.meta.service_model.service_name, operation, parameters)
             return self._intercept(request, lambda: send(client, operation, parameters))
 
-        self._monkeypatch.setattr(kind, method, intercepted)
+        self._monkeypatch.setattr(BaseClient, "_make_api_call", intercepted)
 
     def _intercept(self, request, send_to_aws):
         parameters = request.parameters

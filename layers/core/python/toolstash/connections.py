@@ -1,9 +1,13 @@
-"""What every outgoing connection needs: TCP keepalive, and a CA bundle that is parsed only once."""
+"""What outgoing connections need: TCP keepalive, a CA bundle that is parsed only once, and timeouts.
+
+This is the one place that relies on botocore's insides. `tests/unit/test_connections.py` holds it to each.
+"""
 
 import socket
 import ssl
 import threading
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 # A NAT gateway drops a connection that has been idle for 350 s, and Linux first probes after two hours.
@@ -20,16 +24,23 @@ SOCKET_OPTIONS = (
 _loading = threading.Lock()
 
 
-def tune_connections(client: Any) -> Any:
-    """Give a new botocore client's HTTP session our socket options and shared TLS context, and return it."""
-    # botocore has no setting for a TLS context.
+def tune_connections(client: Any) -> None:
+    """Give a new botocore client our socket options and shared TLS context."""
+    # botocore has no setting for a TLS context, nor for when keepalive's probes begin.
     http = client._endpoint.http_session
     http._manager.connection_pool_kw.update(
         socket_options=list(SOCKET_OPTIONS), ssl_context=_context_for(http._verify)
     )
-    # Each request would look up its pool anew.
-    http._manager.connection_from_url = lru_cache(4)(http._manager.connection_from_url)
-    return http
+
+
+def time_replies(client: Any, seconds_for: Callable[[int], float]) -> None:
+    """Give each of a botocore client's attempts its own read timeout. They are numbered from 1."""
+
+    def set_timeout(request: Any, **_: object) -> None:
+        # `Config` has one timeout for all attempts. A request's context overrides it.
+        request.context["read_timeout"] = seconds_for(request.context["retries"]["attempt"])
+
+    client.meta.events.register("request-created", set_timeout)
 
 
 class _LoadOnceContext(ssl.SSLContext):

@@ -1,13 +1,11 @@
 """Logs and metrics. Neither ever holds an argument, a result or an unknown error's message."""
 
-import logging
 import threading
 import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
@@ -15,7 +13,7 @@ from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from toolstash.definitions.jsontext import JsonObject, to_bytes
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.store.errors import StoreRefused, StoreUnavailable
 
 _counts: Counter[str] = Counter()
@@ -40,6 +38,8 @@ def invocation(event: Mapping[str, Any], context: LambdaContext) -> Iterator[Non
     from_api = event.get("requestContext", {}).get("requestId")
     _latest_request_id = from_api or event.get("request_id") or context.aws_request_id
     token = _request_id.set(_latest_request_id)
+    # Under the access log's name for it, not as a `correlation_id`, so that one query finds both.
+    logger().append_keys(request_id=_latest_request_id)
     try:
         yield
     finally:
@@ -49,28 +49,12 @@ def invocation(event: Mapping[str, Any], context: LambdaContext) -> Iterator[Non
 
 @cache
 def logger() -> Logger:
-    made = Logger()
-    made.addFilter(_RequestIdFilter())
-    return made
-
-
-class _RequestIdFilter(logging.Filter):
-    """Adds the ID under the access log's name for it, so that one query finds both."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        record.request_id = request_id()
-        return True
+    return Logger(utc=True, location=None)
 
 
 def log_calls(calls: Iterable[JsonObject]) -> None:
-    """A line for each, as the logger would write it. Through the logger they take a tenth of a turn's CPU."""
-    if logger().log_level > logging.INFO:
-        return
-    timestamp = f"{datetime.now(UTC):%F %T,%f}"[:-3] + "+0000"
-    head = {"level": "INFO", "message": "call", "timestamp": timestamp, "service": logger().service}
     for call in calls:
-        fields = {name: value for name, value in call.items() if value is not None}
-        print(to_bytes(head | fields | {"request_id": request_id()}).decode() + "\n", end="")
+        logger().info("call", extra=call)
 
 
 def count(metric: str) -> None:

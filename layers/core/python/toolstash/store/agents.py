@@ -37,7 +37,7 @@ class Head(Item, discriminator="head/1"):
     clears: Any = MapAttribute()  # type: ignore[no-untyped-call]
 
     def times_cleared(self, producer: str) -> int | None:
-        count: int | None = self.clears.get(_clear_slot(producer))
+        count: int | None = self.clears.as_dict().get(_clear_slot(producer))
         return count
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import Struct, convert, structs
-from pynamodb.attributes import Attribute, UnicodeAttribute
+from pynamodb.attributes import Attribute, NumberAttribute, UnicodeAttribute
 from pynamodb.constants import BINARY
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import digest
 from toolstash.rules.basis import ARGUMENTS, Basis, only
 from toolstash.store.addresses import SAVED, SLOT, Address, id_floor, started_at
-from toolstash.store.items import Item, NumberAttribute, Tombstone
+from toolstash.store.items import Item, Tombstone
 from toolstash.store.payloads import PayloadAttribute, Payloads, pack, unpack
 from toolstash.store.table import Table
 

@@ -7,19 +7,15 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 import msgspec
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.exceptions import ClientError, NoCredentialsError
-from botocore.parsers import create_parser
+from botocore.awsrequest import AWSResponse
 from pynamodb.connection import Connection
 from pynamodb.connection.base import MetaTable
 from pynamodb.exceptions import PynamoDBException
 
-from toolstash.connections import tune_connections
+from toolstash.connections import time_replies, tune_connections
 from toolstash.store import layout
 from toolstash.store.errors import StoreRefused, StoreUnavailable, error_code, store_error
 from toolstash.store.items import Raw
-from toolstash.store.table_replies import TableReply
 
 T = TypeVar("T")
 
@@ -35,50 +31,32 @@ _CONNECT_SECONDS = 0.5
 _read_timeout: ContextVar[float] = ContextVar("read_timeout", default=ATTEMPT_SECONDS)
 
 
-class DynamoDb(Connection):
-    """PynamoDB's connection to one table, on botocore's signer and HTTP session.
+def connect(table: str) -> Connection:
+    """PynamoDB's connection to the table. botocore's own retries are off, since they know no deadline."""
+    connection = Connection(
+        connect_timeout_seconds=_CONNECT_SECONDS,
+        read_timeout_seconds=ATTEMPT_SECONDS,
+        max_retry_attempts=0,
+        max_pool_connections=32,
+    )
+    keys = {layout.PARTITION_KEY: "HASH", layout.SORT_KEY: "RANGE"}
+    description = {
+        "TableName": table,
+        "KeySchema": [{"AttributeName": key, "KeyType": role} for key, role in keys.items()],
+        "AttributeDefinitions": [{"AttributeName": key, "AttributeType": "S"} for key in keys],
+    }
+    connection.add_meta_table(MetaTable(description))
+    tune_connections(connection.client)
+    time_replies(connection.client, lambda attempt: _read_timeout.get())
+    connection.client.meta.events.register("after-call", _refuse_damaged_reply)
+    return connection
 
-    botocore's client supplies the endpoint, region, proxies and CA bundle. Requests don't go through it,
-    since its hooks, serializer and parser would add half to the CPU of each.
-    """
 
-    def __init__(self, table: str) -> None:
-        super().__init__(
-            connect_timeout_seconds=_CONNECT_SECONDS,
-            read_timeout_seconds=ATTEMPT_SECONDS,
-            max_retry_attempts=0,
-            max_pool_connections=32,
-        )
-        keys = {layout.PARTITION_KEY: "HASH", layout.SORT_KEY: "RANGE"}
-        description = {
-            "TableName": table,
-            "KeySchema": [{"AttributeName": key, "KeyType": role} for key, role in keys.items()],
-            "AttributeDefinitions": [{"AttributeName": key, "AttributeType": "S"} for key in keys],
-        }
-        self.add_meta_table(MetaTable(description))
-        self.http = tune_connections(self.client)
-        self._meta, self._credentials = self.client.meta, self.session.get_credentials()
-        self._user_agent = self.client._user_agent_creator.to_string()  # type: ignore[attr-defined]
-
-    def dispatch(self, operation_name: str, operation_kwargs: Raw) -> Raw:
-        if self._credentials is None:
-            raise NoCredentialsError
-        headers = {
-            "Content-Type": "application/x-amz-json-1.0",
-            "X-Amz-Target": f"DynamoDB_20120810.{operation_name}",
-            # It names the function, for CloudTrail.
-            "User-Agent": self._user_agent,
-        }
-        request = AWSRequest("POST", self._meta.endpoint_url, headers, msgspec.json.encode(operation_kwargs))
-        request.context["read_timeout"] = _read_timeout.get()
-        credentials = self._credentials.get_frozen_credentials()
-        SigV4Auth(credentials, "dynamodb", self._meta.region_name).add_auth(request)
-        response = self.http.send(request.prepare())
-        if (status := response.status_code) > 300:
-            failure = {"status_code": status, "headers": response.headers, "body": response.content}
-            raise ClientError(create_parser("json").parse(failure, None), operation_name)  # type: ignore[arg-type]
+def _refuse_damaged_reply(http_response: AWSResponse, **_: object) -> None:
+    """botocore reads a body that isn't JSON as an empty reply, which would say that a batch is done."""
+    if http_response.status_code == 200:
         try:
-            return dict(msgspec.json.decode(response.content, type=TableReply))
+            msgspec.json.decode(http_response.content, type=msgspec.Raw)
         except msgspec.DecodeError:
             raise StoreUnavailable("DynamoDB: a damaged reply") from None
 

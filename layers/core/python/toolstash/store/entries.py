@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pynamodb.attributes import UnicodeAttribute
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 from pynamodb.expressions.update import Action
 
@@ -14,7 +14,7 @@ from toolstash.rules.freshness import Provenance
 from toolstash.rules.leases import Lease
 from toolstash.rules.outcome import Cause
 from toolstash.store.addresses import Address
-from toolstash.store.items import Found, Item, NumberAttribute, UnknownItem
+from toolstash.store.items import Found, Item, UnknownItem
 from toolstash.store.payloads import Origin, OriginAttribute, PackedAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import Table
 from toolstash.store.values import CacheValue

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Iterator
 
-from pynamodb.attributes import UnicodeAttribute
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.store import layout
 from toolstash.store.addresses import Address, reply_address
 from toolstash.store.erased import Erased
 from toolstash.store.history import CallRecord, KeptReply
-from toolstash.store.items import Found, Item, NumberAttribute
+from toolstash.store.items import Found, Item
 from toolstash.store.payloads import PackedAttribute, Payloads
 from toolstash.store.table import Table
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
-from pynamodb.exceptions import PynamoDBException
+from pynamodb.exceptions import PynamoDBException, VerboseClientError
 
 # AWS gives these a 4xx status, although the same request may work a moment later.
 _TRANSIENT_CODES = re.compile(
@@ -58,8 +58,12 @@ def reaching(service: str) -> Iterator[None]:
 
 
 def _aws_error(error: Exception) -> Exception:
-    """botocore's own error, which PynamoDB wraps."""
-    return error.cause if isinstance(error, PynamoDBException) and error.cause else error
+    """botocore's own error. PynamoDB wraps it twice, and its copy has no HTTP status."""
+    if isinstance(error, PynamoDBException) and error.cause:
+        error = error.cause
+    if isinstance(error, VerboseClientError) and isinstance(error.__cause__, ClientError):
+        return error.__cause__
+    return error
 
 
 def _is_permanent(error: Exception) -> bool:

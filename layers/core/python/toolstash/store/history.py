@@ -4,7 +4,7 @@ import heapq
 import time
 from collections.abc import Iterator, Sequence
 
-from pynamodb.attributes import UnicodeAttribute
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
@@ -19,7 +19,7 @@ from toolstash.store.addresses import (
     reply_address,
     started_at,
 )
-from toolstash.store.items import Item, NumberAttribute
+from toolstash.store.items import Item
 from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import Table
 

@@ -2,10 +2,9 @@
 
 from typing import Any, TypeAlias
 
-from msgspec import Struct, json
-from pynamodb import attributes
-from pynamodb.attributes import DiscriminatorAttribute, UnicodeAttribute
-from pynamodb.exceptions import AttributeNullError, PynamoDBException
+from msgspec import Struct
+from pynamodb.attributes import DiscriminatorAttribute, NumberAttribute, UnicodeAttribute
+from pynamodb.exceptions import PynamoDBException
 from pynamodb.expressions.condition import Condition
 from pynamodb.models import Model
 
@@ -15,17 +14,6 @@ from toolstash.store.errors import Unreadable
 
 # An item as DynamoDB sends it.
 Raw: TypeAlias = dict[str, Any]
-
-
-class NumberAttribute(attributes.NumberAttribute):
-    """Read and written ten times as fast as by the standard library."""
-
-    def serialize(self, value: float) -> str:
-        return json.encode(value).decode()
-
-    def deserialize(self, value: str) -> float:
-        number: float = json.decode(value)
-        return number
 
 
 class Item(Model):
@@ -48,16 +36,6 @@ class Item(Model):
     def tag(self) -> str:
         """Its `whose`. For an item of format 1 it is worked out, where the item says enough."""
         return self.whose or ""
-
-    def serialize(self, null_check: bool = True) -> Raw:
-        """As PynamoDB's, in half the time. An empty set is left out, since DynamoDB has none."""
-        raw, values = {}, self.attribute_values
-        for name, attribute in self.get_attributes().items():
-            if (value := values.get(name)) is not None and (stored := attribute.serialize(value)) is not None:
-                raw[attribute.attr_name] = {attribute.attr_type: stored}
-            elif null_check and not attribute.null:
-                raise AttributeNullError(name)
-        return raw
 
     def as_erased(self) -> "UnknownItem":
         return UnknownItem(self.address, self.serialize(), is_erased=True)
@@ -85,20 +63,17 @@ Found: TypeAlias = Item | UnknownItem
 
 
 def item_from(raw: Raw) -> Found:
-    """PynamoDB's `from_raw_data` would take three times as long, and let a required attribute be missing."""
+    """One item that can't be read must not fail the batch or page that it came in."""
     try:
-        kind: type[Item] = Item.format.deserialize(raw["format"]["S"])  # type: ignore[no-untyped-call]
-        item = kind.__new__(kind)
-        values = item.attribute_values = {}
-        for name, attribute in kind.get_attributes().items():
-            if (stored := raw.get(attribute.attr_name)) and "NULL" not in stored:
-                values[name] = attribute.deserialize(stored[attribute.attr_type])
-            elif (default := attribute.default) is not None:
-                values[name] = default() if callable(default) else default
-            elif not attribute.null:
-                raise Unreadable(f"`{name}` is missing")
+        item = Item.from_raw_data(raw)
     except (Unreadable, PynamoDBException, ValueError, TypeError, LookupError):
         return UnknownItem(address_of(raw), raw)
+    # PynamoDB checks for required attributes only when it writes.
+    for attribute in item.get_attributes().values():
+        is_required = not attribute.null and attribute.default is None
+        stored = raw.get(attribute.attr_name)
+        if is_required and (not stored or "NULL" in stored):
+            return UnknownItem(address_of(raw), raw)
     return item
 
 

@@ -2,13 +2,13 @@
 
 import time
 
-from pynamodb.attributes import UnicodeAttribute
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import digest
 from toolstash.store import layout
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item, NumberAttribute
+from toolstash.store.items import Item
 from toolstash.store.table import Table
 
 

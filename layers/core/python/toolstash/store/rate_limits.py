@@ -2,13 +2,13 @@
 
 import time
 
-from pynamodb.attributes import UnicodeSetAttribute
+from pynamodb.attributes import NumberAttribute, UnicodeSetAttribute
 from pynamodb.expressions.condition import size
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import RateLimit
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item, NumberAttribute
+from toolstash.store.items import Item
 from toolstash.store.table import Table
 
 # Up to this many, each run is listed by a token, so a request that is sent twice counts once. A longer

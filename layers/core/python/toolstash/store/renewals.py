@@ -2,12 +2,12 @@
 
 import time
 
-from pynamodb.attributes import UnicodeAttribute
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.store import layout
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item, NumberAttribute
+from toolstash.store.items import Item
 
 
 class FailedRenewal(Item, discriminator="renewal/1"):

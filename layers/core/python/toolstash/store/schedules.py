@@ -3,9 +3,11 @@
 import time
 from typing import Literal, TypeAlias
 
+from pynamodb.attributes import NumberAttribute
+
 from toolstash.store import layout
 from toolstash.store.addresses import Address
-from toolstash.store.items import Item, NumberAttribute
+from toolstash.store.items import Item
 
 Job: TypeAlias = Literal["rotator", "rollup"]
 

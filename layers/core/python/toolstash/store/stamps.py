@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from pynamodb.attributes import UnicodeAttribute, UnicodeSetAttribute
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute, UnicodeSetAttribute
 
 from toolstash.definitions import limits
 from toolstash.store.addresses import Address
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.items import Item, NumberAttribute
+from toolstash.store.items import Item
 from toolstash.store.table import Table
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ from pynamodb.expressions.update import Action
 from toolstash.definitions import limits
 from toolstash.store import layout
 from toolstash.store.addresses import Address
-from toolstash.store.dynamodb import DynamoDb, in_batches, send
+from toolstash.store.dynamodb import connect, in_batches, send
 from toolstash.store.erased import Erased
 from toolstash.store.items import Found, Item, Raw, Tombstone, address_of, item_from
 
@@ -29,7 +29,7 @@ class Table:
     def __init__(self, name: str) -> None:
         self.name = name
         self.erased = Erased()
-        self.connection = DynamoDb(name)
+        self.connection = connect(name)
 
     def get(self, address: Address, kind: type[ItemT]) -> ItemT | None:
         item = self.find(address)

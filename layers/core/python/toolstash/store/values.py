@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Self
 
 from msgspec import Struct
-from pynamodb.attributes import UnicodeAttribute
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 
 from toolstash.definitions import limits
@@ -17,7 +17,7 @@ from toolstash.rules.basis import Basis
 from toolstash.rules.freshness import Provenance
 from toolstash.store.addresses import Address, ScopeAddresses
 from toolstash.store.errors import Unreadable
-from toolstash.store.items import Item, NumberAttribute
+from toolstash.store.items import Item
 from toolstash.store.payloads import Origin, OriginAttribute, PackedAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import Table
 
