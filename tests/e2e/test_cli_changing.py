@@ -138,3 +138,18 @@ def test_restored_drops_the_results(run, shop):
     cache(run)
     assert f"{shop['agent']}: dropped its results" in run("restored").out
     assert cache(run) != "hit"
+
+
+def test_another_issuer_takes_same_people_in_the_file_and_in_a_rollback(run, shop):
+    staff = {"issuer": "https://first.example", "audience": "shop"}
+    run.write(shop | {"sign_in": {"staff": staff}})
+    run("apply")
+    staff["issuer"] = "https://second.example"
+    run.write(shop | {"sign_in": {"staff": staff}})
+    assert "a new name" in run("apply --force", code=1).err
+
+    run.write(shop | {"sign_in": {"staff": staff | {"same_people": True}}})
+    assert "take `same_people` out of the file" in run("apply").err
+    run("diff --exit-code")
+    assert "--same-people" in run("rollback", code=1).err
+    assert "first.example" in run("rollback --same-people").out

@@ -14,6 +14,7 @@ from tests.support.manual import blocks, page
 from tests.support.stack import http_event
 from tests.support.tools import read, served
 from tests.support.upstream import Reply
+from toolstash.cli.changes import changes
 from toolstash.definitions.files import read_agent_file
 
 EC_KEY = jwk.ECKey.generate_key("P-256", {"kid": "second"})
@@ -28,7 +29,7 @@ def issuer(upstream):
 @pytest.fixture
 def allow(stack, upstream, issuer):
     def apply(**settings):
-        staff = {"issuer": issuer.url, "audience": "toolstash", **settings}
+        staff = {"issuer": issuer.url, "audience": "toolstash", "same_people": True, **settings}
         tools = {"get_order": read(upstream), "other": read(upstream)}
         stack.apply(sign_in={"staff": staff}, tools=tools, environments={"production": {}, "staging": {}})
 
@@ -86,6 +87,76 @@ def test_a_backends_name_for_someone_cannot_pass_for_a_person_who_signs_in(stack
     assert call(stack, backend, person="staff:alice").status == 403
     assert served(stack.call("get_order", key=backend, person="alice")) == "cold"
     assert served(stack.call("get_order", key=trusted, person="staff:alice")) == "hit"
+
+
+def test_a_backend_cannot_pass_for_a_person_of_a_sign_in_that_was_deleted(stack, upstream, issuer, allow):
+    stack.call("get_order", key=issuer.token())
+    stack.apply(tools={"get_order": read(upstream)})
+
+    assert call(stack, stack.new_key(person="*"), person="staff:alice").status == 403
+
+
+def staff(stack, **edits):
+    """The stored definition, with those changes to its sign-in."""
+    definition = stack.admin("GET", "").json
+    return definition | {"sign_in": {"staff": definition["sign_in"]["staff"] | edits}}
+
+
+OTHER_PEOPLE = [
+    ({"issuer": "https://other.example"}, "sign_in.staff.issuer"),
+    ({"person": {"claim": "number"}}, "sign_in.staff.person.claim"),
+]
+
+
+@pytest.mark.parametrize(("change", "place"), OTHER_PEOPLE)
+@pytest.mark.parametrize("is_deleted_first", [False, True])
+def test_a_sign_ins_name_is_never_given_to_other_people(stack, allow, change, place, is_deleted_first):
+    edited = staff(stack, **change)
+    if is_deleted_first:
+        stack.apply(tools=edited["tools"])
+        stack.apply()
+    before = stack.admin("GET", "").json
+
+    for method, path in (("PUT", ""), ("PUT", "?keep_results=true"), ("POST", "/check")):
+        [error] = stack.admin(method, path, edited).json["errors"]
+        assert error["place"] == place
+        assert "a new name, such as `staff_2`" in error["message"]
+    assert stack.admin("GET", "").json == before
+
+
+def test_a_new_issuer_gets_the_old_ones_results_only_for_the_same_people(stack, upstream, issuer, allow):
+    new = ScriptedIssuer(upstream, "/new")
+    stack.call("get_order", key=issuer.token(sub="1"))
+    moved = staff(stack, issuer=new.url)
+
+    stack.apply(**moved | {"sign_in": {"staff_2": moved["sign_in"]["staff"]}})
+    assert served(stack.call("get_order", key=new.token(sub="1"))) == "cold"
+
+    stack.apply(**moved | {"sign_in": {"staff": moved["sign_in"]["staff"] | {"same_people": True}}})
+    same = stack.call("get_order", key=new.token(sub="1"))
+    assert (served(same), same["result"]) == ("hit", {"run": 3})
+
+
+def test_same_people_speaks_for_one_edit(stack, allow):
+    moved = staff(stack, issuer="https://second.example", same_people=True)
+    stored = stack.apply(**moved)
+
+    assert stack.admin("PUT", "", staff(stack, issuer="https://third.example")).status == 422
+    assert changes(stored, moved) == []
+
+
+def test_a_rollback_to_another_issuer_must_say_so_too(stack, issuer, allow):
+    stack.apply(**staff(stack, issuer="https://second.example", same_people=True))
+    by_builder = {"name": "rollback", "arguments": {"agent": stack.agent, "version": 1}}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": by_builder}
+
+    assert stack.admin("POST", "/rollback", {"force": True}).status == 422
+    assert (
+        "a new name" in stack.request("POST", "/admin/v1/mcp", request).json["result"]["content"][0]["text"]
+    )
+    assert call(stack, issuer.token()).status == 401
+    assert stack.admin("POST", "/rollback", {"same_people": True}).status == 200
+    assert call(stack, issuer.token()).status == 200
 
 
 COGNITO = {

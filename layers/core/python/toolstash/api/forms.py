@@ -107,6 +107,7 @@ class AgentKeyBody(AdminKeyBody):
 class RollbackBody(Body):
     version: Annotated[Annotated[int, Meta(ge=1)] | None, doc("By default, the one before.")] = None
     force: Annotated[bool, doc("Even if that deletes keys, or secrets' values.")] = False
+    same_people: Annotated[bool, doc("Even if that changes a sign-in's `issuer` or `person`.")] = False
 
 
 class TestBody(Body):

@@ -10,7 +10,7 @@ from toolstash.cli import checking, phrases
 from toolstash.cli.changes import details, headline
 from toolstash.cli.connection import RemoteAgent, connect, explaining, find_agent
 from toolstash.cli.options import DEFAULT_FILE, PENDING, AgentName, AsJson, File
-from toolstash.cli.output import CliError, Styled, note, print_json, progress, say
+from toolstash.cli.output import CliError, Styled, note, print_json, progress, say, warn
 from toolstash.cli.plans import Plan, Version, fetch, make_plan, mark_export, remember_applied
 
 if TYPE_CHECKING:
@@ -69,6 +69,8 @@ def apply(
     else:
         checking.print_warnings(warnings)
         _print_outcome(agent, plan, dropped)
+    if any(sign_in.get("same_people") for sign_in in loaded.document.get("sign_in", {}).values()):
+        warn("Now take `same_people` out of the file, or it will also allow the next change of issuer.")
 
 
 def export(

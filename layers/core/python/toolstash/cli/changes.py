@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from toolstash.cli.output import Styled, json_text
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, digest
+from toolstash.definitions.sign_in import with_same_people
 
 _MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
 _SECTIONS = ("secrets", "caches", "jwts", "upstreams", "sign_in", "webhooks", "tools")
@@ -29,7 +30,7 @@ class Change(NamedTuple):
 def changes(before: JsonObject, after: JsonObject) -> list[Change]:
     """What applying `after` would do. A cache that is given no ID keeps the one it has."""
     sections: JsonObject = {section: {} for section in _SECTIONS}
-    old, new = sections | before, sections | after
+    old, new = sections | before, sections | with_same_people(after, False)
     new["caches"] = {
         name: {**cache, "id": old["caches"][name].get("id")}
         if name in old["caches"] and not cache.get("id")

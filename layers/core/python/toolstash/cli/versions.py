@@ -49,6 +49,9 @@ def rollback(
     force: Annotated[
         bool, typer.Option("--force", help="Even if it deletes keys or secrets' values.")
     ] = False,
+    same_people: Annotated[
+        bool, typer.Option("--same-people", help="Even if it changes a sign-in's issuer or person.")
+    ] = False,
     agent_name: AgentName = None,
     as_json: AsJson = False,
 ) -> None:
@@ -66,15 +69,16 @@ def rollback(
 
     agent = find_agent(agent_name)
     with progress(f"Rolling back {agent.name}"):
-        before, body = fetch(agent), {"version": version, "force": force}
+        before, body = fetch(agent), {"version": version, "force": force, "same_people": same_people}
         try:
             response = agent.connection.admin.request(
                 "POST", agent.path("rollback"), json=body, headers={"If-Match": before.etag}
             )
         except ToolstashError as error:
-            if error.status != 409:
+            if error.status != 409 and "`same_people: true`" not in error.detail:
                 raise
-            raise CliError(error.detail.replace("`force`", "--force")) from None
+            in_flags = error.detail.replace("`force`", "--force")
+            raise CliError(in_flags.replace("`same_people: true`", "--same-people")) from None
     done = json_of(response)
     made = changes(before.definition, done["definition"])
     if as_json:

@@ -119,12 +119,15 @@ class AdminClient:
         """The agent's last 20 definitions, newest first."""
         return list(json_of(self.request("GET", f"{agent_path(agent)}/versions"))["items"])
 
-    def rollback(self, agent: str, version: int | None = None, *, force: bool = False) -> dict[str, Any]:
+    def rollback(
+        self, agent: str, version: int | None = None, *, force: bool = False, same_people: bool = False
+    ) -> dict[str, Any]:
         """Applies an earlier definition, by default the one before, and returns it.
 
-        Without `force`, it is refused where it would delete keys or secrets' values.
+        Without `force`, it is refused where it would delete keys or secrets' values. Without `same_people`,
+        it is refused where it would change a sign-in's `issuer` or `person`.
         """
-        body = {"version": version, "force": force}
+        body = {"version": version, "force": force, "same_people": same_people}
         return dict(json_of(self.request("POST", f"{agent_path(agent)}/rollback", json=body))["definition"])
 
     def backtest(self, agent: str, definition: Mapping[str, Any] | None = None) -> dict[str, Any]:

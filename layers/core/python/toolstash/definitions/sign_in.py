@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from toolstash.definitions.base import Model, Name, Text, doc
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import DEFAULT
 
 
@@ -25,6 +26,24 @@ class SignIn(Model):
     account: Text | Claim = DEFAULT
     person: Annotated[Claim, doc("The person is NAME:VALUE; by default of `sub`.")] = Claim(claim="sub")
     tools: Annotated[list[str] | None, doc("Globs for the only tools that it may call.")] = None
+    same_people: Annotated[
+        bool, doc("Lets this edit change `issuer` or `person`: every ID still means the same person.")
+    ] = False
+
+
+def with_same_people(document: JsonObject, same_people: bool) -> JsonObject:
+    """A definition in which every sign-in says `same_people`, or none does.
+
+    It speaks for one edit, so it is never stored: a stored one would be sent back with every later edit.
+    """
+    if "sign_in" not in document:
+        return document
+    sign_ins = {name: dict(sign_in) for name, sign_in in document["sign_in"].items()}
+    for sign_in in sign_ins.values():
+        sign_in.pop("same_people", None)
+        if same_people:
+            sign_in["same_people"] = True
+    return {**document, "sign_in": sign_ins}
 
 
 def is_secure_url(url: str) -> bool:

@@ -14,6 +14,7 @@ from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.scope import LEVELS
 from toolstash.definitions.templates import Part, Reference
 from toolstash.rules.basis import ARGUMENTS, CLEAR, REVISION, SECRET, SHARED_STAMP, STAMP
+from toolstash.rules.people import People, people_in
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.records import stamps_read
 
@@ -46,6 +47,8 @@ class Applied(TypedDict):
     accounts_settle_at: NotRequired[float]
     # By owner's tag, the serial and the time at which its data was erased.
     erasures: NotRequired[dict[str, tuple[int, float]]]
+    # Since format 3. Each sign-in that the agent has or has had, since its people's data outlasts it.
+    people: NotRequired[dict[str, People]]
 
 
 class Snapshot(Agent):
@@ -88,6 +91,10 @@ class Snapshot(Agent):
         if tool in self.withdrawn_at and saved_under < self.withdrawn_at[tool][0]:
             return True
         return tool in self.tools and not self.is_for_model(tool)
+
+    @cached_property
+    def people(self) -> dict[str, People]:
+        return self.applied.get("people") or people_in(self.document)
 
     @cached_property
     def withdrawn_at(self) -> dict[str, tuple[int, float]]:

@@ -6,6 +6,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.rules.fingerprints import Fingerprints
+from toolstash.rules.people import people_in
 from toolstash.rules.snapshots import Applied, Edition, Snapshot
 
 _LONGEST_WRITE_SECONDS = limits.TIMEOUT_SECONDS + 120
@@ -56,6 +57,7 @@ def succeed(
         editions=editions,
         serial=previous.serial + 1 if previous else 1,
         erasures=previous.applied.get("erasures", {}) if previous else {},
+        people=(previous.people if previous else {}) | people_in(document),
         withdrawn_at=_withdrawn(previous, agent, now) if previous else {},
         accounts_settle_at=settles_at if settles_at > now else 0,
     )

@@ -39,5 +39,6 @@ def get_version(request: Request, agent: str, version: str) -> Response[Any]:
 )
 def roll_back(request: Request, agent: str) -> Response[Any]:
     store, body = admin_store(request), request.body(forms.RollbackBody)
-    done = versions.roll_back(store, agent, body.version, Terms(request.header("if-match")), body.force)
+    terms = Terms(request.header("if-match"))
+    done = versions.roll_back(store, agent, body.version, terms, body.force, body.same_people)
     return reply(done, headers={"ETag": etag(done["definition"])})

@@ -2,7 +2,7 @@ import { get } from "../core/api.js";
 import { h, live } from "../core/dom.js";
 import { isObject } from "../core/json.js";
 import { choice, code } from "../forms/controls.js";
-import { field, sideBySide } from "../forms/form.js";
+import { field, sideBySide, toggle } from "../forms/form.js";
 import { partButtons } from "../forms/parts.js";
 import { strings, toolGlobs } from "../forms/rows.js";
 import { scopePart } from "../forms/scope.js";
@@ -68,6 +68,9 @@ const fields = (agent, draft) => [
   ),
   field(draft, "account", "Account", account),
   field(draft, "tools", "Tools", toolGlobs),
+  toggle(draft, "same_people", "The same people", {
+    hint: "Needed to give this name another issuer or claim: every ID still means the same person.",
+  }),
 ];
 
 /** `person` without its claim is no setting. */

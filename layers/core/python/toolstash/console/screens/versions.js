@@ -64,5 +64,9 @@ async function rollBack(agent, version) {
     { title: `Roll back to version ${version}?`, about, verb: "Roll back", wide: true, submit },
     changes.length ? changeList(changes) : h("p", "It is the same as the current definition."),
     toggle(draft, "force", "Force it", { hint: "Even if that deletes keys or secrets' values, for good." }),
+    changes.some(({ place }) => place.startsWith("sign_in")) &&
+      toggle(draft, "same_people", "The same people", {
+        hint: "Even if a sign-in gets another issuer or claim: every ID still means the same person.",
+      }),
   );
 }

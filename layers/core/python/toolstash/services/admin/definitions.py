@@ -11,6 +11,8 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.checks import check, warnings
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, digest, encode, size_of, with_floats
+from toolstash.definitions.sign_in import with_same_people
+from toolstash.rules.people import mix_ups
 from toolstash.rules.snapshots import Applied, Edition, Snapshot
 from toolstash.rules.succession import succeed
 from toolstash.rules.times import iso
@@ -107,6 +109,7 @@ def preview(store: Store, name: str, document: Json) -> tuple[list[Finding], lis
     agent, document = _checked(name, document, current)
     if current is None:
         return warnings(agent), []
+    _require_same_people(current, agent)
     editions = succeed(current, agent, document, False, _new_id)["editions"]
     reusing = [tool for tool in agent.tools if tool in current.tools and current.ttl(tool)]
     edited = [
@@ -136,6 +139,8 @@ def edit(
         current = stored_agent(store, name)
         # An earlier version has its caches' IDs, and may bring back one that was since made anew.
         agent, document = _checked(name, change(current), current if restores is None else None)
+        if current:
+            _require_same_people(current, agent)
         if current and current.is_readable and _is_same(current.document, document):
             return document
         if current and current.is_readable and agent.environments.keys() - current.environments.keys():
@@ -211,7 +216,12 @@ def _checked(name: str, document: Json, current: Snapshot | None) -> tuple[Agent
         if current and cache_name in current.caches and current.caches[cache_name].id != cache.id:
             message = f"a cache's ID never changes, and this one's is {current.caches[cache_name].id}"
             raise Invalid([Finding(("caches", cache_name, "id"), message)])
-    return agent, document
+    return agent, with_same_people(document, False)
+
+
+def _require_same_people(current: Snapshot, agent: Agent) -> None:
+    if findings := list(mix_ups(current.people, agent.definition.sign_in)):
+        raise Invalid(findings)
 
 
 def _with_cache_ids(document: JsonObject, current: Snapshot | None) -> JsonObject:

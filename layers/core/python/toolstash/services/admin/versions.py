@@ -1,6 +1,7 @@
 """An agent's last definitions, and going back to one."""
 
 from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.sign_in import with_same_people
 from toolstash.definitions.wording import listed
 from toolstash.rules.snapshots import Applied, Snapshot
 from toolstash.services.admin.definitions import Terms, edit, existing, orphans, stored_agent, without_results
@@ -22,14 +23,16 @@ def get_version(store: Store, agent: str, number: int) -> JsonObject:
     return _document(store, _find(store, existing(stored_agent(store, agent), agent), number))
 
 
-def roll_back(store: Store, agent: str, number: int | None, terms: Terms, force: bool = False) -> JsonObject:
+def roll_back(
+    store: Store, agent: str, number: int | None, terms: Terms, force: bool = False, same_people: bool = False
+) -> JsonObject:
     """Apply an earlier definition as a new version: by default, the one before the current.
 
     Each tool that it changes starts with no results.
     """
     first_seen = existing(stored_agent(store, agent), agent)
     version = _find(store, first_seen, number)
-    document = _document(store, version)
+    document = with_same_people(_document(store, version), same_people)
 
     def change(current: Snapshot | None) -> Json:
         if not current or current.version != first_seen.version:

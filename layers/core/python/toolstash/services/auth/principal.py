@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
-from toolstash.definitions.agent import Agent
 from toolstash.definitions.models import Tool
 from toolstash.definitions.scope import DEFAULT, LEVELS, Scope
+from toolstash.rules.snapshots import Snapshot
 from toolstash.services.errors import Forbidden, Malformed
 
 Ability: TypeAlias = Literal["call", "invalidate", "secrets", "approve", "run", "impersonate"]
@@ -96,10 +96,10 @@ class Principal(Struct, frozen=True):
         return all((named or granted) in (ANYONE, value) for granted, named, value in levels)
 
 
-def sign_in_of(agent: Agent, person: str) -> str | None:
-    """The sign-in to which a person's name belongs: `staff` for `staff:SUBJECT`, if the agent has it."""
+def sign_in_of(snapshot: Snapshot, person: str) -> str | None:
+    """The sign-in to which a person's name belongs: `staff` for `staff:SUBJECT`, if the agent ever had it."""
     prefix, colon, _ = person.partition(":")
-    return prefix if colon and prefix in agent.definition.sign_in else None
+    return prefix if colon and prefix in snapshot.people else None
 
 
 def check_label(what: str, value: object) -> None:
