@@ -79,6 +79,31 @@ def test_what_looks_like_a_failure_is_returned_untrimmed(stack, upstream, body):
 @pytest.mark.parametrize(
     "body",
     [
+        "Database error: database is locked",
+        "sqlite3.OperationalError: no such table: notes",
+        "MCP error -32602: Invalid params",
+        "Query failed: timeout",
+        "\n❌ **Error**: busy",
+        "[ERROR] busy",
+        "Failed to connect to the database",
+        "An unexpected error occurred.",
+        'Traceback (most recent call last):\n  File "app.py"',
+        '{"ok": false}',
+        ["Error: busy", "Try later."],
+        {"rows": [], "info": "Error: busy"},
+        {"id": 1, "result": {"content": [{"type": "text", "text": "Error: busy"}]}},
+        {"body": '{"message": "Database error: locked"}'},
+    ],
+)
+def test_an_errors_text_is_known_in_any_wrapping(stack, upstream, body):
+    call = called_twice(stack, upstream, text(body) if isinstance(body, str) else body)
+
+    assert (call["result"], kept(call)) == (body, "looks_failed")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
         {"error": None, "errors": [], "ok": True},
         {"error": 0, "errors": {}, "success": 0},
         {"log": {"error": "an old one"}},
@@ -87,6 +112,12 @@ def test_what_looks_like_a_failure_is_returned_untrimmed(stack, upstream, body):
         "Error-free import",
         [{"error": "a row"}],
         "No Error here",
+        "No error: all is well",
+        "Tests failed: 0",
+        "The third try gave this error: busy",
+        {"id": 7, "title": "Error: can't log in", "body": "Failed to load the page"},
+        {"issues": [{"number": 7, "body": "TypeError: x is undefined"}]},
+        {"lines": ["Started", "Error: a line of a log"]},
     ],
 )
 def test_what_only_mentions_errors_is_stored(stack, upstream, body):

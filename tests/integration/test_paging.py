@@ -1,5 +1,6 @@
 """Lists that come in pages: joined by `paginate`, and never passed off as whole when they aren't."""
 
+import json
 import secrets
 import time
 
@@ -142,6 +143,26 @@ def test_one_failed_page_fails_the_call(stack, define, page, code):
 
     assert (call["error"]["code"], call["result"], kept(call)) == (code, None, "failed")
     assert call["error"]["message"].startswith("Page 2: ")
+
+
+@pytest.mark.parametrize(
+    "page", [{"ok": False}, {"error": "ratelimited", "items": []}, {"message": "Error: too many requests"}]
+)
+def test_a_page_that_looks_failed_is_not_taken_for_the_end(stack, define, page):
+    define(by_cursor({None: {"items": [1], "next": "a"}, "a": page}), CURSOR | {"items": "items || `[]`"})
+    call = stack.call("list")
+
+    assert (call["error"]["code"], call["result"], kept(call)) == ("bad_reply", None, "failed")
+    assert call["error"]["message"].startswith("Page 2: ")
+    assert json.loads(call["error"]["body"]) == page
+
+
+def test_a_last_page_may_leave_its_list_out(stack, define):
+    pages = {None: {"items": [1], "next": "a"}, "a": {"ok": True}}
+    define(by_cursor(pages), CURSOR | {"items": "items || `[]`"})
+    call = stack.call("list")
+
+    assert (call["result"], kept(call)) == ([1], "stored")
 
 
 def test_fails_when_judges_the_pages_and_not_their_joined_list(stack, define):

@@ -21,6 +21,9 @@ _NO_LIST = (
     "The page holds no list where `paginate.items` says. If an empty page leaves its list out, "
     "end that expression with || `[]`."
 )
+_LOOKS_FAILED = (
+    "The page has no items, and looks like a failure. If it is none, give the tool its own `fails_when`."
+)
 _REPEATED = "The service sent the same page twice. Check the tool's `paginate.next`."
 
 
@@ -67,6 +70,9 @@ def _items(sent: Sent, paginate: Paginate, job: Job) -> list[Json] | CallError:
     if body is None:
         return []
     items = evaluate(paginate.items, body) if paginate.items else body
+    if not items and not job.tool.fails_when and looks_failed(body):
+        # Taken for the last page, it would pass the list off as whole.
+        return bad_reply(sent.reply, _LOOKS_FAILED)
     return items if isinstance(items, list) else bad_reply(sent.reply, _NO_LIST)
 
 
