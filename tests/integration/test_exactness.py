@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from tests.support.tools import Held, kept, read, served, waiting, write
+from tests.support.mcp_scripted import ScriptedServer
+from tests.support.tools import Held, calling, kept, read, served, waiting, write
 from tests.support.upstream import Reply
 
 MEBIBYTE = 1024 * 1024
@@ -48,8 +49,8 @@ def test_a_hit_gives_the_very_text_that_the_run_gave(stack, upstream):
     [
         ('{"a":1,"b":{"c":2,"d":3}}', '{ "b" : {"d":3, "c":2},\n"a":1 }'),
         ('{"id":"é/😀"}', '{"\\u0069d":"\\u00e9\\/\\ud83d\\ude00"}'),
-        ('{"id":[2,0,100]}', '{"id":[2.0,-0.0,1e2]}'),
-        ('{"id":9007199254740993}', '{"id":9007199254740993.0}'),
+        ('{"id":[2.00,100.0]}', '{"id":[2.0,1e2]}'),
+        ('{"id":9007199254740993.00}', '{"id":9007199254740993e0}'),
         ('{"id":0.5}', '{"id":5.00e-1}'),
         ("{}", "null"),
     ],
@@ -62,7 +63,7 @@ def test_spelling_makes_no_other_input(stack, upstream, one, other):
 
 def test_everything_else_makes_another_input(stack, upstream):
     stack.apply(tools={"read": read(upstream)})
-    values = [1, "1", True, 1.5, 0, False, None, "", "null", {}, [], [1, 2], [2, 1], [[1], 2], "[1,2]"]
+    values = [1, 1.0, "1", True, 1.5, 0, False, None, "", "null", {}, [], [1, 2], [2, 1], [[1], 2], "[1,2]"]
     values += ["a", "A", "a ", "é", "e\u0301", 2**53, 2**53 + 1, {"a": None}]
     inputs = [{}, {"ID": 1}, *({"id": value} for value in values)]
 
@@ -77,6 +78,66 @@ def test_the_tool_runs_on_the_form_that_is_compared(stack, upstream):
     assert upstream.requests[0].body == b'{"id":2,"page":1}'
     assert served(stack.call("read", {"page": 1, "id": 2})) == "hit"
     assert served(stack.call("read", {"page": 2, "id": 2})) == "cold"
+
+
+AS_SENT = '{"id":[2.0,-0.0,2,9007199254740993.0],"sort":{"z":1.0,"a":null}}'
+
+
+def test_a_whole_float_reaches_the_tool_as_it_was_sent_by_every_way_in(stack, upstream):
+    stack.apply(tools={"read": write(upstream, "/read"), "parent": calling("read", reuse=None)})
+
+    def over_mcp(path, name, arguments):
+        params = f'{{"name":"{name}","arguments":{arguments}}}'
+        stack.request(
+            "POST", path, body=f'{{"jsonrpc":"2.0","id":1.0,"method":"tools/call","params":{params}}}'
+        )
+
+    call_with(stack, AS_SENT)
+    stack.gateway("POST", "/calls", body=f'{{"calls":[{{"tool":"read","arguments":{AS_SENT}}}]}}')
+    stack.gateway("POST", "/tools/parent/calls", body=f'{{"arguments":{AS_SENT}}}')
+    over_mcp(f"/v1/agents/{stack.agent}/mcp", "read", AS_SENT)
+    over_mcp("/admin/v1/mcp", "try_tool", f'{{"agent":"{stack.agent}","tool":"read","arguments":{AS_SENT}}}')
+
+    assert [request.body.decode() for request in upstream.requests] == [AS_SENT] * 5
+
+
+def test_a_whole_float_reaches_a_query_an_mcp_server_and_a_function(stack, upstream):
+    server = ScriptedServer(upstream, "modern")
+    parameters = {"type": "object", "properties": {"id": {"type": "number"}}}
+    get = {"parameters": parameters, "http": {"url": f"{upstream.url}/get"}}
+    stack.apply(tools={"get": get, "mcp": server.tool(), "own": {"parameters": parameters, "caller": {}}})
+    stack.call("get", {"id": 2.0})
+    stack.call("mcp", {"id": 2.0})
+    body = {"arguments": {"id": 2.0}, "code": "1"}
+    order = stack.gateway("POST", "/tools/own/calls", body, headers={"Toolstash-Runner": "me"})
+
+    assert upstream.seen("/get")[0].query == {"id": "2.0"}
+    assert b'"arguments":{"id":2.0}' in server.calls[0].body
+    assert '"arguments":{"id":2.0}' in order.text
+
+
+def test_a_result_keeps_its_whole_floats_through_code(stack, upstream):
+    upstream.on("/read", Reply(b'{"price":10.0,"sizes":[1.0,2]}'))
+    stack.apply(tools={"read": read(upstream), "parent": calling("read")})
+
+    assert repr(stack.call("parent")["result"]) == "[{'price': 10.0, 'sizes': [1.0, 2]}]"
+
+
+def test_code_can_read_a_result_that_is_nothing_but_whole_floats(stack, upstream):
+    upstream.on("/read", Reply(b"[%s]" % b",".join([b'{"x":1.0}'] * 300_000)))
+    count = {"code": {"source": "return (await tools.read()).length", "tools": ["read"]}, "timeout": 25}
+    stack.apply(tools={"read": read(upstream), "count": count})
+
+    assert stack.call("count")["result"] == 300_000
+
+
+def test_a_field_that_is_left_out_of_an_argument_stays_out(stack, upstream):
+    changes = {"type": "object", "properties": {"city": {}, "phone": {"default": None}}}
+    parameters = {"type": "object", "properties": {"changes": changes, "notify": {"default": False}}}
+    stack.apply(tools={"update": write(upstream, parameters=parameters)})
+    stack.call("update", {"changes": {"city": "Bergen"}})
+
+    assert upstream.requests[0].json == {"changes": {"city": "Bergen"}, "notify": False}
 
 
 def test_json_that_readers_would_differ_on_is_refused(stack, upstream):

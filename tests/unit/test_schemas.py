@@ -27,22 +27,9 @@ PAGE = schema_of(size={"default": 20})
         (PAGE, {"size": 0, "other": []}, {"size": 0, "other": []}),
         (schema_of(a={"default": None}, b={"default": False}), {}, {"a": None, "b": False}),
         (schema_of(page=PAGE), {}, {}),
-        (schema_of(page=PAGE), {"page": {}}, {"page": {"size": 20}}),
-        (schema_of(page=PAGE), {"page": "text"}, {"page": "text"}),
-        (schema_of(page={**PAGE, "default": {}}), {}, {"page": {"size": 20}}),
-        (schema_of(page={"anyOf": [PAGE, {"type": "null"}]}), {"page": {}}, {"page": {"size": 20}}),
-        (schema_of(page={"anyOf": [PAGE, {"type": "object"}]}), {"page": {}}, {"page": {}}),
-        (schema_of(pages={"items": PAGE}), {"pages": [{}, 1]}, {"pages": [{"size": 20}, 1]}),
-        (
-            schema_of(pair={"prefixItems": [True], "items": PAGE}),
-            {"pair": [{}, {}]},
-            {"pair": [{}, {"size": 20}]},
-        ),
-        (
-            {"additionalProperties": PAGE, "properties": {"a": {}}},
-            {"a": {}, "b": {}},
-            {"a": {}, "b": {"size": 20}},
-        ),
+        (schema_of(page=PAGE), {"page": {}}, {"page": {}}),
+        (schema_of(page={**PAGE, "default": {}}), {}, {"page": {}}),
+        (schema_of(pages={"items": PAGE}), {"pages": [{}, 1]}, {"pages": [{}, 1]}),
         ({"allOf": [PAGE, schema_of(sort={"default": "new"})]}, {}, {"size": 20, "sort": "new"}),
         ({"$defs": {"a b": PAGE}, "$ref": "#/$defs/a%20b"}, {}, {"size": 20}),
         ({"$defs": {"n": {"default": 1}}, **schema_of(n={"$ref": "#/$defs/n", "default": 2})}, {}, {"n": 2}),
@@ -55,9 +42,29 @@ def test_defaults_fill_what_is_absent_and_leave_the_arguments_untouched(schema, 
     assert given == before
 
 
-def test_whole_floats_in_defaults_become_integers():
-    filled = ArgumentSchema(schema_of(a={"default": 2.0}, b={"default": [1.0, 1.5]})).with_defaults({})
-    assert repr(filled) == "{'a': 2, 'b': [1, 1.5]}"
+INTEGER, NUMBER = {"type": "integer"}, {"type": "number"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "given", "sent"),
+    [
+        (INTEGER, 2.0, 2),
+        (INTEGER, "2.0", 2),
+        (INTEGER, 1e23, 10**23),
+        ({"type": ["integer", "string"]}, 2.0, 2),
+        ({"anyOf": [INTEGER, {"enum": ["all"]}, {"type": "null"}]}, 2.0, 2),
+        ({"allOf": [NUMBER, INTEGER]}, 2.0, 2),
+        ({"items": schema_of(n=INTEGER, x=NUMBER)}, [{"x": 2.0, "n": 2.0}], [{"x": 2.0, "n": 2}]),
+        ({"additionalProperties": INTEGER}, {"n": 2.0}, {"n": 2}),
+        (NUMBER, 2.0, 2.0),
+        (NUMBER, "2.0", 2.0),
+        (NUMBER, 2, 2),
+        ({"anyOf": [INTEGER, NUMBER]}, 2.0, 2.0),
+        ({"description": "integer"}, [2.0, -0.0], [2.0, -0.0]),
+    ],
+)
+def test_a_whole_float_becomes_an_integer_only_where_the_schema_says_integer(schema, given, sent):
+    assert repr(ArgumentSchema(schema_of(x=schema)).prepared({"x": given})) == repr({"x": sent})
 
 
 def test_calls_do_not_share_a_default():
@@ -66,11 +73,11 @@ def test_calls_do_not_share_a_default():
     assert schema.with_defaults({}) == {"tags": []}
 
 
-def test_a_recursive_schema_fills_each_given_level_and_ends():
+def test_a_recursive_schema_gives_its_defaults_once():
     tree = ArgumentSchema({"allOf": [{"$ref": "#"}], **schema_of(n={"default": 1}, child={"$ref": "#"})})
-    assert tree.with_defaults({"child": {"child": {}}}) == {"child": {"child": {"n": 1}, "n": 1}, "n": 1}
+    assert tree.with_defaults({"child": {"child": {}}}) == {"child": {"child": {}}, "n": 1}
     endless = ArgumentSchema(schema_of(child={"$ref": "#", "default": {}}))
-    assert endless.with_defaults({}) == {"child": {"child": {}}}
+    assert endless.with_defaults({}) == {"child": {}}
 
 
 @pytest.mark.parametrize(
@@ -124,8 +131,8 @@ def test_fitting_arguments_have_no_findings():
 
 def test_the_default_draft_is_2020_12_and_another_can_be_named():
     assert said(schema_of(x={"prefixItems": [{"type": "string"}]}), {"x": [1]})
-    older = {"$schema": "http://json-schema.org/draft-07/schema#", **schema_of(x={"items": [PAGE]})}
-    assert ArgumentSchema(older).with_defaults({"x": [{}, {}]}) == {"x": [{"size": 20}, {}]}
+    older = {"$schema": "http://json-schema.org/draft-07/schema#", **schema_of(x={"items": [INTEGER]})}
+    assert repr(ArgumentSchema(older).prepared({"x": [1.0, 1.0]})) == "{'x': [1, 1.0]}"
 
 
 @pytest.mark.parametrize("value", [[1] * 50, [1] * 400_000, "x" * 1_000_000, {"k" * 1_000_000: 1}], ids=type)

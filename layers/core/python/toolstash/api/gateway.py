@@ -7,7 +7,7 @@ from typing import Any
 from aws_lambda_powertools.event_handler import Response
 
 from toolstash.api import caller_runs, forms, keyless
-from toolstash.api.http import Request, call_reply, page, reply
+from toolstash.api.http import Request, call_reply, page, reply, validated
 from toolstash.api.problems import problem_document
 from toolstash.api.routing import Api, Routes
 from toolstash.definitions import limits
@@ -38,7 +38,7 @@ _OF_A_CONVERSATION: dict[str, Any] = {
 )
 def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
     with _refusing_strangers_first(request, agent):
-        body = request.body(forms.CallBody)
+        body = validated(forms.CallBody, request.exact_json)
     key = request.text_header("idempotency-key")
     return call_reply(
         submit_call(request.bearer, agent, request.scope, _call_request(request, tool, body, key))
@@ -55,7 +55,7 @@ def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
 )
 def call_tools(request: Request, agent: str) -> Response[Any]:
     with _refusing_strangers_first(request, agent):
-        turn = request.body(forms.TurnBody)
+        turn = validated(forms.TurnBody, request.exact_json)
         if request.header("idempotency-key") is not None:
             raise Malformed("In a turn, each call has its own `idempotency_key`. Leave the header out.")
     wanted = [_call_request(request, each.tool, each, each.idempotency_key) for each in turn.calls]

@@ -89,9 +89,17 @@ class Request(Struct, dict=True):
 
     @cached_property
     def json(self) -> Json:
-        """The body; an empty one counts as `{}`."""
+        """The body, with 60.0 as 60. An empty one counts as `{}`."""
+        return self._parsed(whole_as_integers=True)
+
+    @property
+    def exact_json(self) -> Json:
+        """For a body that holds a tool's arguments."""
+        return self._parsed(whole_as_integers=False)
+
+    def _parsed(self, whole_as_integers: bool) -> Json:
         try:
-            return parse_strictly(self.content or "{}", _BODY_DEPTH)
+            return parse_strictly(self.content or "{}", _BODY_DEPTH, whole_as_integers)
         except JsonError as error:
             raise Malformed(f"The body is not valid JSON: {error}.") from None
 

@@ -95,11 +95,32 @@ def digest(*values: Json) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def parse_strictly(text: bytes | str, max_depth: int) -> Json:
-    """Read a caller's JSON. Whole floats become integers; NaN, lone surrogates and duplicate keys fail."""
+def as_input(arguments: Json) -> Json:
+    """What to digest for a call's arguments. The order of keys counts inside each, but not among them."""
+    if not isinstance(arguments, dict):
+        return arguments
+    return {name: ordered(value) for name, value in arguments.items()}
+
+
+def ordered(value: Json) -> Json:
+    """What to digest for a value whose order of keys counts.
+
+    Where there is only one order, that is the value itself, so what 0.2.0 stored for it is still found.
+    """
+    if any(isinstance(each, dict) and len(each) > 1 for level in _containers(value) for each in level):
+        return {"ordered": True, "json": encode(value)}
+    return value
+
+
+def parse_strictly(text: bytes | str, max_depth: int, whole_as_integers: bool = False) -> Json:
+    """Read a caller's JSON. NaN, lone surrogates and duplicate keys fail.
+
+    `whole_as_integers` is for toolstash's own settings, in which 60.0 is as good as 60.
+    """
+    read = _whole_numbers() if whole_as_integers else _number
     try:
         value = json.loads(
-            text, object_pairs_hook=_without_duplicates, parse_float=_numbers(), parse_constant=_no_constant
+            text, object_pairs_hook=_without_duplicates, parse_float=read, parse_constant=_no_constant
         )
         if depth(value) > max_depth:
             raise RecursionError
@@ -125,15 +146,16 @@ def parse_scalar(text: str) -> bool | int | float | Decimal:
         raise JsonError(str(error)) from None
 
 
+def integer_if_whole(value: Json) -> Json:
+    if isinstance(value, float | Decimal) and value == int(value):
+        # By way of its digits, since the float 1e23 is not quite 10**23.
+        return int(Decimal(str(value)))
+    return value
+
+
 def depth(value: Json) -> int:
     """How many objects and arrays the deepest member is inside."""
-    levels, level = 0, [value]
-    while containers := [member for member in level if isinstance(member, _CONTAINERS)]:
-        levels += 1
-        level = [
-            child for each in containers for child in (each.values() if isinstance(each, dict) else each)
-        ]
-    return levels
+    return sum(1 for _ in _containers(value))
 
 
 def strings(value: Json, place: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], str]]:
@@ -145,6 +167,16 @@ def strings(value: Json, place: tuple[str | int, ...] = ()) -> Iterator[tuple[tu
             yield from strings(member, (*place, key))
 
 
+def _containers(value: Json) -> Iterator[list[Json]]:
+    """The objects and arrays of each level, from the outside in."""
+    level = [value]
+    while containers := [member for member in level if isinstance(member, _CONTAINERS)]:
+        yield containers
+        level = [
+            child for each in containers for child in (each.values() if isinstance(each, dict) else each)
+        ]
+
+
 def _without_duplicates(pairs: list[tuple[str, Json]]) -> JsonObject:
     members: JsonObject = {}
     for key, value in pairs:
@@ -154,13 +186,13 @@ def _without_duplicates(pairs: list[tuple[str, Json]]) -> JsonObject:
     return members
 
 
-def _numbers() -> Callable[[str], int | float | Decimal]:
+def _whole_numbers() -> Callable[[str], int | float | Decimal]:
     """`1e308` has 309 digits, so a short text could fill the memory before its size is judged."""
     digits = 0.0
 
     def read(text: str) -> int | float | Decimal:
         nonlocal digits
-        number = _number(text)
+        number: int | float | Decimal = integer_if_whole(_number(text))
         digits += math.log10(abs(number) or 1) if isinstance(number, int) else 0
         if digits > limits.ARGUMENT_BYTES:
             raise JsonError("its numbers are larger than 1 MB when written in full")
@@ -169,14 +201,15 @@ def _numbers() -> Callable[[str], int | float | Decimal]:
     return read
 
 
-def _number(text: str) -> int | float | Decimal:
-    """One form for each value, however it was spelt."""
+def _number(text: str) -> float | Decimal:
+    """One form for each number with a point or an exponent, and never that of an integer."""
     number = read_number(text)
     if not math.isfinite(number):
         raise JsonError(f"the number {text[:40]} is out of range")
-    if number == int(number):
-        return int(Decimal(text))
-    return number.normalize(Context(prec=len(text))) if isinstance(number, Decimal) else number
+    if isinstance(number, float):
+        return number
+    shortest = number.normalize(Context(prec=len(text)))
+    return Decimal(f"{shortest}.0") if shortest.as_tuple().exponent == 0 else shortest
 
 
 def _no_constant(name: str) -> None:

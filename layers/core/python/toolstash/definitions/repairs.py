@@ -1,12 +1,33 @@
 """Mends the slips that models make in arguments. Only a value whose type can't fit is ever touched."""
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonError, JsonObject, parse_scalar, parse_strictly
-from toolstash.definitions.subschemas import Subschemas, type_of
+from toolstash.definitions.jsontext import (
+    Json,
+    JsonError,
+    JsonObject,
+    integer_if_whole,
+    parse_scalar,
+    parse_strictly,
+)
+from toolstash.definitions.subschemas import FRACTION, Subschemas, type_of
 
 
 def repaired(parts: Subschemas, arguments: JsonObject) -> JsonObject:
     return _object(parts, arguments, parts.all_of(parts.root), limits.ARGUMENT_DEPTH)
+
+
+def with_integers(parts: Subschemas, value: Json, schemas: list[JsonObject]) -> Json:
+    """2.0 as 2 where the schemas say integer. JSON Schema lets it pass there, and many a tool wouldn't."""
+    if not schemas or isinstance(value, str | int):
+        return value
+    if isinstance(value, dict):
+        own = parts.for_type(schemas, "object")
+        return {name: with_integers(parts, each, parts.of_member(own, name)) for name, each in value.items()}
+    if isinstance(value, list):
+        of_items = parts.of_items(parts.for_type(schemas, "array"))
+        return [with_integers(parts, item, own) for item, own in zip(value, of_items, strict=False)]
+    allowed = parts.types(schemas)
+    return integer_if_whole(value) if "number" in allowed and FRACTION not in allowed else value
 
 
 def _value(parts: Subschemas, value: Json, schemas: list[JsonObject], levels: int) -> Json:

@@ -1,15 +1,15 @@
 """A tool's JSON Schema at work: repairing arguments, filling in defaults, and saying why they don't fit."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from itertools import chain, islice
 
 import jsonschema_rs
 
-from toolstash.definitions import limits
 from toolstash.definitions.base import Place
 from toolstash.definitions.findings import Finding
-from toolstash.definitions.jsontext import Json, JsonObject, encode, parse_strictly
-from toolstash.definitions.repairs import repaired
+from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.definitions.repairs import repaired, with_integers
 from toolstash.definitions.schema_errors import explain, unexpected
 from toolstash.definitions.subschemas import Subschemas, rewritten, without_nullable
 from toolstash.definitions.wording import shorten
@@ -37,21 +37,21 @@ class ArgumentSchema:
             # Lookarounds and backreferences are beyond the engine that runs in linear time.
             self._usual = _compile(schema, jsonschema_rs.FancyRegexOptions(_BACKTRACKS))
             self._for_large = _compile(schema, jsonschema_rs.FancyRegexOptions(_BACKTRACKS_IF_LARGE))
-        self._has_defaults = '"default":' in text
+        self._defaults = _defaults(self._parts)
+        self._has_integers = '"integer"' in text
         self._names = _only_names(self._parts) if names_are_closed else None
 
     def prepared(self, arguments: JsonObject) -> JsonObject:
         """The form on which a tool runs, if it has no findings: with defaults, and repaired where need be."""
-        filled = self.with_defaults(arguments)
+        filled = self.with_defaults(self._with_integers(arguments))
         if self._for_large.is_valid(filled):
             return filled
-        return self.with_defaults(repaired(self._parts, arguments))
+        return self.with_defaults(self._with_integers(repaired(self._parts, arguments)))
 
     def with_defaults(self, arguments: JsonObject) -> JsonObject:
-        if not self._has_defaults:
-            return arguments
-        filled: JsonObject = self._fill(arguments, self._parts.all_of(self._parts.root), frozenset())
-        return filled
+        """Only whole arguments have defaults. Inside one, a field that is left out may mean "as it is"."""
+        absent = {name: deepcopy(value) for name, value in self._defaults.items() if name not in arguments}
+        return arguments | absent if absent else arguments
 
     def findings(self, arguments: Json, quote_values: bool = True) -> list[Finding]:
         unknown = self._unknown_names(arguments)
@@ -83,32 +83,20 @@ class ArgumentSchema:
         except jsonschema_rs.ValidationError as first:
             yield first
 
-    def _fill(self, value: Json, schemas: list[JsonObject], defaulting: frozenset[int]) -> Json:
-        """`defaulting` holds the schemas whose defaults we are inside, where recursion must end."""
-        if not schemas or not isinstance(value, dict | list):
-            return value
-        if isinstance(value, list):
-            items = zip(value, self._parts.of_items(schemas), strict=False)
-            return [self._fill(item, own, defaulting) for item, own in items]
-        filled = {
-            name: self._fill(member, self._parts.of_member(schemas, name), defaulting)
-            if isinstance(member, dict | list)
-            else member
-            for name, member in value.items()
-        }
-        for name in (name for schema in schemas for name in schema.get("properties", ())):
-            if name not in filled:
-                filled.update(self._default(name, self._parts.of_member(schemas, name), defaulting))
-        return filled
+    def _with_integers(self, arguments: JsonObject) -> JsonObject:
+        if self._has_integers:
+            arguments = with_integers(self._parts, arguments, self._parts.all_of(self._parts.root))
+        return arguments
 
-    def _default(self, name: str, schemas: list[JsonObject], defaulting: frozenset[int]) -> JsonObject:
-        for schema in schemas:
+
+def _defaults(parts: Subschemas) -> JsonObject:
+    roots = parts.all_of(parts.root)
+    defaults: JsonObject = {}
+    for name in (name for root in roots for name in root.get("properties", ())):
+        for schema in parts.of_member(roots, name):
             if "default" in schema:
-                value = _as_if_sent(schema["default"])
-                if isinstance(value, dict | list) and defaulting.isdisjoint(map(id, schemas)):
-                    value = self._fill(value, schemas, defaulting.union(map(id, schemas)))
-                return {name: value}
-        return {}
+                defaults.setdefault(name, schema["default"])
+    return defaults
 
 
 def _compile(schema: JsonObject, patterns: "jsonschema_rs.PatternOptionsType") -> jsonschema_rs.Validator:
@@ -128,9 +116,3 @@ def _only_names(parts: Subschemas) -> dict[str, None] | None:
 
 def _shortened(place: Place) -> Place:
     return tuple(shorten(step) if isinstance(step, str) else step for step in place)
-
-
-def _as_if_sent(default: Json) -> Json:
-    if isinstance(default, dict | list | float):
-        return parse_strictly(encode(default), limits.ARGUMENT_DEPTH)
-    return default

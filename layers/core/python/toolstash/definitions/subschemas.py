@@ -9,8 +9,9 @@ from jsonpointer import resolve_pointer
 from toolstash.definitions.base import Place
 from toolstash.definitions.jsontext import Json, JsonObject
 
-# An integer counts as a number here.
-ANY_TYPE = frozenset({"string", "number", "boolean", "object", "array", "null"})
+# An integer counts as a number here. A schema that allows other numbers too also has this among its types.
+FRACTION = "fraction"
+ANY_TYPE = frozenset({"string", "number", FRACTION, "boolean", "object", "array", "null"})
 _TYPE_NAMES = {str: "string", bool: "boolean", dict: "object", list: "array", type(None): "null"}
 _HOLD_NAMED_SCHEMAS = frozenset(
     {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
@@ -172,11 +173,16 @@ def _as_list(value: Json) -> list[Json]:
 
 def _own_types(schema: JsonObject) -> Iterator[set[str]]:
     if "type" in schema:
-        yield {"number" if name == "integer" else name for name in _as_list(schema["type"])}
+        yield _as_types(_as_list(schema["type"]))
     if "enum" in schema:
-        yield set(map(type_of, schema["enum"]))
+        yield _as_types(map(type_of, schema["enum"]))
     if "const" in schema:
-        yield {type_of(schema["const"])}
+        yield _as_types([type_of(schema["const"])])
+
+
+def _as_types(names: Iterable[str]) -> set[str]:
+    numbers = {"integer": ["number"], "number": ["number", FRACTION]}
+    return {each for name in names for each in numbers.get(name, [name])}
 
 
 def _is_among(schema: JsonObject, schemas: list[JsonObject]) -> bool:

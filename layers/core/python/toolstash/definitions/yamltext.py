@@ -8,7 +8,7 @@ import yaml as libyaml
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import Place
-from toolstash.definitions.jsontext import Json, parse_scalar, with_floats
+from toolstash.definitions.jsontext import Json, integer_if_whole, parse_scalar, with_floats
 from toolstash.definitions.wording import preview, shorten
 from toolstash.definitions.yamlnodes import CORE, UNQUOTED, Node, YamlError, compose
 
@@ -166,7 +166,7 @@ def _number(node: Node) -> Json:
     """Read as the server will read it, so that here too 60.0 is 60 and a long decimal is rounded."""
     try:
         number = int(node.value, 0) if _OTHER_BASE.fullmatch(node.value) else Decimal(node.value)
-        return with_floats(parse_scalar(str(number)))
+        return with_floats(integer_if_whole(parse_scalar(str(number))))
     except (ValueError, ArithmeticError):
         message = f"{shorten(node.value)} is not a number that JSON can hold; if it is text, put it in quotes"
         raise YamlError(node.line, message) from None

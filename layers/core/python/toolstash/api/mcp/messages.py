@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from toolstash.api.http import Request
-from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.definitions.jsontext import Json, JsonObject, encode, integer_if_whole
 from toolstash.protocol import mcp
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.errors import Malformed, Refused
@@ -54,13 +54,15 @@ def parse(request: Request) -> JsonObject:
     if not request.event.get("body"):
         raise RpcError(mcp.PARSE_ERROR, "The body is empty. Send one JSON-RPC message.")
     try:
-        body = request.json
+        body = request.exact_json
     except Malformed as error:
         raise RpcError(mcp.PARSE_ERROR, str(error)) from None
     if isinstance(body, list):
         raise RpcError(mcp.INVALID_REQUEST, "Batches are not supported. Send one message in each request.")
     if not isinstance(body, dict):
         raise RpcError(mcp.INVALID_REQUEST, "A JSON-RPC message must be an object.")
+    if "id" in body:
+        body["id"] = integer_if_whole(body["id"])
     if "id" in body and (type(body["id"]) not in (str, int) or len(encode(body["id"])) > _LONGEST_ID):
         raise RpcError(
             mcp.INVALID_REQUEST, "`id` must be a string or an integer, of at most 1,000 characters."

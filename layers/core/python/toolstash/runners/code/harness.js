@@ -25,12 +25,17 @@
   const MOST_REMEMBERED = 10000;
   const digitsByPlace = new WeakMap();
   const digitsByValue = new Map();
+  // JavaScript has no 2.0, so that too is remembered by its place, as far as the engine's memory allows.
+  const WHOLE_FLOAT = /\d(\.0|e\d+)[,\]}]/;
+  const MOST_WHOLE_FLOATS = 50000;
+  let wholeFloats = 0;
 
   const keepInteger = (_, value, { source }) =>
     typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
 
   function keepDigits(key, value, { source }) {
     if (typeof value !== "number" || /^-?\d+$/.test(source)) return keepInteger(key, value, { source });
+    if (Number.isSafeInteger(value) && ++wholeFloats > MOST_WHOLE_FLOATS) return value;
     if (source !== `${value}`) digitsByPlace.set(this, (digitsByPlace.get(this) ?? new Map()).set(key, source));
     if (digitsByValue.has(value)) {
       if (digitsByValue.get(value) !== source) digitsByValue.set(value, undefined);
@@ -48,7 +53,11 @@
     return source ? rawJSON(source) : value;
   }
 
-  const read = (text) => parse(text, text[0] === " " ? keepDigits : /\d{16}/.test(text) ? keepInteger : undefined);
+  function read(text) {
+    if (text[0] === " " || WHOLE_FLOAT.test(text)) return parse(text, keepDigits);
+    return parse(text, /\d{16}/.test(text) ? keepInteger : undefined);
+  }
+
   const write = (value) => stringify(value, withDigits) ?? "null";
   const say = (kind, text) =>
     send(kind, stringify(text.length > LINE_CHARACTERS ? `${text.slice(0, LINE_CHARACTERS)}…` : text));
