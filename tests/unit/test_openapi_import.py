@@ -12,7 +12,6 @@ from tests.unit.runners.jobs import job_for
 from toolstash.definitions import checks
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.importers.documents import parse_document
-from toolstash.importers.names import has_verb_of_change
 from toolstash.importers.offers import CannotImport
 from toolstash.importers.openapi import Whereabouts, offer_of_document
 from toolstash.importers.selection import Selection, select
@@ -456,11 +455,7 @@ def test_names_are_derived_mended_and_distinct_whatever_the_selection():
 )
 def test_a_get_is_a_write_if_its_name_says_so(name, changes):
     [tool] = imported(document({"operationId": name}, method="get"), reuse=60).tools.values()
-    assert (has_verb_of_change(name), tool["read_only"], "reuse" in tool) == (
-        changes,
-        not changes,
-        not changes,
-    )
+    assert (tool["read_only"], "reuse" in tool) == (not changes, not changes)
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,11 @@
 from urllib.parse import quote, unquote
 
 from toolstash.definitions import limits
+from toolstash.definitions.effects import says_it_writes
 from toolstash.definitions.jsontext import Json, JsonObject, encode, with_floats
 from toolstash.importers.access import Access, as_secrets, secret_name
 from toolstash.importers.mcp_schemas import parameters_of
-from toolstash.importers.names import has_verb_of_change, unused_name
+from toolstash.importers.names import unused_name
 from toolstash.importers.offers import Candidate, CannotImport, Offer, Skipped
 from toolstash.protocol.replies import CallError
 from toolstash.rules.credential_parts import sensitive_parts
@@ -82,9 +83,10 @@ def _entry(listed: Json, upstream: str) -> Candidate | Skipped:
     if _member(listed, "execution", "taskSupport") == "required":
         settings["task"] = True
     texts = (listed.get("description"), listed.get("title"), _member(listed, "annotations", "title"))
+    description = next((text.strip() for text in texts if text and isinstance(text, str)), "")
     tool = {
-        "description": next((text.strip() for text in texts if text and isinstance(text, str)), ""),
-        "parameters": parameters_of(schema, is_write=not is_hinted or has_verb_of_change(name)),
+        "description": description,
+        "parameters": parameters_of(schema, is_write=not is_hinted or says_it_writes(name, description)),
         "mcp": settings,
     }
     return Candidate(name, tool, claims_read_only=is_hinted)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from toolstash.definitions.effects import says_it_writes
 from toolstash.definitions.jsontext import JsonObject
 
 
@@ -20,6 +21,13 @@ class Candidate:
     tags: tuple[str, ...] = ()
     # What a user should know about it, such as a parameter that was left out.
     notes: tuple[str, ...] = ()
+    # Where the name was made of a method and a path: the path's part, since `get` then says nothing.
+    telling_name: str | None = None
+
+    @property
+    def is_read(self) -> bool:
+        name, description = self.telling_name or self.name, self.tool.get("description", "")
+        return self.claims_read_only and not says_it_writes(name, description)
 
 
 @dataclass(frozen=True)

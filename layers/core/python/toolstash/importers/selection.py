@@ -7,10 +7,11 @@ from fnmatch import fnmatchcase
 
 from toolstash.definitions import checks, limits
 from toolstash.definitions.checks.names import hint
+from toolstash.definitions.effects import changes_by_itself
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject, size_of, strings
-from toolstash.definitions.wording import preview
-from toolstash.importers.names import distinct_names, has_verb_of_change
+from toolstash.definitions.wording import listed, preview
+from toolstash.importers.names import distinct_names
 from toolstash.importers.offers import Candidate, CannotImport, Offer, Skipped
 from toolstash.protocol.model_text import GET_CALL_RESULT
 
@@ -67,6 +68,8 @@ def select(offer: Offer, selection: Selection) -> Import:
     skipped = [Skipped(name, reasons[name]) for name in chosen if name in reasons]
     notes = [*_idle_filters(entries, selection), *offer.notes]
     notes += [f"{name}: {note}" for name in tools for note in candidates[name].notes]
+    if selection.reuse or selection.shadow:
+        notes += _withheld_reuse({name: candidates[name] for name in tools})
     if not tools:
         raise CannotImport(_why_nothing(entries, selection, skipped))
     upstreams, secrets = needed_by(list(tools.values()), offer.upstreams, offer.secrets)
@@ -133,10 +136,28 @@ def _idle_filters(entries: dict[str, Candidate | Skipped], selection: Selection)
 
 
 def _classed(candidate: Candidate, selection: Selection) -> JsonObject:
-    read_only = candidate.claims_read_only and not has_verb_of_change(candidate.name)
-    reuse: JsonObject = {"ttl": selection.reuse} if selection.reuse else {}
-    reuse |= {"mode": "shadow"} if selection.shadow else {}
-    return candidate.tool | {"read_only": read_only} | ({"reuse": reuse} if read_only and reuse else {})
+    tool = candidate.tool | {"read_only": candidate.is_read}
+    reuse: JsonObject = {}
+    if selection.reuse:
+        reuse["ttl"] = selection.reuse
+    if selection.shadow:
+        reuse["mode"] = "shadow"
+    if reuse and candidate.is_read and not changes_by_itself(candidate.name):
+        tool["reuse"] = reuse
+    return tool
+
+
+def _withheld_reuse(candidates: dict[str, Candidate]) -> Iterator[str]:
+    """Why the tools that their source gives as reads didn't all get the reuse that was asked for."""
+    if writes := [name for name, each in candidates.items() if each.claims_read_only and not each.is_read]:
+        yield (
+            f"Taken as writes, for what their names or descriptions say: {listed(writes)}. "
+            "Say `read_only: true` of any that changes nothing."
+        )
+    if momentary := [
+        name for name, each in candidates.items() if each.is_read and changes_by_itself(each.name)
+    ]:
+        yield f"Not reused, since their names say that they change by themselves: {listed(momentary)}."
 
 
 def _faults(tools: list[tuple[str, JsonObject]], offer: Offer) -> dict[str, str]:

@@ -139,13 +139,13 @@ def _print_import(result: Import, path: Path, selection: Selection, changes: _Ch
             say(line)
         if not (changes.added or changes.removed or changes.changed):
             say("Nothing changed since the last import.")
-    if reads and (selection.reuse or selection.shadow):
+    if reused := [name for name in reads if "reuse" in result.tools[name]]:
         how = (
             "Reuse is tried in shadow" if selection.shadow else f"Results are reused for {selection.reuse} s"
         )
         say(f"{how}, so check that these change nothing:")
-        say(f"  {', '.join(reads)}")
-    elif reads:
+        say(f"  {', '.join(reused)}")
+    elif reads and not (selection.reuse or selection.shadow):
         say("Reuse is off. --reuse SECONDS turns it on for the read-only tools, and --shadow only tries it.")
     for skipped in result.skipped:
         say(Styled("Skipped ", "yellow"), f"{skipped.name}: {skipped.reason}")

@@ -23,7 +23,8 @@ def offer_of_document(content: Json, name: str, whereabouts: Whereabouts) -> Off
             "and a $ref is never fetched. Bundle them into one file (`redocly bundle` does), and import that."
         )
     servers = Servers(document, operations, name, whereabouts)
-    security = Security(document, operations, name, servers.headers_for_the_api)
+    at_home = [each for each in operations if not servers.route(each).other_host]
+    security = Security(document, operations, at_home, name, servers.headers_for_the_api)
     schemas = Schemas(document)
 
     def entry(operation: Operation) -> Candidate | Skipped:

@@ -26,6 +26,8 @@ _LONGEST_DESCRIPTION = 2000
 @dataclass(frozen=True)
 class Operation:
     name: str
+    # Without an `operationId`, the name is made of the method and the path.
+    has_id: bool
     method: str
     path: str
     description: str
@@ -65,6 +67,7 @@ def _operation(document: Document, path: str, method: str, item: JsonObject) -> 
     requirements = list_at(own if "security" in own else document.root, "security")
     return Operation(
         name=_name(own, method, path),
+        has_id=bool(text_at(own, "operationId")),
         method=method.upper(),
         path=path,
         description=_description(item | own) or f"{method.upper()} {path}",

@@ -13,6 +13,7 @@ from toolstash.importers.names import unused_name
 from toolstash.importers.openapi.document import Document, text_at
 from toolstash.importers.openapi.operations import Operation
 from toolstash.importers.openapi.schemes import Scheme, declared_schemes, prefix_in, scheme_of
+from toolstash.importers.openapi.servers import Route
 
 # These match a name in lower case, without its punctuation.
 _CREDENTIAL = re.compile(
@@ -53,27 +54,39 @@ class Credentials:
 
 
 class Security:
-    """The upstream gets the schemes that most operations take. A tool that needs others has its own."""
+    """The upstream gets the schemes that most operations take. A tool that needs others has its own.
+
+    Each secret belongs to one host. Two hosts share one only where the document names one scheme for both.
+    """
 
     def __init__(
-        self, document: Document, operations: Sequence[Operation], name: str, headers: dict[str, str]
+        self,
+        document: Document,
+        operations: Sequence[Operation],
+        at_home: Sequence[Operation],
+        name: str,
+        headers: dict[str, str],
     ) -> None:
+        """`at_home` are the operations on the API's own host."""
         self._name = name
         self.secrets: dict[str, JsonObject] = {}
-        self._templates: dict[Scheme, str] = {}
+        # Both by host first: the name of its upstream.
+        self._templates: dict[tuple[str, Scheme], str] = {}
+        self._secret_names: dict[tuple[str, str], str] = {}
         self._declared = declared_schemes(document)
         self._schemes = {key: scheme for key, each in self._declared.items() if (scheme := scheme_of(each))}
-        uses = Counter(each for operation in operations for each in self._usable(operation))
+        self._uses = Counter(each for operation in at_home for each in self._usable(operation))
         # Many documents declare a scheme, and forget to say that it applies.
         self._is_assumed = not (headers or any(each.security for each in operations))
         self._ranking = sorted(
-            [(key,) for key in self._schemes] if self._is_assumed else uses,
-            key=lambda each: (self._is_frowned_on(each), -uses[each], self._cost(each)),
+            [(key,) for key in self._schemes] if self._is_assumed else self._uses, key=self._preference
         )
-        self._main = self._settings(self._ranking[0] if self._ranking else ())
+        self._schemes_at_home = {key for keys in self._ranking for key in keys}
+        self._main = self._settings(self._ranking[0] if self._ranking else (), name)
         if headers and not self._ranking:
             templates, self.secrets = as_secrets(headers, name)
             self._main = {"headers": templates}
+            self._secret_names = {(name, secret): secret for secret in self.secrets}
         names = Counter(_plain(each["name"]) for operation in operations for each in operation.parameters)
         self._ubiquitous = {name for name, count in names.items() if count > max(2, len(operations) / 2)}
         self._unsendable = [
@@ -102,14 +115,16 @@ class Security:
             url += ("&" if "?" in url else "?") + query
         return ({"url": url} if url else {}) | settings
 
-    def credentials(self, operation: Operation, on_main_upstream: bool) -> Credentials:
+    def credentials(self, operation: Operation, route: Route) -> Credentials:
         """Another host gets only what its operations ask for.
 
         On the main one `security: []` is not believed: documents say it of operations that need a key.
         """
         usable = self._usable(operation)
-        wanted = self._settings(next((each for each in self._ranking if each in usable), ()))
-        return Credentials(self._main if on_main_upstream else {}, wanted)
+        # Of two that are equally good, the upstream's own comes first.
+        choices = sorted([*(each for each in self._ranking if each in usable), *usable], key=self._preference)
+        wanted = self._settings(choices[0] if choices else (), route.other_host or self._name)
+        return Credentials(self._main if route.upstream == self._name else {}, wanted)
 
     def is_credential(self, location: str, name: str, description: str) -> bool:
         plain = _plain(name)
@@ -124,16 +139,20 @@ class Security:
         in_header = location in ("header", "cookie") and _CREDENTIAL_IN_A_HEADER.fullmatch(plain)
         return bool(in_header or _CREDENTIAL.fullmatch(plain))
 
-    def for_parameter(self, location: str, name: str, description: str) -> str:
+    def for_parameter(self, route: Route, location: str, name: str, description: str) -> str:
         """The template that fills a parameter which holds a credential."""
+        host = route.other_host or self._name
         if (location, name.lower()) == ("header", "authorization"):
-            return self._template(
-                Scheme("header", "Authorization", prefix_in(description)), name, description
-            )
-        return self._secret(secret_name(self._name, Scheme(location, name).purpose), f"Sent as {name}.")
+            scheme = Scheme("header", "Authorization", prefix_in(description))
+            return self._template(host, scheme, name, description)
+        secret = secret_name(host, Scheme(location, name).purpose)
+        return self._secret(host, secret, {"description": f"Sent as {name}."})
 
     def _usable(self, operation: Operation) -> list[tuple[str, ...]]:
         return [each for each in operation.security if all(key in self._schemes for key in each)]
+
+    def _preference(self, keys: tuple[str, ...]) -> tuple[bool, int, int]:
+        return self._is_frowned_on(keys), -self._uses[keys], self._cost(keys)
 
     def _is_frowned_on(self, keys: tuple[str, ...]) -> bool:
         return any("deprecated" in text_at(self._declared[key], "description").lower() for key in keys)
@@ -144,14 +163,15 @@ class Security:
         schemes = [self._schemes[key] for key in keys]
         return sum(order.index(each.location) + 1 if each.field != "Authorization" else 1 for each in schemes)
 
-    def _settings(self, keys: tuple[str, ...]) -> JsonObject:
+    def _settings(self, keys: tuple[str, ...], host: str) -> JsonObject:
         settings: JsonObject = {}
         for key in keys:
             scheme = self._schemes[key]
+            owner = self._name if key in self._schemes_at_home else host
             if scheme.location == "basic":
-                settings["basic"] = self._basic()
+                settings["basic"] = self._basic(owner)
                 continue
-            template = self._template(scheme, key, text_at(self._declared[key], "description"))
+            template = self._template(owner, scheme, key, text_at(self._declared[key], "description"))
             fields = settings.setdefault("query" if scheme.location == "query" else "headers", {})
             if scheme.location == "cookie":
                 fields["Cookie"] = "; ".join(
@@ -163,32 +183,35 @@ class Security:
             settings.get("headers", {}).pop("Authorization", None)
         return settings
 
-    def _basic(self) -> JsonObject:
-        username, password = (secret_name(self._name, part) for part in ("username", "password"))
-        # A user's name is ordinary data in results.
-        self.secrets.setdefault(username, {"description": "For basic authentication.", "redact": False})
+    def _basic(self, host: str) -> JsonObject:
+        about = {"description": "For basic authentication."}
         return {
-            part: self._secret(name, "For basic authentication.")
-            for part, name in (("username", username), ("password", password))
+            # A user's name is ordinary data in results.
+            "username": self._secret(host, secret_name(host, "username"), about | {"redact": False}),
+            "password": self._secret(host, secret_name(host, "password"), about),
         }
 
-    def _template(self, scheme: Scheme, key: str, description: str) -> str:
-        if scheme not in self._templates:
-            name = secret_name(self._name, scheme.purpose)
+    def _template(self, host: str, scheme: Scheme, key: str, description: str) -> str:
+        if (host, scheme) not in self._templates:
+            name = secret_name(host, scheme.purpose)
             if name in self.secrets:
-                name = unused_name(secret_name(self._name, key), self.secrets)
+                name = unused_name(secret_name(host, key), self.secrets)
             if scheme.field != "Authorization":
                 use = f"Sent as {scheme.field}."
             elif scheme.prefix:
                 use = f'Sent in the Authorization header, after "{scheme.prefix}".'
             else:
                 use = f"The whole Authorization header, with any word before the key. {description[:200]}"
-            self._templates[scheme] = scheme.prefix + self._secret(name, use.strip())
-        return self._templates[scheme]
+            secret = self._secret(host, name, {"description": use.strip()})
+            self._templates[host, scheme] = scheme.prefix + secret
+        return self._templates[host, scheme]
 
-    def _secret(self, name: str, description: str) -> str:
-        self.secrets.setdefault(name, {"description": description})
-        return f"${{secret:{name}}}"
+    def _secret(self, host: str, wanted: str, settings: JsonObject) -> str:
+        """It has the name that is wanted, unless another host's secret has that."""
+        if (host, wanted) not in self._secret_names:
+            name = self._secret_names[host, wanted] = unused_name(wanted, self.secrets)
+            self.secrets[name] = settings
+        return f"${{secret:{self._secret_names[host, wanted]}}}"
 
 
 def _plain(name: str) -> str:

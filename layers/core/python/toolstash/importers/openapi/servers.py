@@ -32,7 +32,8 @@ class Route:
     # What comes between the upstream's URL and the operation's path.
     prefix: str = ""
     notes: tuple[str, ...] = ()
-    is_main: bool = True
+    # Where it is on another host than the API: the name of that host's first upstream.
+    other_host: str | None = None
 
 
 class Servers:
@@ -76,7 +77,9 @@ class Servers:
         if url not in self.urls.values():
             label = re.sub(r"\W+", "_", url.partition("://")[2])
             self.urls[unused_name(valid_name(f"{self._name}_{label}"), self.urls)] = url
-        return Route(next(name for name, known in self.urls.items() if known == url), is_main=False)
+        upstream = next(name for name, known in self.urls.items() if known == url)
+        host = next(name for name, known in self.urls.items() if _origin(known or "") == _origin(url))
+        return Route(upstream, other_host=None if host == self._name else host)
 
     def _of_swagger(self, document: Document) -> list[Json]:
         host, path = text_at(document.root, "host"), "/" + text_at(document.root, "basePath").lstrip("/")

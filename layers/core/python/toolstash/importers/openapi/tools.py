@@ -32,7 +32,7 @@ class ToolBuilder:
         self._operation, self._schemas, self._security = operation, schemas, security
         self._path = PathTemplate(operation.path)
         self._route = route
-        self._credentials = security.credentials(operation, route.is_main)
+        self._credentials = security.credentials(operation, route)
         self._http = self._credentials.own
 
     def candidate(self) -> Candidate:
@@ -61,6 +61,7 @@ class ToolBuilder:
             claims_read_only=operation.method in ("GET", "HEAD"),
             tags=operation.tags,
             notes=route.notes,
+            telling_name=None if operation.has_id else operation.path,
         )
 
     def _parameters(self) -> Iterator[Field]:
@@ -116,7 +117,7 @@ class ToolBuilder:
         is_needed = field.is_required or "secret" in field.name.lower()
         if is_needed or not self._credentials.wanted:
             self._fields_like(field, body)[field.name] = self._security.for_parameter(
-                field.location, field.name, field.description
+                self._route, field.location, field.name, field.description
             )
         return True
 
