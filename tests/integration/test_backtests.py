@@ -151,7 +151,7 @@ def test_a_tool_that_counted_as_a_write_can_be_tried_as_a_read(stack, upstream):
 
 
 def test_no_result_outlives_an_edit_or_a_reported_change(stack, upstream):
-    shadow = {"reuse": {"mode": "shadow"}}
+    shadow = {"reuse": {"mode": "shadow"}, "read_only": True}
     stack.apply(tools={"get": read(upstream, **shadow)})
     stack.call("get")
     invalidate(stack)
@@ -164,7 +164,8 @@ def test_no_result_outlives_an_edit_or_a_reported_change(stack, upstream):
 
 def test_results_are_compared_only_under_the_expression_of_their_time(stack, upstream):
     def comparing(expression):
-        return {"tools": {"get": read(upstream, reuse={"mode": "shadow", "compare": expression})}}
+        reuse = {"mode": "shadow", "compare": expression}
+        return {"tools": {"get": read(upstream, read_only=True, reuse=reuse)}}
 
     upstream.on("/", lambda _: {"data": 1, "request": len(upstream.requests)})
     stack.apply(**comparing("data"))

@@ -19,7 +19,7 @@ def order(upstream):
 
 
 def checking(upstream, **reuse):
-    return read(upstream, reads=["order"], reuse={"ttl": TTL, "compare": "state", **reuse})
+    return read(upstream, read_only=True, reads=["order"], reuse={"ttl": TTL, "compare": "state", **reuse})
 
 
 def check(call):
@@ -118,7 +118,7 @@ def test_code_and_long_tools_are_checked_and_no_write_is_repeated(stack, upstrea
             "read": read(upstream, reuse=None, read_only=True),
             "write": write(upstream, writes=[]),
             "code": calling("read", reuse=reuse),
-            "long": read(upstream, reuse=reuse, timeout=60),
+            "long": read(upstream, reuse=reuse, read_only=True, timeout=60),
             "writing": calling("write", reuse=reuse),
         }
     )

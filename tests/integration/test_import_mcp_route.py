@@ -47,6 +47,18 @@ def test_the_tools_are_reused_once_the_secret_is_set(stack, server, send):
     assert {request.query["api_key"] for request in server.seen()} == {TOKEN}
 
 
+def test_the_servers_hints_are_kept_and_passed_on(stack, server):
+    def listed_after(**hints):
+        server.on["tools/list"] = {"tools": [{"name": "drop_note", "inputSchema": {}, "annotations": hints}]}
+        by_route(stack, source=server.url, replace=True)
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+        return stack.gateway("POST", "/mcp", message).json["result"]["tools"][0]["annotations"]
+
+    hints = {"destructiveHint": True, "idempotentHint": False, "openWorldHint": False}
+    assert listed_after(readOnlyHint=True, **hints) == {"readOnlyHint": False, **hints}
+    assert listed_after(destructiveHint="yes", title="Drop") == {"readOnlyHint": False}
+
+
 def test_credentials_with_like_names_get_a_secret_each(stack, server):
     values = {"notes_token": "the-first-value", "notes_token_2": "the-second-value", "notes_token_3": TOKEN}
     headers = {"Authorization": "Bearer the-first-value", "X-Token": "the-second-value"}

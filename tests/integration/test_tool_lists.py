@@ -10,6 +10,7 @@ READ = {"url": "http://127.0.0.1/orders"}
 SCHEMA_IN = {
     "mcp": lambda tool: tool["inputSchema"],
     "openai": lambda tool: tool["function"]["parameters"],
+    "responses": lambda tool: tool["parameters"],
     "anthropic": lambda tool: tool["input_schema"],
     "bedrock": lambda tool: tool["toolSpec"]["inputSchema"]["json"],
 }
@@ -26,6 +27,7 @@ def test_each_format_has_its_apis_shape(stack):
     named = {"name": "get", "description": "Look up."}
 
     assert listed(stack, "openai") == [{"type": "function", "function": named | {"parameters": BY_ID}}]
+    assert listed(stack, "responses") == [{"type": "function", **named, "parameters": BY_ID, "strict": False}]
     assert listed(stack, "anthropic") == [named | {"input_schema": BY_ID}]
     assert listed(stack, "bedrock") == [{"toolSpec": named | {"inputSchema": {"json": BY_ID}}}]
     assert listed(stack, "mcp") == [named | {"inputSchema": BY_ID, "annotations": {"readOnlyHint": True}}]
@@ -89,7 +91,7 @@ def test_the_header_keyword_goes_but_a_parameter_of_that_name_stays(stack):
     assert shown == {"region": {"type": "string"}, "x-mcp-header": {"type": "string"}}
 
 
-@pytest.mark.parametrize("format", ["openai", "anthropic"])
+@pytest.mark.parametrize("format", ["mcp", "openai", "responses", "anthropic"])
 def test_a_choice_at_the_root_is_told_in_words_and_still_enforced(stack, format):
     choice = [{"required": ["id"]}, {"required": ["email"]}]
     parameters = {"type": "object", "properties": {"id": {}, "email": {}}, "anyOf": choice}
@@ -117,7 +119,7 @@ def test_every_array_has_items_and_nullable_is_said_in_json_schema(stack, format
     }
 
 
-@pytest.mark.parametrize("format", ["openai", "anthropic", "bedrock"])
+@pytest.mark.parametrize("format", SCHEMA_IN)
 def test_parameters_that_only_the_roots_branches_name_are_listed(stack, format):
     choice = [{"properties": {"by": {"const": "name"}}}, {"properties": {"by": {"const": "date"}}}]
     schema = shown(stack, format, {"allOf": [BY_ID], "oneOf": choice})
@@ -129,10 +131,11 @@ def test_parameters_that_only_the_roots_branches_name_are_listed(stack, format):
     assert (schema["required"], schema.keys() & {"allOf", "oneOf"}) == (["id"], set())
 
 
-def test_an_older_draft_is_shown_to_vendors_as_2020_12(stack):
+@pytest.mark.parametrize("format", ["mcp", "anthropic"])
+def test_an_older_draft_is_shown_as_2020_12(stack, format):
     properties = {"n": {"minimum": 0, "exclusiveMinimum": True}, "pair": {"type": "array", "items": [{}, {}]}}
     schema = shown(
-        stack, "anthropic", {"$schema": "http://json-schema.org/draft-04/schema#", "properties": properties}
+        stack, format, {"$schema": "http://json-schema.org/draft-04/schema#", "properties": properties}
     )
 
     pair = {"type": "array", "prefixItems": [{}, {}], "items": {}}

@@ -166,7 +166,7 @@ def test_a_result_that_changes_by_itself_gets_a_shorter_ttl_or_loses_its_reuse()
 
 
 def test_shadow_ends_once_the_history_speaks_for_it():
-    past = Past(get=read(reuse={"ttl": 600, "mode": "shadow", "share": "account"}))
+    past = Past(get=tool(read_only=True, reuse={"ttl": 600, "mode": "shadow", "share": "account"}))
     for _ in range(3):
         past.add("get", "a")
     assert past.advice().proposals == []

@@ -23,8 +23,8 @@ GETS_THAT_WRITE = {
 WRITES = """setStatus markAsRead clearHistory saveSearch SET_STATUS set-status users.setStatus issueMarkAsRead
     history_clear search_save setStatusUsingGET printList runQuery getOrCreateCart fetch_and_lock checkIn
     log_out openDoor views_open get_user_delete"""
-READS = """getPostUpdate getMergeBase getLastLogin readReplicaSet listUpdates issueListBlocks open_issues settings
-    team_accessLogs getWorkflowRun checkStock 天気"""
+READS = """getPostUpdate getMergeBase getLastLogin readReplicaSet listUpdates issueListBlocks open_issues
+    settings team_accessLogs getWorkflowRun checkStock 天気"""
 
 
 def test_in_real_documents_no_write_counts_as_a_read_and_the_manual_counts_the_missed_reads():

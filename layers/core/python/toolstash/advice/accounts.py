@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from toolstash.advice.history import History
 from toolstash.advice.proposals import Change, Contradiction, Proposal
 from toolstash.advice.reach import ENOUGH
 from toolstash.advice.studies import Study
@@ -22,10 +23,13 @@ def changes_across_accounts(snapshot: Snapshot, studies: Collection[Study]) -> l
     return found
 
 
-def accounts_proposal(snapshot: Snapshot, studies: Collection[Study]) -> Proposal | None:
+def accounts_proposal(snapshot: Snapshot, studies: Collection[Study], history: History) -> Proposal | None:
     if contradictions := changes_across_accounts(snapshot, studies):
         evidence, change = [each.message for each in contradictions], Change(("accounts",), "shared")
         return Proposal("accounts", None, "Let a write reach every account", evidence, [change])
+    # Under separate accounts, a webhook's URL or an /invalidate that names no account would get 400.
+    if snapshot.definition.webhooks or any(call.reported for call in history.all_calls):
+        return None
     is_one_for_all = any(tool.reuse and tool.reuse.share == "environment" for tool in snapshot.tools.values())
     telling = [study for study in studies if study.is_telling]
     if snapshot.definition.accounts == "separate" or is_one_for_all or not _are_apart(telling):

@@ -52,7 +52,7 @@ class _Adviser:
         }
         declarations = declare(self._tools, reach, (reused & reach.keys()) - self._left_undeclared)
         missing, crossing = list(self._missing(declarations)), changes_across_accounts(snapshot, studies)
-        accounts = accounts_proposal(snapshot, studies)
+        accounts = accounts_proposal(snapshot, studies, self._history)
         proposals = [self._records(declarations, missing), accounts]
         # Until it is mended, a declaration that is wrong would give wrong hits.
         needs = [*(["records"] if missing else []), *(["accounts"] if crossing else [])]

@@ -12,8 +12,9 @@ from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import NamedTuple
 
 from toolstash.advice.history import History, PastCall, agree, with_nested
-from toolstash.definitions.checks import check
+from toolstash.definitions.agent import Agent
 from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.models import AgentDefinition
 from toolstash.definitions.scope import Scope
 from toolstash.rules.basis import Basis, changes
 from toolstash.rules.differences import comparison_tag
@@ -63,8 +64,12 @@ class Backtest:
 
 
 def snapshot_of(document: Json) -> Snapshot:
-    """A definition as if it had been applied all along. Raises Invalid."""
-    return Snapshot(succeed(None, check(document), document, keep_results=False, new_id=str))
+    """A definition as if it had been applied all along.
+
+    It has passed a check, but perhaps that of an earlier release, so it isn't checked again.
+    """
+    agent = Agent(AgentDefinition.read(document))
+    return Snapshot(succeed(None, agent, document, keep_results=False, new_id=str))
 
 
 def backtest(snapshot: Snapshot, history: History) -> Backtest:

@@ -31,6 +31,8 @@ class PastCall:
     input: str | None = None
     result: str | None = None
     compared: str | None = None
+    # Its result said only that the call had worked.
+    acknowledged: bool = False
     # Tells apart the changes that /invalidate and webhooks had reported by then.
     reported: str | None = None
     # The run that answered it, if it was a hit.

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from toolstash.advice.history import PastCall
 from toolstash.advice.proposals import Change, Proposal
 from toolstash.advice.reach import ENOUGH
 from toolstash.advice.repeats import Repeat
+from toolstash.definitions.effects import changes_by_itself, says_it_writes
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import DEFAULT_TTL, Tool
 from toolstash.definitions.wording import count, span
@@ -25,6 +27,28 @@ class Verdict(NamedTuple):
     drift: float | None = None
     # How long the result was seen to hold, in enough repeats.
     held_for: float = 0
+
+
+def why_never_reused(name: str, tool: Tool, calls: list[PastCall]) -> str | None:
+    """A write gives the same result each time too, so repeats that held don't show that reuse is safe."""
+    if tool.sends_mutation:
+        return "It sends a GraphQL mutation, which a hit would skip."
+    if tool.is_write:
+        return "Shadow doesn't make it a read. Say `read_only: true` if it changes nothing."
+    if tool.reuse and tool.reuse.mode == "on":
+        return None
+    if not (tool.read_only or tool.kind.is_composite) and says_it_writes(name, tool.description):
+        return (
+            "Its name or description says that it changes something. "
+            "Say `read_only: false` if it does, or `read_only: true` if it doesn't."
+        )
+    if changes_by_itself(name):
+        return "Its name says that it changes by itself."
+    # By digest, since calls that 0.2.0 recorded don't say whether they were acknowledged.
+    results = {call.result for call in calls if call.result}
+    if results and results <= {call.result for call in calls if call.acknowledged}:
+        return "Its results only acknowledge the call, as a write's do. If it is one, say `read_only: false`."
+    return None
 
 
 def judge_reuse(tool: Tool, repeats: list[Repeat], unexplained: list[Repeat]) -> Verdict:

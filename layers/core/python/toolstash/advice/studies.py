@@ -7,7 +7,7 @@ from toolstash.advice.history import History
 from toolstash.advice.links import Links
 from toolstash.advice.reach import ENOUGH, Findings, learn
 from toolstash.advice.repeats import Repeat, of_like_tools, repeats_by_tool
-from toolstash.advice.reuse import Verdict, judge_reuse, wanted_reuse
+from toolstash.advice.reuse import Verdict, judge_reuse, wanted_reuse, why_never_reused
 from toolstash.advice.sightings import RepeatSet, Sightings, Writes, members
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.snapshots import Snapshot
@@ -53,6 +53,8 @@ def study_reads(
             findings = learn(name, Sightings(writes, name, own, borrowed.get(name, [])), writes, links)
         unexplained = [own[number] for number in members(findings.unexplained)]
         verdict = judge_reuse(snapshot.tools[name], own, unexplained)
+        if why := why_never_reused(name, snapshot.definition.tools[name], history.calls_of[name]):
+            verdict = verdict._replace(ttl=None, why=why)
         return Study(name, own, findings, verdict, wanted_reuse(snapshot, name, verdict))
 
     called = (name for name in snapshot.tools if history.calls_of[name])

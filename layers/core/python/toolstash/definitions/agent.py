@@ -37,7 +37,10 @@ class Agent:
         self.name = definition.agent
         self.upstreams = definition.upstreams
         # Each with what its upstream supplies, so that nothing else need know of upstreams.
-        self.tools = {name: self._with_upstream(tool) for name, tool in definition.tools.items()}
+        self.tools = {
+            name: self._without_unsafe_reuse(self._with_upstream(tool))
+            for name, tool in definition.tools.items()
+        }
         self.caches = definition.caches
         self.secrets = definition.secrets
         self.environments = definition.environments
@@ -163,6 +166,19 @@ class Agent:
         upstream = self.upstreams[kind.upstream]
         timeout = tool.timeout or upstream.timeout
         return replace(tool, timeout=timeout, **{kind.name: kind.with_upstream(upstream)})
+
+    def _without_unsafe_reuse(self, tool: Tool) -> Tool:
+        """The check refuses reuse on a write, but an earlier release may have stored it."""
+        if not tool.reuse:
+            return tool
+        cache = self.definition.caches.get(tool.reuse.cache or "")
+        # A login is often a mutation, and not to repeat it is what a credential's cache is for.
+        if (cache and cache.credential) or not (tool.is_write or tool.sends_mutation):
+            return tool
+        if cache:
+            # Other tools may need the cache, which no write can fill. In shadow the tool runs each time.
+            return replace(tool, read_only=True, reuse=replace(tool.reuse, mode="shadow", verify=0))
+        return replace(tool, read_only=False, reuse=None)
 
     def _reach(self, producer: str, through_credentials: bool) -> list[str]:
         found = [producer]

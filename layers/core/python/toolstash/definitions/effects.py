@@ -1,4 +1,4 @@
-"""What a tool's name and description say about its effects. Import, advice and `check` all guess by this.
+"""What a tool's name, description and results say of its effects. Import, advice and `check` use this.
 
 To take a read for a write costs some hits, and to take a write for a read skips it. So doubt means a write.
 """
@@ -6,6 +6,8 @@ To take a read for a write costs some hits, and to take a write for a read skips
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+
+from toolstash.definitions.jsontext import Json
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
@@ -33,13 +35,14 @@ _CHANGES = _ONLY_VERBS | _set_of(
     promote provision prune publish purchase push put reboot rebuild redeem refresh refund register reindex
     reload renew reopen reply rerun reserve reset resize restart restore resume retry revert rollback run
     scroll set share shutdown signin signup skip snooze start stop subscribe suspend switch sync synchronize
-    toggle transfer trigger turn update upgrade upload vote wake withdraw write"""
+    toggle transfer trigger turn update upgrade upload verify vote wake withdraw write"""
 )
 # `views_open` opens a view, and `oauth_access` uses up a code.
 _CHANGES_IF_LAST = _set_of("access completed failed open request token")
 _READS = _set_of(
-    """browse calculate check compare compute count describe display download estimate fetch find get has
-    identify inspect is list look lookup preview query read retrieve return search show view"""
+    """analyze ask browse calculate check compare compute count describe determine display download estimate
+    explain fetch find get has identify inspect is list look lookup obtain preview query read retrieve return
+    search show summarize tell translate view"""
 )
 # Two words that are one verb of change, though the first is harmless by itself.
 _PHRASAL_VERB = re.compile(r"\b(check|log|sign) (in|out|off|up)\b")
@@ -61,6 +64,14 @@ _MOMENTARY = re.compile(
     r"|(new|next|fresh|unique|gen) (\w+ )?(id|uuid|guid|ulid|token|otp|number))\b"
     r"|^((get|fetch|read|tell) (the |a )?)?(time|date|datetime|timestamp|today|uuid|guid|ulid|otp)s?( v)?$"
 )
+_CONFIRMATIONS = _set_of(
+    """accepted ack acknowledged added affected created deleted done executed inserted ok okay queued received
+    removed saved sent submitted succeeded success successful successfully true updated"""
+)
+# The members of an acknowledgement, and those of them that may be a number.
+_ABOUT_A_CALL = _CONFIRMATIONS | _set_of("data detail error errors message msg response result results text")
+_TALLIES = _set_of("affected changes code errcode inserted modified rowcount status")
+_LONGEST_CONFIRMATION = 80
 
 
 def says_it_writes(name: str, description: str = "") -> bool:
@@ -70,6 +81,29 @@ def says_it_writes(name: str, description: str = "") -> bool:
 def changes_by_itself(name: str) -> bool:
     """Whether the name is that of the time, a random value or a new ID, which no call may get twice."""
     return _MOMENTARY.search(" ".join(_words(name))) is not None
+
+
+def only_acknowledges(result: Json) -> bool:
+    """Whether it says that the call worked, and nothing else, as `{"ok": true}` and `Sent.` do."""
+    match result:
+        case None | True | "":
+            return True
+        case str():
+            return len(result) <= _LONGEST_CONFIRMATION and not _CONFIRMATIONS.isdisjoint(_words(result))
+        case [only]:
+            return isinstance(only, dict) and only_acknowledges(only)
+        case dict():
+            return all(_is_part_of_acknowledgement(name, member) for name, member in result.items())
+    return False
+
+
+def _is_part_of_acknowledgement(name: str, member: Json) -> bool:
+    words = _words(name)
+    is_tally = not _TALLIES.isdisjoint(words)
+    if isinstance(member, int) and (is_tally or name in ("ok", "error")):
+        return True
+    is_about_the_call = is_tally or not _ABOUT_A_CALL.isdisjoint(words)
+    return is_about_the_call and only_acknowledges(member)
 
 
 def _name_says_it_writes(words: Sequence[str]) -> bool:

@@ -1,4 +1,7 @@
-"""Tells GraphQL's own braces from a template's, so that `{shop(id:$id){id}}` keeps its last `{id}`."""
+"""Tells GraphQL's own braces from a template's, so that `{shop(id:$id){id}}` keeps its last `{id}`.
+
+It also tells a mutation from a query.
+"""
 
 import re
 from typing import Literal, TypeAlias
@@ -24,6 +27,21 @@ _BEFORE_SELECTION = re.compile(r"[\w).]")
 _AFTER_NAME = re.compile(r"\s*[:({]")
 # A number, an enum's name, or a string that has its quotes already.
 _ONE_VALUE = re.compile(r'[A-Za-z_][A-Za-z0-9_]*|-?[0-9]+(\.[0-9]+)?|"[^"\\\n]*"')
+_STRING_OR_COMMENT = re.compile(r'"""(?:\\"""|.)*?"""|"(?:\\.|[^"\\\n])*"|#[^\n]*', re.DOTALL)
+_INNERMOST_BRACKETS = re.compile(r"\{[^{}]*\}|\([^(){}]*\)")
+# Of a document whose brackets have each become `;`: a definition that opens with `mutation`.
+_MUTATION = re.compile(r"(?:^|;)[\s,\ufeff]*mutation\b\s*\w*\s*[;@]")
+
+
+def has_mutation(text: str) -> bool:
+    """Whether it is a GraphQL document in which some operation is a mutation."""
+    if "mutation" not in text:
+        return False
+    outline, replaced = _STRING_OR_COMMENT.sub(" ", text.replace("\\{", "{")), 1
+    has_selection = "{" in outline
+    while replaced:
+        outline, replaced = _INNERMOST_BRACKETS.subn(";", outline)
+    return has_selection and _MUTATION.search(outline) is not None
 
 
 def positions(text: str) -> dict[int, Position]:

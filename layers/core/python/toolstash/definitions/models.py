@@ -56,6 +56,14 @@ class Reuse(Model):
     ] = None
 
 
+class Annotations(Model, rename="camel", omit_defaults=True):
+    """MCP's hints for a client. `readOnlyHint` is not among them, since toolstash decides that."""
+
+    destructive_hint: Annotated[bool | None, doc("It may destroy something, and not only add.")] = None
+    idempotent_hint: Annotated[bool | None, doc("Repeating a call changes nothing more.")] = None
+    open_world_hint: Annotated[bool | None, doc("It deals with the world outside, such as the web.")] = None
+
+
 class ToolTest(Model):
     name: Text
     arguments: JsonObject = {}
@@ -73,6 +81,7 @@ class Tool(Model, dict=True):
     caller: Caller | None = None
     reuse: Annotated[Reuse | None, doc("Reuse results. Only for tools that change nothing.")] = None
     read_only: bool | None = None
+    annotations: Annotated[Annotations | None, doc("Hints that the MCP tool list passes on.")] = None
     reads: Annotated[list[str] | None, doc("The records that a result depends on.")] = None
     writes: Annotated[list[str] | None, doc("The records that a call changes.")] = None
     timeout: Timeout | None = None
@@ -116,14 +125,20 @@ class Tool(Model, dict=True):
     def nested_tools(self) -> list[str]:
         return self.kind.nested_tools
 
-    @property
+    @cached_property
     def is_write(self) -> bool:
         """Whether the tool itself changes anything. Its nested calls count by themselves."""
         if self.writes is not None:
             return True
         if self.read_only is not None:
             return not self.read_only
-        return not self.reuse and self.kind.why_a_write is not None
+        # Shadow is for finding out whether reuse is right, so it promises nothing about the tool.
+        is_reused = self.reuse is not None and self.reuse.mode == "on"
+        return not is_reused and self.kind.why_a_write is not None
+
+    @property
+    def sends_mutation(self) -> bool:
+        return self.http is not None and self.http.sends_mutation
 
     @property
     def records_read(self) -> list[str] | None:

@@ -11,7 +11,7 @@ from toolstash.definitions.kinds.mcp import HEADER_KEYWORD
 from toolstash.definitions.models import Tool
 from toolstash.definitions.subschemas import Subschemas, rewritten, without_nullable
 
-Format: TypeAlias = Literal["mcp", "openai", "anthropic", "bedrock"]
+Format: TypeAlias = Literal["mcp", "openai", "responses", "anthropic", "bedrock"]
 _REFUSED_AT_ROOT = frozenset({"oneOf", "anyOf", "allOf", "not", "enum", "const", "$ref"})
 # Amazon Nova takes no others.
 _BEDROCK_ROOT = frozenset({"type", "properties", "required"})
@@ -28,9 +28,13 @@ def described(name: str, tool: Tool, format: Format, more_parameters: JsonObject
     named = {"name": name, "description": tool.description or name}
     match format:
         case "mcp":
-            return named | {"inputSchema": schema}
+            # An MCP client passes the schema on to its model's API as it is.
+            return named | {"inputSchema": _with_plain_root(schema)}
         case "openai":
             return {"type": "function", "function": named | {"parameters": _with_plain_root(schema)}}
+        case "responses":
+            # Left to its default, `strict` makes a model fill in every optional argument.
+            return {"type": "function", **named, "parameters": _with_plain_root(schema), "strict": False}
         case "anthropic":
             return named | {"input_schema": _with_plain_root(schema)}
         case "bedrock":

@@ -17,6 +17,7 @@ from toolstash.runners.mcp.client import Client
 from toolstash.runners.mcp.failures import RequestFailed
 
 _QUOTED_CHARACTERS = 300
+_HINTS = ("destructiveHint", "idempotentHint", "openWorldHint")
 _NO_ENDPOINT = (
     "Is this its Streamable HTTP endpoint? That often ends in /mcp. "
     "A server that speaks only stdio or the older SSE transport needs a bridge."
@@ -89,6 +90,9 @@ def _entry(listed: Json, upstream: str) -> Candidate | Skipped:
         "parameters": parameters_of(schema, is_write=not is_hinted or says_it_writes(name, description)),
         "mcp": settings,
     }
+    hints = {hint: _member(listed, "annotations", hint) for hint in _HINTS}
+    if given := {hint: value for hint, value in hints.items() if isinstance(value, bool)}:
+        tool["annotations"] = given
     return Candidate(name, tool, claims_read_only=is_hinted)
 
 

@@ -12,7 +12,12 @@ from toolstash.definitions.checks.references import check_references
 from toolstash.definitions.checks.request_warnings import request_warnings
 from toolstash.definitions.checks.shape import read_definition
 from toolstash.definitions.checks.sign_in import check_sign_in
-from toolstash.definitions.checks.tool_warnings import refused_by_vendors, short_timeouts, writes_by_default
+from toolstash.definitions.checks.tool_warnings import (
+    reads_by_default,
+    refused_by_vendors,
+    short_timeouts,
+    writes_by_default,
+)
 from toolstash.definitions.checks.tools import check_tools
 from toolstash.definitions.checks.upstreams import with_upstream_findings
 from toolstash.definitions.checks.webhooks import check_webhooks
@@ -52,5 +57,12 @@ def check(document: Json, syntax_error: SyntaxCheck | None = None) -> Agent:
 
 def warnings(agent: Agent) -> list[Finding]:
     """What is allowed in a definition, but probably isn't what its author wants."""
-    finders = (writes_by_default, record_warnings, request_warnings, short_timeouts, refused_by_vendors)
+    finders = (
+        reads_by_default,
+        writes_by_default,
+        record_warnings,
+        request_warnings,
+        short_timeouts,
+        refused_by_vendors,
+    )
     return [finding for find in finders for finding in find(agent)]

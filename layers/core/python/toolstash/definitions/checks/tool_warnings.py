@@ -1,15 +1,29 @@
-"""Warns of tools that would cost hits, cut their nested calls short, or be refused by a model's API."""
+"""Warns of tools that would skip a write, cost hits, cut nested calls short, or be refused by a model API."""
 
 import re
 from collections.abc import Iterator
 
 from toolstash.definitions.agent import Agent
+from toolstash.definitions.effects import says_it_writes
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.wording import listed, shorten
 
 # The strictest of the vendors' rules for a parameter's name, which is Anthropic's.
 _PORTABLE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _OPENAI_TOOLS = 128
+
+
+def reads_by_default(agent: Agent) -> Iterator[Finding]:
+    for name, tool in agent.tools.items():
+        if tool.is_write or tool.read_only or tool.kind.is_composite or agent.makes_credential(name):
+            continue
+        if says_it_writes(name, tool.description):
+            risk = "a hit would skip it" if tool.reuse else "its calls drop no stored result"
+            yield Finding(
+                ("tools", name),
+                f"counts as a read, so {risk}, but its name or description says that it changes something; "
+                "say `read_only: false` if it does, or `read_only: true` if it doesn't",
+            )
 
 
 def writes_by_default(agent: Agent) -> Iterator[Finding]:

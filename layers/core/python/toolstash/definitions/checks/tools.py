@@ -29,7 +29,10 @@ def check_tools(agent: Agent) -> Iterator[Finding]:
     for name, tool in agent.tools.items():
         place = ("tools", name)
         yield from _kind(tool, place)
-        yield from _effects(tool, place)
+        written = agent.definition.tools[name]
+        yield from _effects(written, place)
+        if not agent.makes_credential(name):
+            yield from _reuse_of_a_write(written, place)
         yield from _reuse(agent, tool, place)
         yield from _checked_reuse(agent, name)
         yield from _nested_tools(agent, tool, place)
@@ -78,6 +81,20 @@ def _effects(tool: Tool, place: Place) -> Iterator[Finding]:
         elif "*" in record:
             advice = "give the read and the write one more record that they share, such as `comments`"
             yield Finding((*place, *inside), f"can't hold *, since records have no wildcards; {advice}")
+
+
+def _reuse_of_a_write(tool: Tool, place: Place) -> Iterator[Finding]:
+    if not tool.reuse:
+        return
+    if tool.sends_mutation:
+        message = "is not for a tool that sends a GraphQL mutation: a hit would skip the write"
+        yield Finding((*place, "reuse"), message)
+    elif tool.is_write and tool.read_only is None and tool.writes is None:
+        message = (
+            f"`shadow` doesn't make a tool a read, and this one is a write because {tool.kind.why_a_write}; "
+            "say `read_only: true` if it never changes anything, or else remove `reuse`"
+        )
+        yield Finding((*place, "reuse", "mode"), message)
 
 
 def _reuse(agent: Agent, tool: Tool, place: Place) -> Iterator[Finding]:

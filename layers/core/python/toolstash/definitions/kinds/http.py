@@ -1,18 +1,22 @@
 """The `http` kind: a request to an API."""
 
+import re
 from enum import StrEnum
 from typing import Annotated, Any, Literal, TypeAlias
+from urllib.parse import parse_qsl
 
 from msgspec import Meta
 
+from toolstash.definitions import graphql
 from toolstash.definitions.base import Model, Text, doc
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import JsonObject, strings
 from toolstash.definitions.kinds.remote import Remote
 
 Style: TypeAlias = Literal["repeat", "comma", "space", "pipe", "tab", "brackets", "json"]
 # The fields that give a request its body. A tool has at most one.
 BODIES = ("body", "form", "multipart", "text", "binary")
 _ObjectOrArgument: TypeAlias = Annotated[Any, Meta(extra_json_schema={"type": ["object", "string", "null"]})]
+_QUERY_IN_JSON = re.compile(r'"query"\s*:\s*"((?:\\.|[^"\\])*)"')
 
 
 class Method(StrEnum):
@@ -55,8 +59,21 @@ class Http(Remote):
     paginate: Annotated[Paginate | None, doc("Fetch further pages, and join their lists.")] = None
 
     @property
+    def sends_mutation(self) -> bool:
+        """Whether it has a GraphQL mutation, as the whole body or as a field named `query`."""
+        sent = [self.body, self.text, self.form, self.multipart, self.query]
+        sent.append(dict(parse_qsl(self.url.partition("?")[2])))
+        for place, text in strings(sent):
+            is_document = len(place) == 1 or place[-1] in ("query", "operations")
+            if is_document and any(map(graphql.has_mutation, (text, *_queries_in_json(text)))):
+                return True
+        return False
+
+    @property
     def why_a_write(self) -> str | None:
-        return None if self.method in ("GET", "HEAD") else f"its method is {self.method}"
+        if self.method not in ("GET", "HEAD"):
+            return f"its method is {self.method}"
+        return "it sends a GraphQL mutation" if self.sends_mutation else None
 
     @property
     def bodies_given(self) -> list[str]:
@@ -66,3 +83,8 @@ class Http(Remote):
     def headers_set(self) -> set[str]:
         has_own_type = self.form is not None or self.multipart is not None
         return super().headers_set | ({"content-type"} if has_own_type else set())
+
+
+def _queries_in_json(text: str) -> list[str]:
+    """The text may be JSON that is written out, which its placeholders keep from being parsed."""
+    return [re.sub(r"\\[nr]", "\n", query).replace('\\"', '"') for query in _QUERY_IN_JSON.findall(text)]

@@ -22,7 +22,7 @@ from toolstash.store.store import Store
 # From the request's start. The rest of its time is for storing the tools.
 _FETCH_SECONDS, _READ_SECONDS = 15, 22
 _LONGEST_SUMMARY = 200
-_FROM_THE_SOURCE = ("description", "parameters", *(kind.name for kind in KINDS.values()))
+_FROM_THE_SOURCE = ("description", "parameters", "annotations", *(kind.name for kind in KINDS.values()))
 _OF_THE_REPLY = ("paginate", "response", "response_headers")
 
 

@@ -1,5 +1,7 @@
 """An agent's tools, ready to hand to a model's API."""
 
+from msgspec import to_builtins
+
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.tool_formats import Format, described
 from toolstash.protocol.model_text import REFRESH
@@ -29,5 +31,6 @@ def _listed(snapshot: Snapshot, name: str, format: Format) -> JsonObject:
     has_hits = tool.reuse and tool.reuse.mode != "shadow"
     entry = described(name, tool, format, {REFRESH: _REFRESH_SCHEMA} if has_hits else None)
     if format == "mcp":
-        entry["annotations"] = {"readOnlyHint": not snapshot.may_write(name)}
+        hints = to_builtins(tool.annotations) or {}
+        entry["annotations"] = {"readOnlyHint": not snapshot.may_write(name)} | hints
     return entry

@@ -87,7 +87,7 @@ function reuseSettings(context) {
     sideBySide(
       field(draft, "reuse.mode", "Mode", choice(MODES), {
         fallback: "on",
-        hint: "Shadow shows what reuse would get wrong, and serves nothing.",
+        hint: "Shadow shows what reuse would get wrong, and serves nothing. It needs a tool whose Effect is to change nothing.",
       }),
       field(draft, "reuse.verify", "Share of hits to verify", number({ placeholder: "0" }), {
         hint: "With 0.05, one hit in 20 runs instead, and is compared.",
