@@ -4,11 +4,15 @@ import json
 import threading
 import time
 from contextlib import contextmanager
+from random import Random
 from types import SimpleNamespace
 
 import pytest
 from botocore.exceptions import ClientError, ConnectTimeoutError, ReadTimeoutError
+from urllib3 import HTTPConnectionPool
 
+from tests.support.models import point_aws_at
+from tests.support.stack import WORKER
 from tests.support.tools import is_bump, is_unmark, read, served, write
 from tests.support.upstream import Gate, Reply, Upstream
 from toolstash.services.runtime import current_runtime
@@ -81,6 +85,77 @@ def test_one_stall_goes_unnoticed(stack, upstream, capsys, operation):
 
     assert [call["result"] for call in calls] == [{"run": 1}, {"run": 2}, {"run": 2}]
     assert not metrics(capsys)
+
+
+@contextmanager
+def on_a_dead_connection(service):
+    """The service's first request goes to a server that never answers. Gives each attempt, as it was sent."""
+    events, attempts, gate = current_runtime().store.clients[service].meta.events, [], Gate()
+
+    def divert(request, **_):
+        attempts.append(request)
+        if len(attempts) == 1:
+            request.url = server.url
+
+    with Upstream() as server:
+        server.on("/", lambda request: gate.hold())
+        events.register("before-send", divert)
+        try:
+            yield attempts
+        finally:
+            events.unregister("before-send", divert)
+            gate.open()
+
+
+@pytest.fixture
+def timeouts(monkeypatch):
+    """The read timeout of each request to AWS that met it."""
+    met = []
+
+    def noting(pool, err, url, timeout_value):
+        met.append(timeout_value)
+        raise_timeout(pool, err, url, timeout_value)
+
+    raise_timeout = HTTPConnectionPool._raise_timeout
+    monkeypatch.setattr(HTTPConnectionPool, "_raise_timeout", noting)
+    return met
+
+
+def test_a_dead_connection_to_kms_is_replaced_as_soon_as_the_tables(stack, upstream, timeouts):
+    stack.apply(secrets={"key": {"per": "environment"}}, tools={"read": read(upstream)})
+    stack.set_secret("key", "a-long-secret")
+    stack.restart()
+    with on_a_dead_connection("kms") as attempts:
+        call = stack.call("read")
+
+    assert (call["result"], len(attempts), set(timeouts)) == ({"run": 1}, 2, {dynamodb.ATTEMPT_SECONDS})
+
+
+def test_so_is_one_to_s3_and_an_upload_waits_for_nothing_else(stack, upstream, timeouts):
+    large = Random(0).randbytes(140_000).hex()
+    upstream.on("/read", large)
+    with on_a_dead_connection("s3") as attempts:
+        stack.call("read")
+    hit = stack.call("read")
+
+    assert (served(hit), hit["result"], set(timeouts)) == ("hit", large, {dynamodb.ATTEMPT_SECONDS})
+    assert "Expect" not in attempts[0].headers
+
+
+def test_so_is_one_that_wakes_the_worker(stack, upstream, timeouts, monkeypatch):
+    with Upstream() as service:
+        service.on("/", Reply(b"", 202))
+        point_aws_at(monkeypatch, "LAMBDA", service.url)
+        # The stack stands in for the worker that it knows by name.
+        monkeypatch.setenv("TOOLSTASH_WORKER", "elsewhere")
+        stack.restart()
+        with on_a_dead_connection("lambda"):
+            erasure = stack.admin("POST", "/erase", {"environment": "production", "account": "acme"})
+        stack.restart()
+
+    assert (erasure.status, set(timeouts)) == (202, {dynamodb.ATTEMPT_SECONDS})
+    assert [seen.json["action"] for seen in service.requests] == ["sweep"]
+    monkeypatch.setenv("TOOLSTASH_WORKER", WORKER)
 
 
 def test_a_table_that_is_only_slow_gets_longer_for_the_second_attempt(stack):

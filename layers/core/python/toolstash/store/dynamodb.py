@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -22,11 +23,14 @@ T = TypeVar("T")
 # An attempt that is unanswered after this long has stalled. The next gets all the time that is left,
 # so that a table that is only slow can still answer.
 ATTEMPT_SECONDS = 0.7
-# All the pauses between attempts.
+# No request is sent again later than this. With a last attempt and one slow connection on top, a silent
+# table still gives its 503 within 3 s.
+PATIENCE_SECONDS = 1.6
+# All the pauses between attempts that get nowhere.
 RETRY_SECONDS = 0.6
-# With one slow connection on top, a silent table still gives its 503 within 3 s.
-_REQUEST_SECONDS = 2.3
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
 _CONNECT_SECONDS = 0.5
+_THROTTLED = "DynamoDB: throttled"
 
 _read_timeout: ContextVar[float] = ContextVar("read_timeout", default=ATTEMPT_SECONDS)
 
@@ -61,24 +65,27 @@ def _refuse_damaged_reply(http_response: AWSResponse, **_: object) -> None:
             raise StoreUnavailable("DynamoDB: a damaged reply") from None
 
 
-def _attempts() -> Iterator[float]:
+def _pause(seconds: float) -> None:
+    time.sleep(random.uniform(seconds / 2, seconds))
+
+
+def _attempts(retry_until: float) -> Iterator[float]:
     """Yields each attempt's read timeout, with a growing pause before all but the first."""
     began = time.monotonic()
-    pause, paused = 0.02, 0.0
+    pause, paused = _FIRST_PAUSE, 0.0
     yield ATTEMPT_SECONDS
-    while paused + pause < RETRY_SECONDS:
-        if time.monotonic() + pause + ATTEMPT_SECONDS > began + _REQUEST_SECONDS:
-            return
-        time.sleep(random.uniform(pause / 2, pause))
+    while paused + pause < RETRY_SECONDS and time.monotonic() + pause <= retry_until:
+        _pause(pause)
         pause, paused = pause * 2, paused + pause
-        elapsed = time.monotonic() - began
-        yield (
-            ATTEMPT_SECONDS if elapsed < ATTEMPT_SECONDS else max(_REQUEST_SECONDS - elapsed, ATTEMPT_SECONDS)
-        )
+        now = time.monotonic()
+        if now - began < ATTEMPT_SECONDS:
+            yield ATTEMPT_SECONDS
+        else:
+            yield ATTEMPT_SECONDS + max(retry_until - now, 0)
 
 
-def _with_retries(request: Callable[[], T]) -> T:
-    for timeout in _attempts():
+def _with_retries(request: Callable[[], T], retry_until: float) -> T:
+    for timeout in _attempts(retry_until):
         token = _read_timeout.set(timeout)
         try:
             return request()
@@ -104,18 +111,32 @@ def send(request: Callable[[], Raw]) -> Raw | None:
                 return None
             raise
 
-    return _with_retries(attempt)
+    return _with_retries(attempt, time.monotonic() + PATIENCE_SECONDS)
 
 
-def in_batches(requests: list[Raw], size: int, send_batch: Callable[[list[Raw]], list[Raw]]) -> None:
-    """`send_batch` returns what DynamoDB left unprocessed."""
+def in_batches(
+    requests: list[Raw],
+    size: int,
+    send_batch: Callable[[list[Raw]], list[Raw]],
+    patience: float = PATIENCE_SECONDS,
+) -> None:
+    """`send_batch` returns what DynamoDB left unprocessed, which is sent again after a growing pause.
 
-    def send_some() -> list[Raw]:
+    The batches that are partly throttled share the seconds of `patience`.
+    """
+
+    def send_some(batch: list[Raw]) -> list[Raw]:
         if len(rest := send_batch(batch)) == len(batch):
-            raise StoreUnavailable("DynamoDB: throttled")
+            raise StoreUnavailable(_THROTTLED)
         return rest
 
     for start in range(0, len(requests), size):
-        batch = requests[start : start + size]
-        while batch:
-            batch = _with_retries(send_some)
+        pause, retry_until = _FIRST_PAUSE, time.monotonic() + patience
+        rest = _with_retries(partial(send_some, requests[start : start + size]), retry_until)
+        while rest:
+            if time.monotonic() + pause > retry_until:
+                raise StoreUnavailable(_THROTTLED)
+            _pause(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE)
+            rest = _with_retries(partial(send_some, rest), retry_until)
+            patience = retry_until - time.monotonic()

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute
+from pynamodb.pagination import RateLimiter
 
 from toolstash.definitions import limits
 from toolstash.store import layout
@@ -12,11 +13,15 @@ from toolstash.store.erased import Erased
 from toolstash.store.history import CallRecord, KeptReply
 from toolstash.store.items import Found, Item
 from toolstash.store.payloads import PackedAttribute, Payloads
-from toolstash.store.table import Table
+from toolstash.store.table import BATCH_WRITE, Table
 
 _OPEN, _CLOSED = f"{layout.ERASURES}open", f"{layout.ERASURES}closed"
 _SWEEP = Address(f"{layout.ERASURES}sweep")
 _REPORT_SECONDS = 90 * limits.DAY
+# A scan goes through one partition at a time, and that may hold an agent's head. So a sweep takes a quarter
+# of what a partition gives in a second, which is 3,000 reads or 1,000 writes.
+_READ_UNITS_A_SECOND = 750
+_READ_UNITS_A_DELETE = 3
 
 
 class Erasure(Item, discriminator="erasure/1"):
@@ -50,6 +55,7 @@ class Erasures:
     def __init__(self, table: Table, payloads: Payloads) -> None:
         self._table = table
         self._payloads = payloads
+        self._pace = RateLimiter(_READ_UNITS_A_SECOND)
 
     def add(self, id: str, uid: str, owner: str, serial: int, due_at: float) -> Erasure:
         erasure = Erasure(
@@ -91,12 +97,17 @@ class Erasures:
         erased = Erased()
         for erasure in erasures:
             erased.learn({erasure.owner: int(erasure.serial)})
-        owners, following = self._table.scan_owners(after)
+        owners, following = self._table.scan_owners(after, self._pace)
         doomed = [(address, tag) for address, tag in owners.items() if tag and erased.covers(tag)]
         # History is never written over by another call. At any other address, new data may have come since.
-        self._table.write_many(deletes=[address for address, _ in doomed if _is_history(address)])
+        history = [address for address, _ in doomed if _is_history(address)]
+        for start in range(0, len(history), BATCH_WRITE):
+            batch = history[start : start + BATCH_WRITE]
+            self._wait_to_delete(len(batch))
+            self._table.write_many(deletes=batch)
         for address, tag in doomed:
             if not _is_history(address):
+                self._wait_to_delete(1)
                 self._table.delete(address, Item.whose == tag)
         partitions = tuple(
             prefix + each.uid for each in erasures for prefix in (layout.HISTORY, layout.SECRETS)
@@ -104,10 +115,15 @@ class Erasures:
         unowned = [
             address for address, tag in owners.items() if not tag and address.pk.startswith(partitions)
         ]
+        self._pace.consume(len(unowned))
         return [*doomed, *self._delete_format_1(self._table.get_many(unowned), erased)], following
 
     def delete_objects(self, erasure: Erasure) -> Iterator[int]:
         return self._payloads.discard_erased(erasure.owner, Erased({erasure.owner: int(erasure.serial)}))
+
+    def _wait_to_delete(self, items: int) -> None:
+        self._pace.acquire()
+        self._pace.consume(items * _READ_UNITS_A_DELETE)
 
     def _delete_format_1(self, found: dict[Address, Found], erased: Erased) -> Iterator[tuple[Address, str]]:
         """Its history and secrets say inside whose they are, and a record leads to objects and a reply."""
@@ -120,6 +136,7 @@ class Erasures:
                     self._payloads.discard(payload)
                 if reply:
                     self._table.delete(reply.address)
+            self._wait_to_delete(1)
             self._table.delete(address, Item.whose.does_not_exist())
             yield address, item.tag
 

@@ -11,18 +11,19 @@ from typing import Any, TypeVar
 
 from pynamodb.expressions.condition import Condition
 from pynamodb.expressions.update import Action
+from pynamodb.pagination import RateLimiter
 
 from toolstash.definitions import limits
 from toolstash.store import layout
 from toolstash.store.addresses import Address
-from toolstash.store.dynamodb import connect, in_batches, send
+from toolstash.store.dynamodb import PATIENCE_SECONDS, connect, in_batches, send
 from toolstash.store.erased import Erased
 from toolstash.store.items import Found, Item, Raw, Tombstone, address_of, item_from
 
 ItemT = TypeVar("ItemT", bound=Item)
 
 _BATCH_READ = 100
-_BATCH_WRITE = 25
+BATCH_WRITE = 25
 
 
 class Table:
@@ -54,7 +55,11 @@ class Table:
         in_batches([_key(address) for address in addresses], _BATCH_READ, read)
         return found
 
-    def write_many(self, puts: Iterable[Item] = (), deletes: Iterable[Address] = ()) -> None:
+    def write_many(
+        self, puts: Iterable[Item] = (), deletes: Iterable[Address] = (), patience: float = PATIENCE_SECONDS
+    ) -> None:
+        """What is throttled or fails is sent again for no longer than the seconds of `patience`."""
+
         def write(requests: list[Raw]) -> list[Raw]:
             reply = self.connection.batch_write_item(
                 self.name,
@@ -67,7 +72,7 @@ class Table:
             {"PutRequest": {"Item": item.serialize()}} for item in puts if not self._is_erased(item)
         ]
         requests += [{"DeleteRequest": {"Key": _key(address)}} for address in deletes]
-        in_batches(requests, _BATCH_WRITE, write)
+        in_batches(requests, BATCH_WRITE, write, patience)
 
     def put(self, item: Item, condition: Condition | None = None) -> bool:
         """False if the condition didn't hold, which may be because this very write landed already."""
@@ -122,11 +127,15 @@ class Table:
         page = send(lambda: self.connection.query(self.name, pk, sort_keys, matching, **options))
         return int(page["Count"]) if page else 0
 
-    def scan_owners(self, after: Address | None) -> tuple[dict[Address, str | None], Address | None]:
+    def scan_owners(
+        self, after: Address | None, pace: RateLimiter
+    ) -> tuple[dict[Address, str | None], Address | None]:
         """A page of the whole table: each item's `whose`, and where the next page begins."""
         options: Raw = {"consistent_read": True, "exclusive_start_key": after and _key(after)}
+        pace.acquire()
         page = send(lambda: self.connection.scan(self.name, attributes_to_get=layout.SCANNED, **options))
         assert page is not None
+        pace.consume(page.get("ConsumedCapacity", {}).get("CapacityUnits", 0))
         owners = {address_of(raw): raw.get(layout.OWNER_ATTRIBUTE, {}).get("S") for raw in page["Items"]}
         return owners, address_of(last) if (last := page.get("LastEvaluatedKey")) else None
 

@@ -28,14 +28,10 @@ def erase(session: Session, environment: str, account: str, person: str | None) 
         raise NotFound(f"The agent has no environment {environment!r}.")
     owner = owner_tag(uid, (environment, account) if person is None else (environment, account, person))
     erasures = Erasures(store.table, store.payloads)
-    unfinished = {erasure.owner for erasure in erasures.open()}
 
     def with_erasure(current: Snapshot, applied: Applied) -> Applied:
-        now, known = time.time(), applied.get("erasures", {})
-        kept = {
-            tag: known[tag] for tag in known if tag in unfinished or known[tag][1] > now - _REMEMBERED_SECONDS
-        }
-        return applied | {"erasures": kept | {owner: (current.serial + 1, now)}}
+        kept = _still_needed(applied.get("erasures", {}), erasures)
+        return applied | {"erasures": kept | {owner: (current.serial + 1, time.time())}}
 
     serial = amend_agent(store, session.snapshot, with_erasure)["serial"]
     erasure = erasures.add(secrets.token_hex(12), uid, owner, serial, time.time() + _FIRST_PASS_SECONDS)
@@ -45,13 +41,25 @@ def erase(session: Session, environment: str, account: str, person: str | None) 
     return _described(erasure)
 
 
+def _still_needed(known: dict[str, tuple[int, float]], erasures: Erasures) -> dict[str, tuple[int, float]]:
+    """An owner is forgotten once its erasure is old and finished.
+
+    To tell that takes a read of all the open erasures, so an hour's worth are forgotten together.
+    """
+    old = time.time() - _REMEMBERED_SECONDS
+    if all(erased_at > old - limits.HOUR for _, erased_at in known.values()):
+        return known
+    unfinished = {erasure.owner for erasure in erasures.open()}
+    return {tag: known[tag] for tag in known if tag in unfinished or known[tag][1] > old}
+
+
 def describe_erasure(session: Session, id: str) -> JsonObject:
     store = session.runtime.store
     erasure = Erasures(store.table, store.payloads).find(id) if re.fullmatch("[0-9a-f]{24}", id) else None
     if not (erasure and erasure.uid == session.snapshot.uid):
         raise NotFound("There is no such erasure.")
     if erasure.done_at is None:
-        sweeping.wake_if_stalled(session.runtime)
+        sweeping.wake_if_stalled(session.runtime, erasure)
     return _described(erasure)
 
 

@@ -39,10 +39,12 @@ def wake(runtime: Runtime) -> None:
     runtime.wake_worker({"action": "sweep", "request_id": request_id()})
 
 
-def wake_if_stalled(runtime: Runtime) -> None:
+def wake_if_stalled(runtime: Runtime, awaited: Erasure | None = None) -> None:
+    """Wake a sweeper if none is alive, and the awaited erasure, or else any, is due."""
     with tolerating_store_trouble("resuming a sweep"):
         erasures, now = Erasures(runtime.store.table, runtime.store.payloads), time.time()
-        if any(each.due_at <= now for each in erasures.open()):
+        candidates = [awaited] if awaited else erasures.open()
+        if any(each.due_at <= now for each in candidates):
             sweep = erasures.sweep()
             if sweep is None or sweep.expires_at <= now:
                 wake(runtime)
