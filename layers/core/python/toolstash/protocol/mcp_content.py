@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,14 +25,43 @@ def file_in(block: Any) -> dict[str, Any] | None:
     return {"media_type": known or "application/octet-stream", "name": name, "base64": content}
 
 
+def is_binary(block: Any) -> bool:
+    match block:
+        case {"type": "image" | "audio", "data": str()} | {"type": "resource", "resource": {"blob": str()}}:
+            return True
+    return False
+
+
+def with_base64(block: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """A copy of a binary block, with its content changed."""
+    if block["type"] == "resource":
+        return block | {"resource": block["resource"] | {"blob": change(block["resource"]["blob"])}}
+    return block | {"data": change(block["data"])}
+
+
+def parts_of(blocks: list[Any]) -> list[Any]:
+    """Each block as a text, a `{"file"}`, or itself."""
+    return [{"file": file} if (file := file_in(block)) else _text_in(block) for block in blocks]
+
+
 def parts_with_files(result: Any) -> list[Any] | None:
-    """If the result is MCP content with a binary block: each block as a text, a `{"file"}`, or itself."""
+    """The parts of a result that is MCP content with a binary block."""
     match result:
-        case {"content": list(blocks)} if len(result) == 1 and any(files := list(map(file_in, blocks))):
-            return [
-                {"file": file} if file else _text_in(block) for block, file in zip(blocks, files, strict=True)
-            ]
+        case {"content": list(blocks)} if len(result) == 1 and any(map(file_in, blocks)):
+            return parts_of(blocks)
     return None
+
+
+def without_file_contents(value: Any) -> Any:
+    """Files by name and type only, wherever they are: base64 tells a model nothing."""
+    if isinstance(value, list):
+        return [without_file_contents(member) for member in value]
+    if not isinstance(value, dict):
+        return value
+    if is_binary(value) and file_in(value):
+        return with_base64(value, lambda _: "…")
+    left_out = "base64" if "media_type" in value else None
+    return {name: without_file_contents(member) for name, member in value.items() if name != left_out}
 
 
 def _text_in(block: Any) -> Any:

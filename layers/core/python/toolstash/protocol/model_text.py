@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolstash.protocol.mcp_content import parts_with_files
+from toolstash.protocol.mcp_content import is_binary, parts_of, parts_with_files, without_file_contents
 from toolstash.protocol.numbers import dumps
 from toolstash.protocol.replies import CallReply
 
@@ -18,7 +18,9 @@ def describe(call: CallReply) -> str:
     if call.pending:
         advice = "Don't make it again: it would run twice."
         return f"Call {call.id} {waiting_for(call)}, and has no result yet. {advice}"
-    return "\n\n".join([in_place_of_result(call) or result_text(call.result), *notes(call)])
+    if text := in_place_of_result(call):
+        return "\n\n".join([text, *notes(call)])
+    return "\n\n".join([result_text(for_reading(call)), *content_texts(call.content), *notes(call)])
 
 
 def waiting_for(call: CallReply) -> str:
@@ -36,6 +38,13 @@ def in_place_of_result(call: CallReply) -> str | None:
     return HIDDEN_OUTPUT if call.hidden else None
 
 
+def for_reading(call: CallReply) -> Any:
+    """The result, less any copy that it has of a file in `content`."""
+    if any(map(is_binary, call.content or ())):
+        return without_file_contents(call.result)
+    return call.result
+
+
 def result_text(result: Any) -> str:
     if parts := parts_with_files(result):
         return "\n".join(map(result_text, parts))
@@ -49,14 +58,18 @@ def result_text(result: Any) -> str:
     return _json(result)
 
 
+def content_texts(content: list[Any] | None) -> list[str]:
+    return [result_text(part) for part in parts_of(content or [])]
+
+
 def more_pages(next_page: dict[str, Any]) -> str:
     if not next_page:
         return "[This may not be all: there are more pages than were fetched.]"
     return f"[This is not all: there are more pages. The next one's parameters: {_json(next_page)}]"
 
 
-def notes(call: CallReply) -> list[str]:
-    """What the model should know about the result, each in brackets."""
+def notices(call: CallReply) -> list[str]:
+    """Why the result must not be taken for whole and current. Whoever shows it to a model shows these too."""
     told = []
     if call.truncated:
         told.append("[The call succeeded, but this is only the start of its result: the rest has been cut.]")
@@ -67,6 +80,12 @@ def notes(call: CallReply) -> list[str]:
             f"[The service is unavailable. This result was fetched {round(call.cache.age or 0)} s ago, "
             "and may be out of date.]"
         )
+    return told
+
+
+def notes(call: CallReply) -> list[str]:
+    """All that the model should know about the result, each in brackets."""
+    told = notices(call)
     if call.hit:
         told.append(
             f"[Reused result, fetched {round(call.cache.age or 0)} s ago. "

@@ -122,6 +122,8 @@ class CallReply(CallFields):
     """A call, as its caller sees it."""
 
     result: Any = None
+    # An MCP tool's blocks, where they say more than the `structuredContent` that is its result.
+    content: list[Any] | None = None
     # Set where the status is `run`.
     run: RunOrder | None = None
 
@@ -139,7 +141,15 @@ class CallReply(CallFields):
         """Every reply passes through here, so hidden output can't leave by another way."""
         head = {"id": self.id, "tool": self.tool, "status": self.status}
         run = {"run": vars(self.run)} if self.run else {}
-        return head | {"result": None if self.hidden else self.result} | self.summary() | run
+        output = {"result": None} if self.hidden else self.output
+        return head | output | self.summary() | run
+
+    @property
+    def output(self) -> dict[str, Any]:
+        """All that the tool gave: `result`, and `content` if there is any."""
+        if self.content:
+            return {"result": self.result, "content": self.content}
+        return {"result": self.result}
 
     @property
     def ok(self) -> bool:

@@ -24,10 +24,14 @@ class Outcome:
 
     result: Json = None
     error: CallError | None = None
+    # An MCP tool's blocks, where they say more than its `structuredContent`.
+    content: list[Json] | None = None
     # HTTP 202 or 206.
     incomplete: bool = False
     # The result is `{"file": {...}}`, made by the runner.
     is_file: bool = False
+    # The result or its `content` holds an MCP block that is binary, among others.
+    holds_files: bool = False
     # The runner has seen signs of a failure in a form that only its kind has.
     looks_failed: bool = False
     # The result joins pages, and `fails_when` has judged each of those in its place.

@@ -71,21 +71,13 @@ class AgentServer:
 
 
 def _present(call: CallReply) -> ToolResult:
-    result = _outcome(call)
-    for note in model_text.notes(call):
-        result.add_note(note)
+    result = _pending(call) if call.pending else results.of_call(call)
     summary = call.summary()
     about = {name: summary[name] for name in summary if name not in ("tool", "error", "cache", "duration_ms")}
     result.meta = {"toolstash/cache": summary["cache"], "toolstash/call": about}
     return result
 
 
-def _outcome(call: CallReply) -> ToolResult:
-    if call.pending:
-        advice = (
-            f"The call {model_text.waiting_for(call)}. Don't make it again: pass this id to get_call_result."
-        )
-        return results.data({"id": call.id, "status": call.status, "message": advice})
-    if text := model_text.in_place_of_result(call):
-        return results.notice(text, is_error=not call.ok)
-    return results.file_or_data(call.result, call.id)
+def _pending(call: CallReply) -> ToolResult:
+    advice = f"The call {model_text.waiting_for(call)}. Don't make it again: pass this id to get_call_result."
+    return results.data({"id": call.id, "status": call.status, "message": advice})

@@ -14,8 +14,8 @@ from toolstash.definitions.base import Ttl, described_as, doc
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import LEVELS, Level
+from toolstash.protocol.mcp_content import without_file_contents
 from toolstash.protocol.replies import CacheStatus, Check, Status
-from toolstash.rules.context import without_file_contents
 from toolstash.services.admin import caches, listings, tool_tests, versions
 from toolstash.services.admin.definitions import Terms
 from toolstash.services.auth.principal import RequestedScope
@@ -239,8 +239,9 @@ class TryTool(_InScope):
 
     def run(self, request: Request, requested: RequestedScope) -> JsonObject:
         wanted = CallRequest(self.tool, self.arguments, self.refresh, source="try")
-        call = submit_call(request.bearer, self.agent, self.scope(requested), wanted).as_json()
-        return call | {"result": without_file_contents(call["result"])}
+        call = submit_call(request.bearer, self.agent, self.scope(requested), wanted)
+        shown: JsonObject = without_file_contents(call.as_json())
+        return shown
 
 
 class RunTests(_InScope):
@@ -258,6 +259,7 @@ class RunTests(_InScope):
         tests = tool_tests.run_tests(session, self.scope(requested), self.tool, self.refresh, draft)
         for test in tests:
             del test["call"]["result"]
+            test["call"].pop("content", None)
         return {"tests": tests}
 
 

@@ -7,7 +7,9 @@ from urllib.parse import quote
 from toolstash.api.http import LARGEST_REPLY
 from toolstash.definitions.jsontext import Json, JsonObject, encode, size_of, to_bytes
 from toolstash.definitions.templates import ABSENT
-from toolstash.protocol.mcp_content import parts_with_files
+from toolstash.protocol import model_text
+from toolstash.protocol.mcp_content import parts_of, parts_with_files
+from toolstash.protocol.replies import CallReply
 
 # The rest is for the envelope, the notes and the start of a text that was cut.
 _LARGEST_CONTENT = LARGEST_REPLY - 300_000
@@ -23,9 +25,6 @@ class ToolResult:
     value: Json = ABSENT
     is_error: bool = False
     meta: JsonObject = field(default_factory=dict)
-
-    def add_note(self, note: str) -> None:
-        self.content.append(_text(note))
 
     def fields(self, is_modern: bool) -> JsonObject:
         fields: JsonObject = {"content": self.content, "isError": self.is_error}
@@ -45,27 +44,57 @@ def failure(text: str) -> ToolResult:
 
 
 def data(value: Json) -> ToolResult:
-    """The value in both forms where they fit. Else once: JSON inside a string can be twice as long."""
-    # Model APIs refuse a block of blank text.
-    text = value if isinstance(value, str) and value.strip() else to_bytes(value).decode()
-    if size_of([text, value]) <= _LARGEST_CONTENT:
+    return _in_both_forms(value, _as_text(value), _LARGEST_CONTENT)
+
+
+def _in_both_forms(value: Json, text: str, room: int) -> ToolResult:
+    """Or once, where they don't fit: JSON inside a string can be twice as long."""
+    if size_of([text, value]) <= room:
         return ToolResult([_text(text)], value)
     if text is value:
         return notice(text)
     return ToolResult([_text(text[:_START_CHARACTERS]), _text(_CUT_NOTE)], value)
 
 
-def file_or_data(value: Json, call_id: str) -> ToolResult:
+def of_call(call: CallReply) -> ToolResult:
+    """A call that has ended, with all that a model should know about it."""
+    if text := model_text.in_place_of_result(call):
+        result = notice(text, is_error=not call.ok)
+    else:
+        more = _blocks(parts_of(call.content or []), call.id)
+        result = _of_result(call, _LARGEST_CONTENT - size_of(more))
+        result.content += more
+    result.content += map(_text, model_text.notes(call))
+    if result.value is not ABSENT and (notices := model_text.notices(call)):
+        # Many clients show a model nothing but `structuredContent`. No tool is listed with an `outputSchema`,
+        # to which clients would hold this.
+        result.value = {"notice": " ".join(notices), "result": result.value}
+    return result
+
+
+def _of_result(call: CallReply, room: int) -> ToolResult:
+    value = call.result
     if parts := parts_with_files(value):
-        # An MCP server's blocks go on as blocks, since a model can't see an image inside JSON.
-        blocks = [_file_or_data(part, call_id).content[0] for part in parts]
-        if size_of(blocks) <= _LARGEST_CONTENT:
-            fits_twice = size_of([blocks, value]) <= _LARGEST_CONTENT
-            return ToolResult(blocks, value if fits_twice else ABSENT)
-    return _file_or_data(value, call_id)
+        blocks = _blocks(parts, call.id)
+        if size_of(blocks) <= room:
+            return ToolResult(blocks, value if size_of([blocks, value]) <= room else ABSENT)
+    return _as_file(value, call.id) or _in_both_forms(value, _as_text(model_text.for_reading(call)), room)
 
 
-def _file_or_data(value: Json, call_id: str) -> ToolResult:
+def _blocks(parts: list[Json], call_id: str) -> list[JsonObject]:
+    """An MCP server's blocks go on as blocks, since a model can't see an image inside JSON."""
+    files = (_as_file(part, call_id) for part in parts)
+    return [
+        file.content[0] if file else _text(_as_text(part)) for part, file in zip(parts, files, strict=True)
+    ]
+
+
+def _as_text(value: Json) -> str:
+    """Model APIs refuse a block of blank text."""
+    return value if isinstance(value, str) and value.strip() else to_bytes(value).decode()
+
+
+def _as_file(value: Json, call_id: str) -> ToolResult | None:
     match value:
         case {
             "file": {"media_type": str(kind), "name": str() | None as name, "base64": str(content), **more}
@@ -75,7 +104,7 @@ def _file_or_data(value: Json, call_id: str) -> ToolResult:
                 label = _text(encode({"file": {"name": name, "media_type": kind}}))
                 uri = f"toolstash://calls/{call_id}/{quote(name or 'file', safe='')}"
                 return ToolResult([_file(kind, content, uri), label])
-    return data(value)
+    return None
 
 
 def _file(media_type: str, content: str, uri: str) -> JsonObject:
