@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +22,10 @@ from tests.support.made_traces import (
 from toolstash.advice.advise import advise
 from toolstash.advice.backtest import snapshot_of
 from toolstash.advice.history import History, PastCall
+from toolstash.cli.advising.writing import write_advice
+from toolstash.definitions.files import read_agent_file
+from toolstash.definitions.scope import Scope
+from toolstash.definitions.yamltext import dump_yaml
 
 LEAST_HITS = 50
 # The learner was shaped on the seeds below 100, and never on these.
@@ -101,3 +106,27 @@ def long_history():
         f"CPU of advising on {len(calls):,} calls, and a backtest", [seconds], "{:.1f} s", MOST_SECONDS
     )
     yield compared("  memory", [megabytes], "{:.0f} MB", MOST_MEGABYTES)
+    for count in (100, 500):
+        yield Row(f"CPU of writing advice for {count} tools", [f"{_seconds_to_write_advice(count):.2f} s"])
+
+
+def _seconds_to_write_advice(count):
+    """Each tool leaves shadow and gains `verify`, which is two edits."""
+    names, scope = [f"get_{number}" for number in range(count)], Scope("production", "acme", "ann")
+    tools = {
+        name: {"http": {"url": f"http://127.0.0.1/{name}"}, "reuse": {"mode": "shadow"}} for name in names
+    }
+    history = History(
+        PastCall(f"{name}-{second}", name, scope, second, arguments={}, input="same", result="same")
+        for second in range(5)
+        for name in names
+    )
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "agent.yaml")
+        path.write_text(dump_yaml({"agent": AGENT, "tools": tools}))
+        file = read_agent_file(path)
+        advice = advise(snapshot_of(file.document), history)
+        assert len(advice.proposals) == count
+        began = time.process_time()
+        write_advice(file, advice)
+        return time.process_time() - began

@@ -53,7 +53,8 @@ def study_reads(
             findings = learn(name, Sightings(writes, name, own, borrowed.get(name, [])), writes, links)
         unexplained = [own[number] for number in members(findings.unexplained)]
         verdict = judge_reuse(snapshot.tools[name], own, unexplained)
-        if why := why_never_reused(name, snapshot.definition.tools[name], history.calls_of[name]):
+        why = why_never_reused(name, snapshot.definition.tools[name], history.calls_of[name])
+        if verdict.ttl and why:
             verdict = verdict._replace(ttl=None, why=why)
         return Study(name, own, findings, verdict, wanted_reuse(snapshot, name, verdict))
 
