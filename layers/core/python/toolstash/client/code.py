@@ -1,95 +1,29 @@
-"""Digests of a function's code and closure, the same in every process that runs the same Python version."""
+"""What a function's bytecode says: its digest, the names that it uses, and the names that it changes."""
 
-import dataclasses
+import dis
 import hashlib
-import inspect
-from collections.abc import Iterator
-from contextlib import suppress
-from datetime import date
-from enum import Enum
+import sys
+import sysconfig
 from functools import lru_cache
-from numbers import Number
-from pathlib import PurePath
-from types import CodeType, FunctionType
+from itertools import pairwise
+from types import CodeType
 from typing import Any
-from uuid import UUID
 
-_CONSTANTS = (str, bytes, Number, Enum, UUID, date, PurePath)
-_DEEPEST = 4
-
-
-def digest_of(function: FunctionType, *more: str) -> str:
-    """Covers its decorators, and the functions of its own module that it names, and those that they name.
-
-    It is of the code that has been loaded, since the file may have changed since, or not exist.
-    """
-    return _hashed([[_digest(each.__code__) for each in _with_helpers(function)], more])
+_CHANGING_METHODS = frozenset(
+    {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "move_to_end"}
+    | {"pop", "popitem", "popleft", "remove", "setdefault", "update"}
+)
+_LOOKUPS = ("LOAD_ATTR", "LOAD_METHOD")
 
 
-def digest_of_captured(function: Any) -> str:
-    """Of the constants in its closure and its helpers', and in a bound method's object.
-
-    Functions that a factory makes for different users have the same code, and must not share results.
-    """
-    functions = _with_helpers(getattr(function, "__func__", function))
-    captured = [getattr(function, "__self__", None), *(cell for each in functions for cell in _closure(each))]
-    return _hashed([_constants_in(each, _DEEPEST) for each in captured])
-
-
-def _constants_in(value: Any, depth: int) -> Any:
-    """Lists, dicts and other objects are left out: they are the data, or the means of reaching it."""
-    if isinstance(value, _CONSTANTS):
-        return repr(value)
-    if not depth or isinstance(value, type):
-        return None
-    if dataclasses.is_dataclass(value):
-        value = tuple(getattr(value, field.name, None) for field in dataclasses.fields(value))
-    elif hasattr(type(value), "__pydantic_fields__"):
-        value = tuple(vars(value).values())
-    if isinstance(value, tuple | frozenset):
-        members = [repr(_constants_in(each, depth - 1)) for each in value]
-        return sorted(members) if isinstance(value, frozenset) else members
-    return None
-
-
-def _hashed(value: Any) -> str:
+def hashed(value: Any) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
 
 
-def _with_helpers(function: FunctionType) -> list[FunctionType]:
-    module, found = inspect.unwrap(function).__module__, [function]
-    for each in found:
-        for named in _named_by(each):
-            is_own = inspect.isfunction(named) and named.__module__ == module
-            if is_own and named not in found:
-                found.append(named)
-    return found
-
-
-def _closure(function: FunctionType) -> Iterator[Any]:
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):
-            yield cell.cell_contents
-
-
-def _named_by(function: FunctionType) -> Iterator[Any]:
-    named = [function.__globals__.get(name) for name in _names(function.__code__)]
-    for each in (function, *named, *_closure(function)):
-        yield each
-        if callable(each) and not isinstance(each, type):
-            # What `functools.cache` and its like wrap.
-            yield inspect.getattr_static(each, "__wrapped__", None)
-
-
 @lru_cache(maxsize=4096)
-def _names(code: CodeType) -> tuple[str, ...]:
-    inner = (name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each))
-    return (*code.co_names, *inner)
-
-
-@lru_cache(maxsize=4096)
-def _digest(code: CodeType) -> str:
-    return _hashed(_form(code))
+def digest_of(code: CodeType) -> str:
+    """The same in every process of one Python version, wherever in its file the code stands."""
+    return hashed(_form(code))
 
 
 def _form(value: Any) -> Any:
@@ -99,4 +33,63 @@ def _form(value: Any) -> Any:
         return value.co_code, value.co_exceptiontable, names, _form(value.co_consts)
     if isinstance(value, tuple):
         return tuple(map(_form, value))
-    return sorted(repr(_form(each)) for each in value) if isinstance(value, frozenset) else value
+    if isinstance(value, frozenset):
+        return sorted(repr(_form(each)) for each in value)
+    return value
+
+
+@lru_cache(maxsize=4096)
+def names_used(code: CodeType) -> tuple[str, ...]:
+    """The globals and attributes that it names, also in the functions that are defined inside it."""
+    inner = (name for each in _inner(code) for name in names_used(each))
+    return tuple(dict.fromkeys((*code.co_names, *inner)))
+
+
+@lru_cache(maxsize=4096)
+def names_changed(code: CodeType, outer: frozenset[str] | None = None) -> frozenset[str]:
+    """The variables and attributes that outlive a call, and that this code plainly changes.
+
+    `runs.append(1)` gives `runs`, and `self.count += 1` or `self.memo[key] = 1` give `.count` and `.memo`.
+    `outer` has those of the enclosing function's variables that outlive its call.
+    """
+    lasting = frozenset({*code.co_freevars, "self", "cls"})
+    if outer is not None:
+        lasting &= outer
+    changed = set()
+    # The steps of `self.memo[key]` all begin at one place in the source, and `key` begins at another.
+    holders: dict[tuple[int | None, int | None], str] = {}
+    for before, step in pairwise(dis.get_instructions(code)):
+        assert step.positions
+        place, kind, name = (step.positions.lineno, step.positions.col_offset), step.opname, step.argval
+        if before.opname.count("FAST") == 2 and before.argval[1] in lasting:
+            # Python 3.13 joins two steps on variables into one, and the second loses its place.
+            holders[place] = before.argval[1]
+        if kind == "LOAD_GLOBAL" or (kind.startswith(("LOAD_FAST", "LOAD_DEREF")) and name in lasting):
+            holders[place] = name
+        elif kind == "STORE_GLOBAL" or (kind == "STORE_DEREF" and name in lasting):
+            changed.add(name)
+        elif place not in holders:
+            continue
+        elif kind == "STORE_ATTR":
+            changed.add(f".{name}")
+        elif kind in ("STORE_SUBSCR", "DELETE_SUBSCR") or (kind in _LOOKUPS and name in _CHANGING_METHODS):
+            changed.add(holders[place])
+        elif kind in _LOOKUPS:
+            holders[place] = f".{name}"
+    return frozenset(changed.union(*(names_changed(each, lasting) for each in _inner(code))))
+
+
+def _inner(code: CodeType) -> list[CodeType]:
+    return [each for each in code.co_consts if isinstance(each, CodeType)]
+
+
+@lru_cache(maxsize=4096)
+def is_installed(module: str) -> bool:
+    """Whether a module is part of Python or of a library, and not of the program."""
+    package = module.partition(".")[0]
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if file is None or package == "toolstash":
+        return package in (*sys.stdlib_module_names, "toolstash")
+    if module == "__main__":
+        return False
+    return file.startswith(sysconfig.get_path("stdlib")) or "site-packages" in file or "dist-packages" in file

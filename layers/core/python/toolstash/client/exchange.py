@@ -14,7 +14,7 @@ import httpx
 
 from toolstash.client.errors import ToolstashError
 from toolstash.client.functions import Function
-from toolstash.client.nesting import OuterRun, inside, nested
+from toolstash.client.nesting import OuterRun, inherited_scope, inside, nested
 from toolstash.client.replies import Call
 from toolstash.client.scopes import Scopes, as_headers
 from toolstash.client.transport import (
@@ -27,6 +27,7 @@ from toolstash.client.transport import (
     send,
     send_with_retries,
 )
+from toolstash.protocol.model_text import REFRESH
 
 _LONGEST_POLL = 25
 _TOOL_LIST_SECONDS = 60
@@ -39,17 +40,47 @@ class Agent:
 
     gateway: Gateway
     path: str
-    functions: dict[str, Function] = field(default_factory=dict)
     read_only_tools: frozenset[str] = frozenset()
     list_expires: float = -math.inf
+    # The functions that have been warned of running for nobody.
+    warned: set[str] = field(default_factory=set)
 
 
 class Exchange:
-    def __init__(self, agent: Agent, scopes: Scopes, wait: float = 0) -> None:
-        self._agent, self._scopes, self._scope = agent, scopes, scopes.now()
+    def __init__(self, agent: Agent, scopes: Scopes, functions: Mapping[str, Function], wait: float) -> None:
+        self._agent, self._scopes = agent, scopes
+        self._scope = scopes.now(inherited_scope(agent.gateway, agent.path))
         self._deadline = time.monotonic() + wait
         self._headers = as_headers(self._scope) | {"Toolstash-Runner": uuid4().hex}
-        self.functions = agent.functions
+        # A copy, so that the function whose code was sent is the one that runs.
+        self._functions = dict(functions)
+        self.warned = agent.warned
+
+    @property
+    def whom(self) -> tuple[str | None, ...]:
+        return self._scope["account"], self._scope["person"]
+
+    def function(self, tool: str) -> Function | None:
+        function = self._functions.get(tool)
+        if function and function.only_for not in (None, self.whom):
+            raise TypeError(
+                f"Several functions from one factory are named `{tool}` on this client, so it can't tell "
+                "which is this person's. Decorate each on the client that `bind` gives for its person."
+            )
+        return function
+
+    def outer_run(self, function: Function, body: Mapping[str, Any]) -> OuterRun:
+        arguments = body.get("arguments")
+        by_argument = isinstance(arguments, dict) and arguments.get(REFRESH) in (True, "true")
+        return OuterRun(
+            gateway=self._agent.gateway,
+            agent=self._agent.path,
+            scope=self._scope,
+            call=(function.name, arguments),
+            refresh=bool(body.get("refresh")) or by_argument,
+            max_age=body.get("max_age"),
+            may_call_tools=function.may_call_tools,
+        )
 
     @property
     def seconds_left(self) -> float:
@@ -69,8 +100,10 @@ class Exchange:
 
     def prepared(self, tool: str, call: Mapping[str, Any]) -> dict[str, Any]:
         """A call's body as it is sent, with its function's code if this program has one."""
-        function = self.functions.get(tool)
-        return nested(call) | ({"code": function.code} if function else {})
+        body = nested(tool, call)
+        if function := self.function(tool):
+            body["code"] = function.code()
+        return body
 
     def tools(self, format: str = "mcp") -> Flow[list[dict[str, Any]]]:
         response = yield from send_with_retries(self.request("GET", "/tools", params={"format": format}))

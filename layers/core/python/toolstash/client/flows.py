@@ -1,10 +1,11 @@
 """What an agent's client does, apart from how it waits on the network."""
 
 import copy
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, Literal, Self, TypeVar, Unpack, cast, overload
 from uuid import uuid4
 
@@ -36,11 +37,14 @@ class AgentFlows:
         self._scopes = Scopes(checked(scope))
         self._connections = Connections(gateway)
         self._borrowed = False
+        # Its own, and then those of each client that it was bound from.
+        self._functions: ChainMap[str, Function] = ChainMap()
 
     def bind(self, **scope: Unpack[Scope]) -> Self:
         """A client for another scope or conversation, on the same connections. None unsets a part."""
         bound = copy.copy(self)
         bound._borrowed = True
+        bound._functions = self._functions.new_child()
         bound._scopes = self._scopes.bind(checked(scope))
         return bound
 
@@ -59,6 +63,7 @@ class AgentFlows:
         name: str | None = None,
         read_only: bool = False,
         version: str = "",
+        identity: str | None = None,
         wait: float = DEFAULT_WAIT,
     ) -> Callable[[F], F]: ...
 
@@ -70,26 +75,33 @@ class AgentFlows:
         name: str | None = None,
         read_only: bool = False,
         version: str = "",
+        identity: str | None = None,
         wait: float = DEFAULT_WAIT,
     ) -> F | Callable[[F], F]:
         """Makes a sync or async function the `caller` tool of its name. A hit doesn't run it.
 
         `read_only` says that it changes nothing, for an import and for an outage. Change `version` when
-        something beyond its code has changed its results. `wait` is for an approval or another's run.
+        something beyond its code has changed its results. `identity` stands for what it holds that can't
+        be compared by value, such as a connection. `wait` is for an approval or another's run.
         """
-        decorate = partial(self._decorate, name, read_only, version, wait)
+
+        def decorate(original: F) -> F:
+            return self._decorate(Function(original, name, read_only, version, identity), original, wait)
+
         return decorate(function) if function else decorate
 
-    def _decorate(self, name: str | None, read_only: bool, version: str, wait: float, original: F) -> F:
-        function = Function(original, name, read_only, version)
+    def _decorate(self, function: Function, original: F, wait: float) -> F:
         if not NAME.fullmatch(function.name):
             raise TypeError(f"{function.name!r} can't be a tool's name. Give one with `name=`.")
-        self._agent.functions[function.name] = function
+        earlier = self._functions.maps[0].get(function.name)
+        if earlier and function.is_twin_of(earlier):
+            function.only_for = self._exchange().whom
+        self._functions[function.name] = function
         DECORATED[function] = None
 
         def flow(positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Ran]:
             return runs.call_function(
-                self._exchange(wait), function, function.dump_arguments(positional, named)
+                self._exchange(wait), function, function.arguments_of(positional, named)
             )
 
         def blocking(*positional: Any, **named: Any) -> Any:
@@ -199,7 +211,7 @@ class AgentFlows:
         yield from send_with_retries(self._exchange().request("POST", "/invalidate", body))
 
     def _exchange(self, wait: float = 0) -> Exchange:
-        return Exchange(self._agent, self._scopes, wait)
+        return Exchange(self._agent, self._scopes, self._functions, wait)
 
 
 def _value_of(ran: Ran) -> Any:

@@ -11,17 +11,20 @@ import httpx
 from toolstash.client.errors import ToolstashError
 from toolstash.client.exchange import Exchange, call_in
 from toolstash.client.failures import report_of
-from toolstash.client.functions import Function
-from toolstash.client.nesting import OuterRun, nested
+from toolstash.client.functions import Arguments, Function
+from toolstash.client.nesting import nested
 from toolstash.client.replies import Call
 from toolstash.client.transport import ATTEMPTS, Flow, Invoke, Ran, encode, may_pass, send, send_with_retries
-from toolstash.protocol.model_text import REFRESH
 from toolstash.protocol.replies import RunOrder
 
 RESULT_BYTES = 4 * 1024 * 1024
 # A program that is being stopped spends no longer than this on saying so.
 _HASTE = httpx.Timeout(2).as_dict()
 _log = logging.getLogger("toolstash")
+_NO_PERSON = (
+    "%s always runs, since its results are per person and nobody named one. Say whom a call is for with "
+    "`acting_for(person=...)`. If it answers everyone alike, set `reuse.share` to `account` or `environment`."
+)
 # A call as it was sent. It is empty where only the call's ID is known.
 Body: TypeAlias = dict[str, Any]
 
@@ -41,9 +44,9 @@ class _Outcome(NamedTuple):
     ended: Call | None = None
 
 
-def call_function(exchange: Exchange, function: Function, arguments: dict[str, Any]) -> Flow[Ran]:
+def call_function(exchange: Exchange, function: Function, own: Arguments) -> Flow[Ran]:
     """A decorated function's call. A hit is one request."""
-    body = nested({"arguments": arguments}) | {"code": function.code}
+    body = nested(function.name, {"arguments": own.sent}) | {"code": function.code(own.unsent)}
     try:
         call = yield from _ask(exchange, function, body)
         if call.error and call.cache.joined:
@@ -56,15 +59,11 @@ def call_function(exchange: Exchange, function: Function, arguments: dict[str, A
         if error.resend or not (function.is_read and may_pass(error)):
             raise
         _log.warning("%s runs uncached: %s", function.name, error)
-        scope = partial(exchange.running, _run_for(body))
-        return _as_typed(function, (yield Invoke(partial(function.run, arguments), function.is_async, scope)))
+        scope = partial(exchange.running, exchange.outer_run(function, body))
+        work = partial(function.run, own.sent, own)
+        return _as_typed(function, (yield Invoke(work, function.is_async, scope)))
     if call.run:
-        # The schema may have a default for a parameter that only a newer version of the function takes.
-        known = function.signature.parameters
-        repaired = {name: value for name, value in call.run.arguments.items() if name in known}
-        # The gateway's copy has 2 for 2.0, and is needed only where it differs.
-        arguments = arguments if repaired == arguments else repaired
-        ran, report, ended = yield from _carry_out(exchange, function, body, call, arguments)
+        ran, report, ended = yield from _carry_out(exchange, function, body, call, own)
         if ended is None:
             return ran if report.notice else _as_typed(function, ran)
         if not ended.ok or ended.truncated or ended.withheld:
@@ -73,15 +72,17 @@ def call_function(exchange: Exchange, function: Function, arguments: dict[str, A
     elif not call.ok:
         raise _without_result(call)
     function.is_read |= call.hit
+    if call.cache.status == "stale":
+        _log.warning("%s failed, so a stale result answers: it is %.0f s old.", function.name, call.cache.age)
     return Ran(function.result.load(call.result))
 
 
 def completed(exchange: Exchange, call: Call, body: Body) -> Flow[Call]:
     """The call at its end, having run its function if it is told to and has one."""
     call = yield from exchange.wait_for(call)
-    if not (call.run and (function := exchange.functions.get(call.tool))):
+    if not (call.run and (function := exchange.function(call.tool))):
         return call
-    ran, report, ended = yield from _carry_out(exchange, function, body, call, call.run.arguments)
+    ran, report, ended = yield from _carry_out(exchange, function, body, call)
     if not isinstance(ran.error, Exception | None):
         raise ran.error
     if ended:
@@ -118,18 +119,23 @@ def _ask(exchange: Exchange, function: Function, body: Body) -> Flow[Call]:
 
 
 def _carry_out(
-    exchange: Exchange, function: Function, body: Body, call: Call, arguments: dict[str, Any]
+    exchange: Exchange, function: Function, body: Body, call: Call, own: Arguments | None = None
 ) -> Flow[_Outcome]:
     """Runs the function for a call whose status is `run`, and ends the call with what it gave."""
     order = call.run
     assert order
     function.is_read = order.read_only
-    run = _run_for(body)
+    if call.cache.reason == "no_person" and function.name not in exchange.warned:
+        exchange.warned.add(function.name)
+        _log.warning(_NO_PERSON, function.name)
+    run = exchange.outer_run(function, body)
     run.refresh |= call.cache.reason == "refresh"
     heartbeat = exchange.about(call.id, "heartbeat"), order.heartbeat_seconds
-    work, scope = partial(function.run, arguments), partial(exchange.running, run)
+    work, scope = partial(function.run, order.arguments, own), partial(exchange.running, run)
+    # Another thread or task may have changed what it holds. Its result then isn't that of the code sent.
+    has_changed = "code" in body and body["code"] != function.code(own.unsent if own else None)
     ran: Ran = yield Invoke(work, function.is_async, scope, heartbeat)
-    report = _report(function, order, ran, run.has_called)
+    report = _report(function, order, ran, run.has_called or has_changed)
     try:
         if not isinstance(ran.error, Exception | None):
             request = exchange.about(call.id, "result", report.body)
@@ -143,12 +149,6 @@ def _carry_out(
     except ToolstashError as error:
         _log.warning("%s has run, but the gateway didn't take its outcome: %s", function.name, error)
     return _Outcome(ran, report)
-
-
-def _run_for(body: Body) -> OuterRun:
-    arguments = body.get("arguments")
-    by_argument = isinstance(arguments, dict) and arguments.get(REFRESH) in (True, "true")
-    return OuterRun(bool(body.get("refresh")) or by_argument, body.get("max_age"))
 
 
 def _report(function: Function, order: RunOrder, ran: Ran, called_tools: bool) -> _Report:

@@ -30,8 +30,12 @@ class Scopes:
     def bind(self, parts: Parts) -> Self:
         return replace(self, bound={**self.bound, **parts})
 
-    def now(self) -> Parts:
-        return {**dict.fromkeys(Scope.__annotations__), **self.defaults, **self.acting.get({}), **self.bound}
+    def now(self, inherited: Parts) -> Parts:
+        """`inherited` fills in what this client leaves open, unless the client is for someone else."""
+        own = {**self.defaults, **self.acting.get({}), **self.bound}
+        if any(own.get(part) not in (None, inherited.get(part)) for part in ("account", "person")):
+            inherited = {}
+        return {**dict.fromkeys(Scope.__annotations__), **inherited, **own}
 
     @contextmanager
     def acting_for(self, parts: Parts) -> Iterator[None]:

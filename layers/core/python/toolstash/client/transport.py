@@ -76,6 +76,9 @@ class Gateway:
         # A proxy can't reach this machine's loopback, and has no business seeing the key.
         self.may_use_proxy = address.host not in ("127.0.0.1", "localhost", "::1")
 
+    def is_same_as(self, other: "Gateway") -> bool:
+        return (self.url, self._key) == (other.url, other._key)
+
     def request(
         self,
         method: str,

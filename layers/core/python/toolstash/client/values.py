@@ -1,5 +1,6 @@
 """A function's arguments and results as JSON, and back as their annotated types."""
 
+import dataclasses
 import json
 import types
 from contextlib import suppress
@@ -16,10 +17,16 @@ class Codec:
     # Tells apart types whose values look the same as JSON.
     shape = ""
 
-    def dump(self, value: Any) -> bytes:
+    def dump_argument(self, value: Any) -> bytes:
+        """As `dump`, without a model's unset fields unless they hold more than their defaults."""
+        with suppress(ValueError):
+            return self.dump(value, only_set=True)
+        return self.dump(value)
+
+    def dump(self, value: Any, only_set: bool = False) -> bytes:
         """The value as JSON text. Raises ValueError unless that would give an equal value back."""
         try:
-            value, text = self._written(value)
+            value, text = self._written(value, only_set)
             loaded = self.load_text(text)
             survives = loaded == value or _with_lists(loaded) == _with_lists(value)
         except Exception as error:
@@ -35,7 +42,7 @@ class Codec:
     def load_text(self, text: bytes) -> Any:
         return json.loads(text)
 
-    def _written(self, value: Any) -> tuple[Any, bytes]:
+    def _written(self, value: Any, only_set: bool) -> tuple[Any, bytes]:
         """The value as its type has it, and as JSON."""
         return value, _compact(value)
 
@@ -66,15 +73,17 @@ class _TypedCodec(Codec):
             return self._adapter.validate_json(b"[%b]" % text)[0]
         return super().load_text(text)
 
-    def _written(self, value: Any) -> tuple[Any, bytes]:
+    def _written(self, value: Any, only_set: bool) -> tuple[Any, bytes]:
         with suppress(*self._forgiven):
             typed = self._adapter.validate_python([value])
-            text = self._adapter.dump_json(typed, by_alias=True, round_trip=True, warnings="error")
+            text = self._adapter.dump_json(
+                typed, by_alias=True, round_trip=True, exclude_unset=only_set, warnings="error"
+            )
             if b"Infinity" in text:
                 # A model may be set to write what JSON doesn't have, and this raises for that.
                 _compact(json.loads(text))
             return typed[0], text[1:-1]
-        return super()._written(value)
+        return super()._written(value, only_set)
 
 
 def _compact(value: Any) -> bytes:
@@ -106,3 +115,18 @@ def _with_lists(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _with_lists(member) for name, member in value.items()}
     return [_with_lists(member) for member in value] if isinstance(value, list | tuple) else value
+
+
+def types_in(value: Any) -> Any:
+    """What JSON may not show of a value: the types in it, and which of a model's fields are set."""
+    kind = type(value)
+    members: Any = ()
+    if hasattr(kind, "__pydantic_fields__") and hasattr(value, "model_fields_set"):
+        members = [sorted(value.model_fields_set), *(types_in(member) for _, member in value)]
+    elif dataclasses.is_dataclass(kind):
+        members = [types_in(getattr(value, field.name, None)) for field in dataclasses.fields(kind)]
+    elif isinstance(value, dict):
+        members = list(map(types_in, value.values()))
+    elif isinstance(value, list | tuple):
+        members = list(map(types_in, value))
+    return kind.__qualname__, members

@@ -40,4 +40,8 @@ def _parameters(function: Any) -> JsonObject:
         # None needn't fit its annotation, as in `name: str = None`, and infinity is no JSON number.
         if "default" in member and member["default"] in _LEFT_TO_THE_FUNCTION:
             del member["default"]
+    for parameter in schema.get("properties", {}).values():
+        # Spelt out, a model would reach the function with all of its fields set.
+        if isinstance(parameter.get("default"), dict):
+            del parameter["default"]
     return {"type": "object"} | schema

@@ -16,6 +16,7 @@ Reason: TypeAlias = Literal[
     "refresh",
     "too_old",
     "reuse_off",
+    "no_person",
     "approval",
     "shadow",
     "verify",

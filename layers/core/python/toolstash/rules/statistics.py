@@ -8,7 +8,7 @@ from toolstash.definitions.jsontext import JsonObject
 # Figures by tool.
 Totals: TypeAlias = dict[str, JsonObject]
 # A tool that runs for one of these reasons is `stale` where a nested call was.
-_NO_LOOKUP = ("reuse_off", "approval", "shadow")
+_NO_LOOKUP = ("reuse_off", "no_person", "approval", "shadow")
 
 
 def no_figures() -> JsonObject:

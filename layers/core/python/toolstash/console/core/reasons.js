@@ -9,6 +9,7 @@ const REASONS = {
   refresh: ["Refresh", "The caller asked for a fresh result."],
   too_old: ["Too old", "The stored result was older than the caller would accept."],
   reuse_off: ["Reuse off", "Reuse is off for this tool, so every call runs it."],
+  no_person: ["No person", "The function's results are per person, and the call named nobody."],
   approval: ["Needs approval", "A call that needs approval is never reused."],
   shadow: ["Shadow", "Reuse is in shadow, so every call runs the tool."],
   verify: ["Verified", "A result was stored, and the tool ran to check it."],
