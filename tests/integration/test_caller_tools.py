@@ -400,7 +400,7 @@ def test_a_cold_instance_answers_a_hit_without_loading_what_a_run_needs(shop):
     output = subprocess.check_output([sys.executable, "-c", COLD_START, json.dumps(event)], text=True)
 
     call, modules = json.loads(output.splitlines()[-1])
-    unneeded = ("services.calls.caller_runs", "services.pipeline.in_caller", "importers", "client", "local")
+    unneeded = ("runners.http", "runners.code", "importers", "client", "local")
     assert served(call) == "hit"
     assert not {f"toolstash.{name}" for name in unneeded} & set(modules)
 

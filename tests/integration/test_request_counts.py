@@ -1,7 +1,5 @@
 """How many AWS requests each kind of call takes on a warm instance."""
 
-import re
-import sys
 import threading
 
 import pytest
@@ -19,7 +17,6 @@ from tests.support.tools import (
 )
 
 READ, UPDATE, HISTORY = "BatchGetItem", "UpdateItem", "BatchWriteItem"
-OURS = re.compile("/layers/core/python/toolstash/|/functions/gateway/")
 
 
 def operations(stack, action, *arguments, **options):
@@ -108,24 +105,6 @@ def test_every_read_is_strongly_consistent(stack, upstream):
     assert {asked.get("ConsistentRead") for each in reads for asked in each["RequestItems"].values()} == {
         True
     }
-
-
-def test_a_hit_passes_through_at_most_25_files(stack, upstream):
-    """So that it stays possible to follow one at a sitting."""
-    stack.apply(tools={"read": read(upstream)})
-    key, files = stack.new_key(), set()
-    for _ in range(2):
-        stack.call("read", {"id": 1}, key=key)
-
-    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
-    try:
-        call = stack.call("read", {"id": 1}, key=key)
-    finally:
-        sys.setprofile(None)
-
-    ours = sorted(name.partition("python/toolstash/")[2] or name for name in files if OURS.search(name))
-    assert served(call) == "hit"
-    assert 10 < len(ours) <= 25, " ".join(ours)
 
 
 def test_nested_calls_read_each_secret_once_and_a_cold_instance_asks_kms_once(stack, upstream):

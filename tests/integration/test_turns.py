@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.tools import calling, read, served, write
 from tests.support.upstream import Reply
-from toolstash.services.calls import misses, turns
+from toolstash.services.calls import submit, turns
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +36,19 @@ def turn(stack, *calls, **options):
     return response.json["items"]
 
 
+def threads_started_here(monkeypatch):
+    """A list that gains each thread which this one starts from now on."""
+    started, start, here = [], threading.Thread.start, threading.current_thread()
+
+    def noting(thread):
+        if threading.current_thread() is here:
+            started.append(thread)
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", noting)
+    return started
+
+
 def test_8_hits_take_one_read_and_one_write_and_are_all_recorded(stack):
     key, calls = stack.new_key(), [ask("read", id) for id in range(8)]
     first = turn(stack, *calls, key=key)
@@ -46,6 +59,30 @@ def test_8_hits_take_one_read_and_one_write_and_are_all_recorded(stack):
     assert [request.operation for request in requests] == ["BatchGetItem", "BatchWriteItem"]
     assert [(served(call), call["result"]) for call in again] == [("hit", call["result"]) for call in first]
     assert len(stack.admin("GET", "/calls").json["items"]) == 16
+
+
+@pytest.mark.parametrize("reuse", [{}, {"verify": 0.02}], ids=["plain", "verify"])
+def test_a_turn_of_hits_takes_2_requests_and_no_thread(stack, upstream, monkeypatch, reuse):
+    stack.apply(tools={"read": read(upstream, reuse=reuse)})
+    key, calls = stack.new_key(), [ask("read", id) for id in range(8)]
+    turn(stack, *calls, key=key)
+    started = threads_started_here(monkeypatch)
+    monkeypatch.setattr("random.random", lambda: 0.02)
+
+    with stack.counting() as requests:
+        again = turn(stack, *calls, key=key)
+
+    assert [served(call) for call in again] == ["hit"] * 8
+    assert ([request.operation for request in requests], started) == (["BatchGetItem", "BatchWriteItem"], [])
+
+
+def test_the_hits_that_are_drawn_for_a_check_run_side_by_side(stack, upstream):
+    stack.apply(tools={"read": read(upstream, reuse={"verify": 1})})
+    calls, together = [ask("read", id) for id in range(4)], threading.Barrier(4, timeout=20)
+    upstream.on("/read", lambda request: [together.wait(), request.json["id"]][1])
+    turn(stack, *calls)
+
+    assert [call["cache"]["check"] for call in turn(stack, *calls)] == ["same"] * 4
 
 
 def test_misses_run_side_by_side_and_land_in_the_conversation(stack, upstream):
@@ -157,18 +194,18 @@ def test_orders_that_would_not_fit_the_reply_are_held_back(stack):
 
 def test_a_read_that_is_stuck_at_the_deadline_costs_the_others_nothing(stack, upstream, monkeypatch):
     turn(stack, ask("read", 1))
-    released, answer = threading.Event(), misses.answer_or_refuse
+    released, answer = threading.Event(), submit.answer
 
-    def stuck_for_2(session, requested, prepared, found):
-        if prepared.arguments["id"] == 2:
+    def stuck_for_2(call, may_run):
+        if call.arguments["id"] == 2:
             return released.wait(60)
-        return answer(session, requested, prepared, found)
+        return answer(call, may_run)
 
     def soon(futures, seconds):
         assert 0 < seconds < 29
         futures[1].result()
 
-    monkeypatch.setattr(misses, "answer_or_refuse", stuck_for_2)
+    monkeypatch.setattr(submit, "answer", stuck_for_2)
     monkeypatch.setattr(turns, "wait", soon)
     hit, stuck, miss, later = turn(stack, ask("read", 1), ask("read", 2), ask("read", 3), ask("write", 1))
     released.set()

@@ -29,10 +29,7 @@ _IMPORTED_ON_FIRST_USE = (
     "toolstash.runners.code.runner",
     "toolstash.runners.http.runner",
     "toolstash.runners.mcp.runner",
-    "toolstash.services.calls.caller_runs",
-    "toolstash.services.calls.misses",
     "toolstash.services.conversations.read",
-    "toolstash.services.conversations.save",
 )
 
 

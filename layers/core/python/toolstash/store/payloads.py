@@ -48,6 +48,11 @@ def unpack(data: bytes) -> Json:
         raise Unreadable("a stored value is damaged") from None
 
 
+def is_inline(payload: bytes) -> bool:
+    """Whether it can be loaded without a request."""
+    return payload.startswith(_PLAIN)
+
+
 class PackedAttribute(Attribute[Json]):
     """Small JSON. DynamoDB's own maps and numbers would lose key order and digits."""
 

@@ -9,8 +9,8 @@ from toolstash.services.admin.trials import open_trial
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
 from toolstash.services.calls import approvals
-from toolstash.services.calls.misses import submit_test
 from toolstash.services.calls.preparing import CallRequest
+from toolstash.services.calls.submit import submit_test
 from toolstash.store.table import ReadSet
 
 

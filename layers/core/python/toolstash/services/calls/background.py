@@ -10,8 +10,9 @@ from toolstash.definitions import limits
 from toolstash.definitions.templates import Reference
 from toolstash.rules.basis import VALUE
 from toolstash.rules.outcome import CallFailed
-from toolstash.services.call import Answer, Call
-from toolstash.services.history.record import CallEvent, Requester
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call
+from toolstash.services.history.record import CallEvent
 from toolstash.services.pipeline.references import References
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import request_id, tolerating_store_trouble
@@ -26,26 +27,26 @@ QUEUED_SECONDS = 90
 OVERRUN_SECONDS = 5
 
 
-def open_running(call: Call, requester: Requester) -> None:
+def open_running(call: Call) -> None:
     """Record a call with an idempotency key before it runs: repeats wait on that record."""
     running = call.answer(call.before_lookup, status="running")
-    _open(call, running, requester, "running", call.deadline + OVERRUN_SECONDS, None)
+    _open(call, running, "running", call.deadline + OVERRUN_SECONDS, None)
 
 
-def ask_approval(call: Call, answer: Answer, requester: Requester) -> Answer:
+def ask_approval(call: Call, answer: Answer) -> Answer:
     order = order_of(call, _values_now(call))
     waiting = replace(answer, status="awaiting_approval", children=call.effects.children)
-    _open(call, waiting, requester, "awaiting_approval", call.started + limits.DAY, order)
+    _open(call, waiting, "awaiting_approval", call.started + limits.DAY, order)
     return waiting
 
 
-def hand_over(call: Call, answer: Answer, requester: Requester) -> None:
+def queue_for_worker(call: Call, answer: Answer) -> None:
     # Its caller may go on to another customer long before a nested call needs this one.
-    later = [cache for cache in _caches_in_reach(call) if cache not in answer.substituted]
+    later = [cache for cache in _caches_in_reach(call) if cache not in answer.named_caches.substituted]
     call.state.reads.fetch(call.state.at.of_dependencies(VALUE + cache for cache in later))
     first_values = {cache: value for cache in later if (value := call.state.current(cache))}
-    order = structs.replace(order_of(call, dict(answer.substituted)), first_values=first_values)
-    _open(call, answer, requester, "queued", time.time() + QUEUED_SECONDS, order)
+    order = structs.replace(order_of(call, dict(answer.named_caches.substituted)), first_values=first_values)
+    _open(call, answer, "queued", time.time() + QUEUED_SECONDS, order)
     try:
         wake_worker(call.context.runtime, call.snapshot.name, call.id)
     except StoreUnavailable:
@@ -65,12 +66,8 @@ def wake_worker(runtime: Runtime, agent: str, call_id: str) -> None:
     runtime.wake_worker({"agent": agent, "call": call_id, "request_id": request_id()})
 
 
-def _open(
-    call: Call, answer: Answer, requester: Requester, state: State, expires_at: float, order: Order | None
-) -> None:
-    record = CallEvent(answer, call.state.at, requester).new_record(
-        call.store.history, is_waiting=order is not None
-    )
+def _open(call: Call, answer: Answer, state: State, expires_at: float, order: Order | None) -> None:
+    record = CallEvent(call, answer).new_record(is_waiting=order is not None)
     try:
         call.store.pending.open(record, state, expires_at, order)
     except StoreUnavailable:

@@ -1,4 +1,4 @@
-"""Calls of `caller` tools while they are with their caller: handed over, kept alive, and ended once."""
+"""Calls of `caller` tools while they are with their caller: begun, kept alive, and ended once."""
 
 import secrets
 import time
@@ -14,15 +14,18 @@ from toolstash.rules.outcome import Outcome
 from toolstash.rules.plans import ToolPlan
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
-from toolstash.services.call import Answer, Call, RequestContext
+from toolstash.services.call import Call
 from toolstash.services.calls.background import OVERRUN_SECONDS, order_of, withdraw
 from toolstash.services.calls.worker import edited_since, fail_as_edited
 from toolstash.services.errors import NO_SUCH_CALL, Conflict, Forbidden, NotFound
-from toolstash.services.history.record import CallEvent, Ended, Requester, record
+from toolstash.services.history.record import CallEvent, record_one
 from toolstash.services.history.summaries import summary_of
 from toolstash.services.pipeline import in_caller
-from toolstash.services.pipeline.answer import answer, answer_nested
+from toolstash.services.pipeline.answer import answer, answer_or_fail
+from toolstash.services.pipeline.closing import Ended, close
+from toolstash.services.pipeline.in_caller import WithCaller
 from toolstash.services.pipeline.run import Ticket
+from toolstash.services.request_context import RequestContext, Requester
 from toolstash.services.scope_state import ScopeState
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses
@@ -37,14 +40,14 @@ _NOT_OPEN = "This call is not waiting for a result: it has ended, or has not bee
 _LAPSED = "This call has failed, because nothing was heard from its caller in time."
 
 
-def hand_over(call: Call, begun: Answer, requester: Requester, runner: str) -> CallReply:
+def leave_to_caller(call: Call, begun: WithCaller, runner: str) -> CallReply:
     """Record a run that has begun, and tell its caller to carry it out."""
     try:
-        return _handed_over(call, begun, requester, runner)
+        return _order_to_run(call, begun, runner)
     except StoreUnavailable:
         # The record may have landed all the same, and a repeat would then run under these marks.
         if withdraw(call, "run") or withdraw(call, "running"):
-            in_caller.take_back(call, in_caller.unpacked(begun.ticket))
+            in_caller.take_back(call, begun.ticket)
         raise
 
 
@@ -83,8 +86,8 @@ def end(session: Session, requested: RequestedScope, call_id: str, outcome: Outc
     if resumed and running.expires_at <= time.time():
         # Its marks may have lapsed before the write was done, and what was stored since then must go.
         call, _, ticket = resumed
-        in_caller.unmark(call, in_caller.marked(call, ticket), outcome)
-        in_caller.unmark(call, ticket, outcome)
+        in_caller.unmark(call, in_caller.marked(call, ticket), outcome.unsettled)
+        in_caller.unmark(call, ticket, outcome.unsettled)
         raise Conflict(_LAPSED)
     if not session.runtime.store.pending.move(
         running, "run", "ending", _mover(), session.deadline + OVERRUN_SECONDS
@@ -93,15 +96,17 @@ def end(session: Session, requested: RequestedScope, call_id: str, outcome: Outc
     if not resumed:
         return _failed_by_edit(session, running, "while it ran. It may have taken effect")
     call, _, ticket = resumed
-    return session.shown(_recorded(call, in_caller.finish_from_caller(call, ticket, outcome), running))
+    answered = in_caller.finish_from_caller(call, ticket, outcome)
+    return session.shown(record_one(call, answered, keep_result=True))
 
 
-def _handed_over(call: Call, begun: Answer, requester: Requester, runner: str) -> CallReply:
-    order = structs.replace(order_of(call, {}), ticket=begun.ticket, share_depth=call.plan.share_depth)
-    opened = CallEvent(begun, call.state.at, requester).new_record(call.store.history, is_waiting=True)
+def _order_to_run(call: Call, begun: WithCaller, runner: str) -> CallReply:
+    ticket = in_caller.packed(begun.ticket)
+    order = structs.replace(order_of(call, {}), ticket=ticket, share_depth=call.plan.share_depth)
+    opened = CallEvent(call, begun.answer).new_record(is_waiting=True)
     if not call.store.pending.hand_over(opened, _mover(runner), _lapses_at(call), order):
         raise StoreUnavailable("the call's record has changed")
-    return replace(begun, run=_run_order(call.plan, call.arguments))
+    return replace(begun.answer, run=_run_order(call.plan, call.arguments))
 
 
 def _begin_approved(session: Session, approved: CallRecord, runner: str) -> CallReply | None:
@@ -114,13 +119,14 @@ def _begin_approved(session: Session, approved: CallRecord, runner: str) -> Call
     try:
         call = _call(session, approved, plan, order, time.time())
         begun = answer(call)
-        if begun.pending:
-            return _handed_over(call, begun, Requester.of(approved), runner)
+        if isinstance(begun, WithCaller):
+            return _order_to_run(call, begun, runner)
     except StoreUnavailable:
         with tolerating_store_trouble("leaving an approved call for its caller"):
             pending.move(approved, "running", "approved", me, approved.expires_at)
         raise
-    return _recorded(call, begun, approved)
+    assert isinstance(begun, Ended)
+    return record_one(call, close(begun), keep_result=True)
 
 
 def _running_call(session: Session, requested: RequestedScope, call_id: str) -> CallRecord:
@@ -164,13 +170,19 @@ def _plan(session: Session, waiting: CallRecord) -> ToolPlan | None:
 def _call(session: Session, waiting: CallRecord, plan: ToolPlan, order: Order, started: float) -> Call:
     store, summary, deadline = session.runtime.store, waiting.summary, session.deadline
     at = ScopeAddresses(session.snapshot, Scope(**summary["scope"]), summary["conversation"])
-    context = RequestContext(session.runtime, waiting.id, deadline, answer_nested, order.traceparent)
-    arguments, state = store.history.detail(waiting)["arguments"], ScopeState(store, at, session.reads)
-    return Call(context, waiting.id, plan, arguments, state, deadline, order.cache_control, started=started)
-
-
-def _recorded(call: Call, answered: Answer, waiting: CallRecord) -> CallReply:
-    return record([Ended(call, answered, Requester.of(waiting))], keep_results=True)[0]
+    return Call(
+        context=RequestContext(
+            session.runtime, waiting.id, deadline, Requester.of(waiting), order.traceparent
+        ),
+        pipeline=answer_or_fail,
+        id=waiting.id,
+        plan=plan,
+        arguments=store.history.detail(waiting)["arguments"],
+        state=ScopeState(store, at, session.reads),
+        deadline=deadline,
+        cache_control=order.cache_control,
+        started=started,
+    )
 
 
 def _failed_by_edit(session: Session, waiting: CallRecord, when: str) -> CallReply:

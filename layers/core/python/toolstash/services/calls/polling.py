@@ -3,6 +3,7 @@
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import PENDING, CallReply
 from toolstash.services.auth.session import Session
+from toolstash.services.calls import caller_runs
 from toolstash.services.errors import NO_SUCH_CALL, NotFound
 from toolstash.services.history.queries import describe_record
 from toolstash.services.history.summaries import summary_of, trace_of
@@ -44,11 +45,9 @@ def own_call(
 
 
 def _reply(session: Session, record: CallRecord, runner: str | None) -> CallReply:
-    if runner is not None and record.state in ("approved", "run"):
-        from toolstash.services.calls import caller_runs
-
-        if resumed := caller_runs.resume(session, record, runner):
-            return session.shown(resumed)
+    may_resume = record.state in ("approved", "run")
+    if runner is not None and may_resume and (resumed := caller_runs.resume(session, record, runner)):
+        return session.shown(resumed)
     summary = summary_of(record)
     if summary["status"] == "run":
         # It is another's to run.

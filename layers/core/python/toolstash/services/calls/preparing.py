@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from msgspec import Struct, field, structs
 
@@ -15,10 +15,12 @@ from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Access, Session
-from toolstash.services.call import Answer, Call, RequestContext
+from toolstash.services.call import Call, draw_check
 from toolstash.services.calls import turns
 from toolstash.services.errors import Conflict, Refused, UnknownTool
+from toolstash.services.pipeline.answer import answer_or_fail
 from toolstash.services.pipeline.inputs import OpeningRead, accept_arguments, plan_opening_read
+from toolstash.services.request_context import ErasureWatch, RequestContext, Requester
 from toolstash.services.scope_state import ScopeState
 from toolstash.store.addresses import Address, ScopeAddresses, new_call_id
 
@@ -37,7 +39,7 @@ class CallRequest(Struct, frozen=True):
     runner: str | None = None
 
 
-class Prepared(NamedTuple):
+class Prepared(Struct, frozen=True):
     """A call that has passed every check that needs no store."""
 
     request: CallRequest
@@ -46,17 +48,18 @@ class Prepared(NamedTuple):
     arguments: JsonObject
     cache_control: CacheControl
     opening: OpeningRead
+    checks_hit: bool
     shares_step: bool = False
 
 
-class Rejected(NamedTuple):
+class Rejected(Struct, frozen=True):
     request: CallRequest
     error: Exception
 
 
 Step: TypeAlias = Sequence[Prepared | Rejected]
 # A call's reply, or why it was refused. A refused call has not run.
-Reply: TypeAlias = CallReply | Exception
+ReplyOrRefusal: TypeAlias = CallReply | Exception
 
 
 def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRequest]) -> list[Step]:
@@ -71,10 +74,13 @@ def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRe
             calls.append(Rejected(request, error))
     if len(calls) == 1:
         return [calls]
-    return [
-        [each._replace(shares_step=len(step) > 1) if isinstance(each, Prepared) else each for each in step]
-        for step in turns.in_steps(calls, _footprint)
-    ] or [[]]
+    return [_as_step(side_by_side) for side_by_side in turns.in_steps(calls, _footprint)] or [[]]
+
+
+def _as_step(calls: Step) -> Step:
+    if len(calls) == 1:
+        return calls
+    return [structs.replace(each, shares_step=True) if isinstance(each, Prepared) else each for each in calls]
 
 
 def calling_at(access: Access, requested: RequestedScope) -> ScopeAddresses:
@@ -92,7 +98,7 @@ def prepare_one(access: Access, at: ScopeAddresses, request: CallRequest) -> Pre
     if request.idempotency_key is not None:
         opening.addresses.append(at.idempotency_key(request.idempotency_key))
     control = CacheControl(request.refresh or refresh, request.max_age)
-    return Prepared(request, at, plan, arguments, control, opening)
+    return Prepared(request, at, plan, arguments, control, opening, draw_check(plan))
 
 
 def _plan_for_caller(access: Access, plan: ToolPlan, request: CallRequest) -> ToolPlan:
@@ -119,39 +125,38 @@ def opening_addresses(step: Step) -> Iterator[Address]:
     return (address for each in step if isinstance(each, Prepared) for address in each.opening.addresses)
 
 
-def new_call(session: Session, prepared: Prepared, overlaps_writes: bool = False) -> Call:
-    request, at, plan, arguments, cache_control, opening, shares_step = prepared
-    now = time.time()
-    call_id, deadline = new_call_id(now, plan.is_deferred), session.deadline
+def new_call(session: Session, prepared: Prepared, is_trial: bool = False) -> Call:
+    request, plan, now = prepared.request, prepared.plan, time.time()
     context = RequestContext(
-        session.runtime,
-        call_id,
-        deadline,
-        _answer_nested,
-        request.traceparent,
-        overlaps_writes=overlaps_writes,
-        head_read_at=[session.confirmed_at],
-    )
-    state = ScopeState(session.runtime.store, at, session.reads)
-    # Two turns that each held a `caller` tool's lease, and waited for the other's, would never be answered.
-    waits_until = (
-        (now if shares_step else session.began + limits.WAIT_SECONDS) if plan.tool.caller else math.inf
+        runtime=session.runtime,
+        id=new_call_id(now, plan.is_deferred),
+        deadline=session.deadline,
+        requester=Requester(session.principal.id, request.source),
+        traceparent=request.traceparent,
+        is_trial=is_trial,
+        erasures=ErasureWatch(session.confirmed_at),
     )
     return Call(
-        context,
-        call_id,
-        plan,
-        arguments,
-        state,
-        deadline,
-        cache_control,
-        opening.inputs,
-        waits_until=waits_until,
+        context=context,
+        pipeline=answer_or_fail,
+        id=context.id,
+        plan=plan,
+        arguments=prepared.arguments,
+        state=ScopeState(session.runtime.store, prepared.at, session.reads),
+        deadline=context.deadline,
+        cache_control=prepared.cache_control,
+        checks_hit=prepared.checks_hit,
+        # Those that were prepared have a cache key, which a trial must not use.
+        inputs=None if is_trial else prepared.opening.inputs,
+        waits_until=_waits_until(session, prepared, now),
         started=now,
     )
 
 
-def _answer_nested(call: Call) -> Answer:
-    from toolstash.services.pipeline.answer import answer_nested
-
-    return answer_nested(call)
+def _waits_until(session: Session, prepared: Prepared, now: float) -> float:
+    if not prepared.plan.tool.caller:
+        return math.inf
+    if prepared.shares_step:
+        # Two turns that each held a `caller` tool's lease, and waited for the other's, would never end.
+        return now
+    return session.began + limits.WAIT_SECONDS

@@ -1,7 +1,7 @@
 """Sharing the size of one reply among a turn's results."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from toolstash import memory
 from toolstash.definitions import limits
@@ -9,8 +9,8 @@ from toolstash.definitions.jsontext import size_of
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
-from toolstash.services.calls.preparing import Prepared, Reply, Step
-from toolstash.services.history.record import Ended, record
+from toolstash.services.calls.preparing import Prepared, ReplyOrRefusal, Step
+from toolstash.services.calls.recording import Recorder
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses
 
@@ -18,28 +18,38 @@ from toolstash.store.addresses import ScopeAddresses
 class ReplyRoom:
     """A result that doesn't fit is set aside as soon as it comes, since 25 of them wouldn't fit in memory."""
 
-    def __init__(self, session: Session, requested: RequestedScope, steps: Iterable[Step]) -> None:
+    def __init__(self, session: Session, requested: RequestedScope, steps: Sequence[Step]) -> None:
         self._session, self._requested, self._lock = session, requested, threading.Lock()
-        # A `caller` tool's arguments come back with the order to run it.
-        orders = (
-            each for step in steps for each in step if isinstance(each, Prepared) and each.plan.tool.caller
-        )
-        self._left = limits.RESULT_BYTES - sum(size_of(each.arguments) for each in orders)
+        calls = [each for step in steps for each in step]
+        self._is_shared = len(calls) > 1
+        self._left = limits.RESULT_BYTES
+        for each in calls:
+            # A `caller` tool's arguments come back with the order to run it.
+            if isinstance(each, Prepared) and each.plan.tool.caller:
+                self._left -= size_of(each.arguments)
 
-    def fit_answer_of(self, work: Callable[[], Ended | Reply]) -> Ended | Reply:
+    def fit(self, answer_call: Callable[[], ReplyOrRefusal], recorder: Recorder) -> ReplyOrRefusal:
+        """Answer a call, and leave its result out if there is no room for it."""
+        if not self._is_shared:
+            return answer_call()
         with memory.taking_turns(self._session.deadline):
-            return self.fit(work())
+            reply = answer_call()
+            if isinstance(reply, Exception) or self._take_room(reply):
+                return reply
+            # It is recorded now, so that nothing holds on to its result.
+            [recorded] = recorder.record([reply])
+            assert isinstance(recorded, CallReply)
+            return self._set_aside(recorded)
 
-    def fit(self, answered: Ended | Reply) -> Ended | Reply:
-        reply = answered.answer if isinstance(answered, Ended) else answered
-        if isinstance(reply, Exception) or reply.result is None:
-            return answered
+    def _take_room(self, reply: CallReply) -> bool:
+        if reply.result is None:
+            return True
         size = size_of(reply.result)
         with self._lock:
-            if size <= self._left:
-                self._left -= size
-                return answered
-        return self._set_aside(record([answered])[0] if isinstance(answered, Ended) else reply)
+            if size > self._left:
+                return False
+            self._left -= size
+            return True
 
     def _set_aside(self, reply: CallReply) -> CallReply:
         if reply.hidden:

@@ -1,29 +1,41 @@
 """Top-level calls, from their request to their replies. Start reading at `submit_turn`."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import assert_never
 
 from msgspec import structs
 
-from toolstash.protocol.replies import CallReply
+from toolstash.definitions import limits
+from toolstash.definitions.jsontext import digest
+from toolstash.protocol.replies import CallError, CallReply
+from toolstash.services.answers import Answer
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Bearer, Session, expected_access, open_session
-from toolstash.services.calls import turns
+from toolstash.services.call import Call
+from toolstash.services.calls import background, caller_runs, idempotency, turns
+from toolstash.services.calls.polling import await_reply
 from toolstash.services.calls.preparing import (
     CallRequest,
     Prepared,
     Rejected,
-    Reply,
+    ReplyOrRefusal,
     Step,
     calling_at,
     new_call,
     opening_addresses,
     prepare,
+    prepare_one,
 )
+from toolstash.services.calls.recording import Recorder
 from toolstash.services.calls.reply_room import ReplyRoom
-from toolstash.services.history.record import Ended, Requester, record
-from toolstash.services.pipeline.lookup import Hit, Run, first_look
+from toolstash.services.history.record import record_one
+from toolstash.services.pipeline.answer import Deferred, answer
+from toolstash.services.pipeline.closing import Ended, close
+from toolstash.services.pipeline.in_caller import WithCaller
+from toolstash.services.pipeline.lookup import is_at_hand
+from toolstash.services.scope_state import ScopeState
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.table import ReadSet
 
@@ -34,29 +46,20 @@ def submit_turn(
     requested: RequestedScope,
     requests: Sequence[CallRequest],
     stop_early: bool = False,
-) -> list[Reply]:
+) -> list[ReplyOrRefusal]:
     """Answer calls as if they were made one after another. Hits take one read and one write in all."""
-    # 1. Guess the key and the definition, and from them the items that the calls need. Nothing is read yet.
-    expected = expected_access(bearer, agent)
-    steps = prepare(expected, requested, requests) if expected else [[]]
-    # 2. Authenticate, in one read that brings those items too. Only a session can write.
-    session = open_session(bearer, agent, also_read=opening_addresses(steps[0]))
-    if not (expected and expected.snapshot is session.snapshot and expected.principal == session.principal):
-        steps = prepare(session, requested, requests)
-    if not all(isinstance(each, Prepared) for step in steps for each in step):
-        # What is wrong with the key or the scope is wrong with the whole request.
-        calling_at(session, requested)
-    replies: list[Reply] = []
-    room = ReplyRoom(session, requested, steps) if len(requests) > 1 else None
+    session, steps = _open(bearer, agent, requested, requests)
+    room = ReplyRoom(session, requested, steps)
+    replies: list[ReplyOrRefusal] = []
     for step in steps:
         if replies:
             plans = [each.plan for each in step if isinstance(each, Prepared)]
             if late := turns.held_back(replies, stop_early) or turns.out_of_time(session, plans):
                 return replies + [late] * (len(requests) - len(replies))
+            # A later step must see what the earlier ones did.
             session = structs.replace(session, reads=ReadSet(session.runtime.store.table))
-        # 3. Look each call up, and run those that miss. 4. Record them all.
-        recorded = _recorded(_answered(session, requested, step, room))
-        replies += [session.shown(each) if isinstance(each, CallReply) else each for each in recorded]
+        for reply in _answer_step(session, requested, step, room):
+            replies.append(session.shown(reply) if isinstance(reply, CallReply) else reply)
     return replies
 
 
@@ -68,48 +71,129 @@ def submit_call(bearer: Bearer, agent: str, requested: RequestedScope, request: 
     return reply
 
 
-def _answered(
-    session: Session, requested: RequestedScope, step: Step, room: ReplyRoom | None
-) -> list[Ended | Reply]:
+def submit_test(
+    session: Session, requested: RequestedScope, request: CallRequest, trial: bool = False
+) -> CallReply:
+    """A call whose result a test's `expect` may see even where it is hidden.
+
+    A `trial` is of a definition that hasn't been applied. It runs in this request, and stores nothing.
+    """
+    prepared = prepare_one(session, calling_at(session, requested), request)
+    session.reads.fetch(prepared.opening.addresses)
+    call = new_call(session, prepared, is_trial=trial)
+    if trial and call.plan.tool.approval:
+        message = f"`{call.name}` needs approval, so it can't run until it is applied."
+        return record_one(call, call.refusal(CallError("nested_approval", message)))
+    reply = _answer(session, call, request.runner, lambda ended: record_one(call, close(ended)))
+    if isinstance(reply, Answer) and not reply.pending:
+        return reply
+    return CallReply.from_json(reply.as_json() | call.store.history.kept_reply(call.snapshot.uid, call.id))
+
+
+def _open(
+    bearer: Bearer, agent: str, requested: RequestedScope, requests: Sequence[CallRequest]
+) -> tuple[Session, list[Step]]:
+    """Authenticate, in one read that also brings what the first step needs."""
+    # What it needs is guessed from the key and the definition that this instance saw last.
+    expected = expected_access(bearer, agent)
+    steps = prepare(expected, requested, requests) if expected else [[]]
+    session = open_session(bearer, agent, also_read=opening_addresses(steps[0]))
+    if not (expected and expected.snapshot is session.snapshot and expected.principal == session.principal):
+        steps = prepare(session, requested, requests)
+    if any(isinstance(each, Rejected) for step in steps for each in step):
+        # What is wrong with the key or the scope is wrong with the whole request.
+        calling_at(session, requested)
+    return session, steps
+
+
+def _answer_step(
+    session: Session, requested: RequestedScope, step: Step, room: ReplyRoom
+) -> list[ReplyOrRefusal]:
+    """Answer calls that can't affect one another, and record them together."""
     try:
         session.reads.fetch(opening_addresses(step))
     except StoreUnavailable as error:
         return [error] * len(step)
-    looks = [_look(session, each, room) for each in step]
-    hits = [each for each in looks if not isinstance(each, Run | None)]
-    if len(hits) == len(step):
-        return hits
-    # Running takes most of the code, which a cold start that ends in hits needn't load.
-    from toolstash.services.calls.misses import answer_or_refuse
+    recorder = Recorder()
 
-    # The rest go side by side, each reading on for itself.
-    rest = [
-        partial(answer_or_refuse, structs.replace(session, reads=session.reads.copy()), requested, each, look)
-        for each, look in zip(step, looks, strict=True)
-        if isinstance(look, Run | None)
-    ]
-    works = [partial(room.fit_answer_of, work) for work in rest] if room else rest
-    answered = iter(turns.side_by_side(works, session.deadline))
-    return [next(answered) if isinstance(look, Run | None) else look for look in looks]
+    def reply_to(prepared: Prepared | Rejected, session: Session) -> ReplyOrRefusal:
+        return room.fit(partial(_reply_or_refusal, session, requested, prepared, recorder), recorder)
+
+    replies, waiting = {}, {}
+    for place, each in enumerate(step):
+        if len(step) > 1 and _may_wait(session, each):
+            # It gets a thread, and reads on for itself.
+            waiting[place] = partial(reply_to, each, structs.replace(session, reads=session.reads.copy()))
+        else:
+            replies[place] = reply_to(each, session)
+    replies.update(zip(waiting, turns.side_by_side(list(waiting.values()), session.deadline), strict=True))
+    return recorder.record([replies[place] for place in range(len(step))])
 
 
-def _look(
-    session: Session, prepared: Prepared | Rejected, room: ReplyRoom | None
-) -> Ended | Reply | Run | None:
-    """The call's end, if it is a hit and nothing more is to be done. Otherwise what was found."""
-    if isinstance(prepared, Rejected) or prepared.request.idempotency_key is not None:
-        return None
-    if prepared.shares_step and time.time() > session.deadline:
-        return turns.too_late()
+def _may_wait(session: Session, prepared: Prepared | Rejected) -> bool:
+    """Whether answering may take more than what has been read. This picks a thread, and never an answer."""
+    if prepared.request.idempotency_key is not None:
+        return True
+    if isinstance(prepared, Rejected):
+        return False
+    inputs = prepared.opening.inputs
+    if inputs is None or prepared.checks_hit:
+        return True
+    state = ScopeState(session.runtime.store, prepared.at, session.reads)
+    return not is_at_hand(state, prepared.plan, inputs, prepared.cache_control)
+
+
+def _reply_or_refusal(
+    session: Session, requested: RequestedScope, prepared: Prepared | Rejected, recorder: Recorder
+) -> ReplyOrRefusal:
+    request = prepared.request
+    try:
+        if request.idempotency_key is not None:
+            return _answer_once(session, requested, prepared, request.idempotency_key)
+        if isinstance(prepared, Rejected):
+            return prepared.error
+        if prepared.shares_step and time.time() > session.deadline:
+            return turns.too_late()
+        return _answer(session, new_call(session, prepared), request.runner, recorder.add)
+    except Exception as error:
+        return error
+
+
+def _answer(session: Session, call: Call, runner: str | None, end: Callable[[Ended], Answer]) -> CallReply:
+    """Take a call through the pipeline, and then `end` it, or pass it to whoever is to run it."""
+    match answer(call, may_run=call.context.is_trial or not call.plan.is_deferred):
+        case Ended() as ended:
+            return end(ended)
+        case WithCaller() as begun:
+            return caller_runs.leave_to_caller(call, begun, runner or "")
+        case Deferred(waiting) if call.plan.tool.approval:
+            return background.ask_approval(call, waiting)
+        case Deferred(waiting):
+            background.queue_for_worker(call, waiting)
+            return await_reply(session, call.id, limits.WAIT_SECONDS) or waiting
+        case other:
+            assert_never(other)
+
+
+def _answer_once(
+    session: Session, requested: RequestedScope, prepared: Prepared | Rejected, key: str
+) -> CallReply:
+    """A call with an idempotency key. A repeat gets the first reply, even if an edit now refuses it."""
+    request, runner = prepared.request, prepared.request.runner
+    session.principal.require("call")
+    if not session.may_call(request.tool):
+        # Raises. A tool that has only been deleted gets past this, since its repeats are still answered.
+        session.plan(request.tool)
+    sent = digest(request.tool, request.arguments)
+    if reply := idempotency.first_call_of_repeat(session, session.scope(requested), key, sent, runner):
+        return reply
+    if isinstance(prepared, Rejected):
+        raise prepared.error
     call = new_call(session, prepared)
-    found = first_look(call)
-    if isinstance(found, Hit) and not found.answer.filled:
-        hit = Ended(call, found.answer, Requester(session.principal.id, prepared.request.source))
-        return room.fit(hit) if room else hit
-    # A hit's answer bears its call's ID, and the call that goes on will have another.
-    return found if isinstance(found, Run) else None
 
+    def first_reply() -> CallReply:
+        if not call.plan.is_deferred:
+            background.open_running(call)
+        return _answer(session, call, runner, lambda ended: record_one(call, close(ended), keep_result=True))
 
-def _recorded(answered: list[Ended | Reply]) -> list[Reply]:
-    recorded = iter(record([each for each in answered if isinstance(each, Ended)]))
-    return [next(recorded) if isinstance(each, Ended) else each for each in answered]
+    return idempotency.once(session, call, key, sent, runner, first_reply)

@@ -69,8 +69,8 @@ def _conflict(one: Footprint, other: Footprint) -> bool:
 
 def side_by_side(works: Sequence[Callable[[], T]], deadline: float) -> list[T | OutOfTime]:
     """Several are always reads. One that is late is given up, or the others' answers would be lost too."""
-    if len(works) == 1:
-        return [works[0]()]
+    if len(works) <= 1:
+        return [work() for work in works]
     futures = [in_background(work) for work in works]
     wait(futures, max(deadline - time.time(), 0) + _SECONDS_TO_END)
     return [future.result() if future.done() else too_late() for future in futures]

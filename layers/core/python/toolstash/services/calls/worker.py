@@ -11,10 +11,11 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError
 from toolstash.rules.snapshots import Snapshot
-from toolstash.services.call import Call, RequestContext
-from toolstash.services.history.record import Ended, Requester, record
+from toolstash.services.call import Call
+from toolstash.services.history.record import record_one
 from toolstash.services.history.summaries import closed
-from toolstash.services.pipeline.answer import answer_nested
+from toolstash.services.pipeline.answer import answer_or_fail
+from toolstash.services.request_context import RequestContext, Requester
 from toolstash.services.retries import retry_until
 from toolstash.services.runtime import Runtime
 from toolstash.services.scope_state import ScopeState
@@ -48,12 +49,21 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
     state = ScopeState(
         store, at, ReadSet(store.table), order.values, dict(order.filler_arguments), order.first_values
     )
-    context = RequestContext(runtime, call_id, deadline, answer_nested, order.traceparent)
+    plan = snapshot.plans[summary["tool"]]
     call = Call(
-        context, call_id, snapshot.plans[summary["tool"]], arguments, state, deadline, order.cache_control
+        context=RequestContext(runtime, call_id, deadline, Requester.of(pending), order.traceparent),
+        pipeline=answer_or_fail,
+        id=call_id,
+        plan=plan,
+        arguments=arguments,
+        state=state,
+        deadline=deadline,
+        cache_control=order.cache_control,
+        # The request that queued it has drawn already: any other hit was served there.
+        checks_hit=plan.is_checked,
     )
     with _heartbeat(runtime, pending):
-        record([Ended(call, answer_nested(call), Requester.of(pending))], keep_results=True)
+        record_one(call, answer_or_fail(call), keep_result=True)
 
 
 def edited_since(snapshot: Snapshot, summary: JsonObject, order: Order) -> bool:

@@ -4,7 +4,8 @@ from toolstash.definitions.jsontext import Json, encode
 from toolstash.rules.basis import VALUE, only, without
 from toolstash.rules.context import CUT, cut, without_file_contents
 from toolstash.rules.soft_failures import looks_failed
-from toolstash.services.call import Answer, Call
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call
 from toolstash.store.addresses import Address
 from toolstash.store.conversations import About, Content, Slot
 from toolstash.store.items import Item
@@ -18,12 +19,12 @@ def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
     """What to put and what to delete."""
     if not call.plan.is_for_model:
         return [], []
-    if not (answer.ok and answer.provenance):
+    if not (answer.ok and answer.validity.provenance):
         return _retired(call, answer), []
     at = call.state.at
-    slot = at.conversation_slot(call.id if answer.wrote else [call.name, call.arguments])
-    replaced = None if answer.wrote else call.state.reads.get(slot, Slot)
-    about = _about(call, answer, answer.provenance.began)
+    slot = at.conversation_slot(call.id if answer.side_effects.wrote else [call.name, call.arguments])
+    replaced = None if answer.side_effects.wrote else call.state.reads.get(slot, Slot)
+    about = _about(call, answer, answer.validity.provenance.began)
     if replaced and replaced.question == about.question and replaced.fetched_at > about.fetched_at:
         return [], []
     items = call.store.conversations.new_items(slot, call.id, about, _content(answer), at.whose())
@@ -39,7 +40,7 @@ def _retired(call: Call, failed: Answer) -> list[Item]:
 
 
 def _about(call: Call, answer: Answer, fetched_at: float) -> About:
-    if answer.wrote:
+    if answer.side_effects.wrote:
         seems_failed = not call.plan.tool.fails_when and looks_failed(answer.result)
         return About(
             call.name,
@@ -51,14 +52,14 @@ def _about(call: Call, answer: Answer, fetched_at: float) -> About:
             call.started,
         )
     # What may never be reused must not be recommended either.
-    is_partial = answer.uncacheable or answer.next_page is not None
-    guidance = "outdated" if answer.race else "passing" if is_partial else None
-    values = only(answer.basis, VALUE) | answer.substituted_basis
+    is_partial = answer.validity.uncacheable or answer.next_page is not None
+    guidance = "outdated" if answer.validity.race else "passing" if is_partial else None
+    values = only(answer.validity.basis, VALUE) | answer.named_caches.substituted_basis
     return About(
         call.name,
         fetched_at,
         guidance,
-        without(answer.basis, VALUE),
+        without(answer.validity.basis, VALUE),
         values,
         call.snapshot.serial,
         call.started,

@@ -3,7 +3,7 @@
 from toolstash.definitions.jsontext import Json, JsonObject, to_bytes
 from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.statistics import Totals, count_call
-from toolstash.services.call import Answer
+from toolstash.services.answers import Answer
 
 PREVIEW_CHARACTERS = 4_000
 
@@ -15,7 +15,7 @@ def detail_of_run(answer: Answer, snapshot: Snapshot, is_brief: bool) -> JsonObj
         # For whoever approves: the caches' values that the run will use, less the hidden ones.
         detail["substituted"] = {
             cache: _preview(value.content)["result"]
-            for cache, value in answer.substituted.items()
+            for cache, value in answer.named_caches.substituted.items()
             if not snapshot.is_hidden(snapshot.fillers[cache])
         }
     return detail
@@ -43,22 +43,22 @@ def _detail(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool)
     is_shown = not (concealed or is_brief)
     detail: JsonObject = {"truncated": True} if is_brief else {}
     if is_shown:
-        detail = {**_preview(answer.result), "logs": answer.logs}
-    if answer.difference:
-        detail["difference"] = answer.difference | ({} if is_shown else {"places": []})
-    if answer.outage:
+        detail = {**_preview(answer.result), "logs": answer.notes.logs}
+    if answer.notes.difference:
+        detail["difference"] = answer.notes.difference | ({} if is_shown else {"places": []})
+    if answer.notes.outage:
         detail["outage"] = (
-            answer.outage.as_json() if is_shown else {"code": answer.outage.code, "message": ""}
+            answer.notes.outage.as_json() if is_shown else {"code": answer.notes.outage.code, "message": ""}
         )
     children = sorted(answer.children, key=lambda child: child.started)
-    concealed = concealed or answer.conceals_children
+    concealed = concealed or answer.notes.conceals_children
     return detail | {"children": [_child(child, snapshot, concealed, is_brief) for child in children]}
 
 
 def _child(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool) -> JsonObject:
     is_brief = is_brief or snapshot.plans[answer.tool].is_summarized
     child = answer.history_fields(is_brief) | _detail(answer, snapshot, concealed, is_brief)
-    child |= {"started": answer.started, "trace": answer.trace}
+    child |= {"started": answer.started, "trace": answer.notes.trace}
     if concealed:
         child.pop("next_page", None)
         error = answer.error and {"code": answer.error.code, "message": "The error may hold hidden output."}

@@ -3,152 +3,146 @@
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from msgspec import Struct
 
-from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.services import telemetry
-from toolstash.services.call import Answer, Call
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call
+from toolstash.services.conversations.save import changes_for
 from toolstash.services.history.details import detail_of_run, nested_totals
 from toolstash.services.retries import retry_until
-from toolstash.store.addresses import Address, ScopeAddresses
+from toolstash.store.addresses import Address
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.history import CallRecord, History
+from toolstash.store.history import CallRecord
 from toolstash.store.items import Item
 
 _METRICS = {"hit": "Hits", "miss": "Misses", "bypass": "Bypasses", "stale": "StaleAnswers"}
 
 
-class Requester(NamedTuple):
-    """Who asked for a call: a principal's ID, and `live`, `try` or `test`."""
-
-    key_id: str
-    source: str = "live"
-
-    @classmethod
-    def of(cls, record: CallRecord) -> "Requester":
-        return cls(record.summary["key_id"], record.summary["source"])
-
-
-class Ended(NamedTuple):
-    call: Call
-    answer: Answer
-    requester: Requester
-
-
 class CallEvent(Struct, frozen=True):
     """A top-level call as the history sees it."""
 
+    call: Call
     answer: Answer
-    at: ScopeAddresses
-    requester: Requester
-
-    @property
-    def is_summarized(self) -> bool:
-        return self.at.snapshot.plans[self.answer.tool].is_summarized
 
     def summary(self) -> JsonObject:
-        """`trace` is for statistics and backtests, and no route shows it."""
-        answer = self.answer
-        trace = answer.trace | ({"nested": nested_totals(answer)} if answer.children else {})
-        trace |= {"summarized": True} if self.is_summarized else {}
-        return {
-            **answer.history_fields(self.is_summarized),
-            "scope": self.at.scope._asdict(),
-            "conversation": self.at.conversation,
-            "source": self.requester.source,
-            "key_id": self.requester.key_id,
-        } | ({"trace": trace} if trace else {})
+        at, requester = self.call.state.at, self.call.context.requester
+        summary = {
+            **self.answer.history_fields(self.call.plan.is_summarized),
+            "scope": at.scope._asdict(),
+            "conversation": at.conversation,
+            "source": requester.source,
+            "key_id": requester.key_id,
+        }
+        if trace := self._trace():
+            summary["trace"] = trace
+        return summary
 
-    def new_record(self, history: History, is_waiting: bool = False) -> CallRecord:
+    def new_record(self, is_waiting: bool = False) -> CallRecord:
         """A call that `is_waiting` keeps its arguments in any case, for whoever approves or runs it."""
-        answer, is_brief = self.answer, self.is_summarized and not is_waiting
+        call, answer = self.call, self.answer
+        is_summarized = call.plan.is_summarized
+        is_brief = is_summarized and not is_waiting
         # A hit has no detail of its own: it points at the run that it reused.
-        detail = {} if answer.hit else detail_of_run(answer, self.at.snapshot, is_brief)
+        detail = {} if answer.hit else detail_of_run(answer, call.snapshot, is_brief)
         detail["arguments"] = None if is_brief else answer.arguments
-        return history.new_record(
-            self.at, self.summary(), detail, is_fleeting=self.is_summarized and is_waiting
+        return call.store.history.new_record(
+            call.state.at, self.summary(), detail, is_fleeting=is_summarized and is_waiting
         )
 
+    def _trace(self) -> JsonObject:
+        """What statistics and backtests need, and no route shows."""
+        call, trace = self.call, dict(self.answer.notes.trace)
+        if call.cache_control.max_age is not None:
+            trace["max_age"] = call.cache_control.max_age
+        if self.answer.children:
+            trace["nested"] = nested_totals(self.answer)
+        if call.plan.is_summarized:
+            trace["summarized"] = True
+        return trace
 
-def record(calls: Sequence[Ended], keep_results: bool = False) -> list[Answer]:
-    """Record calls in one request, and return their final answers. It never fails a call.
+
+def record_one(call: Call, answer: Answer, keep_result: bool = False) -> Answer:
+    """Write and log a call that is closed."""
+    events = [CallEvent(call, answer)]
+    write(events, keep_result)
+    log(events)
+    return answer
+
+
+def write(events: Sequence[CallEvent], keep_results: bool = False) -> None:
+    """Write calls' history and conversation entries in one request. It never fails a call.
 
     With `keep_results` someone will come back for them, so it tries harder.
     """
-    if not calls:
-        return []
-    context = calls[0].call.context
+    if events:
+        with telemetry.tolerating_store_trouble("writing history"):
+            events[0].call.context.write_in_time(partial(_write, events, keep_results))
+
+
+def amend(event: CallEvent) -> None:
+    """Replace the record of a call that has just been written."""
+    call = event.call
     with telemetry.tolerating_store_trouble("writing history"):
-        context.write_in_time(partial(_write, calls, keep_results))
-    answers = [_closed(ended) for ended in calls]
-    for answer in answers:
-        telemetry.count(_METRICS[answer.cache.status])
-        if answer.error:
+        call.context.write_in_time(lambda: call.store.table.write_many([_closed_record(event)]))
+
+
+def log(events: Sequence[CallEvent]) -> None:
+    for event in events:
+        telemetry.count(_METRICS[event.answer.cache.status])
+        if event.answer.error:
             telemetry.count("FailedCalls")
-    telemetry.log_calls(_log_line(calls[0].call.snapshot.name, answer) for answer in answers)
-    return answers
+    telemetry.log_calls(_log_line(event.call.snapshot.name, event.answer) for event in events)
 
 
-def _write(calls: Sequence[Ended], keep_results: bool) -> None:
-    first = calls[0].call
-    if (
-        time.time() - max(each.call.context.head_read_at[-1] for each in calls)
-        > limits.ERASURE_NOTICE_SECONDS
-    ):
+def _write(events: Sequence[CallEvent], keep_results: bool) -> None:
+    first = events[0].call
+    if all(event.call.context.erasures.is_due for event in events):
         first.learn_of_erasures()
-    # By address, since a batch may name each item only once.
-    puts: dict[Address, Item] = {}
-    deletes: list[Address] = []
-    for call, answer, _ in calls:
-        puts |= call.context.closing_writes
-        if call.state.at.conversation:
-            from toolstash.services.conversations.save import changes_for
-
-            with telemetry.tolerating_store_trouble("saving to a conversation"):
-                saved, replaced = changes_for(call, answer)
-                puts |= {item.address: item for item in saved}
-                deletes += replaced
-    write, deletes = first.store.table.write_many, list(dict.fromkeys(deletes))
+    puts, deletes = _other_changes(events)
+    write_many = first.store.table.write_many
     if not keep_results:
-        write([*map(_closed_record, calls), *puts.values()], deletes)
+        write_many([*map(_closed_record, events), *puts], deletes)
         return
     # A quarter of the time left: seconds in a request, and minutes in a worker.
     deadline = time.time() + (first.deadline - time.time()) / 4
     # Whoever sees a call ended must find its result and its conversation entry there already.
     with telemetry.tolerating_store_trouble("keeping a result"):
-        retry_until(deadline, lambda: write([*puts.values(), *filter(None, map(_kept, calls))], deletes))
-    retry_until(deadline, partial(write, list(map(_closed_record, calls))))
+        retry_until(deadline, lambda: write_many([*puts, *filter(None, map(_kept, events))], deletes))
+    retry_until(deadline, partial(write_many, list(map(_closed_record, events))))
 
 
-def _closed(ended: Ended) -> Answer:
-    """Wait for the run's last writes. In the rare case that they change its report, record that instead."""
-    if ended.answer.closing is None:
-        return ended.answer
-    final = ended._replace(answer=ended.answer.closing.result())
-    if final.answer.cache != ended.answer.cache:
-        with telemetry.tolerating_store_trouble("writing history"):
-            ended.call.context.write_in_time(
-                lambda: ended.call.store.table.write_many([_closed_record(final)])
-            )
-    return final.answer
+def _other_changes(events: Sequence[CallEvent]) -> tuple[list[Item], list[Address]]:
+    """What to put and to delete in named caches and conversations."""
+    puts: list[Item] = []
+    deletes: list[Address] = []
+    for event in events:
+        puts += event.call.effects.viewed_values
+        if event.call.state.at.conversation:
+            with telemetry.tolerating_store_trouble("saving to a conversation"):
+                saved, replaced = changes_for(event.call, event.answer)
+                puts += saved
+                deletes += replaced
+    # A batch may name each item only once.
+    latest = {item.address: item for item in puts}
+    return list(latest.values()), list(dict.fromkeys(deletes))
 
 
-def _closed_record(ended: Ended) -> CallRecord:
-    history, event = ended.call.store.history, CallEvent(ended.answer, ended.call.state.at, ended.requester)
+def _closed_record(event: CallEvent) -> CallRecord:
     try:
-        return event.new_record(history)
+        return event.new_record()
     except StoreUnavailable as error:
         telemetry.report_store_trouble(error, "keeping a call's details")
-        return history.new_record(event.at, event.summary(), {"arguments": None})
+        return event.call.store.history.new_record(event.call.state.at, event.summary(), {"arguments": None})
 
 
-def _kept(ended: Ended) -> Item | None:
-    call, answer, requester = ended
+def _kept(event: CallEvent) -> Item | None:
+    call, answer = event.call, event.answer
     # Nobody comes back for hidden output, except a test to check it.
-    if answer.ok and (call.plan.makes_credential or (answer.hidden and requester.source != "test")):
+    is_withheld = answer.hidden and call.context.requester.source != "test"
+    if answer.ok and (call.plan.makes_credential or is_withheld):
         return None
     return call.store.history.new_kept_reply(call.state.at, answer, answer.payload)
 

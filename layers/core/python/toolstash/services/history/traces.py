@@ -7,7 +7,8 @@ from toolstash.protocol.replies import REPORTED_CHANGE
 from toolstash.rules.basis import STAMP, Basis, only, without
 from toolstash.rules.differences import compared_part, comparison_tag
 from toolstash.rules.plans import ToolPlan
-from toolstash.services.call import Answer, Call, Inputs
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call, Inputs
 from toolstash.store.stamps import Stamp
 
 
@@ -20,8 +21,10 @@ def trace_of_run(call: Call, inputs: Inputs, basis: Basis, answer: Answer, flags
     trace = flags | {
         "input": keyed_digest(plan, [inputs.identity, without(basis, STAMP)]),
         # A backtest may take a write for a read, and then passes over `wrote`.
-        "uncacheable": "called_tools" if answer.called_tools and answer.ok else answer.uncacheable,
-        "wrote": answer.wrote,
+        "uncacheable": "called_tools"
+        if answer.side_effects.called_tools and answer.ok
+        else answer.validity.uncacheable,
+        "wrote": answer.side_effects.wrote,
         "refresh": call.cache_control.refresh,
         "reported": _reported_changes(call, basis),
         # Its ID says when it was asked for, which may be a day before it was approved.
@@ -32,7 +35,7 @@ def trace_of_run(call: Call, inputs: Inputs, basis: Basis, answer: Answer, flags
         trace["result"] = keyed_digest(plan, answer.result)
         if tag := comparison_tag(plan.tool):
             trace["compared"] = tag + keyed_digest(plan, compared_part(plan.tool, answer.result))
-    return answer.trace | {name: member for name, member in trace.items() if member}
+    return {name: member for name, member in trace.items() if member}
 
 
 def _reported_changes(call: Call, basis: Basis) -> str | None:

@@ -1,18 +1,24 @@
-"""The pipeline that every call takes, top-level or nested."""
+"""The way of every call, hit or miss, top-level or nested. Start reading at `answer`."""
 
 from dataclasses import replace
 from typing import assert_never
 
+from msgspec import Struct
+
 from toolstash.definitions.findings import Invalid
 from toolstash.protocol.replies import CallError
-from toolstash.rules.outcome import CallFailed
+from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.services import telemetry
-from toolstash.services.call import Answer, Call, Inputs
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call, Inputs
 from toolstash.services.pipeline import named_caches
+from toolstash.services.pipeline.closing import Ended, close
 from toolstash.services.pipeline.finish import finish
-from toolstash.services.pipeline.lookup import Defer, Hit, Joined, Run, look_up
+from toolstash.services.pipeline.in_caller import WithCaller, begin_in_caller
+from toolstash.services.pipeline.lookup import Defer, Hit, Joined, Permit, look_up
 from toolstash.services.pipeline.nested import invalid_arguments
-from toolstash.services.pipeline.outages import in_place_of_outage
+from toolstash.services.pipeline.outages import in_place_of_outage, wants_stand_in
+from toolstash.services.pipeline.rate_limits import take_run
 from toolstash.services.pipeline.resolve import resolve
 from toolstash.services.pipeline.run import begin, run
 from toolstash.services.pipeline.single_flight import decide
@@ -20,62 +26,86 @@ from toolstash.services.pipeline.storing import give_up
 from toolstash.store.errors import StoreUnavailable
 
 
-def answer(call: Call, may_run: bool = True, miss: Run | None = None) -> Answer:
+class Deferred(Struct, frozen=True):
+    """The tool must run, but only in a worker or once it is approved. The answer's status is `running`."""
+
+    answer: Answer
+
+
+def answer(call: Call, may_run: bool = True) -> Ended | Deferred | WithCaller:
     """Answer a call from the cache, or by running its tool.
 
-    Without `may_run`, a call that would have to run comes back as `running`, for a worker to take on.
-    A `caller` tool's run is only begun, and comes back as `run`.
-    `miss` spares a second look where `first_look` has found one.
+    Without `may_run`, a call that would have to run is `Deferred`.
     Raises Invalid or StoreUnavailable only where the tool has not run.
     """
+    # 1. Work out its cache key, and all that its result would depend on.
     try:
         inputs = resolve(call)
     except CallFailed as failed:
-        return named_caches.publish(call, call.refusal(failed.failure), None)
-    found = miss or look_up(call, inputs)
+        return Ended(call, named_caches.publish(call, call.refusal(failed.failure), None))
+
+    # 2. Look for a stored result. 3. Decide who runs, which may mean waiting for another caller.
+    found = look_up(call, inputs)
     match decide(call, inputs, found, may_run):
         case Hit(reused):
             answered = reused
         case Joined(shared):
             answered = in_place_of_outage(call, inputs, shared)
-        case Run() as permit:
-            checked = found if isinstance(found, Hit) and not call.plan.in_shadow else None
-            answered = in_place_of_outage(call, inputs, _run(call, inputs, permit, checked))
         case Defer(report):
             named_caches.before_run(call, inputs.entry, is_starting=False)
-            return replace(call.answer(report, status="running"), duration_ms=0, cost=0)
+            return Deferred(replace(call.answer(report, status="running"), duration_ms=0, cost=0))
+        case Permit() as permit:
+            # 4. Run the tool, and redact and judge its outcome.
+            ran = _run(call, inputs, permit, found)
+            if isinstance(ran, WithCaller) or _is_final(ran, inputs):
+                return ran
+            answered = in_place_of_outage(call, inputs, close(ran))
         case other:
             assert_never(other)
-    return (
-        named_caches.publish(call, answered, inputs.entry) if call.plan.fills or answered.filled else answered
-    )
+
+    # 5. Bring named caches in step with the answer.
+    return Ended(call, named_caches.publish(call, answered, inputs.entry))
 
 
-def answer_nested(call: Call) -> Answer:
-    """As `answer`, but a refusal only fails this call, since its parent may have written already."""
+def answer_or_fail(call: Call) -> Answer:
+    """Answer and close a call that nobody could send again: a nested one, or a worker's.
+
+    What would refuse another call only fails this one, since its parent may have written already.
+    """
     try:
-        return answer(call)
+        ended = answer(call)
     except Invalid as error:
         return invalid_arguments(call, error)
     except StoreUnavailable as error:
         telemetry.report_store_trouble(error, "starting a nested call")
-        return call.refusal(
-            CallError("store_unavailable", f"`{call.name}` did not run: the store is unavailable.")
-        )
+        message = f"`{call.name}` did not run: the store is unavailable."
+        return call.refusal(CallError("store_unavailable", message))
+    assert isinstance(ended, Ended), "a `caller` tool is neither nested nor a worker's"
+    return close(ended)
 
 
-def _run(call: Call, inputs: Inputs, permit: Run, checked: Hit | None) -> Answer:
-    """`checked` is the hit that the run is to verify, which answers if the run can't begin."""
+def _run(call: Call, inputs: Inputs, permit: Permit, found: Hit | Permit) -> Ended | WithCaller:
     try:
-        if call.plan.tool.caller:
-            from toolstash.services.pipeline.in_caller import begin_in_caller
-
-            return begin_in_caller(call, inputs, permit)
-        ticket, outcome = run(call, begin(call, inputs, permit))
+        ticket = begin(call, inputs, permit)
+        if refusal := take_run(call):
+            outcome = Outcome(error=refusal)
+        elif call.plan.tool.caller:
+            return begin_in_caller(call, ticket)
+        else:
+            ticket, outcome = run(call, ticket)
     except StoreUnavailable as error:
         give_up(call, inputs.entry, permit)
-        if checked is None:
+        if not isinstance(found, Hit) or call.plan.in_shadow:
             raise
+        # The run was only to check this hit.
         telemetry.report_store_trouble(error, "starting a check")
-        return checked.answer
+        return Ended(call, found.answer)
     return finish(call, ticket, outcome)
+
+
+def _is_final(ran: Ended, inputs: Inputs) -> bool:
+    """Whether a run's answer needs nothing more, so that its closing work can be left to the caller."""
+    call, answered = ran.call, ran.answer
+    if answered.hit or call.plan.fills:
+        return False
+    return answered.ok and not wants_stand_in(call, inputs, answered)

@@ -1,13 +1,12 @@
 """Comparing a run's result with the stored one that a hit would have given."""
 
-from dataclasses import replace
-
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.basis import changes
 from toolstash.rules.differences import compared_part, differences
 from toolstash.rules.times import iso
 from toolstash.services import telemetry
-from toolstash.services.call import Answer, Call
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call
 from toolstash.services.pipeline.outages import is_inconclusive
 from toolstash.services.pipeline.run import Ticket
 from toolstash.store.entries import Entry
@@ -19,19 +18,19 @@ def checked(call: Call, ticket: Ticket, answer: Answer) -> Answer:
     entry = state.reads.get(address, Entry) if address else None
     if not (address and entry and entry.origin):
         return answer
-    if answer.wrote or answer.race or is_inconclusive(answer, ticket.started):
+    if answer.side_effects.wrote or answer.validity.race or is_inconclusive(answer, ticket.started):
         return answer
     provenance, then = entry.origin
     with telemetry.tolerating_store_trouble("checking a result"):
         found = _differences(call, call.store.payloads.load(entry.value, address), answer)
         if not found:
-            return replace(answer, cache=replace(answer.cache, check="same"))
+            return answer.with_report(check="same")
         # A change during the run explains the difference, and the hit would have come before it.
         state.reads.read_again(list(state.at.of_dependencies(then)))
         if not changes(then, state.observe(then)):
             telemetry.count("WrongHits")
             difference = {"stored_by": provenance.run, "stored_at": iso(provenance.began), "places": found}
-            return replace(answer, cache=replace(answer.cache, check="different"), difference=difference)
+            return answer.with_report(check="different").with_notes(difference=difference)
     return answer
 
 

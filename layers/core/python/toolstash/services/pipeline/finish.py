@@ -1,11 +1,10 @@
-"""The end of a run: its outcome is redacted and judged, and then stored where it may be.
+"""The end of a run: its outcome is redacted and judged.
 
 `finish` is the only way from an upstream's reply to an Answer, and so to a caller, an item or a parent tool.
 """
 
 import time
 from dataclasses import replace
-from functools import partial
 
 from toolstash.definitions.jsontext import JsonObject, size_of
 from toolstash.protocol.replies import CallError, NotStored
@@ -15,14 +14,14 @@ from toolstash.rules.lifetimes import credential_end
 from toolstash.rules.outcome import Outcome
 from toolstash.rules.pages import Fetched, leaves_pages
 from toolstash.rules.storability import Verdict, judge, redacted, shortened, withhold
-from toolstash.services.call import Answer, Call
+from toolstash.services.answers import Answer, Notes, SideEffects, Validity
+from toolstash.services.call import Call
 from toolstash.services.history.traces import trace_of_run
-from toolstash.services.pipeline import invalidation, storing
 from toolstash.services.pipeline.checks import checked
+from toolstash.services.pipeline.closing import Ended
 from toolstash.services.pipeline.outages import is_inconclusive
 from toolstash.services.pipeline.references import note_refused_credentials
 from toolstash.services.pipeline.run import Ticket
-from toolstash.services.retries import in_background
 from toolstash.services.telemetry import tolerating_store_trouble
 
 _LOG_CHARACTERS = 2_000
@@ -30,67 +29,54 @@ _LOG_CHARACTERS = 2_000
 _NEXT_PAGE_BYTES = 8_000
 
 
-def finish(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
+def finish(call: Call, ticket: Ticket, outcome: Outcome) -> Ended:
+    """The run's answer, which says why its result may not be stored. Storing it is closing work."""
     call.learn_of_erasures()
-    if any(nested.unsettled for nested in call.effects.nested):
+    if any(nested.side_effects.unsettled for nested in call.effects.nested):
         outcome = replace(outcome, unsettled=True)
     answer = _judged(call, ticket, outcome)
     if answer.error and (answer.error.status == 403 or answer.error.code == "fails_when"):
         note_refused_credentials(call)
     if ticket.permit.is_check:
         answer = checked(call, ticket, answer)
-    answer = storing.expected(ticket, answer)
-    close = partial(_close, call, ticket, outcome, answer)
-    is_last_step = (
-        call.id == call.context.id and call.context.overlaps_writes and answer.ok and not call.plan.fills
-    )
-    if is_last_step and (ticket.marks or ticket.permit.lease):
-        return replace(answer, closing=in_background(close))
-    return close()
+    answer = answer.with_report(not_stored=_why_not_stored(ticket, answer))
+    return Ended(call, answer, ticket, outcome.unsettled)
 
 
-def _close(call: Call, ticket: Ticket, outcome: Outcome, answer: Answer) -> Answer:
-    invalidation.end_write(call, ticket.marks, outcome)
-    return storing.end_turn(call, ticket, answer)
+def _why_not_stored(ticket: Ticket, answer: Answer) -> NotStored | None:
+    permit = ticket.permit
+    if ticket.inputs.entry is None or (permit.is_check and not permit.lease):
+        # It was never meant to be.
+        return permit.cache.not_stored
+    if flaw := answer.validity.uncacheable or answer.validity.race:
+        return flaw
+    if permit.lease:
+        return None
+    return permit.cache.not_stored or "superseded"
 
 
 def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
     plan, effects = call.plan, call.effects
-    wrote = (plan.is_write and ticket.started) or any(nested.wrote for nested in effects.nested)
+    wrote = (plan.is_write and ticket.started) or any(nested.side_effects.wrote for nested in effects.nested)
     verdict, logs, next_page = _screened(call, ticket, outcome, wrote)
-    own_cost = (plan.tool.cost if ticket.started else 0) + outcome.cost
-    cost = round(own_cost + sum(child.cost for child in effects.children), 9)
-    began = min([ticket.began, *(nested.provenance.began for nested in effects.nested if nested.provenance)])
-    ttl = call.snapshot.ttl(call.name) or 0
-    ends = (
-        credential_end([outcome.result, verdict.result], began, ttl) if plan.makes_credential else began + ttl
-    )
-    inherited = without(effects.inherited, STAMP) if plan.makes_credential else effects.inherited
-    flaws = (verdict.uncacheable, *(nested.uncacheable for nested in effects.nested))
-    report = replace(
-        ticket.permit.cache, age=None if verdict.error else round(max(time.time() - began, 0), 3)
-    )
-    # A run that wrote must not pass for one that did nothing.
-    if any(nested.cache.status == "stale" for nested in effects.nested) and not (verdict.error or wrote):
-        report = replace(report, status="stale")
+    provenance = _provenance(call, ticket, outcome, verdict)
+    report = ticket.permit.cache
+    if not verdict.error:
+        report = replace(report, age=round(max(time.time() - provenance.began, 0), 3))
+        # A run that wrote must not pass for one that did nothing.
+        if not wrote and any(nested.cache.status == "stale" for nested in effects.nested):
+            report = replace(report, status="stale")
+    validity = _validity(call, ticket, verdict, provenance)
     answer = call.answer(
         report,
+        verdict.error,
         result=verdict.result,
-        error=verdict.error,
         truncated=verdict.truncated,
         withheld=verdict.withheld,
         next_page=next_page,
-        uncacheable=next(filter(None, flaws), None),
-        provenance=Provenance(call.id, began, ends, call.elapsed_ms, cost),
-        # The run's own reading came first, and the earlier state is the safe one.
-        basis=inherited | ticket.permit.basis,
-        race=None if plan.makes_credential else _race(call, ticket),
-        wrote=wrote,
-        called_tools=outcome.called_tools,
-        unsettled=wrote and outcome.unsettled,
-        logs=logs,
-        conceals_children=call.conceals_children,
-        cost=cost,
+        cost=provenance.cost,
+        validity=validity,
+        side_effects=SideEffects(wrote, wrote and outcome.unsettled, outcome.called_tools),
     )
     flags = {
         "unstarted": not ticket.started,
@@ -98,7 +84,36 @@ def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
         "denied": answer.cause == "denial",
         "inconclusive": is_inconclusive(answer, ticket.started),
     }
-    return replace(answer, trace=trace_of_run(call, ticket.inputs, ticket.permit.basis, answer, flags))
+    trace = trace_of_run(call, ticket.inputs, ticket.permit.basis, answer, flags)
+    return replace(answer, notes=Notes(logs, trace, conceals_children=call.conceals_children))
+
+
+def _provenance(call: Call, ticket: Ticket, outcome: Outcome, verdict: Verdict) -> Provenance:
+    cost = outcome.cost + sum(child.cost for child in call.effects.children)
+    if ticket.started:
+        cost += call.plan.tool.cost
+    # A result is as old as the oldest that went into it.
+    began = ticket.began
+    for nested in call.effects.nested:
+        if nested.validity.provenance:
+            began = min(began, nested.validity.provenance.began)
+    ttl = call.snapshot.ttl(call.name) or 0
+    ends = began + ttl
+    if call.plan.makes_credential:
+        ends = credential_end([outcome.result, verdict.result], began, ttl)
+    return Provenance(call.id, began, ends, call.elapsed_ms, round(cost, 9))
+
+
+def _validity(call: Call, ticket: Ticket, verdict: Verdict, provenance: Provenance) -> Validity:
+    flaws = (verdict.uncacheable, *(nested.validity.uncacheable for nested in call.effects.nested))
+    uncacheable = next(filter(None, flaws), None)
+    if call.plan.makes_credential:
+        # No write ends a credential.
+        inherited, race = without(call.effects.inherited, STAMP), None
+    else:
+        inherited, race = call.effects.inherited, _race(call, ticket)
+    # The run's own reading came first, and the earlier state is the safe one.
+    return Validity(provenance, inherited | ticket.permit.basis, uncacheable, race)
 
 
 def _screened(
@@ -137,7 +152,9 @@ def _fit_for_caller(call: Call, error: CallError) -> CallError:
     if call.plan.is_hidden and (error.status or 0) < 400:
         # The body of a reply that HTTP calls good is the output itself.
         error = replace(error, body=None)
-    if writers := ", ".join(dict.fromkeys(f"`{each.tool}`" for each in call.effects.nested if each.wrote)):
+    if writers := ", ".join(
+        dict.fromkeys(f"`{each.tool}`" for each in call.effects.nested if each.side_effects.wrote)
+    ):
         warning = f"By then it had called {writers}, so calling it again may repeat a change."
         error = replace(error, message=f"{error.message} {warning}")
     return error
@@ -147,7 +164,7 @@ def _race(call: Call, ticket: Ticket) -> NotStored | None:
     effects, permit = call.effects, ticket.permit
     if permit.write_in_flight:
         return "write_in_flight"
-    if nested_race := next((nested.race for nested in effects.nested if nested.race), None):
+    if nested_race := next((nested.validity.race for nested in effects.nested if nested.validity.race), None):
         return nested_race
     # A nested call has logged in with other arguments, which a hit couldn't do again.
     if effects.conflicted or changes(permit.basis, only(effects.inherited, ARGUMENTS)):

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from toolstash.definitions.scope import DEFAULT, Scope
 from toolstash.protocol.replies import REPORTED_CHANGE
-from toolstash.rules.outcome import Outcome
 from toolstash.rules.records import IN_FLIGHT_SECONDS, stamps_written
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.auth.principal import ANYONE
@@ -46,9 +45,14 @@ def begin_write(call: Call, stamps: list[str], tool_deadline: float) -> Marks | 
     return Marks(stamps, mark, sorted(expired))
 
 
-def end_write(call: Call, marks: Marks | None, outcome: Outcome) -> None:
+def end_write(call: Call, marks: Marks | None, unsettled: bool) -> None:
     """Take the write's mark away if its outcome is known. Otherwise the mark lapses by itself."""
-    if marks and (finished := {*marks.expired, *(() if outcome.unsettled else [marks.own])}):
+    if marks is None:
+        return
+    finished = set(marks.expired)
+    if not unsettled:
+        finished.add(marks.own)
+    if finished:
         _unmark(call, marks.stamps, finished, max(call.context.reply_deadline - time.time(), 0))
 
 

@@ -1,21 +1,23 @@
 """Looking a call up in what has been read, and the decisions that can follow."""
 
-import math
 import time
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import TypeAlias
 
 from msgspec import Struct
 
 from toolstash.protocol.replies import ANOTHER_ACCOUNT, CacheReport
 from toolstash.rules.basis import STAMP, Basis
-from toolstash.rules.freshness import Miss, why_unusable
+from toolstash.rules.freshness import CacheControl, Miss, Provenance, why_unusable
 from toolstash.rules.leases import Lease
+from toolstash.rules.plans import ToolPlan
 from toolstash.services import telemetry
-from toolstash.services.call import Answer, Call, Inputs
-from toolstash.store.addresses import Address
+from toolstash.services.answers import Answer, Validity
+from toolstash.services.call import Call, Inputs
+from toolstash.services.scope_state import ScopeState
 from toolstash.store.entries import Entry
 from toolstash.store.errors import StoreUnavailable, Unreadable
+from toolstash.store.payloads import is_inline
 
 
 class Hit(Struct, frozen=True):
@@ -30,8 +32,7 @@ class Joined(Struct, frozen=True):
     answer: Answer
 
 
-@dataclass(frozen=True)
-class Run:
+class Permit(Struct, frozen=True):
     """Permission to run. Only a caller that holds the `lease` may store."""
 
     cache: CacheReport
@@ -48,56 +49,78 @@ class Defer(Struct, frozen=True):
     cache: CacheReport
 
 
-Decision: TypeAlias = Hit | Joined | Run | Defer
+Decision: TypeAlias = Hit | Joined | Permit | Defer
 
 
-def first_look(call: Call) -> Hit | Run | None:
-    """What the opening read says. None where the call has more to do, whatever that is."""
-    plan = call.plan
-    if call.inputs is None or plan.is_checked or plan.fills or plan.credentials_with_arguments:
-        return None
-    return look_up(call, call.inputs)
+class _Usable(Struct, frozen=True):
+    """An entry whose result may answer a call, and the basis that it was found to hold on."""
+
+    entry: Entry
+    provenance: Provenance
+    basis: Basis
 
 
-def look_up(call: Call, inputs: Inputs) -> Hit | Run:
+def look_up(call: Call, inputs: Inputs) -> Hit | Permit:
     """What the items that have been read say, with no waiting and no claim."""
-    found = _stored_result(call, inputs.entry, inputs.dependencies) if inputs.entry else None
-    if isinstance(found, Hit):
-        return found
     report = call.before_lookup
-    if found and report.status == "miss":
-        report = CacheReport("miss", found.reason, invalidated_by=_writer(call, found.blamed))
+    if inputs.entry:
+        found = _stored_result(call, inputs)
+        if isinstance(found, Hit):
+            return found
+        if report.status == "miss":
+            report = CacheReport("miss", found.reason, invalidated_by=_writer(call, found.blamed))
     return permit_to_run(call, inputs, report)
 
 
-def permit_to_run(call: Call, inputs: Inputs, report: CacheReport) -> Run:
+def is_at_hand(state: ScopeState, plan: ToolPlan, inputs: Inputs, control: CacheControl) -> bool:
+    """Whether a call will be a hit that needs nothing more from the store."""
+    if plan.fills or plan.credentials_with_arguments:
+        return False
+    with suppress(StoreUnavailable):
+        found = _usable_entry(state, inputs, plan.ttl, control)
+        if isinstance(found, _Usable):
+            return is_inline(found.entry.value) and not found.entry.nested_cache_values
+    return False
+
+
+def permit_to_run(call: Call, inputs: Inputs, report: CacheReport) -> Permit:
     state = call.state
-    return Run(report, state.observe(inputs.dependencies), state.write_in_flight(inputs.dependencies))
+    return Permit(report, state.observe(inputs.dependencies), state.write_in_flight(inputs.dependencies))
 
 
 def _writer(call: Call, blamed: str | None) -> str | None:
     """The tool whose write moved a stamp. What another account called is none of this caller's business."""
-    stamp = call.state.stamp(blamed) if blamed and blamed.startswith(STAMP) else None
-    if stamp is None:
+    if not (blamed and blamed.startswith(STAMP) and (stamp := call.state.stamp(blamed))):
         return None
-    return stamp.by if stamp.account in (None, call.state.at.account_tag) else ANOTHER_ACCOUNT
+    if stamp.account not in (None, call.state.at.account_tag):
+        return ANOTHER_ACCOUNT
+    return stamp.by
 
 
-def _stored_result(call: Call, address: Address, dependencies: list[str]) -> Hit | Miss:
-    entry = call.state.reads.get(address, Entry)
-    if call.cache_control.refresh:
+def _usable_entry(
+    state: ScopeState, inputs: Inputs, ttl: int | None, control: CacheControl
+) -> _Usable | Miss:
+    if control.refresh:
         return Miss("refresh")
-    if not (entry and entry.value and entry.origin and call.ttl) or time.time() >= (
-        entry.retires_at or math.inf
-    ):
+    entry = state.reads.get(inputs.entry, Entry) if inputs.entry else None
+    if not (entry and entry.value and entry.origin and ttl):
+        return Miss("cold")
+    if entry.retires_at and time.time() >= entry.retires_at:
         return Miss("cold")
     provenance, then = entry.origin
+    basis = state.observe([*inputs.dependencies, *then])
+    if miss := why_unusable(provenance, then, basis, ttl, control, time.time()):
+        return miss
+    return _Usable(entry, provenance, basis)
+
+
+def _stored_result(call: Call, inputs: Inputs) -> Hit | Miss:
     try:
-        basis = call.state.observe([*dependencies, *then])
-        now = time.time()
-        if miss := why_unusable(provenance, then, basis, call.ttl, call.cache_control, now):
-            return miss
-        result = call.store.payloads.load(entry.value, address)
+        found = _usable_entry(call.state, inputs, call.ttl, call.cache_control)
+        if isinstance(found, Miss):
+            return found
+        entry, now = found.entry, time.time()
+        result = call.store.payloads.load(entry.value, entry.address)
         nested_values = call.store.entries.nested_values(entry) if entry.nested_cache_values else {}
     except StoreUnavailable as error:
         if not isinstance(error, Unreadable):
@@ -108,6 +131,13 @@ def _stored_result(call: Call, address: Address, dependencies: list[str]) -> Hit
     # A hit puts those values back, which it can't do once they have ended.
     if any(now >= value.provenance.window_end(snapshot.caches[cache].ttl) for cache, value in filled.items()):
         return Miss("expired")
-    report = CacheReport("hit", age=round(max(now - provenance.began, 0), 3))
-    reused = {"result": result, "provenance": provenance, "payload": entry.value, "basis": basis}
-    return Hit(call.answer(report, **reused, next_page=entry.next_page, filled=filled, cost=0))
+    answer = call.answer(
+        CacheReport("hit", age=round(max(now - found.provenance.began, 0), 3)),
+        result=result,
+        next_page=entry.next_page,
+        payload=entry.value,
+        validity=Validity(found.provenance, found.basis),
+        filled=filled,
+        cost=0,
+    )
+    return Hit(answer)

@@ -4,9 +4,12 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from msgspec import structs
+
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.basis import SECRET, STAMP, VALUE, Basis, only, without
-from toolstash.services.call import Answer, Call
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call
 from toolstash.services.scope_state import arguments_state
 from toolstash.services.telemetry import report_store_trouble
 from toolstash.store.addresses import Address, ScopeAddresses
@@ -43,14 +46,14 @@ def before_run(call: Call, entry: Address | None, is_starting: bool = True) -> N
 def publish(call: Call, answer: Answer, entry: Address | None) -> Answer:
     """Put the call's result in the cache that it fills. Restore what another's run left in others."""
     is_anothers = answer.hit or answer.cache.joined
-    for nested_cache, nested_value in answer.filled.items() if is_anothers else ():
+    for nested_cache, nested_value in answer.named_caches.filled.items() if is_anothers else ():
         _restore(call, nested_cache, nested_value)
     cache = call.plan.fills
     if cache is None or call.confidential:
         return answer
     value = None
-    if answer.provenance and not answer.uncacheable:
-        value = CacheValue(answer.result, answer.provenance, _basis(call, answer))
+    if answer.validity.provenance and not answer.validity.uncacheable:
+        value = CacheValue(answer.result, answer.validity.provenance, _basis(call, answer))
     for at in _holders(call, cache) if _may_replace(call, cache) else ():
         seen = call.state.reads.get(at.value(cache), CurrentValue) if call.plan.is_substituted else None
         try:
@@ -60,7 +63,8 @@ def publish(call: Call, answer: Answer, entry: Address | None) -> Answer:
             if is_anothers and _would_mislead(call, cache, seen, value):
                 raise
             report_store_trouble(error, "storing a cache's value")
-    return replace(answer, filled={**answer.filled, cache: value})
+    filled = {**answer.named_caches.filled, cache: value}
+    return replace(answer, named_caches=structs.replace(answer.named_caches, filled=filled))
 
 
 def _may_replace(call: Call, cache: str) -> bool:
@@ -119,7 +123,7 @@ def _write(
     if call.plan.is_substituted:
         call.store.values.set(item)
     else:
-        call.context.closing_writes[item.address] = item
+        call.effects.add_viewed_values([item])
 
 
 def _restore(call: Call, cache: str, value: CacheValue | None) -> None:
@@ -134,9 +138,13 @@ def _restore(call: Call, cache: str, value: CacheValue | None) -> None:
 def _basis(call: Call, answer: Answer) -> Basis:
     """Writes don't empty a value. A credential also ends when a value that it was made from changes."""
     if not call.plan.makes_credential:
-        return without(answer.basis, STAMP, VALUE)
+        return without(answer.validity.basis, STAMP, VALUE)
     # A secret that the run saved for the first time has changed, but not behind the run's back.
-    return without(answer.basis, STAMP) | answer.substituted_basis | only(call.effects.inherited, SECRET)
+    return (
+        without(answer.validity.basis, STAMP)
+        | answer.named_caches.substituted_basis
+        | only(call.effects.inherited, SECRET)
+    )
 
 
 def _holders(call: Call, cache: str) -> list[ScopeAddresses]:

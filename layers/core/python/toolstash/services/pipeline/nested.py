@@ -11,7 +11,8 @@ from toolstash.protocol.replies import CallError
 from toolstash.rules.basis import ARGUMENTS, STAMP, VALUE, only
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.job import NestedReply
-from toolstash.services.call import Answer, Call
+from toolstash.services.answers import Answer, CacheUse
+from toolstash.services.call import Call
 from toolstash.services.errors import Refused
 from toolstash.services.history.details import enough_for_preview
 from toolstash.services.pipeline.inputs import accept_arguments
@@ -59,7 +60,7 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
         chosen = parent.state.unless_default(plan.fills, arguments)
         parent.effects.choose_arguments(plan.fills, chosen)
         parent.effects.inherit({ARGUMENTS + plan.fills: arguments_state(chosen)})
-    answer = parent.context.answer(structs.replace(child, arguments=arguments, cache_control=control))
+    answer = parent.answer_child(structs.replace(child, arguments=arguments, cache_control=control))
     if child.confidential:
         parent.context.sensitive.mark_hidden(answer.result)
     return answer
@@ -72,19 +73,21 @@ def _forbidden(parent: Call, name: str) -> CallError | None:
         )
     if parent.depth >= limits.NESTED_DEPTH:
         return CallError("nested_limit", f"Calls are nested more than {limits.NESTED_DEPTH} deep.")
-    if next(parent.context.nested_calls) > limits.NESTED_CALLS:
+    if not parent.context.descendants.admit_nested():
         return CallError("nested_limit", f"The call made more than {limits.NESTED_CALLS} nested calls.")
     return None
 
 
 def _absorb(parent: Call, answer: Answer) -> None:
     credentials = parent.snapshot.credentials
-    for cache, chosen in answer.filler_arguments.items():
+    for cache, chosen in answer.named_caches.filler_arguments.items():
         parent.effects.choose_arguments(cache, chosen)
     # Whole, 200 calls' arguments and results would not fit in memory.
     arguments, result = enough_for_preview(answer.arguments), enough_for_preview(answer.result)
     parent.effects.add_nested(
-        replace(answer, arguments=arguments, result=result, payload=None, filled={}, substituted={}),
-        depends_on=only(answer.basis, STAMP, VALUE) | answer.substituted_basis,
-        filled={cache: value for cache, value in answer.filled.items() if cache not in credentials},
+        replace(answer, arguments=arguments, result=result, payload=None, named_caches=CacheUse()),
+        depends_on=only(answer.validity.basis, STAMP, VALUE) | answer.named_caches.substituted_basis,
+        filled={
+            cache: value for cache, value in answer.named_caches.filled.items() if cache not in credentials
+        },
     )

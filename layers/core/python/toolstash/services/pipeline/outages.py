@@ -1,13 +1,15 @@
 """Answering from the cache for an upstream that is down."""
 
-import math
 import time
 from dataclasses import replace
+
+from msgspec import structs
 
 from toolstash.protocol.replies import CacheReport
 from toolstash.rules.basis import REVISION
 from toolstash.rules.freshness import may_serve_stale
-from toolstash.services.call import Answer, Call, Inputs
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call, Inputs
 from toolstash.services.pipeline.lookup import Hit, look_up
 from toolstash.services.pipeline.single_flight import was_edited
 from toolstash.services.telemetry import tolerating_store_trouble
@@ -15,12 +17,14 @@ from toolstash.store.addresses import Address
 from toolstash.store.entries import Entry
 
 
+def wants_stand_in(call: Call, inputs: Inputs, answer: Answer) -> bool:
+    """Whether a stored result would be a better answer than this one."""
+    return inputs.entry is not None and (_wants_stale(call, answer) or _is_failed_check(answer))
+
+
 def in_place_of_outage(call: Call, inputs: Inputs, failed: Answer) -> Answer:
     """A stale result, or the hit that a failed check stood in for. Otherwise the answer as it is."""
-    reuse = call.plan.tool.reuse
-    wants_stale = reuse and reuse.stale_if_error and not call.plan.in_shadow and met_outage(failed)
-    wants_hit = failed.cache.reason == "verify" and failed.trace.get("inconclusive") and not failed.wrote
-    if not (inputs.entry and (wants_stale or wants_hit)):
+    if not (inputs.entry and wants_stand_in(call, inputs, failed)):
         return failed
     state = call.state
     with tolerating_store_trouble("looking for a stale result"):
@@ -31,13 +35,14 @@ def in_place_of_outage(call: Call, inputs: Inputs, failed: Answer) -> Answer:
         if not was_edited(call, state.observe([REVISION + call.name])[REVISION + call.name]):
             if isinstance(found := look_up(call, inputs), Hit):
                 return found.answer
-            return _stale(call, inputs, inputs.entry, failed) if wants_stale else failed
+            if _wants_stale(call, failed):
+                return _stale(call, inputs, inputs.entry, failed)
     return failed
 
 
 def met_outage(answer: Answer) -> bool:
     """Whether the call failed because its upstream was down, or that of a call which it needed."""
-    return answer.cause == "outage" and not answer.wrote
+    return answer.cause == "outage" and not answer.side_effects.wrote
 
 
 def is_inconclusive(answer: Answer, has_started: bool) -> bool:
@@ -48,6 +53,16 @@ def is_inconclusive(answer: Answer, has_started: bool) -> bool:
     return is_own_failure or met_outage(answer) or answer.cache.status == "stale"
 
 
+def _wants_stale(call: Call, answer: Answer) -> bool:
+    reuse = call.plan.tool.reuse
+    return bool(reuse and reuse.stale_if_error) and not call.plan.in_shadow and met_outage(answer)
+
+
+def _is_failed_check(answer: Answer) -> bool:
+    is_check = answer.cache.reason == "verify"
+    return is_check and "inconclusive" in answer.notes.trace and not answer.side_effects.wrote
+
+
 def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answer:
     entry, reuse = call.state.reads.get(address, Entry), call.plan.tool.reuse
     # One whose run filled named caches can't stand in for a run, since those values have ended with it.
@@ -55,23 +70,19 @@ def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answ
         return failed
     provenance, then = entry.origin
     basis, now = call.state.observe([*inputs.dependencies, *then]), time.time()
-    until = (
-        provenance.window_end(call.ttl) + (reuse.stale_if_error or 0)
-        if entry.retires_at is None
-        else -math.inf
-    )
+    if entry.retires_at is not None:
+        return failed
+    until = provenance.window_end(call.ttl) + (reuse.stale_if_error or 0)
     if not may_serve_stale(provenance, then, basis, until, call.cache_control, now):
         return failed
     age = round(max(now - provenance.began, 0), 3)
     return replace(
-        failed,
+        failed.with_notes(outage=failed.error),
         status="succeeded",
         result=call.store.payloads.load(entry.value, address),
         next_page=entry.next_page,
         error=None,
         cause=None,
-        outage=failed.error,
         cache=CacheReport("stale", "expired", not_stored="failed", age=age, joined=failed.cache.joined),
-        provenance=provenance,
-        basis=basis,
+        validity=structs.replace(failed.validity, provenance=provenance, basis=basis),
     )

@@ -11,7 +11,8 @@ from toolstash.rules.freshness import CacheControl
 from toolstash.rules.outcome import CallFailed
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.pointers import value_at
-from toolstash.services.call import Answer, Call
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call
 from toolstash.services.credentials import jwts
 from toolstash.services.pipeline.arguments import argument_references
 from toolstash.services.telemetry import tolerating_store_trouble
@@ -138,9 +139,13 @@ class References:
         if filler == call.name:
             # A tool that accepts its own cache must go on to replace the value that was just filled.
             call.state.reads.read_again(call.state.at.values(cache))
-        if value := answer.filled.get(cache):
+        if value := answer.named_caches.filled.get(cache):
             return value
-        why = answer.error.message if answer.error else f"its result can't be kept ({answer.uncacheable})."
+        why = (
+            answer.error.message
+            if answer.error
+            else f"its result can't be kept ({answer.validity.uncacheable})."
+        )
         code = answer.error.code if answer.error and answer.error.code in _PASSED_ON else "cache_empty"
         raise CallFailed(code, f"The cache `{cache}` is empty, and `{filler}` could not fill it: {why}")
 
@@ -150,8 +155,8 @@ class References:
         if (
             rejected
             and answer.hit
-            and answer.provenance
-            and answer.provenance.began < rejected.provenance.began
+            and answer.validity.provenance
+            and answer.validity.provenance.began < rejected.provenance.began
         ):
             return self._answer(filler, CacheControl(refresh=True))
         return answer
@@ -163,7 +168,8 @@ class References:
         child = call.child(
             filler, self._arguments(plan), deadline, cache_control=control, depth=call.depth, on_the_spot=True
         )
-        call.effects.add_filler(answer := call.context.answer(child))
+        answer = call.answer_child(child)
+        call.effects.add_filler(answer)
         return answer
 
     def _can_fill(self, cache: str) -> bool:

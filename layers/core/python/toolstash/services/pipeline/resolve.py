@@ -29,5 +29,5 @@ def resolve(call: Call) -> Inputs:
     if standing_for and (findings := plan.schema.findings(arguments, quote_values=False)):
         raise Invalid(findings)
     inputs = inputs_of(at, plan, arguments, values, chosen, call.ttl is not None)
-    reads.fetch(addresses_to_read(at, plan, call.arguments, inputs, call.id == call.context.id))
+    reads.fetch(addresses_to_read(at, plan, call.arguments, inputs, call.is_top_level))
     return inputs

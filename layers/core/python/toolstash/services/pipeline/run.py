@@ -1,8 +1,10 @@
 """Running a tool: with its secrets and credentials, under its marks, and once more after a 401."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+
+from msgspec import Struct, structs
 
 from toolstash import runners
 from toolstash.definitions.templates import Expander
@@ -15,18 +17,16 @@ from toolstash.services.credentials import refresh_tokens
 from toolstash.services.pipeline import invalidation, named_caches
 from toolstash.services.pipeline.arguments import argument_references, substituted
 from toolstash.services.pipeline.invalidation import Marks
-from toolstash.services.pipeline.lookup import Run
+from toolstash.services.pipeline.lookup import Permit
 from toolstash.services.pipeline.nested import call_nested
-from toolstash.services.pipeline.rate_limits import take_run
 from toolstash.services.pipeline.references import References
 from toolstash.services.pipeline.single_flight import LeaseKeeper
 
 
-@dataclass(frozen=True)
-class Ticket:
+class Ticket(Struct, frozen=True):
     """All that `finish` needs to know of a run's beginning. It is plain data, so it can be stored."""
 
-    permit: Run
+    permit: Permit
     inputs: Inputs
     began: float
     # False until the tool itself has been started.
@@ -37,7 +37,7 @@ class Ticket:
     marks: Marks | None = None
 
 
-def begin(call: Call, inputs: Inputs, permit: Run) -> Ticket:
+def begin(call: Call, inputs: Inputs, permit: Permit) -> Ticket:
     """Do what must be done before a tool runs, wherever it is to run."""
     named_caches.before_run(call, inputs.entry)
     return Ticket(permit, inputs, time.time())
@@ -45,8 +45,6 @@ def begin(call: Call, inputs: Inputs, permit: Run) -> Ticket:
 
 def run(call: Call, ticket: Ticket) -> tuple[Ticket, Outcome]:
     """Run the tool here. The outcome is as the upstream gave it, and only `finish` may show it."""
-    if refusal := take_run(call):
-        return ticket, Outcome(error=refusal)
     call.context.sensitive.load(call.state)
     keeper = LeaseKeeper(call, ticket.inputs.entry, ticket.permit.lease)
     references = References(call, before_filling=keeper.cover)
@@ -57,13 +55,15 @@ def run(call: Call, ticket: Ticket) -> tuple[Ticket, Outcome]:
             if _deserves_new_credentials(call, outcome) and references.reject_credentials():
                 # If the renewal fails, the upstream's last word is still a refusal, and no outage.
                 status = 401
-                invalidation.end_write(call, ticket.marks, outcome)
-                ticket = replace(ticket, marks=None)
+                invalidation.end_write(call, ticket.marks, outcome.unsettled)
+                ticket = structs.replace(ticket, marks=None)
                 ticket, outcome = _attempt(call, ticket, references, keeper)
             refresh_tokens.save(call, outcome.result)
     except CallFailed as failed:
         outcome = Outcome(error=replace(failed.failure, status=status))
-    return ticket, replace(outcome, result=None, error=call.effects.fatal) if call.effects.fatal else outcome
+    if call.effects.fatal:
+        outcome = replace(outcome, result=None, error=call.effects.fatal)
+    return ticket, outcome
 
 
 def _deserves_new_credentials(call: Call, outcome: Outcome) -> bool:
@@ -99,7 +99,7 @@ def _attempt(
         makes_credential=plan.makes_credential,
     )
     marks = invalidation.begin_write(call, ticket.inputs.stamps_written, tool_deadline)
-    return replace(ticket, started=True, was_hurried=was_hurried, marks=marks), _start(job)
+    return structs.replace(ticket, started=True, was_hurried=was_hurried, marks=marks), _start(job)
 
 
 def _start(job: Job) -> Outcome:

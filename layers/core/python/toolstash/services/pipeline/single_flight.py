@@ -1,18 +1,20 @@
 """Single flight: of the callers who miss together, one runs and the rest wait for its outcome."""
 
-import random
 import secrets
 import time
 from dataclasses import replace
+
+from msgspec import structs
 
 from toolstash.definitions.jsontext import digest
 from toolstash.protocol.replies import CacheReport
 from toolstash.rules.basis import REVISION, changes
 from toolstash.rules.leases import Lease, LeaseWaiter, Move
 from toolstash.services import telemetry
+from toolstash.services.answers import Validity
 from toolstash.services.call import Call, Inputs
 from toolstash.services.errors import OutOfTime
-from toolstash.services.pipeline.lookup import Decision, Defer, Hit, Joined, Run, look_up, permit_to_run
+from toolstash.services.pipeline.lookup import Decision, Defer, Hit, Joined, Permit, look_up, permit_to_run
 from toolstash.services.retries import backoff
 from toolstash.store.addresses import Address
 from toolstash.store.entries import Entry
@@ -24,10 +26,10 @@ _LEASE_MARGIN = 2
 _MOST_TROUBLES = 1
 
 
-def decide(call: Call, inputs: Inputs, found: Hit | Run, may_run: bool) -> Decision:
+def decide(call: Call, inputs: Inputs, found: Hit | Permit, may_run: bool) -> Decision:
     """What to do about what a look has found."""
     if isinstance(found, Hit):
-        return _check_or_serve(call, inputs, found, may_run) if call.plan.is_checked else found
+        return _check(call, inputs, found, may_run) if call.checks_hit else found
     if not may_run:
         return Defer(found.cache)
     if inputs.entry is None:
@@ -37,17 +39,13 @@ def decide(call: Call, inputs: Inputs, found: Hit | Run, may_run: bool) -> Decis
     return flight.lead_if_free(found) if call.plan.in_shadow else flight.settle(found)
 
 
-def _check_or_serve(call: Call, inputs: Inputs, hit: Hit, may_run: bool) -> Decision:
-    reuse = call.plan.tool.reuse
-    assert reuse and inputs.entry  # noqa: PT018
-    # A worker's call has been drawn already, by the request that handed it over.
-    is_drawn = may_run and call.plan.is_deferred and call.id == call.context.id
-    if not (call.plan.in_shadow or is_drawn or random.random() < reuse.verify):
-        return hit
+def _check(call: Call, inputs: Inputs, hit: Hit, may_run: bool) -> Decision:
+    """Run in place of a hit, unless another caller is running already."""
+    assert inputs.entry
     report = call.before_lookup if call.plan.in_shadow else CacheReport("miss", "verify")
     if not may_run:
         return Defer(report)
-    permit = replace(permit_to_run(call, inputs, report), is_check=True)
+    permit = structs.replace(permit_to_run(call, inputs, report), is_check=True)
     if call.plan.in_shadow:
         # The stored result stays, as it would have if it had been served.
         return permit
@@ -86,7 +84,7 @@ class SingleFlight:
         self._owner: str | None = None
         self._trouble: StoreUnavailable | None = None
 
-    def settle(self, miss: Run) -> Hit | Joined | Run:
+    def settle(self, miss: Permit) -> Hit | Joined | Permit:
         """Claim, wait and look again, until another's run has answered or this caller is to run."""
         state, troubles = self._call.state, 0
         addresses = [self._address, *state.at.of_dependencies(self._inputs.dependencies)]
@@ -108,7 +106,7 @@ class SingleFlight:
                 if troubles > _MOST_TROUBLES or isinstance(error, StoreRefused):
                     return _unstored(miss, error)
 
-    def lead_if_free(self, permit: Run) -> Run:
+    def lead_if_free(self, permit: Permit) -> Permit:
         """Try once for the lease, and never wait."""
         entry = self._entry()
         lease, basis = entry.lease if entry else None, _lease_basis(permit)
@@ -122,13 +120,13 @@ class SingleFlight:
     def _entry(self) -> Entry | None:
         return self._call.state.reads.get(self._address, Entry)
 
-    def _step(self, miss: Run) -> Joined | Run | None:
+    def _step(self, miss: Permit) -> Joined | Permit | None:
         """The decision, or None when it is time to look again."""
         entry = self._entry()
         lease, basis = entry.lease if entry else None, _lease_basis(miss)
         # A claim that was sent twice is refused by its own first arrival.
         if lease and (lease.owner, lease.basis) == (self._owner, basis):
-            return replace(miss, lease=lease)
+            return structs.replace(miss, lease=lease)
         if miss.write_in_flight:
             return miss
         if entry and (joined := self._joined(entry, miss)):
@@ -142,7 +140,7 @@ class SingleFlight:
             return _unstored(miss, self._trouble) if self._trouble else self._claim(miss, lease, basis)
         return miss if move is Move.RUN_UNSTORED else None
 
-    def _joined(self, entry: Entry, miss: Run) -> Joined | None:
+    def _joined(self, entry: Entry, miss: Permit) -> Joined | None:
         """The outcome of a run that this caller waited for, unless a change has overtaken it."""
         call, awaited = self._call, self._waiter.first_turn_awaited
         shared = call.store.entries.shared_outcome(entry) if awaited and entry.done >= awaited else None
@@ -155,11 +153,18 @@ class SingleFlight:
         report = replace(miss.cache, not_stored=shared.uncacheable, joined=True)
         if shared.is_stale:
             report = replace(report, status="stale", age=round(max(time.time() - provenance.began, 0), 3))
-        names = ("result", "error", "uncacheable", "next_page", "cause", "filled")
-        outcome = {name: getattr(shared, name) for name in names}
-        return Joined(call.answer(report, **outcome, provenance=provenance, basis=basis))
+        answer = call.answer(
+            report,
+            shared.error,
+            result=shared.result,
+            next_page=shared.next_page,
+            cause=shared.cause,
+            validity=Validity(provenance, basis, shared.uncacheable),
+            filled=shared.filled,
+        )
+        return Joined(answer)
 
-    def _claim(self, miss: Run, seen: Lease | None, basis: str) -> Run | None:
+    def _claim(self, miss: Permit, seen: Lease | None, basis: str) -> Permit | None:
         call, now = self._call, time.time()
         # A caller that set out before an edit must not take the lease from those who came after.
         if was_edited(call, miss.basis[REVISION + call.name]):
@@ -172,15 +177,15 @@ class SingleFlight:
         )
         found, whose = call.state.reads.find(self._address), call.state.at.whose(call.plan.share_depth)
         if call.store.entries.claim(self._address, found, lease, whose, retires_at):
-            return replace(miss, lease=lease)
+            return structs.replace(miss, lease=lease)
         self._waiter.await_turn(turn)
         return None
 
 
-def _lease_basis(permit: Run) -> str:
+def _lease_basis(permit: Permit) -> str:
     return digest(permit.basis)[:24]
 
 
-def _unstored(permit: Run, error: StoreUnavailable) -> Run:
+def _unstored(permit: Permit, error: StoreUnavailable) -> Permit:
     telemetry.report_store_trouble(error, "claiming a run")
-    return replace(permit, cache=replace(permit.cache, not_stored="store_unavailable"))
+    return structs.replace(permit, cache=replace(permit.cache, not_stored="store_unavailable"))

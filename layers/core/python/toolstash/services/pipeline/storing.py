@@ -1,14 +1,14 @@
-"""Ending a run's turn: storing its result, or telling its waiters what became of it."""
+"""Ending a run's lease: storing its result, or telling its waiters what became of it."""
 
 import time
 from dataclasses import replace
 from functools import partial
 
-from toolstash.protocol.replies import NotStored
 from toolstash.rules.leases import Lease
 from toolstash.services import telemetry
-from toolstash.services.call import Answer, Call
-from toolstash.services.pipeline.lookup import Run
+from toolstash.services.answers import Answer
+from toolstash.services.call import Call
+from toolstash.services.pipeline.lookup import Permit
 from toolstash.services.pipeline.run import Ticket
 from toolstash.store.addresses import Address
 from toolstash.store.entries import Entry, PackedResult, SharedOutcome
@@ -21,53 +21,47 @@ _SHARED = ("failed", "looks_failed", "incomplete")
 _OWN_FAILURES = ("store_unavailable", "nested_limit", "rate_limited", "interrupted")
 
 
-def expected(ticket: Ticket, answer: Answer) -> Answer:
-    """The answer, with its report as it will be unless storing fails or is refused."""
-    if ticket.inputs.entry is None:
-        return answer
-    permit = ticket.permit
-    not_leader = None if permit.lease else answer.cache.not_stored or "superseded"
-    if permit.is_check and not permit.lease:
-        return answer
-    return _reported(answer, answer.uncacheable or answer.race or not_leader)
+def may_store(ticket: Ticket, answer: Answer) -> bool:
+    return bool(ticket.inputs.entry and ticket.permit.lease) and answer.cache.not_stored is None
 
 
-def end_turn(call: Call, ticket: Ticket, answer: Answer) -> Answer:
-    """End the turn whatever the result, so that nobody waits for it any longer."""
+def end_lease(call: Call, ticket: Ticket, answer: Answer) -> Answer:
+    """End the lease whatever the result, so that nobody waits for it any longer."""
     address, lease = ticket.inputs.entry, ticket.permit.lease
     if address is None:
         return answer
-    if lease and answer.cache.stored:
+    if lease and may_store(ticket, answer):
         try:
             return call.context.write_in_time(partial(_store, call, address, lease, answer))
         except StoreUnavailable as error:
             telemetry.report_store_trouble(error, "storing a result")
-            answer = _reported(answer, "store_unavailable")
-    with telemetry.tolerating_store_trouble("ending a turn"):
+            answer = answer.with_report(not_stored="store_unavailable")
+    with telemetry.tolerating_store_trouble("ending a lease"):
         call.context.write_in_time(partial(_release, call, address, ticket, answer))
     return answer
 
 
-def give_up(call: Call, entry: Address | None, permit: Run) -> None:
-    """End a turn in which nothing ran."""
+def give_up(call: Call, entry: Address | None, permit: Permit) -> None:
+    """End a lease under which nothing ran."""
     if entry and permit.lease:
-        with telemetry.tolerating_store_trouble("giving up a turn"):
+        with telemetry.tolerating_store_trouble("giving up a lease"):
             call.store.entries.release(entry, permit.lease)
 
 
 def _store(call: Call, address: Address, lease: Lease, answer: Answer) -> Answer:
-    plan, entries, provenance = call.plan, call.store.entries, answer.provenance
+    plan, entries, provenance = call.plan, call.store.entries, answer.validity.provenance
     assert provenance and plan.tool.reuse  # noqa: PT018
-    nested = {cache: value for cache, value in answer.filled.items() if value}
+    nested = {cache: value for cache, value in answer.named_caches.filled.items() if value}
     whose, seal_to = call.state.at.whose(plan.share_depth), address if plan.makes_credential else None
     value, nested_values = entries.pack(answer.result, nested, whose, seal_to)
     ends = provenance.ends + (plan.tool.reuse.stale_if_error or 0)
     result = PackedResult(
-        Origin(provenance, answer.basis), value, nested_values, answer.next_page, ends, whose
+        Origin(provenance, answer.validity.basis), value, nested_values, answer.next_page, ends, whose
     )
     # A result whose window has ended during its run can answer no waiter.
-    is_stored = entries.store(address, lease, result, alone=provenance.ends <= time.time())
-    return replace(answer, payload=value) if is_stored else _reported(answer, "superseded")
+    if not entries.store(address, lease, result, alone=provenance.ends <= time.time()):
+        return answer.with_report(not_stored="superseded")
+    return replace(answer.with_report(stored=True), payload=value)
 
 
 def _release(call: Call, address: Address, ticket: Ticket, answer: Answer) -> None:
@@ -93,18 +87,18 @@ def _release(call: Call, address: Address, ticket: Ticket, answer: Answer) -> No
 
 
 def _for_waiters(call: Call, lease: Lease, answer: Answer) -> SharedOutcome:
-    assert answer.provenance and answer.uncacheable  # noqa: PT018
+    assert answer.validity.provenance and answer.validity.uncacheable  # noqa: PT018
     substituted = call.snapshot.substituted_caches
     return SharedOutcome(
         lease.turn,
-        Origin(answer.provenance, answer.basis),
-        answer.uncacheable,
+        Origin(answer.validity.provenance, answer.validity.basis),
+        answer.validity.uncacheable,
         answer.error,
         None if answer.hidden else answer.result,
         answer.next_page,
         answer.cause,
         answer.cache.status == "stale",
-        {cache: value for cache, value in answer.filled.items() if cache in substituted},
+        {cache: value for cache, value in answer.named_caches.filled.items() if cache in substituted},
     )
 
 
@@ -122,10 +116,10 @@ def _retires(call: Call, address: Address, ticket: Ticket, answer: Answer) -> bo
 
 
 def _is_shared(ticket: Ticket, answer: Answer) -> bool:
-    return answer.uncacheable in _SHARED and not (
-        answer.wrote
-        or answer.called_tools
-        or answer.race
+    return answer.validity.uncacheable in _SHARED and not (
+        answer.side_effects.wrote
+        or answer.side_effects.called_tools
+        or answer.validity.race
         or _met_own_failure(answer)
         or _was_cut_short(ticket, answer)
     )
@@ -133,7 +127,7 @@ def _is_shared(ticket: Ticket, answer: Answer) -> bool:
 
 def _met_own_failure(answer: Answer) -> bool:
     """In the call itself, or in one that it made, even where a stale result stood in for it."""
-    error = answer.error or answer.outage
+    error = answer.error or answer.notes.outage
     is_own = error is not None and error.code in _OWN_FAILURES
     return is_own or any(map(_met_own_failure, answer.children))
 
@@ -141,7 +135,3 @@ def _met_own_failure(answer: Answer) -> bool:
 def _was_cut_short(ticket: Ticket, answer: Answer) -> bool:
     timed_out = answer.error is not None and answer.error.code == "timeout"
     return timed_out and (ticket.was_hurried or not ticket.started)
-
-
-def _reported(answer: Answer, not_stored: NotStored | None) -> Answer:
-    return replace(answer, cache=replace(answer.cache, stored=not_stored is None, not_stored=not_stored))
