@@ -310,7 +310,7 @@ def test_a_limit_counts_runs_and_a_stale_result_answers_an_outage(stack):
 
 @pytest.mark.parametrize("checking", [{"mode": "shadow"}, {"verify": 1}])
 def test_would_be_hits_are_compared(stack, checking):
-    stack.apply(tools={"get": get(**checking, compare="total")})
+    stack.apply(tools={"get": get(**checking, compare="total") | {"read_only": True}})
 
     calls = [run(stack, result={"total": total, "at": at}) for at, total in enumerate((1, 1, 2))]
 
