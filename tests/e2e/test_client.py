@@ -175,6 +175,16 @@ def test_a_call_waits_for_its_approval(gateway, client, upstream, verdict, statu
     assert (waiting.result().status, len(upstream.requests)) == (status, runs)
 
 
+def test_a_turn_in_the_shapes_of_the_responses_api(client):
+    listed = client.tools("responses")[0]
+    asked = {"type": "function_call", "call_id": "t1", "name": listed["name"], "arguments": '{"id": "1"}'}
+
+    answers = client.run_tool_calls([{"type": "reasoning", "summary": []}, asked])
+
+    assert (listed["type"], listed["strict"], listed["parameters"]["required"]) == ("function", False, ["id"])
+    assert answers == [{"type": "function_call_output", "call_id": "t1", "output": '{"run":1}'}]
+
+
 def test_the_async_client_runs_calls_side_by_side(gateway, client, upstream):
     async def converse():
         async with gateway.async_client(conversation="talk-1") as agent:

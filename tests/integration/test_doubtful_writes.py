@@ -134,15 +134,35 @@ def test_a_stored_mutation_still_fills_its_cache(stack, upstream, store_unchecke
 def test_the_check_warns_of_a_read_by_default_whose_words_say_that_it_writes(stack, upstream):
     tools = {
         "setStatus": get(upstream, reuse={}),
-        "label": get(upstream, description="Prints a label."),
+        "label": get(upstream, description="Prints a label.", reads=[]),
+        "markAsRead": get(upstream),
         "run_report": get(upstream, reuse={}, read_only=True),
         "clearHistory": get(upstream, read_only=False),
         "getPostUpdate": get(upstream, reuse={}),
     }
     warnings = [str(warning) for warning in stack.admin("POST", "/check", {"tools": tools}).json["warnings"]]
-    assert len(warnings) == 2
+    assert len(warnings) == 3
     assert ("setStatus" in warnings[0], "a hit would skip it" in warnings[0]) == (True, True)
     assert ("label" in warnings[1], "drop no stored result" in warnings[1]) == (True, True)
+    assert ("markAsRead" in warnings[2], "counts as a write only because" in warnings[2]) == (True, True)
+
+
+def test_a_get_whose_words_say_that_it_writes_is_a_write_unless_its_owner_says_otherwise(stack, upstream):
+    tools = {
+        "status": get(upstream, reuse={}),
+        "setStatus": get(upstream),
+        "label": get(upstream, description="Prints a label."),
+        "run_report": get(upstream, read_only=True),
+    }
+    stack.apply(tools=tools)
+
+    def status_after(tool):
+        stack.call("status")
+        stack.call(tool)
+        return stack.call("status")["cache"]["status"]
+
+    assert [status_after(tool) for tool in ("setStatus", "label", "run_report")] == ["miss", "miss", "hit"]
+    assert "name or description" in refusal(stack, tools={"setStatus": get(upstream, reuse=SHADOW)})
 
 
 def advice_after_repeats(stack, name, tool, **definition):
@@ -155,8 +175,12 @@ def advice_after_repeats(stack, name, tool, **definition):
 @pytest.mark.parametrize(
     ("name", "settings", "why"),
     [
-        ("send_message", {}, "says that it changes something"),
-        ("label", {"description": "Prints a label.", "reuse": SHADOW}, "says that it changes something"),
+        ("send_message", {}, "No tool that was called counts as a read"),
+        (
+            "label",
+            {"description": "Prints a label.", "reads": [], "reuse": SHADOW},
+            "says that it changes something",
+        ),
         ("get_current_time", {"read_only": True}, "changes by itself"),
     ],
 )

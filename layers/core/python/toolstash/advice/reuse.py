@@ -35,7 +35,7 @@ def why_never_reused(name: str, tool: Tool, calls: list[PastCall]) -> str | None
         return "It sends a GraphQL mutation, which a hit would skip."
     if tool.is_write:
         return "Shadow doesn't make it a read. Say `read_only: true` if it changes nothing."
-    if tool.reuse and tool.reuse.mode == "on":
+    if tool.is_reused:
         return None
     if not (tool.read_only or tool.kind.is_composite) and says_it_writes(name, tool.description):
         return (

@@ -113,7 +113,7 @@ class AgentFlows:
         return cast(F, wraps(original)(awaitable if function.is_async else blocking))
 
     def _tools(
-        self, format: Literal["mcp", "openai", "anthropic", "bedrock"] = "mcp"
+        self, format: Literal["mcp", "openai", "responses", "anthropic", "bedrock"] = "mcp"
     ) -> Flow[list[dict[str, Any]]]:
         """The agent's tools, ready to hand to that model API."""
         return self._exchange().tools(format)

@@ -36,9 +36,9 @@ class Agent:
         self.definition = definition
         self.name = definition.agent
         self.upstreams = definition.upstreams
-        # Each with what its upstream supplies, so that nothing else need know of upstreams.
+        # Each as it runs: with what its upstream supplies, and as a write where there is doubt.
         self.tools = {
-            name: self._without_unsafe_reuse(self._with_upstream(tool))
+            name: self._with_safe_effects(name, self._with_upstream(tool))
             for name, tool in definition.tools.items()
         }
         self.caches = definition.caches
@@ -167,8 +167,10 @@ class Agent:
         timeout = tool.timeout or upstream.timeout
         return replace(tool, timeout=timeout, **{kind.name: kind.with_upstream(upstream)})
 
-    def _without_unsafe_reuse(self, tool: Tool) -> Tool:
-        """The check refuses reuse on a write, but an earlier release may have stored it."""
+    def _with_safe_effects(self, name: str, tool: Tool) -> Tool:
+        if tool.is_write_by_its_words(name):
+            tool = replace(tool, read_only=False)
+        # The check refuses reuse on a write, but an earlier release may have stored it.
         if not tool.reuse:
             return tool
         cache = self.definition.caches.get(tool.reuse.cache or "")

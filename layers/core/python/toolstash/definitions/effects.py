@@ -1,4 +1,4 @@
-"""What a tool's name, description and results say of its effects. Import, advice and `check` use this.
+"""What a tool's name, description and results say of its effects. All such guesses are made here.
 
 To take a read for a write costs some hits, and to take a write for a read skips it. So doubt means a write.
 """
@@ -40,9 +40,9 @@ _CHANGES = _ONLY_VERBS | _set_of(
 # `views_open` opens a view, and `oauth_access` uses up a code.
 _CHANGES_IF_LAST = _set_of("access completed failed open request token")
 _READS = _set_of(
-    """analyze ask browse calculate check compare compute count describe determine display download estimate
-    explain fetch find get has identify inspect is list look lookup obtain preview query read retrieve return
-    search show summarize tell translate view"""
+    """analyze ask browse calculate check compare compute count describe determine display download echo
+    estimate explain fetch find get has identify inspect is list look lookup obtain preview query read
+    retrieve return say search show summarize tell translate view"""
 )
 # Two words that are one verb of change, though the first is harmless by itself.
 _PHRASAL_VERB = re.compile(r"\b(check|log|sign) (in|out|off|up)\b")

@@ -19,6 +19,7 @@ from toolstash.definitions.base import (
     doc,
     matching,
 )
+from toolstash.definitions.effects import says_it_writes
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.kinds.ai import Ai
 from toolstash.definitions.kinds.caller import Caller
@@ -132,9 +133,19 @@ class Tool(Model, dict=True):
             return True
         if self.read_only is not None:
             return not self.read_only
-        # Shadow is for finding out whether reuse is right, so it promises nothing about the tool.
-        is_reused = self.reuse is not None and self.reuse.mode == "on"
-        return not is_reused and self.kind.why_a_write is not None
+        return not self.is_reused and self.kind.why_a_write is not None
+
+    def is_write_by_its_words(self, name: str) -> bool:
+        """Whether it is a read only for being a GET, though its name or description says that it writes."""
+        if self.http is None or self.is_write:
+            return False
+        is_meant_as_a_read = self.is_reused or self.read_only or self.reads is not None or self.http.paginate
+        return not is_meant_as_a_read and says_it_writes(name, self.description)
+
+    @property
+    def is_reused(self) -> bool:
+        """Shadow is for finding out whether reuse is right, so it promises nothing about the tool."""
+        return self.reuse is not None and self.reuse.mode == "on"
 
     @property
     def sends_mutation(self) -> bool:

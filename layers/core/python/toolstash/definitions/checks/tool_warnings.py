@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.effects import says_it_writes
 from toolstash.definitions.findings import Finding
+from toolstash.definitions.models import Tool
 from toolstash.definitions.wording import listed, shorten
 
 # The strictest of the vendors' rules for a parameter's name, which is Anthropic's.
@@ -28,12 +29,20 @@ def reads_by_default(agent: Agent) -> Iterator[Finding]:
 
 def writes_by_default(agent: Agent) -> Iterator[Finding]:
     losers = [name for name, tool in agent.tools.items() if tool.reuse and _is_reached_by_writes(agent, name)]
-    for name, tool in agent.tools.items():
-        if tool.is_write and tool.writes is None and tool.read_only is None:
-            why = tool.kind.why_a_write
+    for name, tool in agent.definition.tools.items():
+        if why := why_a_write_by_default(name, tool):
             cost = f", so each call drops the stored results of {listed(losers)}" if losers else ""
             advice = "say `read_only: true` if it changes nothing, or list the records that it `writes`"
             yield Finding(("tools", name), f"counts as a write only because {why}{cost}; {advice}")
+
+
+def why_a_write_by_default(name: str, tool: Tool) -> str | None:
+    """None for a read, and for a write that says that it is one."""
+    if tool.is_write_by_its_words(name):
+        return "its name or description says that it changes something"
+    if tool.is_write and tool.writes is None and tool.read_only is None:
+        return tool.kind.why_a_write
+    return None
 
 
 def _is_reached_by_writes(agent: Agent, tool: str) -> bool:

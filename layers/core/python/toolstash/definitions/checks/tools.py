@@ -9,6 +9,7 @@ from toolstash.definitions.checks.http import check_request
 from toolstash.definitions.checks.languages import check_expression, check_pointer
 from toolstash.definitions.checks.mcp import check_mcp
 from toolstash.definitions.checks.names import undeclared
+from toolstash.definitions.checks.tool_warnings import why_a_write_by_default
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import strings
 from toolstash.definitions.kinds.ai import Ai
@@ -32,7 +33,7 @@ def check_tools(agent: Agent) -> Iterator[Finding]:
         written = agent.definition.tools[name]
         yield from _effects(written, place)
         if not agent.makes_credential(name):
-            yield from _reuse_of_a_write(written, place)
+            yield from _reuse_of_a_write(name, written, place)
         yield from _reuse(agent, tool, place)
         yield from _checked_reuse(agent, name)
         yield from _nested_tools(agent, tool, place)
@@ -83,15 +84,15 @@ def _effects(tool: Tool, place: Place) -> Iterator[Finding]:
             yield Finding((*place, *inside), f"can't hold *, since records have no wildcards; {advice}")
 
 
-def _reuse_of_a_write(tool: Tool, place: Place) -> Iterator[Finding]:
+def _reuse_of_a_write(name: str, tool: Tool, place: Place) -> Iterator[Finding]:
     if not tool.reuse:
         return
     if tool.sends_mutation:
         message = "is not for a tool that sends a GraphQL mutation: a hit would skip the write"
         yield Finding((*place, "reuse"), message)
-    elif tool.is_write and tool.read_only is None and tool.writes is None:
+    elif why := why_a_write_by_default(name, tool):
         message = (
-            f"`shadow` doesn't make a tool a read, and this one is a write because {tool.kind.why_a_write}; "
+            f"`shadow` doesn't make a tool a read, and this one is a write because {why}; "
             "say `read_only: true` if it never changes anything, or else remove `reuse`"
         )
         yield Finding((*place, "reuse", "mode"), message)

@@ -30,7 +30,7 @@ export const records = ({ agent, draft }) => [
     ["Verify some hits, and see ", h("a", { href: agent.link("advice") }, "Advice"), "."],
   ),
   field(draft, "read_only", "Effect", choice(EFFECTS), {
-    hint: "Unless you say, it changes nothing if it serves stored results, is a GET or HEAD, or is a code or AI tool.",
+    hint: "Unless you say, it changes nothing if it serves stored results, is a code or AI tool, or is a GET whose name and description don't say otherwise.",
   }),
   field(draft, "reads", "Reads", recordList("reads", "Nothing that a write can change"), {
     hint: "A stored result is dropped when a write names one of these records.",
