@@ -4,7 +4,7 @@ RUN := $(UV) run --locked
 # Tests start hundreds of Python processes, which would each compile every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint bench soak setup
+.PHONY: demo quick test lowest lint bench soak setup
 
 demo: $(UV)
 	$(RUN) --no-default-groups toolstash demo
@@ -18,6 +18,20 @@ quick: $(UV)
 # the long files come first, so that no worker is left with one at the end.
 test: $(UV)
 	$(RUN) pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The lowest Python and libraries that both packages allow, on a few tests that between them use every library.
+LOWEST := .tools/lowest
+LOWEST_TESTS := unit/runners unit/test_agent_files.py unit/test_client.py unit/test_connections.py \
+	unit/test_openapi_import.py unit/test_repairs.py unit/test_schemas.py unit/test_signing.py unit/test_yaml_edits.py \
+	integration/test_store_requests.py integration/test_stored_formats.py \
+	e2e/test_cli_offline.py e2e/test_testing.py infra/test_construct.py
+lowest: $(UV)
+	$(UV) venv --quiet --clear --python 3.11 $(LOWEST)
+	$(UV) pip compile --quiet --python $(LOWEST) --resolution lowest-direct --extra deploy \
+		pyproject.toml layers/client/pyproject.toml > $(LOWEST)/requirements.txt
+	$(UV) pip install --quiet --python $(LOWEST) --requirements $(LOWEST)/requirements.txt --editable . \
+		cfn-lint hypothesis joserfc pytest pytest-timeout time-machine
+	$(LOWEST)/bin/pytest $(LOWEST_TESTS:%=tests/%) $(ARGS)
 
 lint: $(UV)
 	$(RUN) ruff check
