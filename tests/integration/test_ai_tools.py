@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.mcp_scripted import ScriptedServer
 from tests.support.models import Bedrock, OpenAi, Says, calls, point_aws_at
 from tests.support.tools import kept, served
 from tests.support.upstream import Reply
@@ -51,6 +52,38 @@ def test_the_model_is_told_of_pages_that_it_did_not_get(stack, model, upstream):
     model.script(calls(("get_order", {})), "Some.")
     stack.call("assist")
     assert "there are more pages" in str(model.requests[-1])
+
+
+def test_the_model_is_shown_an_mcp_tools_document_and_no_base64(stack, model, upstream):
+    server, image = (
+        ScriptedServer(upstream, "modern"),
+        {"type": "image", "data": "iQAA" * 20, "mimeType": "image/png"},
+    )
+    server.on["tools/call"] = {
+        "content": [{"type": "text", "text": "We meet on Friday."}, image],
+        "structuredContent": {"pages": 2},
+    }
+    upstream.on("/file", Reply(b"\x89\0\0" * 20, headers={"Content-Type": "image/png"}))
+    apply_assist(stack, model, {"minutes": server.tool(), "file": {"http": {"url": f"{upstream.url}/file"}}})
+    model.script(calls(("minutes", {}), ("file", {})), "Friday.")
+    stack.call("assist")
+
+    assert list(model.tool_answers().values()) == [
+        '{"pages":2}\nWe meet on Friday.\n{"file":{"name":null,"media_type":"image/png"}}',
+        '{"file":{"media_type":"image/png","name":null}}',
+    ]
+
+
+def test_the_model_is_told_that_a_result_is_stale(stack, model, upstream):
+    stock = {"http": {"url": f"{upstream.url}/stock"}, "reuse": {"ttl": 60, "stale_if_error": 600}}
+    apply_assist(stack, model, {"stock": stock})
+    stack.call("stock")
+    stack.advance(61)
+    upstream.on("/stock", Reply({}, 503))
+    model.script(calls(("stock", {})), "Perhaps.")
+    stack.call("assist")
+
+    assert "may be out of date" in model.tool_answers()["call-0-0"]
 
 
 def test_the_model_never_sees_hidden_output(stack, model, upstream):

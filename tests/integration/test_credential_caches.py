@@ -255,7 +255,7 @@ class TestSaves:
 
         assert (self.spent(upstream), stack.call("reused")["cache"]["status"]) == (["0", "1"], "hit")
         viewed = stack.admin("GET", "/caches/token/value").json["value"]
-        assert viewed == {"access_token": "access-token-2", "refresh_token": "[redacted]"}
+        assert viewed == {"access_token": "access-token-2", "refresh_token": "[redacted:refresh]"}
 
     def test_people_with_tokens_of_their_own_spend_a_shared_secret_in_turn(self, stack, upstream):
         calls = together(10, lambda number: stack.call("read", person=f"user-{number}"))

@@ -158,7 +158,7 @@ def test_nothing_planted_is_in_a_reply_the_history_a_log_or_the_store(
     sought = [MARK, *(token.rpartition(".")[2] for token in signed_tokens(upstream))]
     assert [(name, word) for name, text in texts.items() for word in sought if word.encode() in text] == []
     # The search does see what these places hold.
-    assert all(b"[redacted]" in texts[name] for name in ("replies", "pages", "store"))
+    assert all(b"[redacted:api_key]" in texts[name] for name in ("replies", "pages", "store"))
     assert calls[0]["id"].encode() in texts["logs"]
     request = upstream.seen("/echo")[0]
     assert (request.query["key"], request.headers["X-Access"]) == (API_KEY, ACCESS)
@@ -170,9 +170,10 @@ def test_a_fillers_own_error_is_redacted(stack, upstream):
 
     direct, indirect = stack.call("log_in"), stack.call("echo")
 
-    assert json.loads(direct["error"]["body"])["refused"] == dict.fromkeys(
-        ("refresh_token", "assertion"), "[redacted]"
-    )
+    assert json.loads(direct["error"]["body"])["refused"] == {
+        "refresh_token": "[redacted:refresh]",
+        "assertion": "[redacted:assertion]",
+    }
     [child] = stack.admin("GET", f"/calls/{indirect['id']}").json["children"]
     assert child["error"] == direct["error"]
 
@@ -184,14 +185,14 @@ def test_a_token_that_a_401_replaced_is_still_redacted(stack, upstream):
         "/echo", lambda request: Reply([each.headers["X-Access"] for each in upstream.seen("/e")], 401)
     )
 
-    assert json.loads(stack.call("echo")["error"]["body"]) == ["[redacted]"] * 2
+    assert json.loads(stack.call("echo")["error"]["body"]) == ["[redacted:token]"] * 2
 
 
 @pytest.mark.usefixtures("agent")
 def test_the_cut_of_a_long_error_leaves_no_half_of_a_secret(stack, upstream):
     upstream.on("/echo", Reply(("x" * 1985 + API_KEY + "y" * 100).encode(), 400))
 
-    assert stack.call("echo")["error"]["body"] == "x" * 1985 + "[redacted]yyyyy"
+    assert stack.call("echo")["error"]["body"] == "x" * 1985 + "[redacted:api_key]"[:15]
 
 
 def test_select_sees_the_data_as_it_came_and_what_it_gives_is_redacted(stack, upstream, agent):
@@ -199,7 +200,7 @@ def test_select_sees_the_data_as_it_came_and_what_it_gives_is_redacted(stack, up
     stack.apply(**agent)
     upstream.on("/echo", [{"key": API_KEY}, {"key": "other"}])
 
-    assert stack.call("echo")["result"] == ["[redacted]"]
+    assert stack.call("echo")["result"] == ["[redacted:api_key]"]
 
 
 @pytest.mark.parametrize("header", ["Authorization", "Cookie", "X-Api-Key"])
@@ -209,7 +210,7 @@ def test_whatever_authorizes_a_request_is_redacted_under_any_name(stack, upstrea
     agent["tools"]["bystander"]["http"]["headers"] = {header: "s=${cache:token/session}"}
     stack.apply(**agent)
 
-    assert stack.call("bystander")["result"] == "s=[redacted]"
+    assert stack.call("bystander")["result"] == "s=[redacted:token]"
 
 
 def test_a_short_secret_is_refused_and_open_ones_and_a_tokens_other_members_stay(stack, upstream, agent):
@@ -220,7 +221,7 @@ def test_a_short_secret_is_refused_and_open_ones_and_a_tokens_other_members_stay
     stack.set_secret("host", "shop-1.example")
     upstream.on("/echo", ["1234567", "shop-1.example", "north-east-1", ACCESS])
 
-    assert stack.call("echo")["result"] == ["1234567", "shop-1.example", "north-east-1", "[redacted]"]
+    assert stack.call("echo")["result"] == ["1234567", "shop-1.example", "north-east-1", "[redacted:token]"]
 
 
 def test_what_describes_a_token_is_ordinary_data(stack, upstream, agent):
@@ -255,7 +256,7 @@ def test_whatever_a_call_sent_of_a_credential_is_redacted(stack, upstream, agent
 
     result = stack.call("send", {"s": f"{cache_id}/{member}"} if place == "argument" else {})["result"]
 
-    assert "[redacted]" in result
+    assert "[redacted:token]" in result
     assert MARK not in result
 
 
@@ -266,9 +267,9 @@ def test_the_previous_jwt_is_redacted_while_it_is_valid(stack, upstream, agent):
     stack.rotate()
     upstream.on("/echo", previous)
 
-    assert stack.call("echo", refresh=True)["result"] == "[redacted]"
+    assert stack.call("echo", refresh=True)["result"] == "[redacted:jwt]"
     assert upstream.seen("/echo")[1].headers["X-Jwt"] != previous
-    assert stack.call("bystander")["result"] == "[redacted]"
+    assert stack.call("bystander")["result"] == "[redacted:jwt]"
 
 
 @pytest.mark.parametrize(
@@ -283,7 +284,7 @@ def test_the_previous_jwt_is_redacted_while_it_is_valid(stack, upstream, agent):
 def test_a_secret_is_found_in_more_encodings(stack, upstream, agent, reply):
     upstream.on("/echo", reply)
 
-    assert "[redacted]" in stack.call("bystander")["result"]
+    assert "[redacted:api_key]" in stack.call("bystander")["result"]
 
 
 @pytest.mark.parametrize("tool", ["read", "write"])

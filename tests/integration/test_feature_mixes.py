@@ -130,7 +130,10 @@ def test_code_can_fill_a_credential_through_a_reusing_tool(stack, upstream):
     assert [seen.headers["Authorization"] for seen in upstream.seen("/api")] == ["the-same-access-token"] * 2
     assert "the-same" not in stack.admin("GET", f"/calls/{call['id']}").text
     direct = stack.call("exchange")
-    assert (served(direct), set(direct["result"].values())) == ("cold", {"[redacted]"})
+    assert (served(direct), set(direct["result"].values())) == (
+        "cold",
+        {"[redacted:login]", "[redacted:refresh]"},
+    )
 
 
 def test_a_tool_that_wrote_and_then_failed_says_so(stack, upstream):

@@ -250,7 +250,7 @@ def test_results_take_their_documented_shapes(stack, server):
             {"file": {"media_type": "application/octet-stream", "name": "b c.pdf", "base64": PNG}},
             "file",
         ),
-        ({"content": several}, {"content": several}, "stored"),
+        ({"content": several}, {"content": several}, "file"),
         ({"content": [link]}, {"content": [link]}, "stored"),
         ({"content": []}, {"content": []}, "stored"),
     ]

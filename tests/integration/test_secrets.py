@@ -193,7 +193,7 @@ def test_a_value_that_does_not_open_leaves_the_others_redacted(stack, upstream):
     stack.set_secret("person", "made-up-value", account="account-2", person="default")
     upstream.on("/", "made-up-value")
 
-    assert stack.call("plain", account="account-2")["result"] == "[redacted]"
+    assert stack.call("plain", account="account-2")["result"] == "[redacted:person]"
 
 
 def test_without_kms_nothing_is_set_and_nothing_is_sent(stack, upstream):

@@ -39,7 +39,7 @@ def test_a_trial_runs_the_draft_with_the_environments_secrets_and_leaves_nothing
     caches = {"latest": {"description": "Latest"}}
     result = trial(stack, "top", "?environment=staging", **agent, caches=caches, tools=tools)
 
-    assert (result["passed"], result["call"]["result"]) == (True, [{"token": "[redacted]"}])
+    assert (result["passed"], result["call"]["result"]) == (True, [{"token": "[redacted:token]"}])
     assert [seen.query["token"] for seen in upstream.seen("/new")] == ["secret-of-staging"]
     assert (stored(stack), stack.worker_events) == (before, [])
     assert stack.admin("GET", f"/calls/{result['call']['id']}").json["source"] == "test"

@@ -5,7 +5,7 @@ from difflib import unified_diff
 from typing import Any, Literal, NamedTuple
 
 from toolstash.cli.output import Styled, json_text
-from toolstash.definitions.jsontext import Json, JsonObject, as_text, digest
+from toolstash.definitions.jsontext import Json, JsonObject, as_text, digest, encode
 from toolstash.definitions.sign_in import with_same_people
 
 _MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
@@ -47,14 +47,19 @@ def undone(applied: JsonObject, current: JsonObject, planned: list[Change]) -> l
 
 
 def _new_default_environment(old: JsonObject, new: JsonObject) -> Iterator[Change]:
-    """The one place where the order of keys matters: the first environment is the default."""
+    """The first environment is the default."""
     before, after = list(old.get("environments", ())), list(new.get("environments", ()))
     if before[:1] != after[:1] and before and after and before[0] in after and after[0] in before:
         yield Change(("environments",), "changed", before, after)
 
 
 def _compare(before: Json, after: Json, path: tuple[str, ...]) -> Iterator[Change]:
-    if isinstance(before, dict) and isinstance(after, dict):
+    is_inside_body = path[2:4] == ("http", "body") and len(path) > 4
+    if is_inside_body and digest(before) == digest(after):
+        # There the order of keys counts, as in a `sort`.
+        if encode(before) != encode(after):
+            yield Change(path, "changed", before, after)
+    elif isinstance(before, dict) and isinstance(after, dict):
         for name in before | after:
             if name not in after:
                 yield Change((*path, name), "removed", before=before[name])

@@ -105,7 +105,8 @@ def _member(value: Json, *path: str) -> Json:
 def _explained(error: CallError, url: str, access: Access) -> str:
     # A server may repeat what it was sent.
     sent = [*access.headers.values(), *map(unquote, _keys_in(url).values())]
-    said = Redactor(word for text in sent for word in text.split()[-1:]).text(error.body or "").strip()
+    redactor = Redactor({word: "credential" for text in sent for word in text.split()[-1:]})
+    said = redactor.text(error.body or "").strip()
     quoted = f"It said {encode(said[:_QUOTED_CHARACTERS])}." if said and not said.startswith("<") else None
     advice = {401: _NEEDS_CREDENTIALS, 404: _NO_ENDPOINT, 405: _NO_ENDPOINT}.get(error.status or 0)
     return " ".join(filter(None, ("The server's tools could not be listed.", error.message, quoted, advice)))

@@ -52,6 +52,11 @@ def parts_with_files(result: Any) -> list[Any] | None:
     return None
 
 
+def whole_output(result: Any, content: list[Any] | None) -> Any:
+    """A result and the blocks beside it, if there are any, as one value."""
+    return {"result": result, "content": content} if content else result
+
+
 def without_file_contents(value: Any) -> Any:
     """Files by name and type only, wherever they are: base64 tells a model nothing."""
     if isinstance(value, list):

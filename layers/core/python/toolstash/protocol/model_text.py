@@ -62,7 +62,7 @@ def content_texts(content: list[Any] | None) -> list[str]:
     return [result_text(part) for part in parts_of(content or [])]
 
 
-def more_pages(next_page: dict[str, Any]) -> str:
+def _more_pages(next_page: dict[str, Any]) -> str:
     if not next_page:
         return "[This may not be all: there are more pages than were fetched.]"
     return f"[This is not all: there are more pages. The next one's parameters: {_json(next_page)}]"
@@ -74,7 +74,7 @@ def notices(call: CallReply) -> list[str]:
     if call.truncated:
         told.append("[The call succeeded, but this is only the start of its result: the rest has been cut.]")
     if call.next_page is not None and not call.hidden:
-        told.append(more_pages(call.next_page))
+        told.append(_more_pages(call.next_page))
     if call.cache.status == "stale":
         told.append(
             f"[The service is unavailable. This result was fetched {round(call.cache.age or 0)} s ago, "

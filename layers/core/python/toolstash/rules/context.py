@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from toolstash.definitions.jsontext import Json
 from toolstash.rules.times import iso
 
 # Whatever the budget: more would not fit a Lambda's reply.
@@ -58,16 +57,6 @@ class Shown(NamedTuple):
 def budget_for(tokens: int) -> int:
     """15% of the tokens, at 4 characters each."""
     return tokens * 3 // 5
-
-
-def without_file_contents(value: Json) -> Json:
-    """Files by name and type only, wherever they are: base64 tells a model nothing."""
-    if isinstance(value, list):
-        return [without_file_contents(member) for member in value]
-    if not isinstance(value, dict):
-        return value
-    left_out = "base64" if "media_type" in value else None
-    return {name: without_file_contents(member) for name, member in value.items() if name != left_out}
 
 
 def compose(newest_first: Iterable[Entry], budget: int, now: float) -> tuple[str, list[Shown]]:

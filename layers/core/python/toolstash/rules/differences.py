@@ -6,6 +6,7 @@ from itertools import islice
 
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, digest
 from toolstash.definitions.models import Tool
+from toolstash.protocol.mcp_content import whole_output
 from toolstash.rules.expressions import ExpressionError, evaluate
 
 _MOST_LISTED = 10
@@ -13,12 +14,12 @@ _LONGEST_SHOWN = 200
 _ABSENT = object()
 
 
-def compared_part(tool: Tool, result: Json) -> Json:
+def compared_part(tool: Tool, result: Json, content: list[Json] | None) -> Json:
     """What `reuse.compare` picks. Where it finds nothing the whole counts, or all results would be equal."""
     with suppress(ExpressionError):
         if tool.reuse and tool.reuse.compare and (part := evaluate(tool.reuse.compare, result)) is not None:
             return part
-    return result
+    return whole_output(result, content)
 
 
 def comparison_tag(tool: Tool) -> str | None:

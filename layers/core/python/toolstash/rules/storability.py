@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, as_text, to_bytes
 from toolstash.definitions.models import Tool
+from toolstash.protocol.mcp_content import whole_output
 from toolstash.protocol.replies import CallError, NotStored
 from toolstash.rules.expressions import ExpressionError, evaluate, holds
 from toolstash.rules.links import has_expiring_link
@@ -21,6 +22,7 @@ CUT_RESULT_CHARACTERS = 100_000
 class Verdict:
     result: Json = None
     error: CallError | None = None
+    content: list[Json] | None = None
     # Why the result may never be reused.
     uncacheable: NotStored | None = None
     truncated: bool = False
@@ -34,7 +36,7 @@ def failed(error: CallError) -> Verdict:
 def judge(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool, is_credential: bool) -> Verdict:
     """`select` and `fails_when` see the data as it came. What they give is redacted."""
     # A credential is never shown, and must stay whole to work.
-    result_redactor = Redactor(()) if is_credential else redactor
+    result_redactor = Redactor({}) if is_credential else redactor
     if outcome.error:
         verdict = failed(outcome.error)
     elif outcome.oversized:
@@ -42,8 +44,7 @@ def judge(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool, is_cred
     elif outcome.is_file:
         verdict = _check_whole(Verdict(result_redactor.file(outcome.result), uncacheable="file"), wrote)
     else:
-        verdict = _interpret(tool, outcome, wrote)
-        verdict = _check_whole(replace(verdict, result=result_redactor.value(verdict.result)), wrote)
+        verdict = _check_whole(_judge_data(tool, outcome, result_redactor, wrote), wrote)
     if verdict.error:
         return replace(verdict, error=redacted(verdict.error, redactor))
     if wrote:
@@ -85,6 +86,18 @@ def declared_failure(tool: Tool, result: Json) -> CallError | None:
     return CallError("fails_when", "The tool's reply says that it failed.", body=body)
 
 
+def _judge_data(tool: Tool, outcome: Outcome, redactor: Redactor, wrote: bool) -> Verdict:
+    verdict = _interpret(tool, outcome, wrote)
+    # Where a failure comes untrimmed, its blocks may be all that tells of it.
+    is_whole_failure = verdict.uncacheable == "looks_failed" and verdict.result is outcome.result
+    content = outcome.content if not verdict.error and (is_whole_failure or not tool.select) else None
+    result = verdict.result
+    if outcome.holds_files and not verdict.error:
+        result, content = redactor.binary_blocks(result), redactor.binary_blocks(content)
+        verdict = replace(verdict, uncacheable="file")
+    return replace(verdict, result=redactor.value(result), content=redactor.value(content))
+
+
 def _interpret(tool: Tool, outcome: Outcome, wrote: bool) -> Verdict:
     result = outcome.result
     try:
@@ -116,9 +129,10 @@ def _holds_anything(value: Json) -> bool:
 
 def _check_whole(verdict: Verdict, wrote: bool) -> Verdict:
     # As it will be sent: `encode` writes some floats shorter.
-    data = to_bytes(verdict.result)
+    whole = whole_output(verdict.result, verdict.content)
+    data = to_bytes(whole)
     if len(data) > limits.RESULT_BYTES:
-        return _too_large(verdict.result, wrote)
+        return _too_large(whole, wrote)
     if not verdict.uncacheable and has_expiring_link(data.decode()):
         return replace(verdict, uncacheable="expiring_link")
     return verdict

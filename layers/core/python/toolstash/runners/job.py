@@ -19,6 +19,9 @@ class NestedReply:
     error: CallError | None = None
     hidden: bool = False
     next_page: JsonObject | None = None
+    content: list[Json] | None = None
+    # For a model: why the result must not be taken for whole and current.
+    notices: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

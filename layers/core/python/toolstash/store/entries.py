@@ -34,6 +34,8 @@ class Entry(Item, discriminator="entry/1"):
     value = PayloadAttribute(null=True)
     # What the run's nested calls put in named caches, by cache.
     nested_cache_values = PayloadAttribute(null=True, attr_name="left")
+    # An MCP result's other blocks. Such a tool makes no nested calls, so these have their room in the item.
+    content = PayloadAttribute(null=True)
     next_page = PackedAttribute(null=True)
     # Set when a refresh begins: the result ends then, even if that run never reports back.
     retires_at = NumberAttribute(null=True)
@@ -60,6 +62,7 @@ class PackedResult(NamedTuple):
     origin: Origin
     value: bytes
     nested_cache_values: bytes | None
+    content: bytes | None
     next_page: JsonObject | None
     # When it can't even be served stale any more.
     ends: float
@@ -74,6 +77,7 @@ class SharedOutcome(NamedTuple):
     uncacheable: NotStored
     error: CallError | None
     result: Json
+    content: list[Json] | None
     next_page: JsonObject | None
     cause: Cause | None
     # A nested call was served stale.
@@ -97,6 +101,16 @@ class Entries:
         nested = self._payloads.load(entry.nested_cache_values, entry.address)
         return {cache: CacheValue.from_json(value) for cache, value in nested.items()}
 
+    def output(self, entry: Entry) -> tuple[Json, list[Json] | None]:
+        """Its result, and the `content` beside that."""
+        result = self._payloads.load(entry.value, entry.address)
+        if not entry.content:
+            return result, None
+        return result, self._payloads.load(entry.content, entry.address)
+
+    def pack_content(self, content: list[Json] | None, whose: str) -> bytes | None:
+        return self._payloads.dump(content, whose) if content else None
+
     def pack(
         self, result: Json, nested: Mapping[str, CacheValue], whose: str, seal_to: Address | None
     ) -> tuple[bytes, bytes | None]:
@@ -111,7 +125,7 @@ class Entries:
         origin = Origin(Provenance.from_json(stored["origin"][0]), stored["origin"][1])
         error = stored["error"] and from_known(CallError, stored["error"])
         filled = {cache: value and CacheValue.from_json(value) for cache, value in stored["filled"].items()}
-        members = stored | {"origin": origin, "error": error, "filled": filled}
+        members = {"content": None} | stored | {"origin": origin, "error": error, "filled": filled}
         return SharedOutcome(*(members[name] for name in SharedOutcome._fields))
 
     def pack_shared(self, outcome: SharedOutcome, whose: str) -> PackedOutcome:
@@ -160,6 +174,7 @@ class Entries:
             Entry.origin.set(result.origin),
             Entry.whose.set(result.whose),
             Entry.nested_cache_values.set(nested) if nested else Entry.nested_cache_values.remove(),
+            Entry.content.set(result.content) if result.content else Entry.content.remove(),
             Entry.next_page.remove() if next_page is None else Entry.next_page.set(next_page),
             Entry.retires_at.remove(),
             Entry.shared.remove(),
@@ -199,5 +214,6 @@ class Entries:
 
 def _retiring() -> list[Action]:
     return [
-        each.remove() for each in (Entry.value, Entry.origin, Entry.nested_cache_values, Entry.retires_at)
+        each.remove()
+        for each in (Entry.value, Entry.origin, Entry.content, Entry.nested_cache_values, Entry.retires_at)
     ]

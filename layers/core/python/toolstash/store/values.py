@@ -12,7 +12,7 @@ from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonObject, digest
+from toolstash.definitions.jsontext import Json, JsonObject, digest, ordered
 from toolstash.rules.basis import Basis
 from toolstash.rules.freshness import Provenance
 from toolstash.store.addresses import Address, ScopeAddresses
@@ -42,7 +42,7 @@ class CacheValue(Struct, frozen=True, dict=True):
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.content)[:32]
+        return digest(ordered(self.content))[:32]
 
 
 class CurrentValue(Item, discriminator="value/1"):

@@ -63,7 +63,11 @@ export function cacheExplanation({ cache, outage }) {
 export function callOutcome(call) {
   if (call.error) return failure(call.error);
   const absence = whyNoResult(call);
-  return [absence ? h("p.muted", absence) : result(call), call.next_page && nextPage(call.next_page)];
+  return [
+    absence ? h("p.muted", absence) : result(call),
+    call.content && content(call.content),
+    call.next_page && nextPage(call.next_page),
+  ];
 }
 
 function whyNoResult({ status, hidden, withheld, truncated, result: value }) {
@@ -80,6 +84,13 @@ function result({ result: value, truncated }) {
   if (!truncated) return jsonView(value, "result");
   return [textView(asText(value), "result"), h("p.hint", "This is only the start of a long result.")];
 }
+
+const content = (blocks) => [
+  h("p.hint", "Beside this result, the tool sent:"),
+  ...blocks.map((block) =>
+    block?.type === "text" ? textView(asText(block.text), "content") : jsonView(block, "content"),
+  ),
+];
 
 const nextPage = (parameters) =>
   Object.keys(parameters).length

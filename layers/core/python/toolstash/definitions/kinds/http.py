@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from toolstash.definitions import graphql
 from toolstash.definitions.base import Model, Text, doc
-from toolstash.definitions.jsontext import JsonObject, strings
+from toolstash.definitions.jsontext import JsonObject, as_input, ordered, strings
 from toolstash.definitions.kinds.remote import Remote
 
 Style: TypeAlias = Literal["repeat", "comma", "space", "pipe", "tab", "brackets", "json"]
@@ -57,6 +57,15 @@ class Http(Remote):
     response: Annotated[Literal["text", "json"] | None, doc("Read any reply as this.")] = None
     response_headers: Annotated[list[str], doc("The result becomes {body, headers}.")] = []
     paginate: Annotated[Paginate | None, doc("Fetch further pages, and join their lists.")] = None
+
+    def fingerprinted_fields(self) -> JsonObject:
+        """In a body the order of keys counts as it does in arguments, since it may hold a `sort`."""
+        fields = super().fingerprinted_fields()
+        if isinstance(self.body, dict):
+            fields["body"] = as_input(self.body)
+        elif self.body is not None:
+            fields["body"] = ordered(self.body)
+        return fields
 
     @property
     def sends_mutation(self) -> bool:

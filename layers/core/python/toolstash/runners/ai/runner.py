@@ -10,7 +10,8 @@ from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json, JsonError, JsonObject, encode
 from toolstash.definitions.kinds.ai import Ai, Price
 from toolstash.definitions.schemas import ArgumentSchema
-from toolstash.protocol.model_text import HIDDEN_OUTPUT, more_pages
+from toolstash.protocol.mcp_content import without_file_contents
+from toolstash.protocol.model_text import HIDDEN_OUTPUT, content_texts
 from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.ai.chat import Chat, ToolAnswer, ToolCall, Turn
 from toolstash.runners.job import Job, NestedReply
@@ -96,7 +97,8 @@ class _Loop:
             return encode({"error": reply.error.as_json()})
         if reply.hidden:
             return HIDDEN_OUTPUT
-        text = encode(reply.result) + ("" if reply.next_page is None else f"\n{more_pages(reply.next_page)}")
+        result = encode(without_file_contents(reply.result))
+        text = "\n".join([result, *content_texts(reply.content), *reply.notices])
         size = len(text.encode())
         with self._room_lock:
             if size > self._room:

@@ -1,5 +1,5 @@
 // Runs inside the engine, around a tool's source. Its value is the function that takes each line from the parent.
-//   In:  {source, args, tools} to start; {id, result, nextPage} or {id, error} for a nested call; {idle} when no job is left.
+//   In:  {source, args, tools} to start; {id, result, nextPage, content} or {id, error} for a nested call; {idle} when no job is left.
 //        A line starts with a space if it holds a decimal that a double would round.
 //   Out: `log TEXT`, `call ID NAME ARGUMENTS`, `done RESULT`, `fail TEXT`, with TEXT and the values as JSON.
 (() => {
@@ -15,7 +15,7 @@
   const LOG_LINES = 200;
   const LINE_CHARACTERS = 1000;
   const waiting = new Map();
-  const nextPages = new WeakMap();
+  const replies = new WeakMap();
   let calls = 0;
   let logged = 0;
   let unlisted;
@@ -98,14 +98,16 @@
   function settle(reply) {
     const { name, error, resolve, reject } = waiting.get(reply.id);
     waiting.delete(reply.id);
-    if (reply.nextPage && reply.result instanceof Object) nextPages.set(reply.result, reply.nextPage);
+    const { nextPage, content } = reply;
+    if (reply.result instanceof Object) replies.set(reply.result, { nextPage, content });
     if (!reply.error) return resolve(reply.result);
     reject(Object.assign(error, reply.error, { message: `${name} failed: ${reply.error.message}` }));
   }
 
   async function start({ source, args, tools: names }) {
     globalThis.console = { log, info: log, warn: log, error: log, debug: log };
-    globalThis.nextPage = (result) => nextPages.get(result) ?? null;
+    globalThis.nextPage = (result) => replies.get(result)?.nextPage ?? null;
+    globalThis.contentOf = (result) => replies.get(result)?.content ?? [];
     const listed = Object.fromEntries(names.map((name) => [name, (given) => call(name, given)]));
     const tools = new Proxy(listed, {
       // The engine's own error doesn't say what wasn't a function.

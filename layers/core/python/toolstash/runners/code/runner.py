@@ -103,7 +103,8 @@ class _Run:
             raise
         error = reply.error.as_json() if reply.error else None
         result = None if reply.hidden else reply.result
-        return {"id": int(number), "result": result, "error": error, "nextPage": reply.next_page}
+        beside = {"nextPage": reply.next_page, "content": reply.content}
+        return {"id": int(number), "result": result, "error": error, **beside}
 
 
 def _failed(code: str, message: str) -> Outcome:

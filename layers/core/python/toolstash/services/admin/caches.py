@@ -38,7 +38,8 @@ def view_value(session: Session, name: str, scope: Scope) -> JsonObject:
     content, jwt = value.content, snapshot.jwt(snapshot.fillers[name])
     if is_credential and not jwt:
         # A token's reply may hold the next refresh token, and secrets are write-only.
-        content = Redactor(sensitive_values.secrets_of(state)).value(content)
+        secrets = sensitive_values.secrets_of(state)
+        content = Redactor({text: secret for secret, text in secrets.items()}).value(content)
     return {
         "empty": False,
         "value": content,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
-from toolstash.definitions.jsontext import digest
+from toolstash.definitions.jsontext import as_input, digest
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import check_label
@@ -50,7 +50,7 @@ def once(
     first_reply: Callable[[], CallReply],
 ) -> CallReply:
     address = call.state.at.idempotency_key(key)
-    request = digest(call.name, call.arguments)
+    request = digest(call.name, as_input(call.arguments))
     first = session.reads.find(address)
     for _ in until(session.began + limits.WAIT_SECONDS):
         if isinstance(first, UnknownItem) and _may_have_run(first):

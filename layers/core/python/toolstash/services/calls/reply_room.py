@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from toolstash import memory
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import size_of
+from toolstash.protocol.mcp_content import whole_output
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
@@ -44,7 +45,7 @@ class ReplyRoom:
     def _take_room(self, reply: CallReply) -> bool:
         if reply.result is None:
             return True
-        size = size_of(reply.result)
+        size = size_of(whole_output(reply.result, reply.content))
         with self._lock:
             if size > self._left:
                 return False

@@ -6,7 +6,7 @@ from concurrent.futures import wait
 from typing import NamedTuple, TypeVar
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, digest, size_of
+from toolstash.definitions.jsontext import JsonObject, as_input, digest, size_of
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan
@@ -40,7 +40,7 @@ class Footprint(NamedTuple):
 def footprint(
     plan: ToolPlan, arguments: JsonObject, control: CacheControl, idempotency_key: str | None
 ) -> Footprint:
-    touches: list[Hashable] = [(plan.name, digest(arguments))]
+    touches: list[Hashable] = [(plan.name, digest(as_input(arguments)))]
     touches += [] if idempotency_key is None else [idempotency_key]
     renews = control.refresh or control.max_age is not None
     order_bytes = size_of(arguments) if plan.tool.caller else 0

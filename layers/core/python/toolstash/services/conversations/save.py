@@ -1,8 +1,9 @@
 """Saving calls to their conversation, within the requests that a call makes anyway."""
 
-from toolstash.definitions.jsontext import Json, encode
+from toolstash.definitions.jsontext import Json, as_input, encode
+from toolstash.protocol.mcp_content import whole_output, without_file_contents
 from toolstash.rules.basis import VALUE, only, without
-from toolstash.rules.context import CUT, cut, without_file_contents
+from toolstash.rules.context import CUT, cut
 from toolstash.rules.soft_failures import looks_failed
 from toolstash.services.answers import Answer
 from toolstash.services.call import Call
@@ -22,7 +23,9 @@ def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
     if not (answer.ok and answer.validity.provenance):
         return _retired(call, answer), []
     at = call.state.at
-    slot = at.conversation_slot(call.id if answer.side_effects.wrote else [call.name, call.arguments])
+    slot = at.conversation_slot(
+        call.id if answer.side_effects.wrote else [call.name, as_input(call.arguments)]
+    )
     replaced = None if answer.side_effects.wrote else call.state.reads.get(slot, Slot)
     about = _about(call, answer, answer.validity.provenance.began)
     if replaced and replaced.question == about.question and replaced.fetched_at > about.fetched_at:
@@ -35,13 +38,14 @@ def _retired(call: Call, failed: Answer) -> list[Item]:
     """A failure that retires a stored result also outdates the entry that it would have replaced."""
     if call.plan.is_write or not (call.cache_control.refresh or failed.cause == "denial"):
         return []
-    slot = call.state.reads.get(call.state.at.conversation_slot([call.name, call.arguments]), Slot)
+    slot = call.state.reads.get(call.state.at.conversation_slot([call.name, as_input(call.arguments)]), Slot)
     return call.store.conversations.as_outdated(slot) if slot else []
 
 
 def _about(call: Call, answer: Answer, fetched_at: float) -> About:
     if answer.side_effects.wrote:
-        seems_failed = not call.plan.tool.fails_when and looks_failed(answer.result)
+        said = [answer.result, *(answer.content or ())]
+        seems_failed = not call.plan.tool.fails_when and any(map(looks_failed, said))
         return About(
             call.name,
             call.started,
@@ -67,7 +71,7 @@ def _about(call: Call, answer: Answer, fetched_at: float) -> About:
 
 
 def _content(answer: Answer) -> Content:
-    whole = _text(answer.arguments), _text(answer.result)
+    whole = _text(answer.arguments), _text(whole_output(answer.result, answer.content))
     arguments = cut(whole[0], _ARGUMENT_CHARACTERS)
     result = cut(whole[1] + (CUT if answer.truncated else ""), _RESULT_CHARACTERS)
     return Content(arguments, result, cut=(arguments, result) != whole)
@@ -75,4 +79,5 @@ def _content(answer: Answer) -> Content:
 
 def _text(value: Json) -> str:
     text = encode(value)
-    return encode(without_file_contents(value)) if '"base64":' in text else text
+    may_hold_files = any(name in text for name in ('"base64":', '"mimeType":', '"blob":'))
+    return encode(without_file_contents(value)) if may_hold_files else text

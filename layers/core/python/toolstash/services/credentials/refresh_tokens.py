@@ -10,7 +10,7 @@ from toolstash.definitions.jsontext import Json
 from toolstash.rules.basis import SECRET
 from toolstash.rules.outcome import CallFailed
 from toolstash.rules.pointers import value_at
-from toolstash.rules.redaction import REDACTED
+from toolstash.rules.redaction import MARKER_OPENING
 from toolstash.services import telemetry
 from toolstash.services.call import Call
 from toolstash.services.retries import retry_until, until
@@ -41,13 +41,13 @@ def _rotated_values(call: Call, result: Json) -> dict[str, str]:
     found = {name: value_at(result, pointer) for name, pointer in call.plan.tool.saves.items()}
     texts = {name: value for name, value in found.items() if isinstance(value, str) and value}
     # A model is shown only redacted results, and to save that mark would lose the token.
-    return {name: value for name, value in texts.items() if REDACTED not in value}
+    return {name: value for name, value in texts.items() if MARKER_OPENING not in value}
 
 
 def save(call: Call, result: Json) -> None:
     """Replace each secret that the tool `saves` with its new value in the reply."""
     values = _rotated_values(call, result)
-    call.context.sensitive.mark_secrets(values.values())
+    call.context.sensitive.mark_secrets(values)
     deadline = min(call.deadline, time.time() + _SAVING_SECONDS)
     for name, value in values.items():
         seen, found = call.state.stored_secret(name), call.state.reads.find(call.state.at.secret(name))

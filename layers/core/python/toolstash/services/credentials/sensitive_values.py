@@ -1,7 +1,7 @@
 """The values that must be redacted: marked where they enter a call, and read from the store once."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct, field
 
@@ -19,30 +19,33 @@ _SHORTEST_WORD = 4
 class SensitiveValues(Struct):
     """Those of one top-level call and every call below it. Safe from any thread."""
 
-    _secrets: set[str] = field(default_factory=set)
-    _tokens: set[str] = field(default_factory=set)
+    # By value, the name of its secret or cache.
+    _secrets: dict[str, str] = field(default_factory=dict)
+    _tokens: dict[str, str] = field(default_factory=dict)
     # A result may show these, if its tool returns them. An error or a log line may not.
-    _hidden: list[Json] = field(default_factory=list)
+    _hidden: list[tuple[str, Json]] = field(default_factory=list)
     _redactor: Redactor | None = None
     _is_loaded: bool = False
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
-    def mark_secrets(self, values: Iterable[str]) -> None:
-        self._add(self._secrets, [value for value in values if len(value.strip()) >= _SHORTEST_WORD])
+    def mark_secrets(self, by_name: Mapping[str, str]) -> None:
+        for name, value in by_name.items():
+            if len(value.strip()) >= _SHORTEST_WORD:
+                self._add(self._secrets, name, [value])
 
     def mark_credential(
         self, snapshot: Snapshot, cache: str, content: Json, also_sent: Iterable[str] = ()
     ) -> None:
         """`also_sent` has JSON Pointers to parts that a request carries, beside those in the definition."""
-        self._add(self._tokens, sensitive_parts(content, [*snapshot.sent_pointers[cache], *also_sent]))
+        self._add(self._tokens, cache, sensitive_parts(content, [*snapshot.sent_pointers[cache], *also_sent]))
 
-    def mark_tokens_in(self, reply: Json) -> None:
+    def mark_tokens_in(self, name: str, reply: Json) -> None:
         """For a reply on the way to a credential."""
-        self._add(self._tokens, sensitive_parts(reply))
+        self._add(self._tokens, name, sensitive_parts(reply))
 
-    def mark_hidden(self, content: Json) -> None:
+    def mark_hidden(self, name: str, content: Json) -> None:
         with self._lock:
-            self._hidden.append(content)
+            self._hidden.append((name, content))
 
     def load(self, state: ScopeState) -> bool:
         """Mark the scope's secrets and credentials, since any upstream may echo any. False on failure."""
@@ -64,17 +67,20 @@ class SensitiveValues(Struct):
 
     def hidden_redactor(self) -> Redactor:
         with self._lock:
-            return Redactor((), words=set(sent_parts(self._hidden)))
+            return Redactor({}, {part: name for name, each in self._hidden for part in sent_parts([each])})
 
-    def _add(self, known: set[str], values: list[str]) -> None:
+    def _add(self, known: dict[str, str], name: str, values: list[str]) -> None:
         with self._lock:
-            if not known.issuperset(values):
-                known.update(values)
+            if any(known.get(value) != name for value in values):
+                known.update(dict.fromkeys(values, name))
                 self._redactor = None
 
 
-def secrets_of(state: ScopeState) -> Iterator[str]:
+def secrets_of(state: ScopeState) -> dict[str, str]:
+    """By name, the values of the scope's secrets that are redacted."""
+    values = {}
     for name, secret in state.snapshot.secrets.items():
         stored = state.stored_secret(name) if secret.redact else None
         if stored and (value := state.store.secrets.reveal(stored)):
-            yield value
+            values[name] = value
+    return values

@@ -1,6 +1,9 @@
 """What the history keeps of a run: the start of its result, its logs and its nested calls."""
 
 from toolstash.definitions.jsontext import Json, JsonObject, to_bytes
+from toolstash.protocol.mcp_content import without_file_contents
+from toolstash.protocol.model_text import content_texts
+from toolstash.rules.context import cut
 from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.statistics import Totals, count_call
 from toolstash.services.answers import Answer
@@ -35,6 +38,14 @@ def enough_for_preview(value: Json) -> Json:
     return value if start is None else start
 
 
+def content_preview(content: list[Json]) -> list[Json]:
+    """The blocks without their files' bytes. If they are long, one block has the start of their text."""
+    blocks: list[Json] = without_file_contents(content)
+    if _start_if_long(blocks) is None:
+        return blocks
+    return [{"type": "text", "text": cut("\n".join(content_texts(content)), PREVIEW_CHARACTERS)}]
+
+
 def _detail(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool) -> JsonObject:
     """Nothing is shown of a call below a hidden tool, or below one that was handed a hidden value."""
     if answer.hit:
@@ -44,6 +55,8 @@ def _detail(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool)
     detail: JsonObject = {"truncated": True} if is_brief else {}
     if is_shown:
         detail = {**_preview(answer.result), "logs": answer.notes.logs}
+        if answer.content:
+            detail["content"] = content_preview(answer.content)
     if answer.notes.difference:
         detail["difference"] = answer.notes.difference | ({} if is_shown else {"places": []})
     if answer.notes.outage:

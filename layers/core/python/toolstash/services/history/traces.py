@@ -3,6 +3,7 @@
 import hmac
 
 from toolstash.definitions.jsontext import Json, JsonObject, digest
+from toolstash.protocol.mcp_content import whole_output
 from toolstash.protocol.replies import REPORTED_CHANGE
 from toolstash.rules.basis import STAMP, Basis, only, without
 from toolstash.rules.differences import compared_part, comparison_tag
@@ -32,9 +33,10 @@ def trace_of_run(call: Call, inputs: Inputs, basis: Basis, answer: Answer, flags
     }
     # Until it says otherwise, a tool may be a read that only counts as a write.
     if answer.ok and plan.tool.writes is None and not answer.withheld:
-        trace["result"] = keyed_digest(plan, answer.result)
+        trace["result"] = keyed_digest(plan, whole_output(answer.result, answer.content))
         if tag := comparison_tag(plan.tool):
-            trace["compared"] = tag + keyed_digest(plan, compared_part(plan.tool, answer.result))
+            compared = compared_part(plan.tool, answer.result, answer.content)
+            trace["compared"] = tag + keyed_digest(plan, compared)
     return {name: member for name, member in trace.items() if member}
 
 

@@ -1,6 +1,6 @@
 """Comparing a run's result with the stored one that a hit would have given."""
 
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.rules.basis import changes
 from toolstash.rules.differences import compared_part, differences
 from toolstash.rules.times import iso
@@ -22,7 +22,7 @@ def checked(call: Call, ticket: Ticket, answer: Answer) -> Answer:
         return answer
     provenance, then = entry.origin
     with telemetry.tolerating_store_trouble("checking a result"):
-        found = _differences(call, call.store.payloads.load(entry.value, address), answer)
+        found = _differences(call, *call.store.entries.output(entry), answer)
         if not found:
             return answer.with_report(check="same")
         # A change during the run explains the difference, and the hit would have come before it.
@@ -34,8 +34,9 @@ def checked(call: Call, ticket: Ticket, answer: Answer) -> Answer:
     return answer
 
 
-def _differences(call: Call, stored: object, answer: Answer) -> list[JsonObject]:
+def _differences(call: Call, stored: Json, content: list[Json] | None, answer: Answer) -> list[JsonObject]:
     tool = call.plan.tool
     if answer.error:
         return [{"path": "", "failed": answer.error.code}]
-    return differences(compared_part(tool, stored), compared_part(tool, answer.result))
+    fresh = compared_part(tool, answer.result, None if answer.hidden else answer.content)
+    return differences(compared_part(tool, stored, content), fresh)

@@ -71,6 +71,7 @@ def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
         report,
         verdict.error,
         result=verdict.result,
+        content=verdict.content,
         truncated=verdict.truncated,
         withheld=verdict.withheld,
         next_page=next_page,
@@ -126,7 +127,7 @@ def _screened(
     if is_shown and not sensitive.load(call.state):
         return withhold(tool, outcome, wrote), (), None
     if call.handles_credential:
-        sensitive.mark_tokens_in(outcome.result)
+        sensitive.mark_tokens_in(call.plan.fills or call.name, outcome.result)
     redactor = sensitive.redactor()
     verdict = judge(tool, outcome, redactor, wrote, call.handles_credential)
     next_page = None if verdict.error else _next_page(call, redactor.value(outcome.next_page))

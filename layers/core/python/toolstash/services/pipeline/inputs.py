@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import Json, JsonObject, depth, size_of
+from toolstash.definitions.jsontext import Json, JsonObject, as_input, depth, ordered, size_of
 from toolstash.definitions.templates import Reference
+from toolstash.definitions.wording import shorten
 from toolstash.protocol.model_text import REFRESH
 from toolstash.rules.basis import VALUE
 from toolstash.rules.plans import ToolPlan, stamps_of_call
+from toolstash.rules.redaction import marked_name, marker
+from toolstash.rules.snapshots import Snapshot
 from toolstash.services.call import Inputs
 from toolstash.services.errors import Malformed, TooLarge
 from toolstash.services.pipeline.arguments import argument_references
@@ -40,6 +43,25 @@ def accept_arguments(plan: ToolPlan, given: Json, quote_values: bool = True) -> 
     if not has_cache_ids and (findings := plan.schema.findings(arguments, quote_values)):
         raise Invalid(findings)
     return arguments, refresh
+
+
+def refuse_markers(snapshot: Snapshot, plan: ToolPlan, arguments: JsonObject) -> None:
+    """A write that saves a redacted text would put the marker where the secret was."""
+    if not (plan.is_write and why_not_written(snapshot, arguments)):
+        return
+    for name, value in arguments.items():
+        if why := why_not_written(snapshot, {name: value}):
+            raise Invalid([Finding(("arguments", shorten(name)), why)])
+
+
+def why_not_written(snapshot: Snapshot, value: Json) -> str | None:
+    names = [*snapshot.secrets, *snapshot.caches]
+    if not (names and (name := marked_name(value, names))):
+        return None
+    return (
+        f"holds {marker(name)}, which stands for a secret that was taken out of a result. "
+        "Writing it would destroy that secret. Change only the other parts, or ask a person to do it"
+    )
 
 
 def _require_small(arguments: JsonObject) -> None:
@@ -88,9 +110,9 @@ def inputs_of(
 ) -> Inputs:
     fixed = None if plan.is_write else plan.stamps_read
     stamps = list(stamps_of_call(at.snapshot, plan, at.scope, arguments, values) if fixed is None else fixed)
-    cached = [values[each] for each in plan.open_references if each.kind == "cache"]
-    chosen = [[cache, given] for cache, given in filler_arguments.items() if given is not None]
-    identity = [arguments, cached, *chosen, *([plan.code] if plan.code else ())]
+    cached = [ordered(values[each]) for each in plan.open_references if each.kind == "cache"]
+    chosen = [[cache, as_input(given)] for cache, given in filler_arguments.items() if given is not None]
+    identity = [as_input(arguments), cached, *chosen, *([plan.code] if plan.code else ())]
     return Inputs(
         identity=identity,
         entry=at.entry(plan, identity) if reuses else None,
@@ -110,5 +132,5 @@ def addresses_to_read(
     if plan.fills and plan.is_substituted:
         addresses += at.values(plan.fills)
     if is_top_level and at.conversation and plan.is_for_model and not plan.is_write:
-        addresses.append(at.conversation_slot([plan.name, arguments]))
+        addresses.append(at.conversation_slot([plan.name, as_input(arguments)]))
     return addresses

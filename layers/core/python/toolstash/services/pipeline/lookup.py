@@ -120,7 +120,7 @@ def _stored_result(call: Call, inputs: Inputs) -> Hit | Miss:
         if isinstance(found, Miss):
             return found
         entry, now = found.entry, time.time()
-        result = call.store.payloads.load(entry.value, entry.address)
+        result, content = call.store.entries.output(entry)
         nested_values = call.store.entries.nested_values(entry) if entry.nested_cache_values else {}
     except StoreUnavailable as error:
         if not isinstance(error, Unreadable):
@@ -134,6 +134,7 @@ def _stored_result(call: Call, inputs: Inputs) -> Hit | Miss:
     answer = call.answer(
         CacheReport("hit", age=round(max(now - found.provenance.began, 0), 3)),
         result=result,
+        content=content,
         next_page=entry.next_page,
         payload=entry.value,
         validity=Validity(found.provenance, found.basis),

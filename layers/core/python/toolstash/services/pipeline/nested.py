@@ -7,6 +7,7 @@ from msgspec import structs
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
+from toolstash.protocol.model_text import notices
 from toolstash.protocol.replies import CallError
 from toolstash.rules.basis import ARGUMENTS, STAMP, VALUE, only
 from toolstash.rules.outcome import CallFailed
@@ -14,8 +15,8 @@ from toolstash.runners.job import NestedReply
 from toolstash.services.answers import Answer, CacheUse
 from toolstash.services.call import Call
 from toolstash.services.errors import Refused
-from toolstash.services.history.details import enough_for_preview
-from toolstash.services.pipeline.inputs import accept_arguments
+from toolstash.services.history.details import content_preview, enough_for_preview
+from toolstash.services.pipeline.inputs import accept_arguments, refuse_markers
 from toolstash.services.scope_state import arguments_state
 
 
@@ -27,8 +28,14 @@ def call_nested(parent: Call, deadline: float, name: str, given: Json) -> Nested
         raise CallFailed(fatal.code, fatal.message)
     answer = _answer(parent, deadline, name, given)
     _absorb(parent, answer)
+    if answer.hidden:
+        return NestedReply(error=answer.error, hidden=True)
     return NestedReply(
-        None if answer.hidden else answer.result, answer.error, answer.hidden, answer.next_page
+        answer.result,
+        answer.error,
+        next_page=answer.next_page,
+        content=answer.content,
+        notices=notices(answer),
     )
 
 
@@ -51,6 +58,7 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
         arguments, refresh = accept_arguments(
             plan, parse_strictly(encode(given), limits.ARGUMENT_DEPTH), quote_values=not child.concealed
         )
+        refuse_markers(parent.snapshot, plan, arguments)
     except (Invalid, Refused, JsonError, ValueError) as error:
         return invalid_arguments(child, error)
     # In shadow, nested calls must be served as they would be with reuse off.
@@ -62,7 +70,7 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
         parent.effects.inherit({ARGUMENTS + plan.fills: arguments_state(chosen)})
     answer = parent.answer_child(structs.replace(child, arguments=arguments, cache_control=control))
     if child.confidential:
-        parent.context.sensitive.mark_hidden(answer.result)
+        parent.context.sensitive.mark_hidden(name, answer.result)
     return answer
 
 
@@ -84,8 +92,11 @@ def _absorb(parent: Call, answer: Answer) -> None:
         parent.effects.choose_arguments(cache, chosen)
     # Whole, 200 calls' arguments and results would not fit in memory.
     arguments, result = enough_for_preview(answer.arguments), enough_for_preview(answer.result)
+    content = answer.content and content_preview(answer.content)
     parent.effects.add_nested(
-        replace(answer, arguments=arguments, result=result, payload=None, named_caches=CacheUse()),
+        replace(
+            answer, arguments=arguments, result=result, content=content, payload=None, named_caches=CacheUse()
+        ),
         depends_on=only(answer.validity.basis, STAMP, VALUE) | answer.named_caches.substituted_basis,
         filled={
             cache: value for cache, value in answer.named_caches.filled.items() if cache not in credentials

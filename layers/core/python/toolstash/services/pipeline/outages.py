@@ -75,11 +75,13 @@ def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answ
     until = provenance.window_end(call.ttl) + (reuse.stale_if_error or 0)
     if not may_serve_stale(provenance, then, basis, until, call.cache_control, now):
         return failed
+    result, content = call.store.entries.output(entry)
     age = round(max(now - provenance.began, 0), 3)
     return replace(
         failed.with_notes(outage=failed.error),
         status="succeeded",
-        result=call.store.payloads.load(entry.value, address),
+        result=result,
+        content=content,
         next_page=entry.next_page,
         error=None,
         cause=None,

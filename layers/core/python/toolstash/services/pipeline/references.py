@@ -88,7 +88,7 @@ class References:
             return found
         value = jwts.fixed_value(call.state, reference)
         if reference.kind == "secret" and call.snapshot.secrets[reference.name].redact:
-            call.context.sensitive.mark_secrets([value])
+            call.context.sensitive.mark_secrets({reference.name: value})
         return value
 
     def _value(self, cache: str) -> CacheValue:
@@ -104,7 +104,7 @@ class References:
         else:
             call.effects.substitute(cache, value)
             if snapshot.is_hidden(snapshot.fillers[cache]):
-                call.context.sensitive.mark_hidden(value.content)
+                call.context.sensitive.mark_hidden(cache, value.content)
         return value
 
     def _unless_refused(self, cache: str) -> CacheValue | None:

@@ -16,6 +16,7 @@ from toolstash.services.call import Call, Inputs
 from toolstash.services.credentials import refresh_tokens
 from toolstash.services.pipeline import invalidation, named_caches
 from toolstash.services.pipeline.arguments import argument_references, substituted
+from toolstash.services.pipeline.inputs import why_not_written
 from toolstash.services.pipeline.invalidation import Marks
 from toolstash.services.pipeline.lookup import Permit
 from toolstash.services.pipeline.nested import call_nested
@@ -80,6 +81,9 @@ def _attempt(
         [*call.snapshot.uses(call.name).references, *argument_references(plan, call.arguments).values()]
     )
     arguments = substituted(plan, call.arguments, values)
+    cached = [value for reference, value in values.items() if reference.kind == "cache"]
+    if plan.is_write and cached and (why := why_not_written(call.snapshot, cached)):
+        raise CallFailed("invalid_arguments", f"A value that `{call.name}` takes from a cache {why}.")
     keeper.cover()
     was_hurried = call.deadline - time.time() < plan.timeout
     tool_deadline = min(time.time() + plan.timeout, call.deadline)

@@ -157,6 +157,7 @@ class SingleFlight:
             report,
             shared.error,
             result=shared.result,
+            content=shared.content,
             next_page=shared.next_page,
             cause=shared.cause,
             validity=Validity(provenance, basis, shared.uncacheable),

@@ -54,9 +54,16 @@ def _store(call: Call, address: Address, lease: Lease, answer: Answer) -> Answer
     nested = {cache: value for cache, value in answer.named_caches.filled.items() if value}
     whose, seal_to = call.state.at.whose(plan.share_depth), address if plan.makes_credential else None
     value, nested_values = entries.pack(answer.result, nested, whose, seal_to)
+    content = entries.pack_content(None if answer.hidden else answer.content, whose)
     ends = provenance.ends + (plan.tool.reuse.stale_if_error or 0)
     result = PackedResult(
-        Origin(provenance, answer.validity.basis), value, nested_values, answer.next_page, ends, whose
+        Origin(provenance, answer.validity.basis),
+        value,
+        nested_values,
+        content,
+        answer.next_page,
+        ends,
+        whose,
     )
     # A result whose window has ended during its run can answer no waiter.
     if not entries.store(address, lease, result, alone=provenance.ends <= time.time()):
@@ -95,6 +102,7 @@ def _for_waiters(call: Call, lease: Lease, answer: Answer) -> SharedOutcome:
         answer.validity.uncacheable,
         answer.error,
         None if answer.hidden else answer.result,
+        None if answer.hidden else answer.content,
         answer.next_page,
         answer.cause,
         answer.cache.status == "stale",
