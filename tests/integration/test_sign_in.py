@@ -343,7 +343,7 @@ def test_a_cold_hit_with_a_key_imports_no_jwt_code(stack, allow):
     body, modules = json.loads(output.splitlines()[-1])
 
     assert served(json.loads(body)) == "hit"
-    unwanted = {"jwt", "cryptography", "toolstash.services.auth.sign_in", "toolstash.rules.webhooks"}
+    unwanted = {"jwt", "cryptography", "toolstash.services.auth.sign_in"}
     assert not unwanted & set(modules)
 
 

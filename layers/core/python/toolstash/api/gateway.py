@@ -1,4 +1,4 @@
-"""The API that agents call. Routes import what only they need on first use, to keep cold starts short."""
+"""The API that agents call."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,8 @@ from aws_lambda_powertools.event_handler import Response
 
 from toolstash.api import caller_runs, forms, keyless
 from toolstash.api.http import Request, call_reply, page, reply, validated
+from toolstash.api.mcp import dispatcher
+from toolstash.api.mcp.agent import AgentServer
 from toolstash.api.problems import problem_document
 from toolstash.api.routing import Api, Routes
 from toolstash.definitions import limits
@@ -15,9 +17,12 @@ from toolstash.definitions.findings import Invalid
 from toolstash.definitions.scope import Scope
 from toolstash.services.auth.principal import Ability
 from toolstash.services.auth.session import Session, open_session
+from toolstash.services.calls import polling, tool_lists
 from toolstash.services.calls.preparing import CallRequest
 from toolstash.services.calls.submit import submit_call, submit_turn
+from toolstash.services.conversations import read as conversations
 from toolstash.services.errors import Malformed, Refused
+from toolstash.services.pipeline import invalidation
 
 routes = Routes("/v1")
 routes += keyless.routes + caller_runs.routes
@@ -70,8 +75,6 @@ def call_tools(request: Request, agent: str) -> Response[Any]:
     "GET", "/agents/<agent>/tools", "List tools for a model", query=forms.ToolListQuery, replies={200: "Page"}
 )
 def list_tools(request: Request, agent: str) -> Response[Any]:
-    from toolstash.services.calls import tool_lists
-
     session = open_session(request.bearer, agent)
     session.principal.check_requested(request.scope)
     return page(
@@ -88,8 +91,6 @@ def list_tools(request: Request, agent: str) -> Response[Any]:
     replies=_CALL,
 )
 def get_call(request: Request, agent: str, call: str) -> Response[Any]:
-    from toolstash.services.calls import polling
-
     session, scope = _scoped(request, agent, "call")
     wait = min(request.query(forms.WaitQuery).wait, limits.WAIT_SECONDS)
     return call_reply(polling.own_call(session, scope, call, wait, request.runner))
@@ -103,8 +104,6 @@ def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     headers=forms.SCOPE_HEADERS,
 )
 def invalidate(request: Request, agent: str) -> Response[Any]:
-    from toolstash.services.pipeline import invalidation
-
     session = open_session(request.bearer, agent)
     session.principal.require("invalidate")
     environment = session.scope(request.scope, needed=()).environment
@@ -128,8 +127,6 @@ def invalidate(request: Request, agent: str) -> Response[Any]:
     **_OF_A_CONVERSATION,
 )
 def get_context(request: Request, agent: str) -> Response[Any]:
-    from toolstash.services.conversations import read as conversations
-
     session, scope = _scoped(request, agent, "call")
     return reply(
         conversations.read_context(
@@ -140,8 +137,6 @@ def get_context(request: Request, agent: str) -> Response[Any]:
 
 @routes.add("DELETE", "/agents/<agent>/context", "Forget a conversation", **_OF_A_CONVERSATION)
 def delete_context(request: Request, agent: str) -> Response[Any]:
-    from toolstash.services.conversations import read as conversations
-
     session, scope = _scoped(request, agent, "call")
     conversations.delete_context(session, scope, _conversation(request))
     return reply({"deleted": True})
@@ -149,14 +144,12 @@ def delete_context(request: Request, agent: str) -> Response[Any]:
 
 @routes.add("POST", "/agents/<agent>/mcp")
 def serve_mcp(request: Request, agent: str) -> Response[Any]:
-    from toolstash.api.mcp import dispatcher
-    from toolstash.api.mcp.agent import AgentServer
-
     return dispatcher.serve(request, AgentServer(request, agent))
 
 
 @routes.add("GET", "/openapi.json")
 def describe(_: Request) -> Response[Any]:
+    # Building the document takes code that no call needs.
     from toolstash.api.openapi import document
 
     return reply(document("toolstash", routes))

@@ -16,6 +16,7 @@ from toolstash.definitions.base import Model, read_own_type
 from toolstash.definitions.faults import Fault, faults
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonError, parse_strictly, to_bytes
+from toolstash.protocol.header_text import from_header
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import LABEL_PATTERN, RequestedScope
 from toolstash.services.auth.session import Bearer
@@ -48,8 +49,6 @@ class Request(Struct, dict=True):
         value = self.header(name)
         if value is None or (value.isascii() and not value.startswith("=?")):
             return value
-        from toolstash.protocol.header_text import from_header
-
         try:
             return from_header(value)
         except ValueError:

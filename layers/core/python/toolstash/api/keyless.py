@@ -8,8 +8,10 @@ from aws_lambda_powertools.event_handler import Response
 from toolstash.api import forms
 from toolstash.api.http import Request, reply
 from toolstash.api.routing import Routes
+from toolstash.rules.webhooks import Delivery
 from toolstash.services.auth.session import find_agent
 from toolstash.services.errors import NotFound
+from toolstash.services.webhooks import receive
 
 routes = Routes()
 
@@ -24,6 +26,7 @@ def describe_resource(request: Request, agent: str) -> Response[Any]:
     snapshot = find_agent(request.runtime.store, agent)
     if not (snapshot and snapshot.definition.sign_in):
         raise NotFound("There is no such agent, or it has no `sign_in`.")
+    # It loads PyJWT and cryptography, which a call with a key doesn't need.
     from toolstash.services.auth.sign_in import resource_metadata
 
     origin = f"{request.header('x-forwarded-proto') or 'https'}://{request.header('host')}"
@@ -39,9 +42,6 @@ def describe_resource(request: Request, agent: str) -> Response[Any]:
     needs_key=False,
 )
 def receive_webhook(request: Request, agent: str, name: str) -> Response[Any]:
-    from toolstash.rules.webhooks import Delivery
-    from toolstash.services.webhooks import receive
-
     query, text = request.query(forms.WebhookQuery), request.event.get("body") or ""
     body = base64.b64decode(text) if request.event.get("isBase64Encoded") else text.encode()
     delivery = Delivery(request.event.get("headers") or {}, body)

@@ -25,11 +25,9 @@ _IMPORTED_ON_FIRST_USE = (
     "cryptography.hazmat.primitives.ciphers.aead",
     "encodings.idna",
     "jwt",
-    "toolstash.api.mcp.agent",
     "toolstash.runners.code.runner",
     "toolstash.runners.http.runner",
     "toolstash.runners.mcp.runner",
-    "toolstash.services.conversations.read",
 )
 
 

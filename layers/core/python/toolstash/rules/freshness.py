@@ -46,7 +46,9 @@ class CacheControl(Struct, frozen=True):
         return CacheControl(self.refresh or refresh, min(ages, default=None))
 
 
-class Miss(NamedTuple):
+class Miss(Struct, frozen=True):
+    """Why no stored result answers a call."""
+
     reason: Reason
     # The dependency that moved.
     blamed: str | None = None
@@ -63,7 +65,9 @@ def why_unusable(
         return Miss("expired")
     if then != basis and (changed := changes(then, basis)):
         return Miss(*explain(changed))
-    return None if control.accepts_age(now - provenance.began) else Miss("too_old")
+    if not control.accepts_age(now - provenance.began):
+        return Miss("too_old")
+    return None
 
 
 def may_serve_stale(

@@ -4,7 +4,8 @@ import secrets
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
@@ -26,8 +27,7 @@ from toolstash.store.secrets import StoredSecret
 from toolstash.store.store import Store
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Struct, frozen=True):
     """How an edit is to be made."""
 
     if_match: str | None = None

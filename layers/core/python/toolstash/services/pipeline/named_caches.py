@@ -31,40 +31,54 @@ def before_run(call: Call, entry: Address | None, is_starting: bool = True) -> N
         if call.plan.makes_credential:
             # The old token stays good for the same arguments.
             must_go, arguments = _changes_arguments(call, cache), _arguments_kept(call, cache)
+        elif is_same_input:
+            must_go, arguments = is_starting and _is_live(seen), call.arguments
         else:
-            is_live = bool(
-                seen and (seen.arguments or (seen.origin and seen.origin.provenance.ends > time.time()))
-            )
-            must_go = is_live and (is_starting or not is_same_input)
-            arguments = call.arguments if is_same_input else None
+            must_go, arguments = _is_live(seen), None
         if must_go:
-            values.empty(
-                values.item(at, cache, seen, order_after(call.started, seen) - 1, arguments=arguments)
-            )
+            order = order_after(call.started, seen) - 1
+            values.empty(values.item(at, cache, seen, order, arguments=arguments))
 
 
 def publish(call: Call, answer: Answer, entry: Address | None) -> Answer:
     """Put the call's result in the cache that it fills. Restore what another's run left in others."""
-    is_anothers = answer.hit or answer.cache.joined
-    for nested_cache, nested_value in answer.named_caches.filled.items() if is_anothers else ():
-        _restore(call, nested_cache, nested_value)
+    if _is_anothers(answer):
+        for nested_cache, nested_value in answer.named_caches.filled.items():
+            _restore(call, nested_cache, nested_value)
     cache = call.plan.fills
     if cache is None or call.confidential:
         return answer
     value = None
     if answer.validity.provenance and not answer.validity.uncacheable:
         value = CacheValue(answer.result, answer.validity.provenance, _basis(call, answer))
-    for at in _holders(call, cache) if _may_replace(call, cache) else ():
-        seen = call.state.reads.get(at.value(cache), CurrentValue) if call.plan.is_substituted else None
+    if _may_replace(call, cache):
+        _replace(call, answer, cache, value, entry)
+    filled = {**answer.named_caches.filled, cache: value}
+    return replace(answer, named_caches=structs.replace(answer.named_caches, filled=filled))
+
+
+def _replace(call: Call, answer: Answer, cache: str, value: CacheValue | None, entry: Address | None) -> None:
+    for at in _holders(call, cache):
+        seen = None
+        if call.plan.is_substituted:
+            seen = call.state.reads.get(at.value(cache), CurrentValue)
         try:
             call.context.write_in_time(partial(_write, call, at, seen, value, entry, answer.payload))
         except StoreUnavailable as error:
             # This call has had no `before_run`. Nothing ran, so it can still be refused.
-            if is_anothers and _would_mislead(call, cache, seen, value):
+            if _is_anothers(answer) and _would_mislead(call, cache, seen, value):
                 raise
             report_store_trouble(error, "storing a cache's value")
-    filled = {**answer.named_caches.filled, cache: value}
-    return replace(answer, named_caches=structs.replace(answer.named_caches, filled=filled))
+
+
+def _is_anothers(answer: Answer) -> bool:
+    return answer.hit or answer.cache.joined
+
+
+def _is_live(seen: CurrentValue | None) -> bool:
+    if seen is None:
+        return False
+    return bool(seen.arguments or (seen.origin and seen.origin.provenance.ends > time.time()))
 
 
 def _may_replace(call: Call, cache: str) -> bool:
@@ -87,7 +101,9 @@ def _changes_arguments(call: Call, cache: str) -> bool:
 
 
 def _arguments_kept(call: Call, cache: str) -> JsonObject | None:
-    return call.state.unless_default(cache, call.arguments) if call.snapshot.takes_arguments(cache) else None
+    if not call.snapshot.takes_arguments(cache):
+        return None
+    return call.state.unless_default(cache, call.arguments)
 
 
 def _would_mislead(call: Call, cache: str, seen: CurrentValue | None, value: CacheValue | None) -> bool:
@@ -107,16 +123,17 @@ def _write(
 ) -> None:
     """A value that tools use is written at once and in order. One that is only viewed can wait."""
     cache = str(call.plan.fills)
-    # A renewal comes right after what it saw, so that any caller's own choice of arguments wins over it.
-    is_renewal = call.on_the_spot and call.snapshot.takes_arguments(cache)
-    order, input = order_after(0 if is_renewal else call.started, seen), entry.pk if entry else call.id
+    order = order_after(call.started, seen)
+    if call.on_the_spot and call.snapshot.takes_arguments(cache):
+        # A renewal comes right after what it saw, so that any caller's own choice of arguments wins over it.
+        order = order_after(0, seen)
     item = call.store.values.item(
         at,
         cache,
         seen,
         order,
         value=value,
-        input=input,
+        input=entry.pk if entry else call.id,
         payload=payload,
         arguments=_arguments_kept(call, cache),
     )
@@ -150,4 +167,6 @@ def _basis(call: Call, answer: Answer) -> Basis:
 def _holders(call: Call, cache: str) -> list[ScopeAddresses]:
     """Who holds a value of the cache: the caller first, and beside a conversation the whole scope."""
     at = call.state.at
-    return [at, at._replace(conversation=None)][: len(at.values(cache))]
+    if len(at.values(cache)) == 1:
+        return [at]
+    return [at, at._replace(conversation=None)]
