@@ -11,6 +11,7 @@ from joserfc import jwt
 from joserfc.jwk import OctKey
 
 from toolstash.services.runtime import current_runtime
+from toolstash.store.addresses import step_of
 from toolstash.store.items import Item
 
 FIXTURES = sorted(Path(__file__).with_name("stored_formats").glob("*.json"), key=lambda path: int(path.stem))
@@ -63,6 +64,20 @@ def test_the_definition_history_and_statistics_open(stack, stored):
         )
     parent = next(call for call in stored.history if call["tool"] == "parent")
     assert stack.admin("GET", f"/calls/{parent['id']}").json["children"][0]["arguments"] == {"id": "1"}
+
+
+def test_each_call_opens_by_its_id_and_new_turns_stand_beside_it(stack, stored):
+    turn = {"calls": [{"tool": "large"}, {"tool": "cleared"}]}
+    hit, miss = stack.gateway("POST", "/calls", turn, key=stored.agent_key).json["items"]
+
+    listed = stack.admin("GET", "/calls").json["items"]
+    assert [call["id"] for call in listed] == [call["id"] for call in (miss, hit, *stored.history)]
+    for call in listed:
+        assert stack.admin("GET", f"/calls/{call['id']}").json["cache"] == call["cache"]
+    assert stack.admin("GET", f"/calls/{hit['id']}").json["result"].startswith("[0,1,4,9,")
+    assert stack.admin("GET", "/stats").json["tools"]["large"]["calls"] == sum(
+        call["tool"] == "large" for call in listed
+    )
 
 
 def test_the_history_can_be_backtested(stack, stored):
@@ -135,4 +150,5 @@ def test_an_erasure_reaches_what_was_stored(stack, stored):
     stack.advance(7)
     stack.run_worker(stack.worker_events.pop())
     assert stack.admin("GET", f"/erase/{id}").json["counts"]["history"] == len(stored.history)
-    assert not {call["id"] for call in stored.history} & {item["sk"]["S"] for item in stack.raw_items()}
+    steps = {step_of(call["id"]) for call in stored.history}
+    assert not steps & {step_of(item["sk"]["S"]) for item in stack.raw_items()}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from toolstash.store import payloads
 
-FORMAT = 2
+FORMAT = 3
 SIGNING_KEY = "a signing key that is only in this fixture"
 ORDER = {"type": "object", "properties": {"id": {"type": "string"}}}
 DEFINITION = {
@@ -83,8 +83,9 @@ def test_record(stack, monkeypatch):
         stack.rotate()
         for tool, arguments in [("get", {"id": "2"}), ("get", {"id": "1"}), ("parent", {})]:
             stack.call(tool, arguments, key=key, conversation="c")
-        for tool in ["cleared", "large", "log_in"]:
-            stack.call(tool, key=key)
+        for _ in ("a turn of misses", "a turn of hits"):
+            stack.gateway("POST", "/calls", {"calls": [{"tool": "cleared"}, {"tool": "large"}]}, key=key)
+        stack.call("log_in", key=key)
         stack.admin("POST", "/tools/cleared/clear")
         write = stack.call("put", {"id": "2"}, key=key, headers={"Idempotency-Key": "once"})
         waiting = stack.call("held", key=key)

@@ -8,9 +8,9 @@ from pynamodb.pagination import RateLimiter
 
 from toolstash.definitions import limits
 from toolstash.store import layout
-from toolstash.store.addresses import Address, reply_address
+from toolstash.store.addresses import Address, reply_address, step_of
 from toolstash.store.erased import Erased
-from toolstash.store.history import CallRecord, KeptReply
+from toolstash.store.history import CallRecord, KeptReply, StepRecord
 from toolstash.store.items import Found, Item
 from toolstash.store.payloads import PackedAttribute, Payloads
 from toolstash.store.table import BATCH_WRITE, Table
@@ -101,6 +101,7 @@ class Erasures:
         doomed = [(address, tag) for address, tag in owners.items() if tag and erased.covers(tag)]
         # History is never written over by another call. At any other address, new data may have come since.
         history = [address for address, _ in doomed if _is_history(address)]
+        counted = self._call_by_call(doomed)
         for start in range(0, len(history), BATCH_WRITE):
             batch = history[start : start + BATCH_WRITE]
             self._wait_to_delete(len(batch))
@@ -116,10 +117,20 @@ class Erasures:
             address for address, tag in owners.items() if not tag and address.pk.startswith(partitions)
         ]
         self._pace.consume(len(unowned))
-        return [*doomed, *self._delete_format_1(self._table.get_many(unowned), erased)], following
+        return [*counted, *self._delete_format_1(self._table.get_many(unowned), erased)], following
 
     def delete_objects(self, erasure: Erasure) -> Iterator[int]:
         return self._payloads.discard_erased(erasure.owner, Erased({erasure.owner: int(erasure.serial)}))
+
+    def _call_by_call(self, doomed: list[tuple[Address, str]]) -> list[tuple[Address, str]]:
+        """With each item that calls share replaced by those calls, since the report counts calls."""
+        tags = dict(doomed)
+        for address in [address for address in tags if _is_step(address)]:
+            self._wait_to_delete(1)
+            if isinstance(step := self._table.get_many([address]).get(address), StepRecord):
+                tag = tags.pop(address)
+                tags |= {Address(address.pk, call_id): tag for call_id in step.calls()}
+        return list(tags.items())
 
     def _wait_to_delete(self, items: int) -> None:
         self._pace.acquire()
@@ -139,6 +150,10 @@ class Erasures:
             self._wait_to_delete(1)
             self._table.delete(address, Item.whose.does_not_exist())
             yield address, item.tag
+
+
+def _is_step(address: Address) -> bool:
+    return address.pk.startswith(layout.HISTORY) and address.sk == step_of(address.sk)
 
 
 def _is_history(address: Address) -> bool:

@@ -1,30 +1,52 @@
-"""The history: a record of each top-level call, and the whole results that callers come back for."""
+"""The history: a record of each top-level call, and the whole results that callers come back for.
+
+Calls that went side by side share an item. Any other call has one to itself, and so has one that stays open,
+since each move of its state is a conditional write.
+"""
 
 import heapq
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple, TypeAlias
 
+from msgspec import Struct
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import JsonObject, size_of
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallReply
 from toolstash.store import layout
 from toolstash.store.addresses import (
     CALL_ID,
+    Address,
     ScopeAddresses,
     owner_tag,
     record_address,
     reply_address,
     started_at,
+    step_address,
+    step_of,
 )
 from toolstash.store.items import Item
-from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
+from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads, pack, unpack
 from toolstash.store.table import Table
 
 # An approval may come a day late, and its result is then kept for another.
 _SHORTEST_LIFE = 2 * limits.DAY + limits.HOUR
+# Of JSON, before it is compressed. Whoever looks one call up reads the whole of its item.
+_STEP_BYTES = 128 * 1024
+
+
+class CallData(NamedTuple):
+    """What is recorded of a call. The store knows only its summary's `id`, and keeps any other member."""
+
+    summary: JsonObject
+    detail: JsonObject
 
 
 class CallRecord(Item, discriminator="call/1"):
@@ -44,6 +66,33 @@ class CallRecord(Item, discriminator="call/1"):
     @property
     def tag(self) -> str:
         return self.whose or owner_tag(self.pk.split("#")[1], tuple(Scope(**self.summary["scope"])))
+
+
+class StepRecord(Item, discriminator="step/1"):
+    """Calls of one step that have ended. Compressed together, what they have in common takes no room."""
+
+    summaries = PackedAttribute()
+    packed_details = PayloadAttribute(attr_name="details")
+
+    @cached_property
+    def details(self) -> dict[str, JsonObject]:
+        """By call ID. Lists and statistics never unpack them."""
+        return dict(unpack(self.packed_details))
+
+    def calls(self) -> dict[str, "CallInStep"]:
+        return {summary["id"]: CallInStep(summary["id"], summary, self) for summary in self.summaries}
+
+
+class CallInStep(Struct, frozen=True):
+    """One call of a `StepRecord`. It reads as a `CallRecord` does, and has no state since it has ended."""
+
+    id: str
+    summary: JsonObject
+    step: StepRecord
+    state: None = None
+
+
+Record: TypeAlias = CallRecord | CallInStep
 
 
 class KeptReply(Item, discriminator="reply/1"):
@@ -69,17 +118,49 @@ class History:
             summary=summary,
             detail=self._payloads.dump(detail, at.whose(), layout.HISTORY_OBJECTS),
             whose=at.whose(),
-            ttl=int(started_at(summary["id"])) + max(0 if is_fleeting else self.seconds_kept, _SHORTEST_LIFE),
+            ttl=_expiry(summary["id"], 0 if is_fleeting else self.seconds_kept),
         )
 
-    def detail(self, record: CallRecord) -> JsonObject:
+    def new_step_records(
+        self, at: ScopeAddresses, calls: Iterable[CallData]
+    ) -> tuple[list[StepRecord], list[CallData]]:
+        """The items that these calls share, and the calls that are left for items of their own."""
+        by_address: dict[Address, list[CallData]] = defaultdict(list)
+        alone, room = [], _STEP_BYTES
+        for call in calls:
+            size = size_of(call)
+            if size > room:
+                alone.append(call)
+            else:
+                by_address[step_address(at.snapshot.uid, call.summary["id"])].append(call)
+                room -= size
+        steps = []
+        for address, together in by_address.items():
+            if len(together) == 1:
+                alone += together
+            else:
+                steps.append(self._new_step_record(address, together, at.whose()))
+        return steps, alone
+
+    def _new_step_record(self, address: Address, calls: Sequence[CallData], whose: str) -> StepRecord:
+        return StepRecord(
+            *address,
+            summaries=[call.summary for call in calls],
+            packed_details=pack({call.summary["id"]: call.detail for call in calls}),
+            whose=whose,
+            ttl=_expiry(address.sk, self.seconds_kept),
+        )
+
+    def detail(self, record: Record) -> JsonObject:
+        if isinstance(record, CallInStep):
+            return dict(record.step.details[record.id])
         return dict(self._payloads.load(record.detail, record.address))
 
     def settled(self, closed: CallRecord) -> CallRecord:
         """The record of a call that has stopped waiting, less any detail that it kept only for that."""
         if closed.summary.get("trace", {}).get("summarized"):
             closed.detail = self._payloads.dump({"arguments": None}, closed.whose)
-            closed.ttl = int(started_at(closed.id)) + max(self.seconds_kept, _SHORTEST_LIFE)
+            closed.ttl = _expiry(closed.id, self.seconds_kept)
         return closed
 
     def new_kept_reply(self, at: ScopeAddresses, reply: CallReply, payload: bytes | None) -> KeptReply:
@@ -100,11 +181,14 @@ class History:
             return {}
         return {"result": self._payloads.load(kept.result, kept.address), **(kept.rest or {})}
 
-    def find(self, agent_uid: str, call_id: str) -> CallRecord | None:
+    def find(self, agent_uid: str, call_id: str) -> Record | None:
+        """It takes one read for a call that has an item to itself, and two for any other."""
         if not CALL_ID.fullmatch(call_id):
             return None
-        record = self._table.get(record_address(agent_uid, call_id), CallRecord)
-        return record if record and record.ttl > time.time() else None
+        if own := self._table.get(record_address(agent_uid, call_id), CallRecord):
+            return own if own.ttl > time.time() else None
+        step = self._table.get(step_address(agent_uid, call_id), StepRecord)
+        return step.calls().get(call_id) if step and step.ttl > time.time() else None
 
     def between(
         self,
@@ -114,14 +198,31 @@ class History:
         high: str,
         descending: bool = False,
         page_size: int | None = None,
-    ) -> Iterator[CallRecord]:
-        """The records whose IDs lie strictly between two bounds, in order."""
+    ) -> Iterator[Record]:
+        """The records whose IDs lie strictly between two bounds, in order. `page_size` counts items."""
         if low >= high:
             return iter(())
-        bounds = CallRecord.sk.between(low, high)
+        bounds = Item.sk.between(step_of(low), high)
         queries = [
-            self._table.query(record_address(agent_uid, lane).pk, CallRecord, bounds, descending, page_size)
+            self._table.query(record_address(agent_uid, lane).pk, Item, bounds, descending, page_size)
             for lane in lanes
         ]
-        merged = heapq.merge(*queries, key=lambda record: record.id, reverse=descending)
-        return (record for record in merged if record.id not in (low, high))
+        records = [_records_in(items, descending) for items in queries]
+        merged = heapq.merge(*records, key=attrgetter("id"), reverse=descending)
+        return (record for record in merged if low < record.id < high)
+
+
+def _records_in(lane: Iterable[Item], descending: bool) -> Iterator[Record]:
+    """A step's items are neighbours. A call that was recorded again has the later word in its own."""
+    for _, items in groupby(lane, lambda item: step_of(item.sk)):
+        records: dict[str, Record] = {}
+        for item in items:
+            if isinstance(item, StepRecord):
+                records = {**item.calls(), **records}
+            elif isinstance(item, CallRecord):
+                records[item.id] = item
+        yield from (records[call_id] for call_id in sorted(records, reverse=descending))
+
+
+def _expiry(call_id: str, seconds_kept: int) -> int:
+    return int(started_at(call_id)) + max(seconds_kept, _SHORTEST_LIFE)

@@ -9,7 +9,7 @@ from toolstash.services.history.queries import describe_record
 from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
-from toolstash.store.history import CallRecord
+from toolstash.store.history import CallRecord, Record
 
 
 def await_reply(
@@ -44,10 +44,11 @@ def own_call(
     return ended or _reply(session, record, runner)
 
 
-def _reply(session: Session, record: CallRecord, runner: str | None) -> CallReply:
-    may_resume = record.state in ("approved", "run")
-    if runner is not None and may_resume and (resumed := caller_runs.resume(session, record, runner)):
-        return session.shown(resumed)
+def _reply(session: Session, record: Record, runner: str | None) -> CallReply:
+    if runner is not None and isinstance(record, CallRecord) and record.state in ("approved", "run"):
+        resumed = caller_runs.resume(session, record, runner)
+        if resumed:
+            return session.shown(resumed)
     summary = summary_of(record)
     if summary["status"] == "run":
         # It is another's to run.

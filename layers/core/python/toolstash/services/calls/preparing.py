@@ -22,7 +22,7 @@ from toolstash.services.pipeline.answer import answer_or_fail
 from toolstash.services.pipeline.inputs import OpeningRead, accept_arguments, plan_opening_read
 from toolstash.services.request_context import ErasureWatch, RequestContext, Requester
 from toolstash.services.scope_state import ScopeState
-from toolstash.store.addresses import Address, ScopeAddresses, new_call_id
+from toolstash.store.addresses import Address, ScopeAddresses, call_id_in, new_call_id, new_step_id
 
 
 class CallRequest(Struct, frozen=True):
@@ -50,6 +50,8 @@ class Prepared(Struct, frozen=True):
     opening: OpeningRead
     checks_hit: bool
     shares_step: bool = False
+    # Given when its step begins.
+    call_id: str | None = None
 
 
 class Rejected(Struct, frozen=True):
@@ -125,11 +127,20 @@ def opening_addresses(step: Step) -> Iterator[Address]:
     return (address for each in step if isinstance(each, Prepared) for address in each.opening.addresses)
 
 
+def with_call_ids(step: Step) -> Step:
+    """IDs that begin alike, by which the history keeps a step's calls together."""
+    step_id, calls = new_step_id(time.time()), list(step)
+    for place, each in enumerate(step):
+        if isinstance(each, Prepared):
+            calls[place] = structs.replace(each, call_id=call_id_in(step_id, place, each.plan.is_deferred))
+    return calls
+
+
 def new_call(session: Session, prepared: Prepared, is_trial: bool = False) -> Call:
     request, plan, now = prepared.request, prepared.plan, time.time()
     context = RequestContext(
         runtime=session.runtime,
-        id=new_call_id(now, plan.is_deferred),
+        id=prepared.call_id or new_call_id(now, plan.is_deferred),
         deadline=session.deadline,
         requester=Requester(session.principal.id, request.source),
         traceparent=request.traceparent,

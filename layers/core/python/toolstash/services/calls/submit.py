@@ -27,6 +27,7 @@ from toolstash.services.calls.preparing import (
     opening_addresses,
     prepare,
     prepare_one,
+    with_call_ids,
 )
 from toolstash.services.calls.recording import Recorder
 from toolstash.services.calls.reply_room import ReplyRoom
@@ -120,7 +121,7 @@ def _answer_step(
         return room.fit(partial(_reply_or_refusal, session, requested, prepared, recorder), recorder)
 
     replies, waiting = {}, {}
-    for place, each in enumerate(step):
+    for place, each in enumerate(with_call_ids(step)):
         if len(step) > 1 and _may_wait(session, each):
             # It gets a thread, and reads on for itself.
             waiting[place] = partial(reply_to, each, structs.replace(session, reads=session.reads.copy()))

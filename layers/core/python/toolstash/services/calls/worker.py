@@ -84,7 +84,7 @@ def _take(
     store = runtime.store
     snapshot = store.agents.current(agent)
     pending = store.history.find(snapshot.uid, call_id) if snapshot else None
-    if not (snapshot and pending and pending.order):
+    if not (snapshot and isinstance(pending, CallRecord) and pending.order):
         return None
     order, arguments = store.pending.order(pending), store.history.detail(pending)["arguments"]
     is_mine = store.pending.move(pending, "queued", "running", me, time.time() + SILENCE_SECONDS)

@@ -17,7 +17,7 @@ from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.services.history.traces import keyed_digest
 from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
 from toolstash.store.errors import Unreadable
-from toolstash.store.history import CallRecord
+from toolstash.store.history import Record
 
 _READING_SECONDS = 10
 _PAGE_BYTES = 2 * limits.MEBIBYTE
@@ -74,7 +74,7 @@ def _newest_first(
         yield _past_call(session.snapshot, call, Scope(**call["scope"]), started_at(record.id))
 
 
-def _detail(session: Session, record: CallRecord) -> JsonObject:
+def _detail(session: Session, record: Record) -> JsonObject:
     # A call that waits has its arguments even where the history isn't to keep them.
     if record.state and trace_of(record).get("summarized"):
         return {}

@@ -16,7 +16,7 @@ from toolstash.services.auth.session import Session
 from toolstash.services.errors import NO_SUCH_CALL, NotFound
 from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
-from toolstash.store.history import CallRecord
+from toolstash.store.history import Record
 
 # History has no index, so a filter that matches little gives a short page and a cursor.
 MOST_EXAMINED = 5_000
@@ -93,7 +93,7 @@ def list_calls(
     return {"items": items, "cursor": last, "hint": f"{searched} {advice}"}
 
 
-def record_holding(session: Session, call_id: str) -> CallRecord | None:
+def record_holding(session: Session, call_id: str) -> Record | None:
     """A nested call is in its top-level call's record: its ID is that one's, a hyphen and a number."""
     return session.runtime.store.history.find(session.snapshot.uid, call_id.partition("-")[0])
 
@@ -102,7 +102,7 @@ def describe_call(session: Session, call_id: str) -> JsonObject:
     return describe_call_in(session, record_holding(session, call_id), call_id)
 
 
-def describe_call_in(session: Session, record: CallRecord | None, call_id: str) -> JsonObject:
+def describe_call_in(session: Session, record: Record | None, call_id: str) -> JsonObject:
     call = _find(session, record, call_id)
     if call is None:
         raise NotFound(NO_SUCH_CALL)
@@ -133,7 +133,7 @@ def _writes_between(session: Session, call: JsonObject) -> JsonObject:
     return {"writes": writes[:_MOST_WRITES_LISTED], "more_writes": has_more}
 
 
-def describe_record(session: Session, record: CallRecord) -> JsonObject:
+def describe_record(session: Session, record: Record) -> JsonObject:
     call = _expanded(session, record)
     return call | _reused_result(session, call)
 
@@ -147,12 +147,12 @@ def _reused_result(session: Session, call: JsonObject) -> JsonObject:
     return {name: run[name] for name in ("result", "truncated") if name in run}
 
 
-def _find(session: Session, record: CallRecord | None, call_id: str) -> JsonObject | None:
+def _find(session: Session, record: Record | None, call_id: str) -> JsonObject | None:
     calls = _with_descendants(_expanded(session, record)) if record else ()
     return next((call for call in calls if call["id"] == call_id), None)
 
 
-def _expanded(session: Session, record: CallRecord) -> JsonObject:
+def _expanded(session: Session, record: Record) -> JsonObject:
     summary = summary_of(record)
     inherited = {name: summary[name] for name in ("scope", "conversation", "source", "key_id")}
 

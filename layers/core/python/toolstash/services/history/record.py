@@ -15,7 +15,7 @@ from toolstash.services.history.details import detail_of_run, nested_totals
 from toolstash.services.retries import retry_until
 from toolstash.store.addresses import Address
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.history import CallRecord
+from toolstash.store.history import CallData, CallRecord
 from toolstash.store.items import Item
 
 _METRICS = {"hit": "Hits", "miss": "Misses", "bypass": "Bypasses", "stale": "StaleAnswers"}
@@ -40,16 +40,20 @@ class CallEvent(Struct, frozen=True):
             summary["trace"] = trace
         return summary
 
-    def new_record(self, is_waiting: bool = False) -> CallRecord:
+    def detail(self, is_waiting: bool = False) -> JsonObject:
         """A call that `is_waiting` keeps its arguments in any case, for whoever approves or runs it."""
         call, answer = self.call, self.answer
-        is_summarized = call.plan.is_summarized
-        is_brief = is_summarized and not is_waiting
+        is_brief = call.plan.is_summarized and not is_waiting
         # A hit has no detail of its own: it points at the run that it reused.
         detail = {} if answer.hit else detail_of_run(answer, call.snapshot, is_brief)
         detail["arguments"] = None if is_brief else answer.arguments
+        return detail
+
+    def new_record(self, is_waiting: bool = False) -> CallRecord:
+        call = self.call
+        is_fleeting = call.plan.is_summarized and is_waiting
         return call.store.history.new_record(
-            call.state.at, self.summary(), detail, is_fleeting=is_summarized and is_waiting
+            call.state.at, self.summary(), self.detail(is_waiting), is_fleeting
         )
 
     def _trace(self) -> JsonObject:
@@ -86,7 +90,7 @@ def amend(event: CallEvent) -> None:
     """Replace the record of a call that has just been written."""
     call = event.call
     with telemetry.tolerating_store_trouble("writing history"):
-        call.context.write_in_time(lambda: call.store.table.write_many([_closed_record(event)]))
+        call.context.write_in_time(lambda: call.store.table.write_many(_closed_records([event])))
 
 
 def log(events: Sequence[CallEvent]) -> None:
@@ -104,14 +108,14 @@ def _write(events: Sequence[CallEvent], keep_results: bool) -> None:
     puts, deletes = _other_changes(events)
     write_many = first.store.table.write_many
     if not keep_results:
-        write_many([*map(_closed_record, events), *puts], deletes)
+        write_many([*_closed_records(events), *puts], deletes)
         return
     # A quarter of the time left: seconds in a request, and minutes in a worker.
     deadline = time.time() + (first.deadline - time.time()) / 4
     # Whoever sees a call ended must find its result and its conversation entry there already.
     with telemetry.tolerating_store_trouble("keeping a result"):
         retry_until(deadline, lambda: write_many([*puts, *filter(None, map(_kept, events))], deletes))
-    retry_until(deadline, partial(write_many, list(map(_closed_record, events))))
+    retry_until(deadline, partial(write_many, _closed_records(events)))
 
 
 def _other_changes(events: Sequence[CallEvent]) -> tuple[list[Item], list[Address]]:
@@ -130,12 +134,18 @@ def _other_changes(events: Sequence[CallEvent]) -> tuple[list[Item], list[Addres
     return list(latest.values()), list(dict.fromkeys(deletes))
 
 
-def _closed_record(event: CallEvent) -> CallRecord:
-    try:
-        return event.new_record()
-    except StoreUnavailable as error:
-        telemetry.report_store_trouble(error, "keeping a call's details")
-        return event.call.store.history.new_record(event.call.state.at, event.summary(), {"arguments": None})
+def _closed_records(events: Sequence[CallEvent]) -> list[Item]:
+    """As few items as hold these calls, which are all of one scope."""
+    history, at = events[0].call.store.history, events[0].call.state.at
+    shared, alone = history.new_step_records(at, (CallData(each.summary(), each.detail()) for each in events))
+    records: list[Item] = [*shared]
+    for summary, detail in alone:
+        try:
+            records.append(history.new_record(at, summary, detail))
+        except StoreUnavailable as error:
+            telemetry.report_store_trouble(error, "keeping a call's details")
+            records.append(history.new_record(at, summary, {"arguments": None}))
+    return records
 
 
 def _kept(event: CallEvent) -> Item | None:

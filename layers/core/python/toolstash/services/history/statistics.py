@@ -11,11 +11,11 @@ from toolstash.rules.statistics import Totals, add, count_call, summed
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
 from toolstash.services.history.queries import END_OF_TIME
-from toolstash.services.history.summaries import summary_of, trace_of
+from toolstash.services.history.summaries import current_summary, trace_of
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import report_store_trouble, tolerating_store_trouble
 from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
-from toolstash.store.history import CallRecord
+from toolstash.store.history import Record
 from toolstash.store.rollups import new_rollup
 
 # Counted apart, so that a call that waits a day for approval holds up only its own lane.
@@ -103,8 +103,8 @@ def _page_size(lanes: str) -> int:
     return _MOST_UNROLLED // len(lanes) + 100
 
 
-def _count(totals: Totals, record: CallRecord) -> None:
-    count_call(totals, summary_of(record), trace_of(record).get("nested", {}))
+def _count(totals: Totals, record: Record) -> None:
+    count_call(totals, current_summary(record), trace_of(record).get("nested", {}))
 
 
 def roll_up(runtime: Runtime, deadline: float) -> None:
@@ -138,7 +138,7 @@ def _count_some(runtime: Runtime, uid: str, lanes: str) -> bool:
     return time.time() > stop_at
 
 
-def _until(moment: float, records: Iterator[CallRecord]) -> Iterator[CallRecord]:
+def _until(moment: float, records: Iterator[Record]) -> Iterator[Record]:
     """At least one, so that counting goes forward however slow the table is."""
     for record in records:
         yield record
@@ -150,5 +150,5 @@ def _hour(moment: float) -> int:
     return int(moment) // limits.HOUR * limits.HOUR
 
 
-def _hour_of(record: CallRecord) -> int:
+def _hour_of(record: Record) -> int:
     return _hour(started_at(record.id))

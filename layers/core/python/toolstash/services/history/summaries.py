@@ -6,7 +6,7 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.protocol.replies import PENDING, CallError
 from toolstash.rules.times import iso
 from toolstash.store.addresses import started_at
-from toolstash.store.history import CallRecord
+from toolstash.store.history import CallRecord, Record
 
 _LAPSES = {
     "awaiting_approval": CallError("approval_expired", "Nobody approved this call within 24 hours."),
@@ -20,18 +20,23 @@ _LAPSES = {
 }
 
 
-def summary_of(record: CallRecord) -> JsonObject:
+def current_summary(record: Record) -> JsonObject:
     """An open call's state lapses by itself, so a dead worker needs nobody to clean up after it."""
     summary: JsonObject = record.summary
     if record.state and record.expires_at <= time.time():
         summary = closed(record, "failed", _LAPSES[record.state]).summary
     elif record.state:
         summary = summary | {"status": record.state if record.state in PENDING else "running"}
-    shown = {name: member for name, member in summary.items() if name != "trace"}
+    return summary
+
+
+def summary_of(record: Record) -> JsonObject:
+    """As routes show it."""
+    shown = {name: member for name, member in current_summary(record).items() if name != "trace"}
     return shown | {"started_at": iso(started_at(record.id))}
 
 
-def trace_of(record: CallRecord) -> JsonObject:
+def trace_of(record: Record) -> JsonObject:
     """What `traces.py` keeps for backtests, and as `nested` the figures of the call's nested calls."""
     return dict(record.summary.get("trace", {}))
 
