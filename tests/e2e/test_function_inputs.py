@@ -24,7 +24,7 @@ from toolstash.testing import local_gateway
 TOOLS = {
     "get": {"caller": {}, "reuse": {"ttl": 300}},
     "inner": {"caller": {}, "reuse": {"ttl": 300}},
-    "put": {"caller": {}, "read_only": False},
+    "put": {"caller": {}, "writes": ["other"]},
     "brief": {"caller": {}, "reuse": {"ttl": 1, "stale_if_error": 300}, "reads": ["brief"]},
 }
 RUNS = []
@@ -326,6 +326,22 @@ def test_a_stale_result_is_logged(shop, caplog):
 
     [logged] = [each for each in caplog.records if each.name == "toolstash"]
     assert (logged.levelno, "brief failed, so a stale result" in logged.message) == (logging.WARNING, True)
+
+
+def test_a_run_that_called_a_write_and_then_timed_out_is_not_answered_stale(gateway, shop):
+    put = shop.function(name="put")(lambda: None)
+
+    @shop.function
+    def brief():
+        if len(ran(RUNS)) > 1:
+            put()
+            raise TimeoutError
+        return "old"
+
+    with pytest.raises(TimeoutError):
+        eventually(lambda: brief() == "old" and len(RUNS) > 1)
+
+    assert len(history(gateway, shop, tool="put")) == 1
 
 
 @pytest.mark.parametrize("way", ["function", "client"])

@@ -34,7 +34,11 @@ def finish_from_caller(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
         # An edit has turned reuse off since the run began.
         give_up(call, ticket.inputs.entry, ticket.permit)
         ticket = structs.replace(ticket, inputs=ticket.inputs._replace(entry=None))
-    return in_place_of_outage(call, ticket.inputs, close(finish(call, ticket, outcome)))
+    answer = close(finish(call, ticket, outcome))
+    if outcome.called_tools:
+        # One of them may have written, and a stored result would pass the run off as one that did nothing.
+        return answer
+    return in_place_of_outage(call, ticket.inputs, answer)
 
 
 def marked(call: Call, ticket: Ticket) -> Ticket:
