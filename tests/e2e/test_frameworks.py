@@ -10,9 +10,11 @@ import toolstash
 from tests.support.environments import install_group
 from tests.support.local import TOOLSTASH
 from tests.support.manual import blocks, page
+from tests.support.mcp_servers import install_node_peers
 from tests.support.models import OpenAi, calls
 from toolstash.testing import local_gateway
 
+VERCEL_AI = Path(__file__).parents[1] / "support/vercel_ai"
 PEOPLE = ("user-1", "user-2")
 
 pytestmark = pytest.mark.timeout(600)
@@ -54,18 +56,36 @@ def environment_for(gateway, model, key):
         "OPENAI_API_KEY": "testing",
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
         "LANGSMITH_TRACING": "false",
+        # Pydantic AI and FastMCP would otherwise ask their makers for the latest version.
+        "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+        "FASTMCP_CHECK_FOR_UPDATES": "off",
+        "DO_NOT_TRACK": "1",
+        "OTEL_SDK_DISABLED": "true",
+        "AWS_EC2_METADATA_DISABLED": "true",
     }
 
 
-@pytest.mark.parametrize("framework", ["OpenAI Agents SDK", "LangChain"])
-def test_two_people_each_finish_two_turns_and_share_nothing(python, gateway, model, framework):
+def command_for(framework):
+    if framework == "Vercel AI SDK":
+        node = install_node_peers(VERCEL_AI)
+        return [node, "--input-type=module", "--eval", example("mcp.md", framework, "js")]
+    group = "mcp2-frameworks" if framework in ("Pydantic AI", "Strands") else "frameworks"
+    return [install_group(group), "-c", example("mcp.md", framework, "python")]
+
+
+@pytest.mark.parametrize(
+    "framework", ["OpenAI Agents SDK", "LangChain", "Pydantic AI", "Strands", "Vercel AI SDK"]
+)
+def test_two_people_each_finish_two_turns_and_share_nothing(gateway, model, framework):
     environment = environment_for(gateway, model, gateway.admin.create_key("shop", person="*"))
-    command = [python, "-c", example("mcp.md", framework, "python")]
-    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    run = subprocess.run(command_for(framework), cwd=VERCEL_AI, env=environment, capture_output=True, text=True)
 
     assert run.returncode == 0, run.stderr
     answers = [(line.split()[0], "36" in line, "Reused result" in line) for line in run.stdout.splitlines()]
-    assert answers == [(person, True, is_hit) for person in PEOPLE for is_hit in (False, True)]
+    tells_of_hits = framework != "Pydantic AI"
+    assert answers == [(person, True, is_told) for person in PEOPLE for is_told in (False, tells_of_hits)]
+    made = gateway.admin.request("GET", "/agents/shop/calls").json()["items"]
+    assert [call["cache"]["status"] for call in reversed(made)] == ["miss", "hit"] * 2
     offered = {tool["function"]["name"]: tool["function"] for tool in model.requests[0].json["tools"]}
     assert offered["quote"]["parameters"]["properties"].keys() == {"seats", "_refresh"}
     for person in PEOPLE:

@@ -21,8 +21,8 @@ ON_LOOPBACK = ("--require", PEERS / "loopback.cjs")
 NODE = "22.22.3"
 
 
-def install_node_peers():
-    """Installs the npm packages as locked, and returns a Node that runs them."""
+def install_node_peers(project=PEERS):
+    """Installs a folder's npm packages as locked, and returns a Node that runs them."""
     node = shutil.which("node")
     if not node or int(subprocess.check_output([node, "-p", "parseInt(process.versions.node)"])) < 22:
         folder = environment_of("node22")
@@ -30,10 +30,10 @@ def install_node_peers():
         if not node.exists():
             create = [require("micromamba"), "create", "--quiet", "--yes", "--prefix", folder]
             subprocess.run([*create, "--channel", "conda-forge", f"nodejs={NODE}"], check=True)
-    locked, installed = PEERS / "package-lock.json", PACKAGES / ".installed-lock.json"
+    locked, installed = project / "package-lock.json", project / "node_modules/.installed-lock.json"
     if not installed.exists() or installed.read_bytes() != locked.read_bytes():
         subprocess.run(
-            [require("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=PEERS, check=True
+            [require("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=project, check=True
         )
         shutil.copy(locked, installed)
     return node

@@ -65,7 +65,14 @@ class OpenAi(_Model):
             message.setdefault("tool_calls", []).append(call)
         stop = turn.stop or ("tool_calls" if turn.calls else "stop")
         usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
-        return {"choices": [{"index": 0, "message": message, "finish_reason": stop}], "usage": usage}
+        return {
+            "id": prefix,
+            "object": "chat.completion",
+            "created": 1,
+            "model": "model-1",
+            "choices": [{"index": 0, "message": message, "finish_reason": stop}],
+            "usage": usage | {"total_tokens": INPUT_TOKENS + OUTPUT_TOKENS},
+        }
 
 
 class Bedrock(_Model):
