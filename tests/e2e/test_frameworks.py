@@ -78,7 +78,9 @@ def command_for(framework):
 )
 def test_two_people_each_finish_two_turns_and_share_nothing(gateway, model, framework):
     environment = environment_for(gateway, model, gateway.admin.create_key("shop", person="*"))
-    run = subprocess.run(command_for(framework), cwd=VERCEL_AI, env=environment, capture_output=True, text=True)
+    run = subprocess.run(
+        command_for(framework), cwd=VERCEL_AI, env=environment, capture_output=True, text=True
+    )
 
     assert run.returncode == 0, run.stderr
     answers = [(line.split()[0], "36" in line, "Reused result" in line) for line in run.stdout.splitlines()]
