@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import order_tools
+from tests.support.mcp_scripted import ScriptedServer
 from tests.support.upstream import Reply
 from toolstash.local.pool import Pool
 
@@ -219,3 +220,16 @@ def test_a_screen_that_needs_many_requests_sends_a_few_at_a_time(console, upstre
 
     expect(console.front.get_by_role("button", name="Approve", exact=True)).to_have_count(12)
     assert console.page.evaluate("mostOpen") == 4
+
+
+def test_a_call_shows_the_blocks_beside_its_result_as_text(console, upstream):
+    server = ScriptedServer(upstream, "modern")
+    server.on["tools/call"] = {
+        "content": [{"type": "text", "text": MARKUP}],
+        "structuredContent": {"pages": 2},
+    }
+    console.apply(tools={"minutes": server.tool()})
+    console.open(f"history/{console.call('minutes')['id']}")
+
+    expect(console.front).to_contain_text(MARKUP)
+    assert console.page.locator(".planted").count() == 0

@@ -44,6 +44,15 @@ def output(call):
     return call["result"], call.get("content")
 
 
+def test_the_document_comes_with_a_miss_a_hit_a_repeat_and_the_history(stack, define):
+    once = {"Idempotency-Key": "once"}
+    calls = [stack.call("read"), stack.call("read"), *(stack.call("read", headers=once) for _ in range(2))]
+    in_history = [stack.admin("GET", f"/calls/{call['id']}").json for call in calls]
+
+    assert list(map(served, calls)) == ["cold", "hit", "hit", "hit"]
+    assert list(map(output, calls + in_history)) == [(ABOUT, [DOCUMENT])] * 8
+
+
 def test_a_later_result_keeps_no_blocks_of_an_earlier_one(stack, server, define):
     stack.call("read")
     server.on["tools/call"] = {"content": [], "structuredContent": ABOUT}
@@ -72,6 +81,19 @@ def test_those_who_waited_get_the_block_that_tells_of_a_failure(stack, server, d
     assert second.result()["cache"]["joined"]
     for call in (first.result(), second.result()):
         assert (output(call), kept(call)) == (({"rows": []}, sent["content"]), "looks_failed")
+
+
+def test_large_documents_are_reused_and_share_the_room_of_a_turn(stack, server, define):
+    document = blocks("x" * 1_500_000)
+    server.on["tools/call"] = {"content": document, "structuredContent": ABOUT}
+    turn = {"calls": [{"tool": "read", "arguments": {"id": id}} for id in range(3)]}
+
+    for expected in ("cold", "hit"):
+        calls = stack.gateway("POST", "/calls", turn).json["items"]
+        (left_out,) = [call for call in calls if call.get("collect")]
+        assert list(map(served, calls)) == [expected] * 3
+        assert output(stack.gateway("GET", f"/calls/{left_out['id']}").json) == (ABOUT, document)
+    assert stack.admin("GET", f"/calls/{left_out['id']}").json["content"][0]["text"].endswith("x…[cut]")
 
 
 def test_the_blocks_count_towards_the_size_of_a_result(stack, server, define):

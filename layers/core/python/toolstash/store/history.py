@@ -99,6 +99,7 @@ class KeptReply(Item, discriminator="reply/1"):
     """A call's whole result, for a caller who comes back for it."""
 
     result = PayloadAttribute()
+    content = PayloadAttribute(null=True)
     # Its `error` and `next_page`, which `history: summary` leaves out of its record.
     rest = PackedAttribute(null=True)
 
@@ -169,6 +170,7 @@ class History:
         return KeptReply(
             *reply_address(at.snapshot.uid, reply.id),
             result=payload or self._payloads.dump(reply.result, at.whose()),
+            content=self._payloads.dump(reply.content, at.whose()) if reply.content else None,
             rest={name: summary[name] for name in ("error", "next_page") if summary.get(name)} or None,
             whose=at.whose(),
             ttl=int(time.time()) + limits.DAY + 1,
@@ -179,7 +181,10 @@ class History:
         kept = self._table.get(reply_address(agent_uid, call_id), KeptReply)
         if not (kept and kept.ttl > time.time()):
             return {}
-        return {"result": self._payloads.load(kept.result, kept.address), **(kept.rest or {})}
+        output = {"result": self._payloads.load(kept.result, kept.address)}
+        if kept.content:
+            output["content"] = self._payloads.load(kept.content, kept.address)
+        return output | (kept.rest or {})
 
     def find(self, agent_uid: str, call_id: str) -> Record | None:
         """It takes one read for a call that has an item to itself, and two for any other."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolstash.advice.history import History, PastCall, with_nested
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonObject, digest, size_of
+from toolstash.definitions.jsontext import Json, JsonObject, as_input, digest, size_of
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError, from_known
 from toolstash.rules.outcome import denies_result, is_outage
@@ -123,7 +123,7 @@ def _trace_from_previews(snapshot: Snapshot, call: JsonObject) -> JsonObject:
     }
     # Where a cache's value is part of the input, the arguments don't tell two calls apart.
     if plan and not plan.reads_caches and isinstance(call.get("arguments"), dict):
-        trace["input"] = keyed_digest(plan, call["arguments"])
+        trace["input"] = keyed_digest(plan, as_input(call["arguments"]))
         if call["status"] == "succeeded" and "result" in call and not call.get("truncated"):
             trace["result"] = keyed_digest(plan, call["result"])
     return trace

@@ -144,7 +144,7 @@ def _reused_result(session: Session, call: JsonObject) -> JsonObject:
     run = _find(session, record_holding(session, call["reused"]), call["reused"])
     if run is None or run.get("hidden") or call["arguments"] is None:
         return {"truncated": True}
-    return {name: run[name] for name in ("result", "truncated") if name in run}
+    return {name: run[name] for name in ("result", "content", "truncated") if name in run}
 
 
 def _find(session: Session, record: Record | None, call_id: str) -> JsonObject | None:
@@ -177,6 +177,7 @@ def _expanded(session: Session, record: Record) -> JsonObject:
 def _outline(call: JsonObject) -> JsonObject:
     """A nested call less its bulk, which its own ID still gives."""
     children = [_outline(child) for child in call["children"]]
+    call.pop("content", None)
     return call | {"arguments": None, "result": None, "logs": [], "truncated": True, "children": children}
 
 
