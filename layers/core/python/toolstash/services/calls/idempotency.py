@@ -36,9 +36,12 @@ def first_call_of_repeat(
     """The reply to this very request, if it was made before: also where an edit would refuse it now."""
     check_label("The Idempotency-Key", key)
     first = session.reads.get(ScopeAddresses(session.snapshot, scope).idempotency_key(key), FirstCall)
-    is_repeat = first and first.ttl > time.time() and first.sent == sent
-    reply = _reply_of(session, first, runner) if first and is_repeat else None
-    return None if reply and _leaves_key_free(reply) else reply
+    if not (first and first.ttl > time.time() and first.sent == sent):
+        return None
+    reply = _reply_of(session, first, runner)
+    if reply and _leaves_key_free(reply):
+        return None
+    return reply
 
 
 def once(
@@ -87,7 +90,9 @@ def _is_abandoned(call: Call, first: FirstCall) -> bool:
 
 def _may_have_run(found: Found | None) -> bool:
     """What a newer release stored can't be read, and must not be taken for absent."""
-    return not found.is_erased if isinstance(found, UnknownItem) else isinstance(found, CallRecord)
+    if isinstance(found, UnknownItem):
+        return not found.is_erased
+    return isinstance(found, CallRecord)
 
 
 def _claim(call: Call, address: Address, seen: Found | None, request: str, sent: str) -> bool:
@@ -108,9 +113,11 @@ def _run(call: Call, address: Address, first_reply: Callable[[], CallReply]) -> 
 
 def _release(call: Call, address: Address) -> None:
     """Free the key of a request that was refused, so that trying again can work."""
-    unstarted: State = "queued" if call.plan.is_deferred else "running"
+    unstarted: State = "running"
     if call.plan.tool.approval:
         unstarted = "awaiting_approval"
+    elif call.plan.is_deferred:
+        unstarted = "queued"
     with tolerating_store_trouble("releasing an idempotency key"):
         if withdraw(call, unstarted):
             call.store.idempotency.release(address, call.id)

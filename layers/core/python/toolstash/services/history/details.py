@@ -58,11 +58,11 @@ def _detail(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool)
         if answer.content:
             detail["content"] = content_preview(answer.content)
     if answer.notes.difference:
-        detail["difference"] = answer.notes.difference | ({} if is_shown else {"places": []})
-    if answer.notes.outage:
-        detail["outage"] = (
-            answer.notes.outage.as_json() if is_shown else {"code": answer.notes.outage.code, "message": ""}
-        )
+        detail["difference"] = dict(answer.notes.difference)
+        if not is_shown:
+            detail["difference"]["places"] = []
+    if outage := answer.notes.outage:
+        detail["outage"] = outage.as_json() if is_shown else {"code": outage.code, "message": ""}
     children = sorted(answer.children, key=lambda child: child.started)
     concealed = concealed or answer.notes.conceals_children
     return detail | {"children": [_child(child, snapshot, concealed, is_brief) for child in children]}
@@ -81,7 +81,9 @@ def _child(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool) 
 
 def _preview(value: Json) -> JsonObject:
     start = _start_if_long(value)
-    return {"result": value} if start is None else {"result": start[:PREVIEW_CHARACTERS], "truncated": True}
+    if start is None:
+        return {"result": value}
+    return {"result": start[:PREVIEW_CHARACTERS], "truncated": True}
 
 
 def _start_if_long(value: Json) -> str | None:
@@ -89,4 +91,6 @@ def _start_if_long(value: Json) -> str | None:
     text = to_bytes(value).decode()
     if len(text) <= PREVIEW_CHARACTERS:
         return None
-    return (value if isinstance(value, str) else text)[: PREVIEW_CHARACTERS + 1]
+    if isinstance(value, str):
+        text = value
+    return text[: PREVIEW_CHARACTERS + 1]

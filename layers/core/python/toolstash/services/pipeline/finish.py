@@ -143,10 +143,14 @@ def _next_page(call: Call, own: JsonObject | None) -> JsonObject | None:
     """`{}` says that there is more, where no parameters for this tool can be given."""
     if call.plan.is_hidden:
         return None
+    if own is not None and size_of(own) > _NEXT_PAGE_BYTES:
+        return {}
     if own is not None:
-        return own if size_of(own) <= _NEXT_PAGE_BYTES else {}
+        return own
     nested = [Fetched(each.tool, each.arguments, each.next_page) for each in call.effects.nested if each.ok]
-    return {} if leaves_pages(nested, call.snapshot.tools) else None
+    if leaves_pages(nested, call.snapshot.tools):
+        return {}
+    return None
 
 
 def _fit_for_caller(call: Call, error: CallError) -> CallError:
@@ -174,5 +178,6 @@ def _race(call: Call, ticket: Ticket) -> NotStored | None:
     if permit.lease and (stamps := only(effects.inherited, STAMP)):
         with tolerating_store_trouble("looking for writes during a run"):
             call.state.reads.read_again(list(call.state.at.of_dependencies(stamps)))
-            return "superseded" if changes(stamps, call.state.observe(stamps)) else None
+            if changes(stamps, call.state.observe(stamps)):
+                return "superseded"
     return None

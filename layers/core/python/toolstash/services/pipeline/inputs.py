@@ -1,12 +1,13 @@
 """From a call's arguments to its cache key, and to all that its result would depend on."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import Json, JsonObject, as_input, depth, ordered, size_of
-from toolstash.definitions.templates import Reference
+from toolstash.definitions.jsontext import Json, JsonObject, as_input, depth, ordered, size_of, strings
+from toolstash.definitions.templates import Reference, cache_id_reference
 from toolstash.definitions.wording import shorten
 from toolstash.protocol.model_text import REFRESH
 from toolstash.rules.basis import VALUE
@@ -15,11 +16,10 @@ from toolstash.rules.redaction import marked_name, marker
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.call import Inputs
 from toolstash.services.errors import Malformed, TooLarge
-from toolstash.services.pipeline.arguments import argument_references
 from toolstash.store.addresses import Address, ScopeAddresses
 
 
-class OpeningRead(NamedTuple):
+class OpeningRead(Struct, frozen=True):
     """The items that a call reads first, and its inputs if they can be known before that."""
 
     addresses: list[Address]
@@ -76,6 +76,33 @@ def _asks_for_refresh(value: Json) -> bool:
     return value in (True, "true")
 
 
+def argument_references(plan: ToolPlan, arguments: JsonObject) -> dict[str, Reference]:
+    """The arguments' strings that stand for a cache that the tool accepts."""
+    if not plan.accepted_cache_ids:
+        return {}
+    texts = (text for _, text in strings(arguments))
+    return {text: found for text in texts if (found := cache_id_reference(text, plan.accepted_cache_ids))}
+
+
+def substituted(plan: ToolPlan, arguments: JsonObject, values: Mapping[Reference, Json]) -> JsonObject:
+    """The arguments, with each such string replaced where its value is among these."""
+    references = argument_references(plan, arguments)
+    known = {text: values[reference] for text, reference in references.items() if reference in values}
+    if not known:
+        return arguments
+    return dict(_replaced(arguments, known))
+
+
+def _replaced(value: Json, known: Mapping[str, Json]) -> Json:
+    if isinstance(value, dict):
+        return {key: _replaced(member, known) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_replaced(member, known) for member in value]
+    if isinstance(value, str):
+        return known.get(value, value)
+    return value
+
+
 def plan_opening_read(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) -> OpeningRead:
     """For a top-level call, without the store: so the read that authenticates it can bring these too."""
     if caches := caches_in_input(at, plan, arguments):
@@ -108,27 +135,29 @@ def inputs_of(
     filler_arguments: Mapping[str, JsonObject | None],
     reuses: bool,
 ) -> Inputs:
-    fixed = None if plan.is_write else plan.stamps_read
-    stamps = list(stamps_of_call(at.snapshot, plan, at.scope, arguments, values) if fixed is None else fixed)
+    stamps = plan.stamps_read
+    if plan.is_write or stamps is None:
+        stamps = tuple(stamps_of_call(at.snapshot, plan, at.scope, arguments, values))
     cached = [ordered(values[each]) for each in plan.open_references if each.kind == "cache"]
     chosen = [[cache, as_input(given)] for cache, given in filler_arguments.items() if given is not None]
-    identity = [as_input(arguments), cached, *chosen, *([plan.code] if plan.code else ())]
-    return Inputs(
-        identity=identity,
-        entry=at.entry(plan, identity) if reuses else None,
-        dependencies=[*plan.dependencies, *(() if plan.is_write else stamps)],
-        stamps_written=stamps if plan.is_write else [],
-    )
+    identity = [as_input(arguments), cached, *chosen]
+    if plan.code:
+        identity.append(plan.code)
+    entry = at.entry(plan, identity) if reuses else None
+    if plan.is_write:
+        return Inputs(entry, list(plan.dependencies), stamps_written=list(stamps), identity=identity)
+    return Inputs(entry, [*plan.dependencies, *stamps], stamps_written=[], identity=identity)
 
 
 def addresses_to_read(
     at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject, inputs: Inputs, is_top_level: bool
 ) -> list[Address]:
-    # Without an entry the call is sure to run, and a run needs to know what to redact.
-    addresses = [
-        *at.of_dependencies(inputs.dependencies),
-        *([inputs.entry] if inputs.entry else at.sensitive() if is_top_level else ()),
-    ]
+    addresses = list(at.of_dependencies(inputs.dependencies))
+    if inputs.entry:
+        addresses.append(inputs.entry)
+    elif is_top_level:
+        # Without an entry the call is sure to run, and a run needs to know what to redact.
+        addresses += at.sensitive()
     if plan.fills and plan.is_substituted:
         addresses += at.values(plan.fills)
     if is_top_level and at.conversation and plan.is_for_model and not plan.is_write:

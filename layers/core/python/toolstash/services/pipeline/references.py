@@ -14,7 +14,7 @@ from toolstash.rules.pointers import value_at
 from toolstash.services.answers import Answer
 from toolstash.services.call import Call
 from toolstash.services.credentials import jwts
-from toolstash.services.pipeline.arguments import argument_references
+from toolstash.services.pipeline.inputs import argument_references
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.errors import Unreadable
 from toolstash.store.values import CacheValue
@@ -66,34 +66,38 @@ class References:
         snapshot = self._call.snapshot
         if reference.kind != "cache":
             return 0
-        return 2 if snapshot.jwt(snapshot.fillers[snapshot.cache_name(reference.name)]) else 1
+        if snapshot.jwt(snapshot.fillers[snapshot.cache_name(reference.name)]):
+            return 2
+        return 1
 
     def _resolve(self, reference: Reference) -> Json:
         call = self._call
         if reference.kind == "call":
             return call.id
         if reference.kind == "cache":
-            cache = call.snapshot.cache_name(reference.name)
-            if cache not in self._values:
-                self._values[cache] = self._value(cache)
-            content = self._values[cache].content
-            if (
-                cache in call.snapshot.credentials
-                and reference not in call.snapshot.uses(call.name).references
-            ):
-                call.context.sensitive.mark_credential(call.snapshot, cache, content, [reference.pointer])
-            if (found := value_at(content, reference.pointer)) is ABSENT:
-                message = f"The value in the cache `{cache}` has nothing at `{reference.pointer[:200]}`."
-                raise CallFailed("cache_pointer", message)
-            return found
+            return self._from_cache(reference)
         value = jwts.fixed_value(call.state, reference)
         if reference.kind == "secret" and call.snapshot.secrets[reference.name].redact:
             call.context.sensitive.mark_secrets({reference.name: value})
         return value
 
+    def _from_cache(self, reference: Reference) -> Json:
+        call, snapshot = self._call, self._call.snapshot
+        cache = snapshot.cache_name(reference.name)
+        if cache not in self._values:
+            self._values[cache] = self._value(cache)
+        content = self._values[cache].content
+        if cache in snapshot.credentials and reference not in snapshot.uses(call.name).references:
+            call.context.sensitive.mark_credential(snapshot, cache, content, [reference.pointer])
+        found = value_at(content, reference.pointer)
+        if found is ABSENT:
+            message = f"The value in the cache `{cache}` has nothing at `{reference.pointer[:200]}`."
+            raise CallFailed("cache_pointer", message)
+        return found
+
     def _value(self, cache: str) -> CacheValue:
         call, snapshot = self._call, self._call.snapshot
-        value = (None if cache in self._rejected else self._unless_refused(cache)) or self._fill(cache)
+        value = self._unless_refused(cache) or self._fill(cache)
         if cache in snapshot.credentials:
             call.context.sensitive.mark_credential(snapshot, cache, value.content)
             call.effects.send_credential(cache, value)
@@ -108,9 +112,13 @@ class References:
         return value
 
     def _unless_refused(self, cache: str) -> CacheValue | None:
-        """The current value, unless it is a credential that an earlier call has asked to have renewed."""
+        """The current value, unless it is a credential that this call or an earlier one saw refused."""
+        if cache in self._rejected:
+            return None
         value = self._current(cache)
-        stored = self._call.state.stored_value(cache) if cache in self._call.snapshot.credentials else None
+        if cache not in self._call.snapshot.credentials:
+            return value
+        stored = self._call.state.stored_value(cache)
         if value and stored and stored.refused == value.provenance.run and self._can_fill(cache):
             self._rejected[cache] = value
             return None
@@ -141,23 +149,20 @@ class References:
             call.state.reads.read_again(call.state.at.values(cache))
         if value := answer.named_caches.filled.get(cache):
             return value
-        why = (
-            answer.error.message
-            if answer.error
-            else f"its result can't be kept ({answer.validity.uncacheable})."
-        )
-        code = answer.error.code if answer.error and answer.error.code in _PASSED_ON else "cache_empty"
+        code, why = "cache_empty", f"its result can't be kept ({answer.validity.uncacheable})."
+        if answer.error:
+            why = answer.error.message
+            if answer.error.code in _PASSED_ON:
+                code = answer.error.code
         raise CallFailed(code, f"The cache `{cache}` is empty, and `{filler}` could not fill it: {why}")
 
     def _call_filler(self, filler: str, rejected: CacheValue | None) -> Answer:
-        answer = self._answer(filler, CacheControl(rejected=rejected.provenance.run if rejected else None))
+        if rejected is None:
+            return self._answer(filler, CacheControl())
+        answer = self._answer(filler, CacheControl(rejected=rejected.provenance.run))
         # Where the refused token was never stored, what is stored is the one that it replaced.
-        if (
-            rejected
-            and answer.hit
-            and answer.validity.provenance
-            and answer.validity.provenance.began < rejected.provenance.began
-        ):
+        reused = answer.validity.provenance
+        if answer.hit and reused and reused.began < rejected.provenance.began:
             return self._answer(filler, CacheControl(refresh=True))
         return answer
 
@@ -187,12 +192,10 @@ class References:
         state, cache = self._call.state, str(filler.fills)
         if filler.makes_credential:
             given = state.filler_arguments(cache)
+        elif cache in state.pinned_values:
+            given = None
         else:
-            given = (
-                None
-                if cache in state.pinned_values
-                else state.store.values.arguments(state.stored_value(cache))
-            )
+            given = state.store.values.arguments(state.stored_value(cache))
         return filler.schema.with_defaults(given or {})
 
 

@@ -2,12 +2,13 @@
 
 from toolstash.definitions.findings import Invalid
 from toolstash.services.call import Call, Inputs
-from toolstash.services.pipeline.arguments import argument_references, substituted
 from toolstash.services.pipeline.inputs import (
     addresses_deciding_input,
     addresses_to_read,
+    argument_references,
     caches_in_input,
     inputs_of,
+    substituted,
 )
 from toolstash.services.pipeline.references import References
 

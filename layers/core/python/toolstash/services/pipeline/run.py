@@ -15,8 +15,7 @@ from toolstash.services import telemetry
 from toolstash.services.call import Call, Inputs
 from toolstash.services.credentials import refresh_tokens
 from toolstash.services.pipeline import invalidation, named_caches
-from toolstash.services.pipeline.arguments import argument_references, substituted
-from toolstash.services.pipeline.inputs import why_not_written
+from toolstash.services.pipeline.inputs import argument_references, substituted, why_not_written
 from toolstash.services.pipeline.invalidation import Marks
 from toolstash.services.pipeline.lookup import Permit
 from toolstash.services.pipeline.nested import call_nested

@@ -29,14 +29,18 @@ _MOST_TROUBLES = 1
 def decide(call: Call, inputs: Inputs, found: Hit | Permit, may_run: bool) -> Decision:
     """What to do about what a look has found."""
     if isinstance(found, Hit):
-        return _check(call, inputs, found, may_run) if call.checks_hit else found
+        if call.checks_hit:
+            return _check(call, inputs, found, may_run)
+        return found
     if not may_run:
         return Defer(found.cache)
     if inputs.entry is None:
         return found
     flight = SingleFlight(call, inputs, inputs.entry)
-    # In shadow a caller must notice nothing, so it never waits.
-    return flight.lead_if_free(found) if call.plan.in_shadow else flight.settle(found)
+    if call.plan.in_shadow:
+        # In shadow a caller must notice nothing, so it never waits.
+        return flight.lead_if_free(found)
+    return flight.settle(found)
 
 
 def _check(call: Call, inputs: Inputs, hit: Hit, may_run: bool) -> Decision:
@@ -98,7 +102,7 @@ class SingleFlight:
                         return found
                     miss = found
                 is_current = False
-                if decision := self._step(miss):
+                if decision := self._try_once(miss):
                     return decision
             except StoreUnavailable as error:
                 # A crowd can make the store slow, and must not take that for leave to run all at once.
@@ -108,8 +112,7 @@ class SingleFlight:
 
     def lead_if_free(self, permit: Permit) -> Permit:
         """Try once for the lease, and never wait."""
-        entry = self._entry()
-        lease, basis = entry.lease if entry else None, _lease_basis(permit)
+        lease, basis = self._lease(), _lease_basis(permit)
         if permit.write_in_flight or (lease and lease.basis == basis and lease.is_live(time.time())):
             return permit
         try:
@@ -120,10 +123,13 @@ class SingleFlight:
     def _entry(self) -> Entry | None:
         return self._call.state.reads.get(self._address, Entry)
 
-    def _step(self, miss: Permit) -> Joined | Permit | None:
-        """The decision, or None when it is time to look again."""
+    def _lease(self) -> Lease | None:
         entry = self._entry()
-        lease, basis = entry.lease if entry else None, _lease_basis(miss)
+        return entry.lease if entry else None
+
+    def _try_once(self, miss: Permit) -> Joined | Permit | None:
+        """The decision, or None when it is time to look again."""
+        entry, lease, basis = self._entry(), self._lease(), _lease_basis(miss)
         # A claim that was sent twice is refused by its own first arrival.
         if lease and (lease.owner, lease.basis) == (self._owner, basis):
             return structs.replace(miss, lease=lease)
@@ -131,20 +137,29 @@ class SingleFlight:
             return miss
         if entry and (joined := self._joined(entry, miss)):
             return joined
-        move = self._waiter.next_move(lease, basis, time.time())
-        if move is Move.WAIT:
-            if time.time() >= self._call.waits_until:
-                raise OutOfTime("This call did not run, because another caller is running it. Send it again.")
-            backoff(self._since, self._waiter.give_up_at)
-        if move is Move.CLAIM:
-            return _unstored(miss, self._trouble) if self._trouble else self._claim(miss, lease, basis)
-        return miss if move is Move.RUN_UNSTORED else None
+        match self._waiter.next_move(lease, basis, time.time()):
+            case Move.CLAIM if self._trouble:
+                return _unstored(miss, self._trouble)
+            case Move.CLAIM:
+                return self._claim(miss, lease, basis)
+            case Move.RUN_UNSTORED:
+                return miss
+            case Move.WAIT:
+                self._wait()
+        return None
+
+    def _wait(self) -> None:
+        if time.time() >= self._call.waits_until:
+            raise OutOfTime("This call did not run, because another caller is running it. Send it again.")
+        backoff(self._since, self._waiter.give_up_at)
 
     def _joined(self, entry: Entry, miss: Permit) -> Joined | None:
         """The outcome of a run that this caller waited for, unless a change has overtaken it."""
         call, awaited = self._call, self._waiter.first_turn_awaited
-        shared = call.store.entries.shared_outcome(entry) if awaited and entry.done >= awaited else None
-        if not (shared and awaited and shared.turn >= awaited) or call.cache_control.refresh:
+        if not awaited or entry.done < awaited or call.cache_control.refresh:
+            return None
+        shared = call.store.entries.shared_outcome(entry)
+        if not shared or shared.turn < awaited:
             return None
         provenance, then = shared.origin
         basis = call.state.observe([*self._inputs.dependencies, *then])
@@ -173,9 +188,9 @@ class SingleFlight:
         self._owner, turn = secrets.token_hex(8), (seen.turn if seen else 0) + 1
         lease = Lease(self._owner, turn, 0, basis, now, now + call.plan.timeout + _LEASE_MARGIN)
         # Hits go on while a refresh runs, except where one could put the old value back in a named cache.
-        retires_at = (
-            (now if call.plan.is_substituted else lease.expires_at) if call.cache_control.refresh else None
-        )
+        retires_at = None
+        if call.cache_control.refresh:
+            retires_at = now if call.plan.is_substituted else lease.expires_at
         found, whose = call.state.reads.find(self._address), call.state.at.whose(call.plan.share_depth)
         if call.store.entries.claim(self._address, found, lease, whose, retires_at):
             return structs.replace(miss, lease=lease)
