@@ -4,14 +4,17 @@ import itertools
 import json
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+
+import boto3
 
 from tests.benchmarks.instances import LAMBDAS, Instance
 from tests.benchmarks.wire import Wire
 from tests.support.environments import ROOT
 from tests.support.stack import http_event
 from tests.support.upstream import Upstream
-from toolstash.local.aws import create_resources, isolated_environment
+from toolstash.local.aws import FAKE_KEY, REGION, create_resources, isolated_environment
 
 AGENT = "bench"
 TTL_SECONDS = 3600
@@ -93,6 +96,26 @@ class Toolstash(Contender):
         self.key = admin.invoke(self.admin_event("POST", "/keys", {"account": "*", "person": "*"})).json[
             "key"
         ]
+
+    def items(self, prefix):
+        """Those of its table whose partition key starts so."""
+        pages = self._dynamodb.get_paginator("scan").paginate(TableName=self.table)
+        return [item for page in pages for item in page["Items"] if item["pk"]["S"].startswith(prefix)]
+
+    def write(self, requests):
+        """Put and delete items behind its back."""
+        for batch in itertools.batched(requests, 25, strict=False):
+            self._dynamodb.batch_write_item(RequestItems={self.table: list(batch)})
+
+    @cached_property
+    def _dynamodb(self):
+        return boto3.client(
+            "dynamodb",
+            endpoint_url=self._bench.store_url,
+            region_name=REGION,
+            aws_access_key_id=FAKE_KEY,
+            aws_secret_access_key=FAKE_KEY,
+        )
 
 
 class Powertools(Contender):

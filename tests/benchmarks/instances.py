@@ -54,7 +54,7 @@ class Instance:
     def invoke(self, event):
         """An error is refused, so that no figure describes one."""
         answer = Answer(**self._ask(event=event))
-        if "statusCode" in answer.reply and answer.is_error:
+        if answer.reply and "statusCode" in answer.reply and answer.is_error:
             raise RuntimeError(f"{event['rawPath']} answered {answer.reply['body'][:500]}")
         return answer
 

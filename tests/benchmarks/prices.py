@@ -17,6 +17,9 @@ class Units:
     def __add__(self, other):
         return Units(self.read + other.read, self.write + other.write)
 
+    def __mul__(self, factor):
+        return Units(self.read * factor, self.write * factor)
+
     @property
     def dollars_per_million(self):
         return self.read * DOLLARS_PER_MILLION_READ_UNITS + self.write * DOLLARS_PER_MILLION_WRITE_UNITS

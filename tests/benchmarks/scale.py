@@ -3,12 +3,9 @@
 import time
 from statistics import median
 
-import boto3
-
 from tests.benchmarks.contenders import Toolstash
 from tests.benchmarks.orders import order, order_tool
 from tests.benchmarks.rows import Row, compared
-from toolstash.local.aws import isolated_environment
 from toolstash.store import layout
 from toolstash.store.addresses import new_call_id
 
@@ -61,24 +58,10 @@ def _with_history(bench, calls):
     with agent.start(on_wire=True) as instance:
         instance.invoke(agent.call("get_order", order("A")))
         id = instance.invoke(agent.call("get_order", order("A"))).json["id"]
-    environment = isolated_environment(bench.store_url)
-    client = boto3.client(
-        "dynamodb",
-        endpoint_url=bench.store_url,
-        region_name=environment["AWS_DEFAULT_REGION"],
-        aws_access_key_id=environment["AWS_ACCESS_KEY_ID"],
-        aws_secret_access_key=environment["AWS_SECRET_ACCESS_KEY"],
-    )
-    record = next(item for item in client.scan(TableName=agent.table)["Items"] if item["sk"]["S"] == id)
-    ids = [new_call_id(time.time() - 60 * number / calls, deferred=False) for number in range(calls)]
-    for start in range(0, calls, 25):
-        copies = (
-            record | {"pk": {"S": record["pk"]["S"][:-1] + id[-1]}, "sk": {"S": id}}
-            for id in ids[start : start + 25]
-        )
-        client.batch_write_item(
-            RequestItems={agent.table: [{"PutRequest": {"Item": copy}} for copy in copies]}
-        )
+    record = next(item for item in agent.items(layout.HISTORY) if item["sk"]["S"] == id)
+    ids = (new_call_id(time.time() - 60 * number / calls, deferred=False) for number in range(calls))
+    copies = (record | {"pk": {"S": record["pk"]["S"][:-1] + id[-1]}, "sk": {"S": id}} for id in ids)
+    agent.write({"PutRequest": {"Item": copy}} for copy in copies)
     return agent
 
 

@@ -11,8 +11,12 @@ from toolstash.definitions.jsontext import encode
 from toolstash.store.payloads import pack
 
 
-def of_size(size):
-    return {"v": {"S": "x" * (size - 1)}}
+def key(partition):
+    return {"pk": {"S": partition}}
+
+
+def of_size(partition, size):
+    return key(partition) | {"v": {"S": "x" * (size - 3 - len(partition))}}
 
 
 def test_an_item_counts_names_and_raw_bytes():
@@ -22,11 +26,12 @@ def test_an_item_counts_names_and_raw_bytes():
 
 
 def test_each_item_of_a_batch_is_rounded_up_and_a_missing_one_is_billed():
-    asked = {"RequestItems": {"t": {"Keys": [{}, {}, {}], "ConsistentRead": True}}}
-    found = {"Responses": {"t": [of_size(4096), of_size(4097)]}}
+    asked = {"RequestItems": {"t": {"Keys": [key("a"), key("b"), key("c")], "ConsistentRead": True}}}
+    found = {"Responses": {"t": [of_size("b", 4097), of_size("a", 4096)]}}
 
-    assert [*reads("BatchGetItem", asked, found)] == [Units(read=1), Units(read=2), Units(read=1)]
-    assert [*reads("GetItem", {}, {"Item": of_size(4097)})] == [Units(read=1)]
+    billed = dict(reads("BatchGetItem", asked, found))
+    assert billed == {"a": Units(read=1), "b": Units(read=2), "c": Units(read=1)}
+    assert [*reads("GetItem", {"Key": key("a")}, {"Item": of_size("a", 4097)})] == [("a", Units(read=1))]
 
 
 def test_a_write_is_billed_by_the_larger_of_the_old_item_and_the_new():

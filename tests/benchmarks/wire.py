@@ -4,6 +4,7 @@ import json
 import re
 import threading
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -18,7 +19,8 @@ from toolstash.store.layout import HISTORY
 class Traffic:
     # DynamoDB's, each as its operation and parameters.
     requests: list = field(default_factory=list)
-    units: list = field(default_factory=list)
+    # By partition key.
+    units: dict = field(default_factory=lambda: defaultdict(Units))
     history_bytes: int = 0
     # The service of each request that went elsewhere.
     elsewhere: list = field(default_factory=list)
@@ -29,7 +31,7 @@ class Traffic:
 
     @property
     def total(self):
-        return sum(self.units, Units())
+        return sum(self.units.values(), Units())
 
 
 class Wire(LoopbackServer):
@@ -69,18 +71,18 @@ class Wire(LoopbackServer):
             traffic.under_way -= 1
 
     def _billed(self, request, traffic):
-        operation, parameters = request.headers["X-Amz-Target"].partition(".")[2], json.loads(request.body)
-        written = _written(operation, parameters)
+        operation, parameters = parsed(request)
+        written = changes(operation, parameters)
         before = [self._size(request, table, item) for table, item in written]
         response = self._forward(request)
         after = [self._size(request, table, item) for table, item in written]
-        traffic.requests.append((operation, parameters))
-        traffic.units += [
-            *map(writing, before, after),
-            *reads(operation, parameters, json.loads(response.body)),
-        ]
+        writes = zip((partition_of(item) for _, item in written), map(writing, before, after), strict=True)
+        with self._lock:
+            traffic.requests.append((operation, parameters))
+            for partition, units in (*writes, *reads(operation, parameters, json.loads(response.body))):
+                traffic.units[partition] += units
         for (_, item), size in zip(written, after, strict=True):
-            if item.get("pk", {}).get("S", "").startswith(HISTORY):
+            if partition_of(item).startswith(HISTORY):
                 traffic.history_bytes = size
         return response
 
@@ -106,21 +108,38 @@ class Wire(LoopbackServer):
         return Response(reply.status, reply.headers.items(), reply.data)
 
 
+def parsed(request):
+    """A DynamoDB request's operation and parameters."""
+    return request.headers["X-Amz-Target"].partition(".")[2], json.loads(request.body)
+
+
+def partition_of(item):
+    """Empty in FastMCP's table, whose keys have other names."""
+    return item.get("pk", {}).get("S", "")
+
+
+def queried_partition(parameters):
+    value = re.search(r"= (:\w+)", parameters["KeyConditionExpression"])[1]
+    return parameters["ExpressionAttributeValues"][value]["S"]
+
+
 def reads(operation, parameters, reply):
-    """A batch is rounded up item by item, and a query as a whole."""
+    """Partition keys with their units. A batch is rounded up item by item, and a query as a whole."""
     consistent = parameters.get("ConsistentRead")
     if operation == "GetItem":
-        yield reading(item_size(reply.get("Item")), consistent)
+        yield partition_of(parameters["Key"]), reading(item_size(reply.get("Item")), consistent)
     elif operation == "Query":
-        yield reading(sum(map(item_size, reply["Items"])), consistent)
+        yield queried_partition(parameters), reading(sum(map(item_size, reply.get("Items", ()))), consistent)
     elif operation == "BatchGetItem":
         for table, asked in parameters["RequestItems"].items():
-            sizes = [item_size(item) for item in reply["Responses"][table]]
-            sizes += [0] * (len(asked["Keys"]) - len(sizes))
-            yield from (reading(size, asked.get("ConsistentRead")) for size in sizes)
+            for key in asked["Keys"]:
+                found = next(
+                    (item for item in reply["Responses"][table] if key.items() <= item.items()), None
+                )
+                yield partition_of(key), reading(item_size(found), asked.get("ConsistentRead"))
 
 
-def _written(operation, parameters):
+def changes(operation, parameters):
     """The table, and the item or its key, for each item that the request would change."""
     if operation in ("PutItem", "UpdateItem", "DeleteItem"):
         return [(parameters["TableName"], parameters.get("Item") or parameters["Key"])]

@@ -5,7 +5,7 @@ import pytest
 from tests.support.models import point_aws_at
 from tests.support.upstream import Reply
 from toolstash.store.addresses import Address
-from toolstash.store.errors import StoreRefused, StoreUnavailable
+from toolstash.store.errors import StoreRefused, StoreUnavailable, Throttled
 from toolstash.store.items import UnknownItem, item_from
 from toolstash.store.stamps import Stamp
 from toolstash.store.table import Table
@@ -32,7 +32,7 @@ def test_a_request_names_its_function_for_cloudtrail(table, upstream):
     [
         (Reply({"__type": "com.amazon.coral.service#AccessDeniedException"}, 400), StoreRefused),
         (Reply(b"", 413), StoreRefused),
-        (Reply({"__type": "com.amazon.coral.availability#ThrottlingException"}, 400), StoreUnavailable),
+        (Reply({"__type": "com.amazon.coral.availability#ThrottlingException"}, 400), Throttled),
         (Reply(b"<html><body><b>Http/1.1 Service Unavailable</b></body></html>", 503), StoreUnavailable),
         (Reply(b'{"Attributes": {"'), StoreUnavailable),
     ],

@@ -1,5 +1,6 @@
 """One request to DynamoDB: how it is sent, and when it is sent again."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from pynamodb.exceptions import PynamoDBException
 
 from toolstash.connections import time_replies, tune_connections
 from toolstash.store import layout
-from toolstash.store.errors import StoreRefused, StoreUnavailable, error_code, store_error
+from toolstash.store.errors import StoreRefused, StoreUnavailable, Throttled, error_code, store_error
 from toolstash.store.items import Raw
 
 T = TypeVar("T")
@@ -84,7 +85,7 @@ def _attempts(retry_until: float) -> Iterator[float]:
             yield ATTEMPT_SECONDS + max(retry_until - now, 0)
 
 
-def _with_retries(request: Callable[[], T], retry_until: float) -> T:
+def _with_retries(request: Callable[[], T], retry_until: float, throttled_until: float = math.inf) -> T:
     for timeout in _attempts(retry_until):
         token = _read_timeout.set(timeout)
         try:
@@ -96,6 +97,8 @@ def _with_retries(request: Callable[[], T], retry_until: float) -> T:
         finally:
             _read_timeout.reset(token)
         if isinstance(failure, StoreRefused):
+            break
+        if isinstance(failure, Throttled) and time.monotonic() > throttled_until:
             break
     raise failure
 
@@ -122,21 +125,23 @@ def in_batches(
 ) -> None:
     """`send_batch` returns what DynamoDB left unprocessed, which is sent again after a growing pause.
 
-    The batches that are partly throttled share the seconds of `patience`.
+    The batches that are throttled share the seconds of `patience`. A request that stalls or fails is sent
+    again however short that is.
     """
 
     def send_some(batch: list[Raw]) -> list[Raw]:
         if len(rest := send_batch(batch)) == len(batch):
-            raise StoreUnavailable(_THROTTLED)
+            raise Throttled(_THROTTLED)
         return rest
 
     for start in range(0, len(requests), size):
-        pause, retry_until = _FIRST_PAUSE, time.monotonic() + patience
-        rest = _with_retries(partial(send_some, requests[start : start + size]), retry_until)
+        pause, began = _FIRST_PAUSE, time.monotonic()
+        retry_until, throttled_until = began + PATIENCE_SECONDS, began + patience
+        rest = _with_retries(partial(send_some, requests[start : start + size]), retry_until, throttled_until)
         while rest:
-            if time.monotonic() + pause > retry_until:
-                raise StoreUnavailable(_THROTTLED)
+            if time.monotonic() + pause > throttled_until:
+                raise Throttled(_THROTTLED)
             _pause(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
-            rest = _with_retries(partial(send_some, rest), retry_until)
-            patience = retry_until - time.monotonic()
+            rest = _with_retries(partial(send_some, rest), retry_until, throttled_until)
+            patience = throttled_until - time.monotonic()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 from pynamodb.exceptions import PynamoDBException, VerboseClientError
 
+_THROTTLED_CODES = re.compile("Throttl|ThroughputExceeded|RequestLimitExceeded")
 # AWS gives these a 4xx status, although the same request may work a moment later.
 _TRANSIENT_CODES = re.compile(
     "Throttl|ThroughputExceeded|LimitExceeded|TooManyRequests|Timeout|Conflict|InProgress|OperationAborted"
@@ -26,6 +27,10 @@ class StoreUnavailable(Exception):
     aws_message: str | None = None
 
 
+class Throttled(StoreUnavailable):
+    """The store has more requests than it can serve just now."""
+
+
 class StoreRefused(StoreUnavailable):
     """A permanent error, such as access denied or a missing table. Trying again won't help."""
 
@@ -42,7 +47,11 @@ def error_code(error: Exception) -> str:
 def store_error(service: str, error: Exception) -> StoreUnavailable:
     """What to raise for an error of botocore's or PynamoDB's."""
     cause = _aws_error(error)
-    kind = StoreRefused if _is_permanent(cause) else StoreUnavailable
+    kind = StoreUnavailable
+    if _is_permanent(cause):
+        kind = StoreRefused
+    elif _THROTTLED_CODES.search(error_code(cause)):
+        kind = Throttled
     failure = kind(f"{service}: {error_code(cause)}")
     if isinstance(cause, ClientError):
         failure.aws_message = _QUOTATION.sub("…", cause.response["Error"].get("Message") or "") or None

@@ -14,11 +14,14 @@ from toolstash.services.conversations.save import changes_for
 from toolstash.services.history.details import detail_of_run, nested_totals
 from toolstash.services.retries import retry_until
 from toolstash.store.addresses import Address
-from toolstash.store.errors import StoreUnavailable
+from toolstash.store.dynamodb import PATIENCE_SECONDS
+from toolstash.store.errors import StoreUnavailable, Throttled
 from toolstash.store.history import CallData, CallRecord
 from toolstash.store.items import Item
 
 _METRICS = {"hit": "Hits", "miss": "Misses", "bypass": "Bypasses", "stale": "StaleAnswers"}
+# Hits don't wait for a lane that is full. A gap in the history is reported instead.
+_HIT_PATIENCE_SECONDS = 0.02
 
 
 class CallEvent(Struct, frozen=True):
@@ -82,8 +85,11 @@ def write(events: Sequence[CallEvent], keep_results: bool = False) -> None:
     With `keep_results` someone will come back for them, so it tries harder.
     """
     if events:
-        with telemetry.tolerating_store_trouble("writing history"):
+        try:
             events[0].call.context.write_in_time(partial(_write, events, keep_results))
+        except StoreUnavailable as error:
+            telemetry.report_store_trouble(error, "writing history")
+            telemetry.logger().warning("history gap", calls=[event.answer.id for event in events])
 
 
 def amend(event: CallEvent) -> None:
@@ -106,16 +112,29 @@ def _write(events: Sequence[CallEvent], keep_results: bool) -> None:
     if all(event.call.context.erasures.is_due for event in events):
         first.learn_of_erasures()
     puts, deletes = _other_changes(events)
-    write_many = first.store.table.write_many
     if not keep_results:
-        write_many([*_closed_records(events), *puts], deletes)
+        _write_at_once(events, puts, deletes)
         return
+    write_many = first.store.table.write_many
     # A quarter of the time left: seconds in a request, and minutes in a worker.
     deadline = time.time() + (first.deadline - time.time()) / 4
     # Whoever sees a call ended must find its result and its conversation entry there already.
     with telemetry.tolerating_store_trouble("keeping a result"):
         retry_until(deadline, lambda: write_many([*puts, *filter(None, map(_kept, events))], deletes))
     retry_until(deadline, partial(write_many, _closed_records(events)))
+
+
+def _write_at_once(events: Sequence[CallEvent], puts: list[Item], deletes: list[Address]) -> None:
+    write_many = events[0].call.store.table.write_many
+    patience = PATIENCE_SECONDS
+    if all(event.answer.hit for event in events):
+        patience = _HIT_PATIENCE_SECONDS
+    try:
+        write_many([*_closed_records(events), *puts], deletes, patience)
+    except Throttled:
+        # Later calls rely on these, so they must not be given up with a lane that is full.
+        write_many(puts, deletes)
+        raise
 
 
 def _other_changes(events: Sequence[CallEvent]) -> tuple[list[Item], list[Address]]:
