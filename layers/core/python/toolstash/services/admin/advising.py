@@ -33,5 +33,6 @@ def give_advice(session: Session, definition: JsonObject | None, hours: int | No
 
 def _candidate(session: Session, definition: JsonObject | None) -> Snapshot:
     """By default the applied definition. Another is held to all that applying it would be."""
-    current = session.snapshot
-    return snapshot_of((current if definition is None else successor(current, definition)).document)
+    if definition is None:
+        return snapshot_of(session.snapshot.document)
+    return snapshot_of(successor(session.snapshot, definition).document)

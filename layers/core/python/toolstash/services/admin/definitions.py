@@ -182,7 +182,8 @@ def without_results(applied: Applied, producers: Iterable[str]) -> Applied:
 
 def _about(current: Snapshot | None, document: JsonObject, restores: int | None) -> JsonObject:
     """What the list of versions says of an edit."""
-    before, after = _parts(current.document if current else {"agent": document["agent"]}), _parts(document)
+    earlier = current.document if current else {"agent": document["agent"]}
+    before, after = _parts(earlier), _parts(document)
     changed = [part for part in after | before if before.get(part) != after.get(part)]
     return {
         "applied_at": iso(time.time()),

@@ -55,7 +55,9 @@ def _still_needed(known: dict[str, tuple[int, float]], erasures: Erasures) -> di
 
 def describe_erasure(session: Session, id: str) -> JsonObject:
     store = session.runtime.store
-    erasure = Erasures(store.table, store.payloads).find(id) if re.fullmatch("[0-9a-f]{24}", id) else None
+    erasure = None
+    if re.fullmatch("[0-9a-f]{24}", id):
+        erasure = Erasures(store.table, store.payloads).find(id)
     if not (erasure and erasure.uid == session.snapshot.uid):
         raise NotFound("There is no such erasure.")
     if erasure.done_at is None:

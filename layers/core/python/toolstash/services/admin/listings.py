@@ -9,17 +9,19 @@ from toolstash.store.store import Store
 
 
 def list_agents(store: Store) -> list[JsonObject]:
-    return [
-        {
+    agents = []
+    for snapshot, about in store.agents.all(_refuse):
+        agent = {
             "name": snapshot.name,
             "description": snapshot.definition.description,
             "environments": list(snapshot.environments),
             "tools": len(snapshot.tools),
             **about,
-            **({} if snapshot.is_readable else {"unreadable": True}),
         }
-        for snapshot, about in store.agents.all(_refuse)
-    ]
+        if not snapshot.is_readable:
+            agent["unreadable"] = True
+        agents.append(agent)
+    return agents
 
 
 def list_tools(snapshot: Snapshot) -> list[JsonObject]:
@@ -57,8 +59,6 @@ def _part(snapshot: Snapshot, section: str, name: str) -> JsonObject:
 
 def _filler(snapshot: Snapshot, cache: str) -> JsonObject | None:
     filler = snapshot.fillers.get(cache)
-    return (
-        {"kind": "jwt" if snapshot.jwt(filler) else "tool", "name": filler.removeprefix(JWT)}
-        if filler
-        else None
-    )
+    if not filler:
+        return None
+    return {"kind": "jwt" if snapshot.jwt(filler) else "tool", "name": filler.removeprefix(JWT)}

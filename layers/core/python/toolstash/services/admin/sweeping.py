@@ -88,11 +88,9 @@ class _Sweeper:
         due = sorted(
             (each for each in self._erasures.open() if each.due_at <= now), key=lambda each: each.due_at
         )
-        return (
-            {"began": now, "counts": {each.id: {} for each in due[:_MOST_PER_PASS]}, "after": None}
-            if due
-            else None
-        )
+        if not due:
+            return None
+        return {"began": now, "counts": {each.id: {} for each in due[:_MOST_PER_PASS]}, "after": None}
 
     def _seconds_to_next(self) -> float:
         return min((each.due_at - time.time() for each in self._erasures.open()), default=limits.DAY)
@@ -117,14 +115,16 @@ class _Sweeper:
         erasure.counts = counts + Counter(erasure.counts)
         erasure.done_at = erasure.done_at or time.time()
         erasure.due_at = erasure.asked_at + _SECOND_PASS_SECONDS
-        (self._erasures.close if progress["began"] >= erasure.due_at else self._erasures.save)(erasure)
+        if progress["began"] >= erasure.due_at:
+            self._erasures.close(erasure)
+        else:
+            self._erasures.save(erasure)
 
     def _hold(self, progress: JsonObject | None) -> None:
         """Record how far the pass has come. At the deadline, leave it for whoever is woken next."""
         has_time = time.time() < self._deadline
-        is_held = self._erasures.hold_sweep(
-            self._name, time.time() + SILENCE_SECONDS if has_time else 0, progress
-        )
+        held_until = time.time() + SILENCE_SECONDS if has_time else 0
+        is_held = self._erasures.hold_sweep(self._name, held_until, progress)
         if not (is_held and has_time):
             raise _Lost
 

@@ -53,7 +53,8 @@ class IssuerKeys:
         with self._lock:
             found, now = self.known(key_id, algorithm), time.time()
             is_wanted = not found or now - self._fetched_at > FRESH_SECONDS
-            if is_wanted and now - self._tried_at >= (RENEWAL_PAUSE if found else MISSING_KEY_PAUSE):
+            pause = RENEWAL_PAUSE if found else MISSING_KEY_PAUSE
+            if is_wanted and now - self._tried_at >= pause:
                 self._refresh()
                 found = self.known(key_id, algorithm)
             if not found and self._failure:
@@ -101,7 +102,9 @@ def keys_of(runtime: Runtime, issuer: str) -> IssuerKeys:
 
 def _for_algorithm(key: JsonObject, algorithm: str) -> PyJWK | None:
     """None for a key that is damaged, or is for another algorithm. Entra's keys name none."""
+    if key.get("alg", algorithm) != algorithm:
+        return None
     try:
-        return PyJWK(key, algorithm) if key.get("alg", algorithm) == algorithm else None
+        return PyJWK(key, algorithm)
     except (PyJWTError, ValueError, TypeError):
         return None

@@ -88,7 +88,9 @@ class Principal(Struct, frozen=True):
 
     def account_meant(self, requested: RequestedScope) -> str:
         """The account that the request names or the grant fixes. With neither, it is `*`."""
-        return requested.account or (self.grant.account if self.grant else ANYONE)
+        if requested.account:
+            return requested.account
+        return self.grant.account if self.grant else ANYONE
 
     def reaches(self, scope: Scope, requested: RequestedScope) -> bool:
         """Whether a scope lies within the grant, as far as the request narrows it."""

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -25,7 +24,7 @@ from toolstash.store.table import ReadSet
 _BAD_KEY = "The key is missing, unknown or revoked. Send it as `Authorization: Bearer KEY`."
 
 
-class Bearer(NamedTuple):
+class Bearer(Struct, frozen=True):
     """A request that hasn't been authenticated yet."""
 
     runtime: Runtime
@@ -93,11 +92,14 @@ def expected_access(bearer: Bearer, agent: str) -> Access | None:
     store = bearer.runtime.store
     key, snapshot = store.keys.remembered(bearer.token), store.agents.remembered.get(agent)
     if bearer.is_jwt and snapshot and snapshot.definition.sign_in:
+        # It loads PyJWT and cryptography, which a call with a key doesn't need.
         from toolstash.services.auth.sign_in import expected_principal
 
         principal = expected_principal(bearer.runtime, snapshot, bearer.token)
         return Access(principal, snapshot) if principal else None
-    return Access(_principal(key), snapshot) if key and snapshot and _opens(key, snapshot) else None
+    if key and snapshot and _opens(key, snapshot):
+        return Access(_principal(key), snapshot)
+    return None
 
 
 def open_session(bearer: Bearer, agent: str, also_read: Iterable[Address] = ()) -> Session:

@@ -39,13 +39,15 @@ def expected_principal(runtime: Runtime, snapshot: Snapshot, token: str) -> Prin
 def resource_metadata(snapshot: Snapshot, resource: str) -> JsonObject:
     """RFC 9728's document. Clients take the first issuer, so the scopes are those of the first sign-in."""
     sign_ins = list(snapshot.definition.sign_in.values())
-    return {
+    metadata: JsonObject = {
         "resource": resource,
         "resource_name": snapshot.name,
         "authorization_servers": list(dict.fromkeys(each.issuer for each in sign_ins)),
         "bearer_methods_supported": ["header"],
-        **({"scopes_supported": sign_ins[0].scopes} if sign_ins[0].scopes else {}),
     }
+    if scopes := sign_ins[0].scopes:
+        metadata["scopes_supported"] = scopes
+    return metadata
 
 
 def _verified_claims(runtime: Runtime, snapshot: Snapshot, token: str, find_keys: _FindKeys) -> JsonObject:

@@ -19,6 +19,7 @@ def await_reply(
 
     A `runner` is told to run a `caller` tool's call, if that is its own or has just been approved.
     """
+    awaited = PENDING if approvals_too else ("running",)
     reply = None
     for _ in until(session.began + seconds):
         with tolerating_store_trouble("waiting for a call"):
@@ -26,7 +27,7 @@ def await_reply(
             if record is None:
                 return None
             reply = _reply(session, record, runner)
-            if reply.run or reply.status not in (PENDING if approvals_too else ("running",)):
+            if reply.run or reply.status not in awaited:
                 break
     return reply
 
@@ -40,8 +41,9 @@ def own_call(
         record and record.summary["scope"] == scope._asdict() and session.may_call(record.summary["tool"])
     ):
         raise NotFound(NO_SUCH_CALL)
-    ended = await_reply(session, call_id, wait, runner=runner) if record.state and wait else None
-    return ended or _reply(session, record, runner)
+    if record.state and wait and (ended := await_reply(session, call_id, wait, runner=runner)):
+        return ended
+    return _reply(session, record, runner)
 
 
 def _reply(session: Session, record: Record, runner: str | None) -> CallReply:
@@ -56,5 +58,8 @@ def _reply(session: Session, record: Record, runner: str | None) -> CallReply:
     has_result = summary["status"] == "succeeded" and not summary.get("hidden")
     if has_result or (not record.state and trace_of(record).get("summarized")):
         kept = session.runtime.store.history.kept_reply(session.snapshot.uid, record.id)
-        summary = describe_record(session, record) if has_result and not kept else summary | kept
+        if kept:
+            summary = summary | kept
+        elif has_result:
+            summary = describe_record(session, record)
     return session.shown(CallReply.from_json(summary))

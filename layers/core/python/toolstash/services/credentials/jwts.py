@@ -78,8 +78,10 @@ def issue_for_call(
     token = issue(state, producer, references, cached)
     with tolerating_store_trouble("storing a token"):
         keep(state, producer, token)
-    # A slow store may have used up a short life.
-    return token if time.time() < token.provenance.ends else issue(state, producer, references, cached)
+    if time.time() >= token.provenance.ends:
+        # A slow store has used up a short life.
+        return issue(state, producer, references, cached)
+    return token
 
 
 def _cache(state: ScopeState, producer: str) -> str:

@@ -57,9 +57,9 @@ def recent_history(session: Session, hours: int | None, most_calls: int) -> Hist
 def _newest_first(
     session: Session, hours: int | None, expected: int, before: str | None
 ) -> Iterator[PastCall]:
-    seconds = min(
-        session.runtime.history_seconds, hours * limits.HOUR if hours else session.runtime.history_seconds
-    )
+    seconds = session.runtime.history_seconds
+    if hours:
+        seconds = min(seconds, hours * limits.HOUR)
     records = session.runtime.store.history.between(
         session.snapshot.uid,
         QUICK_LANES + DEFERRED_LANE,

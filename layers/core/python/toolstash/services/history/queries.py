@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
+
+from msgspec import Struct, structs
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, size_of
@@ -26,8 +27,7 @@ END_OF_TIME = "g"
 _LAST_MOMENT = 4e9
 
 
-@dataclass(frozen=True)
-class CallFilter:
+class CallFilter(Struct, frozen=True, dict=True):
     tool: str | None = None
     status: str | None = None
     cache: str | None = None
@@ -43,7 +43,7 @@ class CallFilter:
     @cached_property
     def facts(self) -> JsonObject:
         """What a call's summary must say."""
-        return {name: fact for name, fact in asdict(self).items() if isinstance(fact, str)}
+        return {name: fact for name, fact in structs.asdict(self).items() if isinstance(fact, str)}
 
     def matches(self, call: JsonObject, nested: Totals) -> bool:
         """A wrong hit among its nested calls counts as its own, as only top-level ones are listed."""
@@ -68,10 +68,11 @@ def list_calls(
     """A page of top-level calls, newest first. `allows` is given each summary that matches."""
     store, uid = session.runtime.store, session.snapshot.uid
     lanes = DEFERRED_LANE if wanted.status == "awaiting_approval" else QUICK_LANES + DEFERRED_LANE
-    oldest = max(
-        time.time() - session.runtime.history_seconds, wanted.since.timestamp() if wanted.since else 0
-    )
-    until = min(max(wanted.until.timestamp(), 0), _LAST_MOMENT) if wanted.until else _LAST_MOMENT
+    oldest, until = time.time() - session.runtime.history_seconds, _LAST_MOMENT
+    if wanted.since:
+        oldest = max(oldest, wanted.since.timestamp())
+    if wanted.until:
+        until = min(max(wanted.until.timestamp(), 0), until)
     newest = min(cursor or END_OF_TIME, id_floor(until))
     page_size = 500 if wanted.facts else limit + 2
     records = store.history.between(
@@ -169,9 +170,9 @@ def _expanded(session: Session, record: Record) -> JsonObject:
 
     # A call whose wait has lapsed still holds the arguments that it waited with.
     has_lapsed = record.state and summary["status"] not in PENDING and trace_of(record).get("summarized")
-    return complete(
-        summary | ({"arguments": None} if has_lapsed else session.runtime.store.history.detail(record))
-    )
+    if has_lapsed:
+        return complete(summary | {"arguments": None})
+    return complete(summary | session.runtime.store.history.detail(record))
 
 
 def _outline(call: JsonObject) -> JsonObject:

@@ -62,7 +62,8 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
     except (Invalid, Refused, JsonError, ValueError) as error:
         return invalid_arguments(child, error)
     # In shadow, nested calls must be served as they would be with reuse off.
-    control = parent.cache_control.for_nested(None if parent.plan.in_shadow else parent.ttl, refresh)
+    parent_ttl = None if parent.plan.in_shadow else parent.ttl
+    control = parent.cache_control.for_nested(parent_ttl, refresh)
     if plan.fills and parent.snapshot.takes_arguments(plan.fills):
         # The rest of this run sends that credential, whoever else logs in meanwhile.
         chosen = parent.state.unless_default(plan.fills, arguments)

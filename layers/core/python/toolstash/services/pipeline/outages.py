@@ -30,7 +30,9 @@ def in_place_of_outage(call: Call, inputs: Inputs, failed: Answer) -> Answer:
     with tolerating_store_trouble("looking for a stale result"):
         # Read anew, since a write may have begun or ended while the run was failing.
         entry = state.reads.get(inputs.entry, Entry)
-        names = [*inputs.dependencies, *(entry.origin.basis if entry and entry.origin else ())]
+        names = list(inputs.dependencies)
+        if entry and entry.origin:
+            names += entry.origin.basis
         state.reads.read_again([inputs.entry, *state.at.of_dependencies(names)])
         if not was_edited(call, state.observe([REVISION + call.name])[REVISION + call.name]):
             if isinstance(found := look_up(call, inputs), Hit):
