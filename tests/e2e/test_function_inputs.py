@@ -216,6 +216,8 @@ def test_what_is_changed_between_calls_counts(shop):
     [
         "def helper(vat={}): return vat\ndef get(): return helper()",
         "VAT = {}\ndef get(): return VAT",
+        "NONE = object()\ndef helper(a=NONE, *, b={}): return b\ndef get(): return helper()",
+        "import time\nreal = time.time()\ndef get(): return int({}).real",
         "class Tax:\n  vat = {}\ndef get(): return Tax().vat",
         "HANDLERS = {{'a': lambda: {}}}\ndef get(): return HANDLERS['a']()",
     ],

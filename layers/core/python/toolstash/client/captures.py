@@ -22,6 +22,7 @@ from numbers import Number
 from pathlib import PurePath
 from types import (
     BuiltinMethodType,
+    CodeType,
     FunctionType,
     MappingProxyType,
     MemberDescriptorType,
@@ -33,7 +34,7 @@ from types import (
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
-from toolstash.client.code import digest_of, hashed, is_installed, names_changed, names_used
+from toolstash.client.code import digest_of, globals_used, hashed, is_installed, names_changed, names_used
 
 _CONSTANTS = (NoneType, str, bytes, Number, UUID, date, time, timedelta, tzinfo, PurePath, range)
 _COMPARABLE = (*_CONSTANTS, Enum, type, FunctionType, MethodType, partial, re.Pattern, logging.Logger)
@@ -42,6 +43,9 @@ _CONTAINERS = (*_MAPPINGS, tuple, frozenset, list, set, deque, bytearray)
 # Their classes keep nothing that an object's attributes and items don't show.
 _PLAIN_MODULES = ("abc", "argparse", "collections", "pydantic", "pydantic_settings", "typing")
 _PLAIN_BASES = (object, SimpleNamespace, *_CONTAINERS)
+# What `abc` and `enum` keep on a class for themselves.
+_MACHINERY = ("_abc_impl", "_value2member_map_")
+_SETTING_UP = ("__new__", "__init__", "__post_init__", "__setattr__", "__setitem__", "__setstate__")
 # Past these it is a store of data, which would take too long to compare for each call.
 _MOST_MEMBERS, _MOST_OBJECTS, _DEEPEST = 1_000, 10_000, 24
 
@@ -92,11 +96,14 @@ class Captures:
         used: set[str] = set()
         changed: frozenset[str] = frozenset()
         left = set(self._functions)
-        while reached := {
-            each
-            for each in left
-            if each is root or each not in self._methods or self._methods[each] in (*used, "__call__")
-        }:
+
+        def is_reached(function: FunctionType) -> bool:
+            method = self._methods.get(function)
+            if method is None or function is root or method in used:
+                return True
+            return method.startswith("__") and method not in _SETTING_UP
+
+        while reached := set(filter(is_reached, left)):
             left -= reached
             for each in reached:
                 used.update(names_used(each.__code__))
@@ -158,8 +165,7 @@ class Captures:
         is_own = self._is_own(module)
         # A dataclass's `__init__` and `__repr__` hold only Python's own machinery.
         holds_captures = (is_own or is_captured) and function.__name__ not in ("__init__", "__repr__")
-        held = [function.__defaults__, *(function.__kwdefaults__ or {}).items()]
-        form = [self._forms(held, holds_captures), self._form(wrapped, is_captured)]
+        form = [self._of_defaults(function, holds_captures), self._form(wrapped, is_captured)]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # The variable has no value yet.
                 if name in self._working_state and isinstance(cell.cell_contents, _CONSTANTS):
@@ -171,7 +177,19 @@ class Captures:
         if not is_own:
             return module, code.co_qualname, form
         self._functions.append(function)
-        return digest_of(code), form, self._of_globals(function.__globals__, names_used(code))
+        return digest_of(code), form, self._of_globals(function.__globals__, globals_used(code), code)
+
+    def _of_defaults(self, function: FunctionType, is_captured: bool) -> Any:
+        named = function.__kwdefaults__ or {}
+        forms: list[Any] = [*named]
+        for default in (*(function.__defaults__ or ()), *named.values()):
+            if type(default) is object:
+                # A module's `MISSING = object()` means the same in every process.
+                names = [name for name, each in function.__globals__.copy().items() if each is default]
+                forms.append(names or self._itself(default, is_captured))
+            else:
+                forms.append(self._form(default, is_captured))
+        return forms
 
     def _of_changed(self, value: Any, is_captured: bool) -> Any:
         """`db.add(row)` may change nothing that an attribute shows, so those still count."""
@@ -179,13 +197,16 @@ class Captures:
             return self._itself(value, is_captured)
         return self._itself(value, is_captured), self._form(value, is_captured)
 
-    def _of_globals(self, namespace: dict[str, Any], names: tuple[str, ...], depth: int = 3) -> Any:
+    def _of_globals(
+        self, namespace: dict[str, Any], names: Iterable[str], code: CodeType, depth: int = 3
+    ) -> Any:
+        """In one of the program's modules, any name in the code may be a global: `taxes.VAT`."""
         forms = []
         for name in names:
             if name in self._working_state or (value := namespace.get(name)) is None:
                 continue
             if type(value) is ModuleType and self._is_own(value.__name__) and depth:
-                forms.append(self._of_globals(vars(value), names, depth - 1))
+                forms.append(self._of_globals(vars(value), names_used(code), code, depth - 1))
             elif form := self._form(value, is_captured=False):
                 forms.append((name, form))
         return forms
@@ -196,7 +217,7 @@ class Captures:
             for name, member in list(vars(base).items()):
                 if type(member) is FunctionType:
                     self._methods[member] = self._methods[inspect.unwrap(member)] = name
-                elif name.startswith(("__", "_abc_")) or _is_field(member):
+                elif name.startswith("__") or name in _MACHINERY or _is_field(member):
                     continue
                 if f".{name}" in self._working_state:
                     form.append(self._itself(base, is_captured))

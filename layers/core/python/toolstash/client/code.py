@@ -46,6 +46,13 @@ def names_used(code: CodeType) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
+def globals_used(code: CodeType) -> tuple[str, ...]:
+    own = (step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    inner = (name for each in _inner(code) for name in globals_used(each))
+    return tuple(dict.fromkeys((*own, *inner)))
+
+
+@lru_cache(maxsize=4096)
 def names_changed(code: CodeType, outer: frozenset[str] | None = None) -> frozenset[str]:
     """The variables and attributes that outlive a call, and that this code plainly changes.
 
