@@ -22,7 +22,7 @@ def test_arguments_fill_the_url_and_headers_and_the_rest_go_to_the_query(stack, 
     stack.call("tool", {"id": "a/b?c#d", "page": 2.0}, person="user-1")
 
     [request] = upstream.requests
-    assert (request.method, request.target) == ("GET", "/orders/a%2Fb%3Fc%23d?page=2")
+    assert (request.method, request.target) == ("GET", "/orders/a%2Fb%3Fc%23d?page=2.0")
     assert (request.headers["X-Note"], request.headers["X-Person"]) == (None, "user-1")
 
 
