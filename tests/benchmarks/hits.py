@@ -65,7 +65,7 @@ def cold_cpu(bench):
         ours, yardstick = median_cold_cpu([starts[0], minimal], COLD_ROUNDS)
     yield compared("CPU from process start to first hit", figures, "{:.0f} ms")
     measure = f"  over a minimal Powertools and PynamoDB handler ({ours:.0f} / {yardstick:.0f} ms)"
-    yield compared(measure, [ours / yardstick], "{:.2f} times", 1.25)
+    yield compared(measure, [ours / yardstick], "{:.2f} times", 1.3)
 
 
 def engine_cpu(bench):

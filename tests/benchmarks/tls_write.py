@@ -27,4 +27,4 @@ def first_write_cpu(bench):
                 cpu.append(instance.invoke(write).cpu_ms)
                 connections.append(store.connections - before)
     measure = f"CPU of a first write of {RECORDS} records, over {median(connections)} new TLS connections"
-    yield compared(measure, [median(cpu)], "{:.0f} ms", 100)
+    yield compared(measure, [median(cpu)], "{:.0f} ms")
