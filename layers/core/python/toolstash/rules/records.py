@@ -10,7 +10,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import as_text, digest
 from toolstash.definitions.scope import Scope
 from toolstash.definitions.templates import Expander, Part
-from toolstash.rules.basis import SHARED_STAMP
+from toolstash.rules.basis import SHARED_STAMP, STAMP
 
 ANY_WRITE, UNDECLARED_WRITE = "any", "undeclared"
 # A write of unknown outcome may land 30 s after its timeout; the rest allows for clocks that differ.
@@ -29,6 +29,10 @@ def stamps_written(records: list[str] | None, prefix: str) -> list[str]:
     if records is None or len(set(records)) > limits.RECORDS:
         return [prefix + ANY_WRITE, prefix + UNDECLARED_WRITE]
     return [prefix + name for name in (ANY_WRITE, *_stamps_of(records))] if records else []
+
+
+def is_any_write(dependency: str) -> bool:
+    return dependency in (STAMP + ANY_WRITE, SHARED_STAMP + ANY_WRITE)
 
 
 def stamp_owner(name: str, scope: Scope) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from toolstash.rules.people import People, people_in
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.records import stamps_read
 
+_FEW_SECRETS = 3
 _PAST_ORIGIN = re.compile(r"https?://[^/?#]+[/?#]", re.IGNORECASE)
 
 
@@ -45,6 +46,9 @@ class Applied(TypedDict):
     withdrawn_at: NotRequired[dict[str, tuple[int, float]]]
     # Until then a write may be in flight that marked its stamps under another `accounts` setting.
     accounts_settle_at: NotRequired[float]
+    # From when the "any write" stamp tells of every write, which is always where this is absent.
+    # None while nothing reads it, and writes pass it by.
+    any_write_from: NotRequired[float | None]
     # By owner's tag, the serial and the time at which its data was erased.
     erasures: NotRequired[dict[str, tuple[int, float]]]
     # Since format 3. Each sign-in that the agent has or has had, since its people's data outlasts it.
@@ -78,6 +82,7 @@ class Snapshot(Agent):
         self.stamps_written = SHARED_STAMP if self.definition.accounts == "shared" else STAMP
         is_settled = applied.get("accounts_settle_at") == 0
         self.stamps_read = (self.stamps_written,) if is_settled else (STAMP, SHARED_STAMP)
+        self.any_write_from = applied.get("any_write_from", 0)
         self._standing: dict[str, list[str]] = {}
 
     def secret_id(self, name: str) -> str:
@@ -120,6 +125,24 @@ class Snapshot(Agent):
     def saved_secrets(self) -> set[str]:
         """Those that some tool replaces when it runs."""
         return {name for tool in self.tools.values() for name in tool.saves}
+
+    @cached_property
+    def stamped_secrets(self) -> list[list[str]]:
+        """By level, the secrets to redact, where they are so many that a run reads their stamp instead.
+
+        Those that a tool replaces are left out, since they change all the time.
+        """
+        steady = [
+            name for name, secret in self.secrets.items() if secret.redact and name not in self.saved_secrets
+        ]
+        levels = ([name for name in steady if self.secrets[name].per == level] for level in LEVELS)
+        return [names for names in levels if len(names) > _FEW_SECRETS]
+
+    @cached_property
+    def unstamped_secrets(self) -> list[str]:
+        """The other secrets to redact."""
+        stamped = {name for names in self.stamped_secrets for name in names}
+        return [name for name, secret in self.secrets.items() if secret.redact and name not in stamped]
 
     def rate_limits(self, tool: str) -> dict[str, RateLimit]:
         """The limits on a tool's runs, by what each one counts."""

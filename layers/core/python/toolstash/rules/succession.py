@@ -5,11 +5,18 @@ from collections.abc import Callable
 from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions.models import Tool
+from toolstash.definitions.templates import Argument, Part, Reference
 from toolstash.rules.fingerprints import Fingerprints
 from toolstash.rules.people import people_in
+from toolstash.rules.records import IN_FLIGHT_SECONDS
 from toolstash.rules.snapshots import Applied, Edition, Snapshot
 
 _LONGEST_WRITE_SECONDS = limits.TIMEOUT_SECONDS + 120
+# Only a write that ends within a request's time of reading its definition passes the "any write" stamp by.
+# The rest is for the edit to be stored.
+_UNSTAMPED_WRITE_SECONDS = limits.REQUEST_SECONDS + IN_FLIGHT_SECONDS + 15
+_SINGLE_VALUES = ("string", "integer", "number", "boolean")
 
 
 def succeed(
@@ -60,7 +67,45 @@ def succeed(
         people=(previous.people if previous else {}) | people_in(document),
         withdrawn_at=_withdrawn(previous, agent, now) if previous else {},
         accounts_settle_at=settles_at if settles_at > now else 0,
+        any_write_from=_any_write_from(previous, agent, keep_results, now),
     )
+
+
+def _any_write_from(previous: Snapshot | None, agent: Agent, keep_results: bool, now: float) -> float | None:
+    """Writes pass the "any write" stamp by where they declare records, and nothing can depend on it."""
+    since = previous.any_write_from if previous else 0
+    may_keep_readers = previous is not None and keep_results and since is not None
+    has_readers = may_keep_readers or any(_may_read_any_write(agent, name) for name in agent.tools)
+    if not has_readers and (since is None or any(tool.writes for tool in agent.tools.values())):
+        return None
+    if since is None:
+        return now + _UNSTAMPED_WRITE_SECONDS
+    return since
+
+
+def _may_read_any_write(agent: Agent, name: str) -> bool:
+    """Whether the tool is a read that declares no records, or of which some call could fail to name them."""
+    tool = agent.tools[name]
+    if tool.is_write or agent.makes_credential(name):
+        return False
+    if tool.records_read is None:
+        return True
+    templates = map(agent.templates(name).parse, tool.records_read)
+    return not all(_is_one_value(part, tool) for parts in templates for part in parts)
+
+
+def _is_one_value(part: Part, tool: Tool) -> bool:
+    """Whether a part of a record's name is sure to be there in each call, and is no list, object or null."""
+    if isinstance(part, Reference):
+        return part.kind in ("var", "scope")
+    if not isinstance(part, Argument):
+        return isinstance(part, str)
+    schema = tool.schema_of_arguments
+    rule = schema.get("properties", {}).get(part.name)
+    if not isinstance(rule, dict) or rule.get("nullable") or tool.accepts_caches:
+        return False
+    is_given = part.name in schema.get("required", ()) or rule.get("default") is not None
+    return is_given and rule.get("type") in _SINGLE_VALUES
 
 
 def _withdrawn(previous: Snapshot, agent: Agent, now: float) -> dict[str, tuple[int, float]]:

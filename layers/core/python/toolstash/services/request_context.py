@@ -69,6 +69,8 @@ class RequestContext(Struct, frozen=True):
     traceparent: str | None = None
     # It tries a definition that hasn't been applied, so nothing is looked up or stored.
     is_trial: bool = False
+    # No later than the read of the head that its definition came from.
+    head_read_at: float = 0
     sensitive: SensitiveValues = field(default_factory=SensitiveValues)
     descendants: Descendants = field(default_factory=Descendants)
     erasures: ErasureWatch = field(default_factory=ErasureWatch)

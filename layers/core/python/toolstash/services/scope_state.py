@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 
 from msgspec import Struct, field
 
@@ -19,6 +19,7 @@ from toolstash.rules.basis import (
     Basis,
     changes,
 )
+from toolstash.rules.records import is_any_write
 from toolstash.rules.snapshots import Snapshot
 from toolstash.store import layout
 from toolstash.store.addresses import ScopeAddresses, head_address
@@ -67,9 +68,12 @@ class ScopeState(Struct, frozen=True):
     def stamp(self, name: str) -> Stamp | None:
         return self.reads.get(self.at.stamp(name), Stamp)
 
-    def write_in_flight(self, names: Iterable[str]) -> bool:
+    def write_in_flight(self, names: Sequence[str]) -> bool:
         """A stamp that can't be read may hold a mark, so it counts as marked."""
-        now = time.time()
+        now, since = time.time(), self.snapshot.any_write_from
+        if (since is None or now < since) and any(map(is_any_write, names)):
+            # A write that passed the stamp by has left no mark there.
+            return True
         stamps = (self.reads.find(self.at.stamp(name)) for name in names if name.startswith(STAMP))
         return any(
             stamp.is_marked(now) if isinstance(stamp, Stamp) else stamp is not None for stamp in stamps
@@ -119,24 +123,35 @@ class ScopeState(Struct, frozen=True):
     def _state(self, name: str) -> str | int | None:
         subject = name.partition(":")[2]
         if name.startswith(STAMP):
-            stamp = self.reads.find(self.at.stamp(name))
-            if not isinstance(stamp, UnknownItem):
-                return int(stamp.n) if isinstance(stamp, Stamp) else None
-        elif name.startswith(REVISION):
+            return self._stamp_state(name)
+        if name.startswith(REVISION):
             return self.snapshot.revisions.get((subject, self.scope.environment))
-        elif name.startswith(CLEAR):
+        if name.startswith(CLEAR):
             head = self.reads.get(head_address(self.snapshot.name), Head)
             return head.times_cleared(subject) if head else None
-        elif name.startswith(SECRET):
+        if name.startswith(SECRET):
             secret = self.stored_secret(subject) if subject in self.snapshot.secrets else None
             return secret.version if secret else None
-        elif name.startswith(ARGUMENTS):
+        if name.startswith(ARGUMENTS):
             return arguments_state(self.filler_arguments(subject))
-        elif name.startswith(VALUE):
+        if name.startswith(VALUE):
             value = self.current(subject)
             return value.fingerprint if value else None
-        # A state that can't be read must match nothing, and least of all "absent".
-        return secrets.token_hex(8)
+        return _unknown_state()
+
+    def _stamp_state(self, name: str) -> str | int | None:
+        stamp = self.reads.find(self.at.stamp(name))
+        since = self.snapshot.any_write_from if is_any_write(name) else 0
+        if isinstance(stamp, UnknownItem) or since is None:
+            return _unknown_state()
+        count = int(stamp.n) if isinstance(stamp, Stamp) else None
+        # The count stood still while writes passed the stamp by, so one from before then must not match.
+        return f"{count}@{since}" if since else count
+
+
+def _unknown_state() -> str:
+    """A state that can't be known must match nothing, and least of all "absent"."""
+    return secrets.token_hex(8)
 
 
 def arguments_state(arguments: JsonObject | None) -> str | None:

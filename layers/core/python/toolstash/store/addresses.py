@@ -80,6 +80,11 @@ def reply_address(agent_uid: str, call_id: str) -> Address:
     return Address(f"{layout.REPLIES}{agent_uid}#{call_id}")
 
 
+def secrets_stamp(secret: Address) -> Address:
+    """The stamp that moves with this secret, and with every other of the same owner."""
+    return Address(layout.STAMPS + digest(secret.pk, secret.sk.partition("#")[2])[:40])
+
+
 @lru_cache(maxsize=1024)
 def owner_tag(agent_uid: str, owner: tuple[str, ...]) -> str:
     """`ACCOUNT/` or `ACCOUNT/PERSON/`, as digests. It is empty for a whole environment."""
@@ -144,8 +149,13 @@ class ScopeAddresses(NamedTuple):
         return Address(layout.LIMITS + digest(self.snapshot.uid, subject, self.scope.at(per)))
 
     def sensitive(self) -> list[Address]:
-        """Every secret and credential of the scope."""
-        return [*map(self.secret, self.snapshot.secrets), *map(self.value, self.snapshot.credentials)]
+        """What a run reads to know what to redact: credentials, and secrets or their stamps."""
+        snapshot = self.snapshot
+        return [
+            *(secrets_stamp(self.secret(names[0])) for names in snapshot.stamped_secrets),
+            *map(self.secret, snapshot.unstamped_secrets),
+            *map(self.value, snapshot.credentials),
+        ]
 
     def of_dependencies(self, names: Iterable[str]) -> Iterator[Address]:
         """The items that hold the state of these dependencies."""

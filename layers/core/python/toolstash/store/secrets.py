@@ -1,21 +1,34 @@
-"""Secrets' values, sealed, one item for each scope that has one."""
+"""Secrets' values, sealed, one item for each scope that has one.
+
+A change to one moves and marks its owner's stamp, as a tool's write does a record's. So an instance that has
+read all of an owner's secrets can tell from that one item that it still has them.
+"""
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import islice
 
 from pynamodb.attributes import UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 
+from toolstash.rules.records import IN_FLIGHT_SECONDS
 from toolstash.store import layout
-from toolstash.store.addresses import Address, ScopeAddresses, owner_tag
-from toolstash.store.errors import Unreadable
+from toolstash.store.addresses import Address, ScopeAddresses, owner_tag, secrets_stamp
+from toolstash.store.errors import StoreUnavailable, Unreadable
 from toolstash.store.items import Found, Item, still_absent
 from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
-from toolstash.store.table import Table
+from toolstash.store.stamps import Stamp, Stamps, lapses_at, new_mark
+from toolstash.store.table import ReadSet, Table
 
 _SIBLINGS = 50
+_OWNERS_KEPT = 64
+# What is kept is read anew this often even so, for a change that moved no stamp, as those of 0.2.0 don't.
+_KEPT_SECONDS = 60
+# A change takes two requests, each of which has ended within this.
+_REQUEST_SECONDS = 3
 
 
 class StoredSecret(Item, discriminator="secret/1"):
@@ -49,6 +62,24 @@ class Secrets:
     def __init__(self, table: Table, payloads: Payloads) -> None:
         self._table = table
         self._payloads = payloads
+        self._stamps = Stamps(table)
+        self._began = time.time()
+        # For each state of an owner's stamp, the items that have been read under it.
+        self._kept: Callable[..., dict[Address, Found | None]] = lru_cache(_OWNERS_KEPT)(lambda *state: {})
+
+    def under_stamp(self, addresses: Sequence[Address], reads: ReadSet) -> list[StoredSecret | None]:
+        """One owner's secret at each address. Those that the instance has kept aren't read again."""
+        stamp_address = secrets_stamp(addresses[0])
+        stamp, now = reads.find(stamp_address), time.time()
+        kept: dict[Address, Found | None] = {}
+        if stamp is None or (isinstance(stamp, Stamp) and not stamp.is_marked(now)):
+            kept = self._kept(stamp_address, stamp and stamp.n, (now - self._began) // _KEPT_SECONDS)
+        # What the call has read for itself may be older than the stamp, and so isn't kept.
+        missing = [address for address in addresses if address not in kept and not reads.peek(address)]
+        found = self._table.get_many(missing)
+        kept.update({address: found.get(address) for address in missing})
+        items = (self._table.screened(reads.peek(address) or kept[address]) for address in addresses)
+        return [item if isinstance(item, StoredSecret) else None for item in items]
 
     def reveal(self, secret: StoredSecret) -> str | None:
         """None for a value that will never open, which is as good as unset."""
@@ -80,17 +111,30 @@ class Secrets:
         if isinstance(seen, StoredSecret) and seen.whose:
             # A request from before an erasure may be replacing a value that was set after it.
             secret.whose = seen.whose
-        return self._table.put(secret, _unchanged(seen) | (StoredSecret.serial == secret.serial))
+        with self._changing(secret.address):
+            return self._table.put(secret, _unchanged(seen) | (StoredSecret.serial == secret.serial))
 
     def unset(self, address: Address, seen: Found | None) -> bool:
         """Delete a value, unless another was stored since `seen` was read."""
-        return self._table.bury(address, _unchanged(seen))
+        with self._changing(address):
+            return self._table.bury(address, _unchanged(seen))
 
     def of(self, agent_uid: str) -> list[StoredSecret]:
         return list(self._table.query(layout.SECRETS + agent_uid, StoredSecret))
 
     def delete(self, doomed: list[StoredSecret]) -> None:
         self._table.write_many(deletes=[secret.address for secret in doomed])
+
+    @contextmanager
+    def _changing(self, secret: Address) -> Iterator[None]:
+        """A change that fails may land later, so its mark stays until it lapses."""
+        stamps, now = [secrets_stamp(secret)], time.time()
+        own = new_mark(now + 2 * _REQUEST_SECONDS + IN_FLIGHT_SECONDS)
+        seen = self._stamps.bump(stamps, "secret", None, own)
+        yield
+        with suppress(StoreUnavailable):
+            lapsed = {mark for mark in seen if lapses_at(mark) <= now}
+            self._stamps.unmark(stamps, {own, *lapsed}, _REQUEST_SECONDS)
 
 
 def _unchanged(seen: Found | None) -> Condition:

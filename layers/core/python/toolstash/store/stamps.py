@@ -26,15 +26,16 @@ class Stamp(Item, discriminator="stamp/1"):
     account = UnicodeAttribute(null=True)
     marks = UnicodeSetAttribute(default=set)
 
-    def expired_marks(self, now: float) -> set[str]:
-        return {mark for mark in self.marks if float(mark.partition("#")[0]) <= now}
-
     def is_marked(self, now: float) -> bool:
-        return self.marks != self.expired_marks(now)
+        return any(lapses_at(mark) > now for mark in self.marks)
 
 
 def new_mark(expires_at: float) -> str:
     return f"{expires_at:.1f}#{secrets.token_hex(6)}"
+
+
+def lapses_at(mark: str) -> float:
+    return float(mark.partition("#")[0])
 
 
 class Stamps:
@@ -44,7 +45,7 @@ class Stamps:
     def bump(
         self, addresses: Iterable[Address], by: str, account: str | None, mark: str | None = None
     ) -> set[str]:
-        """Move the stamps, and mark them for a write. Returns the expired marks that it saw."""
+        """Move the stamps, and mark them for a write. Returns the marks that they now have."""
         now = time.time()
         actions = [
             # A random start keeps a stamp that was swept and made again from repeating a count.
@@ -55,7 +56,7 @@ class Stamps:
             *([Stamp.marks.add({mark})] if mark else []),
         ]
         stamps = _side_by_side(lambda address: self._table.update_and_get(address, Stamp, actions), addresses)
-        return {mark for stamp in stamps if isinstance(stamp, Stamp) for mark in stamp.expired_marks(now)}
+        return {mark for stamp in stamps if isinstance(stamp, Stamp) for mark in stamp.marks}
 
     def unmark(self, addresses: Iterable[Address], marks: set[str], seconds: float) -> None:
         """Waits no longer than `seconds`. A removal that lands later is as good."""

@@ -6,7 +6,8 @@ be safe to send twice, and to land after the writes that follow it.
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from pynamodb.expressions.condition import Condition
@@ -20,6 +21,7 @@ from toolstash.store.dynamodb import PATIENCE_SECONDS, connect, in_batches, send
 from toolstash.store.erased import Erased
 from toolstash.store.items import Found, Item, Raw, Tombstone, address_of, item_from
 
+T = TypeVar("T")
 ItemT = TypeVar("ItemT", bound=Item)
 
 _BATCH_READ = 100
@@ -161,6 +163,7 @@ class ReadSet:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._items: dict[Address, Found | None] = {}
+        self._shared: dict[Hashable, Future[Any]] = {}
         self.began = time.time()
         # For a scope that has been erased: the partitions in which an item that names no owner counts as its.
         self.unowned_are_erased: tuple[str, ...] = ()
@@ -169,7 +172,21 @@ class ReadSet:
         """For another call that may rely on these reads, or on some, and goes on to read for itself."""
         copy, items = ReadSet(self._table), dict(self._items)
         copy._items = {address: items[address] for address in filter(keeps, items)} if keeps else items
+        copy._shared = self._shared
         return copy
+
+    def once(self, key: Hashable, read: Callable[[], T]) -> T:
+        """What `read` gives. Of this set and its copies, the first to ask reads, and the others wait."""
+        own: Future[T] = Future()
+        first: Future[T] = self._shared.setdefault(key, own)
+        if first is own:
+            try:
+                own.set_result(read())
+            except BaseException as error:
+                # Those who wait share the failure, and whoever comes later tries again.
+                del self._shared[key]
+                own.set_exception(error)
+        return first.result()
 
     def fetch(self, addresses: Iterable[Address]) -> None:
         """Read, in one request, those that haven't been read yet."""

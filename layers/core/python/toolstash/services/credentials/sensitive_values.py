@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from msgspec import Struct, field
 
@@ -11,6 +12,7 @@ from toolstash.rules.redaction import Redactor
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.scope_state import ScopeState
 from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.secrets import StoredSecret
 
 # A secret that is shorter can't be told from data even as a word. None can be set any more.
 _SHORTEST_WORD = 4
@@ -49,14 +51,18 @@ class SensitiveValues(Struct):
 
     def load(self, state: ScopeState) -> bool:
         """Mark the scope's secrets and credentials, since any upstream may echo any. False on failure."""
+        snapshot, at = state.snapshot, state.at
         with self._lock, tolerating_store_trouble("reading what to redact"):
             if not self._is_loaded:
-                state.reads.fetch(state.at.sensitive())
-                self.mark_secrets(secrets_of(state))
-                for cache in state.snapshot.credentials:
+                self.mark_secrets(state.reads.once(("secrets", state.scope), partial(secrets_of, state)))
+                # Another call of the turn may have renewed these since, so each reads them for itself.
+                saved = [name for name in snapshot.unstamped_secrets if name in snapshot.saved_secrets]
+                state.reads.fetch([*map(at.secret, saved), *map(at.value, snapshot.credentials)])
+                self.mark_secrets(_revealed(state, {name: state.stored_secret(name) for name in saved}))
+                for cache in snapshot.credentials:
                     stored = state.stored_value(cache)
                     for content in state.store.values.credentials(stored) if stored else ():
-                        self.mark_credential(state.snapshot, cache, content)
+                        self.mark_credential(snapshot, cache, content)
                 self._is_loaded = True
         return self._is_loaded
 
@@ -78,9 +84,17 @@ class SensitiveValues(Struct):
 
 def secrets_of(state: ScopeState) -> dict[str, str]:
     """By name, the values of the scope's secrets that are redacted."""
+    state.reads.fetch(state.at.sensitive())
+    found = {name: state.stored_secret(name) for name in state.snapshot.unstamped_secrets}
+    for names in state.snapshot.stamped_secrets:
+        stored = state.store.secrets.under_stamp([state.at.secret(name) for name in names], state.reads)
+        found.update(zip(names, stored, strict=True))
+    return _revealed(state, found)
+
+
+def _revealed(state: ScopeState, found: Mapping[str, StoredSecret | None]) -> dict[str, str]:
     values = {}
-    for name, secret in state.snapshot.secrets.items():
-        stored = state.stored_secret(name) if secret.redact else None
+    for name, stored in found.items():
         if stored and (value := state.store.secrets.reveal(stored)):
             values[name] = value
     return values
