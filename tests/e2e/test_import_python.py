@@ -125,3 +125,21 @@ def test_a_module_that_fails_is_reported_with_its_line_and_nothing_is_written(ru
     assert "tools.py:2: KeyError" in run(f"import python {package}.tools --as shop", code=1).err
     assert "No module named" in run(f"import python {package}.absent --as shop", code=1).err
     assert not Path("agent.yaml").exists()
+
+
+def test_a_functions_name_and_docstring_can_cost_it_its_reuse(run, package):
+    functions = {"label": "Print a label.", "get_current_time": "The time.", "get_post_update": "Look it up."}
+    source = "from toolstash.client import Client\nshop = Client(agent='shop')\n"
+    for name, docstring in functions.items():
+        source += f"@shop.function(read_only=True)\ndef {name}():\n    '{docstring}'\n"
+    Path(package, "tools.py").write_text(source)
+
+    printed = run(f"import python {package}.tools --as shop --reuse 60")
+
+    tools = read_agent_file(Path("agent.yaml")).document["tools"]
+    assert [(tool["read_only"], "reuse" in tool) for tool in tools.values()] == [
+        (False, False),
+        (True, False),
+        (True, True),
+    ]
+    assert "change nothing:\n  get_post_update\n" in printed.out

@@ -191,6 +191,21 @@ def test_advice_gives_no_reuse_against_a_tools_words(stack, upstream, name, sett
     assert why in found["notes"][0]["message"]
 
 
+@pytest.mark.parametrize("history", ["full", "summary"])
+def test_advice_gives_no_reuse_where_results_only_acknowledge(stack, upstream, history):
+    upstream.on("/", {"ok": True})
+    found = advice_after_repeats(stack, "message", get(upstream, reuse=SHADOW), history=history)
+    assert (found["proposals"], "only acknowledge" in found["notes"][0]["message"]) == ([], True)
+
+
+def test_one_acknowledgement_among_other_results_is_no_bar_to_reuse(stack, upstream):
+    upstream.on("/", lambda request: {"status": request.query["id"]})
+    stack.apply(tools={"job": get(upstream, parameters={"type": "object", "properties": {"id": {}}})})
+    for job in ("done", "running") * 4:
+        stack.call("job", {"id": job})
+    assert [proposal["id"] for proposal in advice(stack)["proposals"]] == ["reuse:job"]
+
+
 def test_advice_gives_no_reuse_to_a_mutation_that_is_called_a_read(stack, upstream):
     upstream.on("/", {"likes": 1})
     found = advice_after_repeats(stack, "it", graphql(upstream, MUTATIONS["in JSON"], read_only=True))

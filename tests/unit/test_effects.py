@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.environments import ROOT
-from toolstash.definitions.effects import changes_by_itself, says_it_writes
+from toolstash.definitions.effects import changes_by_itself, only_acknowledges, says_it_writes
 from toolstash.importers.documents import parse_document
 from toolstash.importers.openapi import Whereabouts, offer_of_document
 
@@ -84,3 +84,12 @@ def test_what_changes_by_itself():
         get_next_ticket_id getNonce"""
     lasting = "convert_time get_time_entries getCurrentUser get_user_by_uuid get_local_time_zone"
     assert [name for name in f"{momentary} {lasting}".split() if changes_by_itself(name)] == momentary.split()
+
+
+def test_what_only_acknowledges():
+    acknowledgements = [
+        *(None, "", "OK", "Message sent.", "[{'affected_rows': 1}]", [{"affected_rows": 1}]),
+        *({"ok": 1}, {"status": 200, "message": "Saved"}, {"success": True, "data": None}),
+    ]
+    answers = [0, [], "sunny", {"result": 5}, {"status": "shipped"}, {"ok": True, "user": "ann"}]
+    assert list(filter(only_acknowledges, acknowledgements + answers)) == acknowledgements

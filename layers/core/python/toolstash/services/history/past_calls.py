@@ -24,7 +24,7 @@ _PAGE_BYTES = 2 * limits.MEBIBYTE
 _LONGEST_VALUE = 100
 _AS_TRACED = (
     *("refresh", "max_age", "input", "result", "compared", "reported"),
-    *("unstarted", "wrote", "unsettled", "inconclusive"),
+    *("unstarted", "wrote", "unsettled", "inconclusive", "acknowledged"),
 )
 # Of calls that have no trace, these never reached their tool.
 _UNSTARTED = ("denied", "awaiting_approval", "approval_expired", "edited", "invalid_arguments")

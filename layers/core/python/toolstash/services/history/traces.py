@@ -2,6 +2,7 @@
 
 import hmac
 
+from toolstash.definitions.effects import only_acknowledges
 from toolstash.definitions.jsontext import Json, JsonObject, digest
 from toolstash.protocol.mcp_content import whole_output
 from toolstash.protocol.replies import REPORTED_CHANGE
@@ -33,7 +34,9 @@ def trace_of_run(call: Call, inputs: Inputs, basis: Basis, answer: Answer, flags
     }
     # Until it says otherwise, a tool may be a read that only counts as a write.
     if answer.ok and plan.tool.writes is None and not answer.withheld:
-        trace["result"] = keyed_digest(plan, whole_output(answer.result, answer.content))
+        output = whole_output(answer.result, answer.content)
+        trace["result"] = keyed_digest(plan, output)
+        trace["acknowledged"] = only_acknowledges(output)
         if tag := comparison_tag(plan.tool):
             compared = compared_part(plan.tool, answer.result, answer.content)
             trace["compared"] = tag + keyed_digest(plan, compared)
