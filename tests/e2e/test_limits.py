@@ -145,8 +145,8 @@ def test_arguments_over_1_mb_are_refused(agent, upstream, arguments):
     assert not upstream.requests
 
 
-@pytest.mark.parametrize(("count", "status"), [(3_000, 200), (950_000, 400)])
-def test_short_numbers_count_as_written_in_full(agent, upstream, count, status):
+@pytest.mark.parametrize(("count", "status"), [(3_000, 200), (950_000, 413)])
+def test_short_numbers_that_stand_for_many_digits_fill_no_memory(agent, upstream, count, status):
     agent.define(save=writing(upstream.url))
 
     reply = agent.send("save", b'{"a":[' + b"1e308," * count + b"0]}")

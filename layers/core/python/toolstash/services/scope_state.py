@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 
 from msgspec import Struct, field
 
-from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions.jsontext import JsonObject, as_input, digest
 from toolstash.definitions.scope import Scope
 from toolstash.rules.basis import (
     ARGUMENTS,
@@ -98,7 +98,7 @@ class ScopeState(Struct, frozen=True):
 
     def unless_default(self, cache: str, arguments: JsonObject | None) -> JsonObject | None:
         defaults = self.snapshot.plans[self.snapshot.fillers[cache]].schema.with_defaults({})
-        return None if digest(arguments) == digest(defaults) else arguments
+        return None if arguments_state(arguments) == arguments_state(defaults) else arguments
 
     def current(self, cache: str) -> CacheValue | None:
         """A named cache's current value; None if it is empty."""
@@ -155,4 +155,4 @@ def _unknown_state() -> str:
 
 
 def arguments_state(arguments: JsonObject | None) -> str | None:
-    return None if arguments is None else digest(arguments)[:32]
+    return None if arguments is None else digest(as_input(arguments))[:32]
