@@ -23,7 +23,7 @@ _TYPES = {
     list: "a list",
     dict: "an object",
 }
-_UNITS = {str: "characters", list: "items", dict: "entries"}
+_UNITS: dict[type, str] = {str: "characters", list: "items", dict: "entries"}
 
 
 class Fault(NamedTuple):
