@@ -41,6 +41,23 @@ def test_in_shadow_the_tool_always_runs_and_says_what_a_hit_would_have_been(stac
     assert (figures["checked"], figures["wrong"], figures["hits"]) == (4, 2, 0)
 
 
+@pytest.mark.parametrize("seen_since", [Reply(status=403), Reply(status=404), Reply(status=400), {"new": 1}])
+def test_turning_shadow_off_serves_nothing_that_shadow_has_seen_to_be_wrong(stack, upstream, seen_since):
+    stack.apply(tools={"read": checking(upstream, mode="shadow", stale_if_error=600)})
+    upstream.on("/read", {"old": 1})
+    for id in ("wrong", "right", "right"):
+        stack.call("read", {"id": id})
+    upstream.on("/read", seen_since)
+    assert [check(stack.call("read", {"id": "wrong"})) for _ in range(2)] == ["different"] * 2
+
+    stack.apply(tools={"read": checking(upstream, stale_if_error=600)})
+    upstream.on("/read", Reply(status=503))
+
+    wrong, right = (stack.call("read", {"id": id}) for id in ("wrong", "right"))
+    assert (wrong["status"], wrong["result"]) == ("failed", None)
+    assert (served(right), right["result"]) == ("hit", {"old": 1})
+
+
 def test_in_shadow_nobody_waits_and_nothing_is_served_stale(stack, upstream):
     stack.apply(tools={"read": checking(upstream, mode="shadow", stale_if_error=600)})
     first = Held(stack, upstream, "read")

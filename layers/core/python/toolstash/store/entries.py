@@ -20,6 +20,8 @@ from toolstash.store.table import Table
 from toolstash.store.values import CacheValue
 
 # Kept a while past its end, an entry can tell a miss `expired` from `cold`. It also outlasts any lease.
+# Past by any instance's clock.
+_LONG_AGO = 1
 _GRACE_SECONDS = limits.HOUR
 
 
@@ -205,6 +207,10 @@ class Entries:
     def retire(self, address: Address) -> None:
         """Take the stored result away, for a caller who holds no turn."""
         self._table.update(address, Entry, _retiring(), Entry.value.exists())
+
+    def keep_for_shadow(self, address: Address) -> None:
+        """End the stored result for callers, and leave it for shadow mode to compare with."""
+        self._table.update(address, Entry, [Entry.retires_at.set(_LONG_AGO)], Entry.value.exists())
 
     def _end_turn(self, address: Address, lease: Lease, actions: list[Action], condition: Condition) -> bool:
         no_later_turn_has_ended = (Entry.done <= lease.turn) & (Entry.turn >= lease.turn)

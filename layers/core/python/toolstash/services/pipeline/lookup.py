@@ -77,7 +77,7 @@ def is_at_hand(state: ScopeState, plan: ToolPlan, inputs: Inputs, control: Cache
     if plan.fills or plan.credentials_with_arguments:
         return False
     with suppress(StoreUnavailable):
-        found = _usable_entry(state, inputs, plan.ttl, control)
+        found = _usable_entry(state, plan, inputs, plan.ttl, control)
         if isinstance(found, _Usable):
             return is_inline(found.entry.value) and not found.entry.nested_cache_values
     return False
@@ -98,14 +98,14 @@ def _writer(call: Call, blamed: str | None) -> str | None:
 
 
 def _usable_entry(
-    state: ScopeState, inputs: Inputs, ttl: int | None, control: CacheControl
+    state: ScopeState, plan: ToolPlan, inputs: Inputs, ttl: int | None, control: CacheControl
 ) -> _Usable | Miss:
     if control.refresh:
         return Miss("refresh")
     entry = state.reads.get(inputs.entry, Entry) if inputs.entry else None
     if not (entry and entry.value and entry.origin and ttl):
         return Miss("cold")
-    if entry.retires_at and time.time() >= entry.retires_at:
+    if entry.retires_at and time.time() >= entry.retires_at and not plan.in_shadow:
         return Miss("cold")
     provenance, then = entry.origin
     basis = state.observe([*inputs.dependencies, *then])
@@ -116,7 +116,7 @@ def _usable_entry(
 
 def _stored_result(call: Call, inputs: Inputs) -> Hit | Miss:
     try:
-        found = _usable_entry(call.state, inputs, call.ttl, call.cache_control)
+        found = _usable_entry(call.state, call.plan, inputs, call.ttl, call.cache_control)
         if isinstance(found, Miss):
             return found
         entry, now = found.entry, time.time()

@@ -73,6 +73,11 @@ def _store(call: Call, address: Address, lease: Lease, answer: Answer) -> Answer
 
 def _release(call: Call, address: Address, ticket: Ticket, answer: Answer) -> None:
     entries, lease = call.store.entries, ticket.permit.lease
+    if call.plan.in_shadow and ticket.permit.is_check:
+        # The run stands for a hit, which would have left the result there to be wrong again.
+        if answer.cause == "denial" or answer.cache.check == "different":
+            entries.keep_for_shadow(address)
+        return
     retire = _retires(call, address, ticket, answer)
     if lease is None:
         if retire:
@@ -114,9 +119,6 @@ def _retires(call: Call, address: Address, ticket: Ticket, answer: Answer) -> bo
     """Whether this run shows that the stored result must not be served any more."""
     entry = call.state.reads.get(address, Entry)
     if not (entry and (entry.value or ticket.permit.lease)):
-        return False
-    if call.plan.in_shadow and ticket.permit.is_check:
-        # In shadow this run stands for a hit, which would have learnt nothing.
         return False
     is_denied = answer.cause == "denial"
     is_outdated = answer.cache.check == "different" or (answer.ok and call.plan.is_substituted)
