@@ -12,18 +12,18 @@ from toolstash.services.calls import submit, turns
 
 @pytest.fixture(autouse=True)
 def tools(stack, upstream):
-    stack.apply(
-        caches={"latest": {"description": "The latest order"}},
-        tools={
-            "read": read(upstream, reads=["order:{id}"]),
-            "plain": read(upstream, reuse=None, writes=[]),
-            "write": write(upstream, writes=["order:{id}"]),
-            "parent": calling("read"),
-            "refund": write(upstream, approval=True),
-            "fill": read(upstream, reuse={"cache": "latest"}, reads=["order:{id}"]),
-            "use": {"http": {"url": upstream.url + "/use?order=${cache:latest}"}},
-        },
-    )
+    defined = {
+        "read": read(upstream, reads=["order:{id}"]),
+        "plain": read(upstream, reuse=None, writes=[]),
+        "write": write(upstream, writes=["order:{id}"]),
+        "parent": calling("read"),
+        "refund": write(upstream, approval=True),
+        "fill": read(upstream, reuse={"cache": "latest"}, reads=["order:{id}"]),
+        "use": {"http": {"url": upstream.url + "/use?order=${cache:latest}"}},
+    }
+    # A tool starts only if its whole timeout is left, so this one leaves a busy machine time for many steps.
+    tools = {name: tool | {"timeout": 10} for name, tool in defined.items()}
+    stack.apply(caches={"latest": {"description": "The latest order"}}, tools=tools)
 
 
 def ask(tool, id=None, **more):
@@ -164,6 +164,7 @@ def test_a_result_that_does_not_fit_is_collected_by_its_id(stack, upstream):
 
 
 def test_a_call_for_which_no_time_is_left_says_that_it_did_not_run(stack, upstream):
+    stack.apply(tools={"read": read(upstream), "write": write(upstream)})
     upstream.on("/read", lambda request: stack.advance(20))
 
     slow, late, after = turn(stack, ask("read", 1), ask("write", 1), ask("read", 2))

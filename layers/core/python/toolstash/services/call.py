@@ -132,6 +132,8 @@ class Call(Struct, frozen=True):
     on_the_spot: bool = False
     # Until when it may wait for another's run. After that it is refused, to be sent again.
     waits_until: float = math.inf
+    # Until when its tool may be started. Later it would have less time than in a request of its own.
+    starts_by: float = math.inf
     started: float = field(default_factory=lambda: time.time())
     effects: Effects = field(default_factory=Effects)
 
@@ -168,6 +170,10 @@ class Call(Struct, frozen=True):
         snapshot = self.snapshot
         has_hidden = (snapshot.is_hidden(snapshot.fillers[cache]) for cache in self.effects.substituted)
         return self.plan.tool.kind.is_composite and (self.concealed or self.plan.is_hidden or any(has_hidden))
+
+    @property
+    def is_too_late_to_start(self) -> bool:
+        return time.time() > self.starts_by
 
     @property
     def elapsed_ms(self) -> int:

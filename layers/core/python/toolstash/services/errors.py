@@ -2,6 +2,7 @@
 
 EDITS_CONTESTED = "Other edits kept getting in first. Try again."
 NO_SUCH_CALL = "There is no such call."
+NO_TIME_LEFT = "This call did not run, because the calls before it left it too little time. Send it again."
 
 
 class Refused(Exception):

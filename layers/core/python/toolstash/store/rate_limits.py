@@ -21,8 +21,13 @@ class Window(Item, discriminator="window/1"):
     tokens = UnicodeSetAttribute(default=set)
     unlisted = NumberAttribute(default=0)
 
+    def runs_left(self, limit: RateLimit, now: float) -> int:
+        if now >= self.ends:
+            return limit.runs
+        return limit.runs - len(self.tokens) - int(self.unlisted)
+
     def is_full(self, limit: RateLimit, now: float) -> bool:
-        return now < self.ends and len(self.tokens) + self.unlisted >= limit.runs
+        return self.runs_left(limit, now) <= 0
 
 
 class RateLimits:

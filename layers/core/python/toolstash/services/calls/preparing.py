@@ -50,6 +50,8 @@ class Prepared(Struct, frozen=True):
     opening: OpeningRead
     checks_hit: bool
     shares_step: bool = False
+    # Other calls have used some of its request's time.
+    follows_others: bool = False
     # Given when its step begins.
     call_id: str | None = None
 
@@ -76,13 +78,13 @@ def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRe
             calls.append(Rejected(request, error))
     if len(calls) == 1:
         return [calls]
-    return [_as_step(side_by_side) for side_by_side in turns.in_steps(calls, _footprint)] or [[]]
+    steps = turns.in_steps(calls, _footprint)
+    return [_as_step(step, follows_others=step is not steps[0]) for step in steps] or [[]]
 
 
-def _as_step(calls: Step) -> Step:
-    if len(calls) == 1:
-        return calls
-    return [structs.replace(each, shares_step=True) if isinstance(each, Prepared) else each for each in calls]
+def _as_step(calls: Step, follows_others: bool) -> Step:
+    place = {"shares_step": len(calls) > 1, "follows_others": follows_others}
+    return [structs.replace(each, **place) if isinstance(each, Prepared) else each for each in calls]
 
 
 def calling_at(access: Access, requested: RequestedScope) -> ScopeAddresses:
@@ -160,6 +162,7 @@ def new_call(session: Session, prepared: Prepared, is_trial: bool = False) -> Ca
         # Those that were prepared have a cache key, which a trial must not use.
         inputs=None if is_trial else prepared.opening.inputs,
         waits_until=_waits_until(session, prepared, now),
+        starts_by=turns.latest_start(session, plan) if prepared.follows_others else math.inf,
         started=now,
     )
 

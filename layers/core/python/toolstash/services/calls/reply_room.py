@@ -10,10 +10,14 @@ from toolstash.protocol.mcp_content import whole_output
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
-from toolstash.services.calls.preparing import Prepared, ReplyOrRefusal, Step
+from toolstash.services.calls.preparing import Prepared, Rejected, ReplyOrRefusal, Step
 from toolstash.services.calls.recording import Recorder
+from toolstash.services.errors import OutOfTime
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses
+
+# Results of up to this much in all leave room for one of any size.
+_SPARE_BYTES = 100_000
 
 
 class ReplyRoom:
@@ -23,13 +27,21 @@ class ReplyRoom:
         self._session, self._requested, self._lock = session, requested, threading.Lock()
         calls = [each for step in steps for each in step]
         self._is_shared = len(calls) > 1
-        self._left = limits.RESULT_BYTES
+        self._left = limits.RESULT_BYTES + _SPARE_BYTES
         for each in calls:
             # A `caller` tool's arguments come back with the order to run it.
             if isinstance(each, Prepared) and each.plan.tool.caller:
                 self._left -= size_of(each.arguments)
 
-    def fit(self, answer_call: Callable[[], ReplyOrRefusal], recorder: Recorder) -> ReplyOrRefusal:
+    def too_full_for(self, step: Step) -> OutOfTime | None:
+        """The refusal for a call that can't be made twice, where its result might have to be set aside."""
+        if self._left >= limits.RESULT_BYTES or all(map(_can_be_sent_again, step)):
+            return None
+        return OutOfTime("This call did not run, because the reply may have no room for it. Send it again.")
+
+    def fit(
+        self, call: Prepared | Rejected, answer_call: Callable[[], ReplyOrRefusal], recorder: Recorder
+    ) -> ReplyOrRefusal:
         """Answer a call, and leave its result out if there is no room for it."""
         if not self._is_shared:
             return answer_call()
@@ -40,7 +52,7 @@ class ReplyRoom:
             # It is recorded now, so that nothing holds on to its result.
             [recorded] = recorder.record([reply])
             assert isinstance(recorded, CallReply)
-            return self._set_aside(recorded)
+            return self._set_aside(call, recorded)
 
     def _take_room(self, reply: CallReply) -> bool:
         if reply.result is None:
@@ -52,11 +64,26 @@ class ReplyRoom:
             self._left -= size
             return True
 
-    def _set_aside(self, reply: CallReply) -> CallReply:
+    def _set_aside(self, call: Prepared | Rejected, reply: CallReply) -> ReplyOrRefusal:
         if reply.hidden:
             return CallReply.from_json(reply.summary())
+        if self._keep(reply):
+            return CallReply.from_json(reply.summary(), truncated=True, collect=True)
+        if _can_be_sent_again(call):
+            return OutOfTime("This read's result didn't fit the reply, and couldn't be kept. Send it again.")
+        return CallReply.from_json(reply.summary(), withheld=True)
+
+    def _keep(self, reply: CallReply) -> bool:
+        """Whether its caller will find the result, which takes the call's record too."""
         session, store = self._session, self._session.runtime.store
         at = ScopeAddresses(session.snapshot, session.scope(self._requested))
         with tolerating_store_trouble("keeping a result"):
             store.table.put(store.history.new_kept_reply(at, reply, None))
-        return CallReply.from_json(reply.summary(), truncated=True, collect=True)
+            record = store.history.find(session.snapshot.uid, reply.id)
+            return record is not None and record.state is None
+        return False
+
+
+def _can_be_sent_again(call: Prepared | Rejected) -> bool:
+    """A repeat under an idempotency key would only be pointed at the result that is missing."""
+    return isinstance(call, Rejected) or not (call.plan.has_effects or call.request.idempotency_key)

@@ -31,6 +31,7 @@ from toolstash.services.calls.preparing import (
 )
 from toolstash.services.calls.recording import Recorder
 from toolstash.services.calls.reply_room import ReplyRoom
+from toolstash.services.calls.waves import in_waves
 from toolstash.services.history.record import record_one
 from toolstash.services.pipeline.answer import Deferred, answer
 from toolstash.services.pipeline.closing import Ended, close
@@ -54,8 +55,10 @@ def submit_turn(
     replies: list[ReplyOrRefusal] = []
     for step in steps:
         if replies:
-            plans = [each.plan for each in step if isinstance(each, Prepared)]
-            if late := turns.held_back(replies, stop_early) or turns.out_of_time(session, plans):
+            late = turns.held_back(replies, stop_early) or turns.out_of_time(session)
+            if stop_early and not late:
+                late = room.too_full_for(step)
+            if late:
                 return replies + [late] * (len(requests) - len(replies))
             # A later step must see what the earlier ones did.
             session = structs.replace(session, reads=ReadSet(session.runtime.store.table))
@@ -118,16 +121,23 @@ def _answer_step(
     recorder = Recorder()
 
     def reply_to(prepared: Prepared | Rejected, session: Session) -> ReplyOrRefusal:
-        return room.fit(partial(_reply_or_refusal, session, requested, prepared, recorder), recorder)
+        return room.fit(
+            prepared, partial(_reply_or_refusal, session, requested, prepared, recorder), recorder
+        )
 
     replies, waiting = {}, {}
     for place, each in enumerate(with_call_ids(step)):
         if len(step) > 1 and _may_wait(session, each):
-            # It gets a thread, and reads on for itself.
-            waiting[place] = partial(reply_to, each, structs.replace(session, reads=session.reads.copy()))
+            waiting[place] = each
         else:
             replies[place] = reply_to(each, session)
-    replies.update(zip(waiting, turns.side_by_side(list(waiting.values()), session.deadline), strict=True))
+    for wave in in_waves(session.runtime.store.table, waiting):
+        # Each gets a thread, and reads on for itself.
+        works = [
+            partial(reply_to, each, structs.replace(session, reads=session.reads.copy()))
+            for each in wave.values()
+        ]
+        replies.update(zip(wave, turns.side_by_side(works, session.deadline), strict=True))
     return recorder.record([replies[place] for place in range(len(step))])
 
 

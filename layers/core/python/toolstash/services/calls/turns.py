@@ -1,5 +1,6 @@
 """What a turn of several calls needs beyond one: an order, threads, and a share of the time."""
 
+import math
 import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import wait
@@ -11,14 +12,13 @@ from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan
 from toolstash.services.auth.session import Session
-from toolstash.services.errors import OutOfTime
+from toolstash.services.errors import NO_TIME_LEFT, OutOfTime
 from toolstash.services.retries import in_background
 from toolstash.store.errors import StoreRefused, StoreUnavailable
 
 T = TypeVar("T")
-# A later step begins only with this many seconds left, or its timeouts if they are shorter. A write that
-# is cut short has an unknown outcome, so it needs more.
-_LEAST_SECONDS_TO_READ, _LEAST_SECONDS_TO_WRITE = 2, 10
+# For a step's reads and writes of the store, and for those that come just before a run.
+_SECONDS_TO_LOOK, _SECONDS_TO_START = 2, 0.25
 # For a read that has timed out at the deadline to say so.
 _SECONDS_TO_END = 0.75
 
@@ -96,14 +96,20 @@ def _is_open(reply: CallReply | Exception) -> bool:
     return isinstance(reply, StoreUnavailable) and not isinstance(reply, StoreRefused)
 
 
-def out_of_time(session: Session, plans: Sequence[ToolPlan]) -> OutOfTime | None:
-    """The refusal for a step that can't begin any more, and so for all after it."""
-    needs = (
-        min(plan.timeout, _LEAST_SECONDS_TO_WRITE if plan.has_effects else _LEAST_SECONDS_TO_READ)
-        for plan in plans
-    )
-    if session.deadline - time.time() >= max(needs, default=0):
-        return None
-    return OutOfTime(
-        "This call did not run, because the calls before it used up the request's time. Send it again."
-    )
+def out_of_time(session: Session) -> OutOfTime | None:
+    """The refusal for a step that can't even be looked up any more, and so for all after it."""
+    if session.deadline - time.time() < _SECONDS_TO_LOOK:
+        return OutOfTime(NO_TIME_LEFT)
+    return None
+
+
+def latest_start(session: Session, plan: ToolPlan) -> float:
+    """The last moment at which a tool has its whole timeout, and before that the fillers that it may need."""
+    if plan.tool.caller:
+        # It runs on its caller's time.
+        return math.inf
+    snapshot = session.snapshot
+    fillers = {snapshot.fillers.get(cache, "") for cache in snapshot.uses(plan.name).caches}
+    seconds = plan.timeout + sum(snapshot.plans[name].timeout for name in fillers if name in snapshot.tools)
+    # No request promises more than this, even to a call that has it to itself.
+    return session.deadline - min(seconds, limits.WAIT_SECONDS) - _SECONDS_TO_START

@@ -11,6 +11,7 @@ from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.services import telemetry
 from toolstash.services.answers import Answer
 from toolstash.services.call import Call, Inputs
+from toolstash.services.errors import NO_TIME_LEFT, OutOfTime
 from toolstash.services.pipeline import named_caches
 from toolstash.services.pipeline.closing import Ended, close
 from toolstash.services.pipeline.finish import finish
@@ -18,7 +19,7 @@ from toolstash.services.pipeline.in_caller import WithCaller, begin_in_caller
 from toolstash.services.pipeline.lookup import Defer, Hit, Joined, Permit, look_up
 from toolstash.services.pipeline.nested import invalid_arguments
 from toolstash.services.pipeline.outages import in_place_of_outage, wants_stand_in
-from toolstash.services.pipeline.rate_limits import take_run
+from toolstash.services.pipeline.rate_limits import is_at_limit, take_run
 from toolstash.services.pipeline.resolve import resolve
 from toolstash.services.pipeline.run import begin, run
 from toolstash.services.pipeline.single_flight import decide
@@ -36,8 +37,12 @@ def answer(call: Call, may_run: bool = True) -> Ended | Deferred | WithCaller:
     """Answer a call from the cache, or by running its tool.
 
     Without `may_run`, a call that would have to run is `Deferred`.
-    Raises Invalid or StoreUnavailable only where the tool has not run.
+    Raises Invalid, OutOfTime or StoreUnavailable only where the tool has not run.
     """
+    if call.plan.reads_caches and call.is_too_late_to_start:
+        # Even its cache key may take a filler's run.
+        raise OutOfTime(NO_TIME_LEFT)
+
     # 1. Work out its cache key, and all that its result would depend on.
     try:
         inputs = resolve(call)
@@ -86,6 +91,9 @@ def answer_or_fail(call: Call) -> Answer:
 
 def _run(call: Call, inputs: Inputs, permit: Permit, found: Hit | Permit) -> Ended | WithCaller:
     try:
+        # It takes no time to be refused by a limit.
+        if call.is_too_late_to_start and not is_at_limit(call):
+            raise OutOfTime(NO_TIME_LEFT)
         ticket = begin(call, inputs, permit)
         if refusal := take_run(call):
             outcome = Outcome(error=refusal)
@@ -93,12 +101,13 @@ def _run(call: Call, inputs: Inputs, permit: Permit, found: Hit | Permit) -> End
             return begin_in_caller(call, ticket)
         else:
             ticket, outcome = run(call, ticket)
-    except StoreUnavailable as error:
+    except (OutOfTime, StoreUnavailable) as error:
         give_up(call, inputs.entry, permit)
         if not isinstance(found, Hit) or call.plan.in_shadow:
             raise
         # The run was only to check this hit.
-        telemetry.report_store_trouble(error, "starting a check")
+        if isinstance(error, StoreUnavailable):
+            telemetry.report_store_trouble(error, "starting a check")
         return Ended(call, found.answer)
     return finish(call, ticket, outcome)
 

@@ -8,6 +8,7 @@ from toolstash.definitions.base import RateLimit
 from toolstash.definitions.wording import count
 from toolstash.protocol.replies import CallError
 from toolstash.services.call import Call
+from toolstash.store.addresses import Address, ScopeAddresses
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.rate_limits import Window
 
@@ -16,10 +17,8 @@ _MOST_TRIES = 5
 
 def take_run(call: Call) -> CallError | None:
     """Count a run against each limit; the error if one has none left. Raises StoreUnavailable."""
-    at, reads, token = call.state.at, call.state.reads, secrets.token_urlsafe(6)
-    wanted = {
-        at.limit(subject, limit.per): limit for subject, limit in call.snapshot.rate_limits(call.name).items()
-    }
+    reads, token = call.state.reads, secrets.token_urlsafe(6)
+    wanted = limits_on(call.state.at, call.name)
     for _ in range(_MOST_TRIES):
         if not wanted:
             return None
@@ -40,6 +39,21 @@ def take_run(call: Call) -> CallError | None:
     if wanted:
         raise StoreUnavailable("the rate limit's window keeps changing")
     return None
+
+
+def is_at_limit(call: Call) -> bool:
+    """Whether a run would be refused. Nothing is counted."""
+    reads, limits = call.state.reads, limits_on(call.state.at, call.name)
+    reads.read_again(list(limits))
+    return any(
+        (window := reads.get(address, Window)) and window.is_full(limit, time.time())
+        for address, limit in limits.items()
+    )
+
+
+def limits_on(at: ScopeAddresses, tool: str) -> dict[Address, RateLimit]:
+    """The tool's own limit and its upstream's, by the address of each one's window."""
+    return {at.limit(subject, limit.per): limit for subject, limit in at.snapshot.rate_limits(tool).items()}
 
 
 def _refusal(call: Call, limit: RateLimit, window: Window) -> CallError:

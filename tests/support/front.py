@@ -1,0 +1,18 @@
+"""The Python client on a `stack`, for tests that need both it and a hand on the handlers."""
+
+from contextlib import contextmanager
+
+from tests.support.upstream import Reply, Upstream
+from toolstash.client import Client
+
+
+@contextmanager
+def client_of(stack, **scope):
+    def forward(request):
+        headers = dict(request.headers)
+        response = stack.request(request.method, request.target, key="", headers=headers, body=request.body)
+        return Reply(response.text.encode(), response.status)
+
+    with Upstream() as front, Client(front.url, stack.admin_key, agent=stack.agent, **scope) as client:
+        front.on("/", forward)
+        yield client
