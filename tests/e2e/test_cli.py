@@ -283,6 +283,14 @@ def test_a_waiting_call_runs_once_approved_and_never_once_denied(run, shop, upst
     assert [seen.path for seen in upstream.requests] == ["/orders/1"]
 
 
+def test_an_approver_is_warned_of_an_identical_call(run, shop, upstream):
+    shop["tools"]["cancel"]["approval"] = True
+    apply(run, shop)
+    first, second = (run("call cancel id=1 --json", code=3).json["id"] for _ in range(2))
+    assert first in run(f"calls {second}").out.partition("Identical calls in this scope")[2]
+    assert second in run(f"approve {first}").err
+
+
 def test_tests_report_each_verdict(run, shop):
     case = {"arguments": {"id": "1"}}
     shop["tools"]["get"]["tests"] = [{"name": "good", "expect": "run", **case}]

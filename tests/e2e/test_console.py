@@ -90,6 +90,20 @@ def test_an_approved_call_runs_and_a_denied_one_does_not(console, upstream):
     assert console.stored(f"/calls/{denied['id']}")["status"] == "denied"
 
 
+def test_an_approver_is_warned_of_an_identical_call(console, upstream):
+    console.apply(tools=order_tools(upstream))
+    for _ in range(2):
+        console.call("refund", order_id="A1")
+    console.open("approvals")
+    waiting = console.region("refund")
+    expect(waiting.filter(has_text="is waiting too")).to_have_count(2)
+    waiting.first.get_by_role("button", name="Approve").click()
+    console.confirm("Approve and run")
+    expect(waiting).to_have_count(1)
+    waiting.get_by_role("button", name="Approve").click()
+    expect(console.front).to_contain_text("was approved (succeeded). Approving both does it twice.")
+
+
 def test_the_overview_counts_savings_and_names_the_costly_write(console, upstream):
     console.apply(tools=order_tools(upstream))
     for tool in ["get_order", "get_order", "get_order", "get_order", "cancel_order", "get_order"]:

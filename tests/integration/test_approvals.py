@@ -174,3 +174,45 @@ def test_an_approver_sees_the_whole_arguments(stack, tools):
         call["id"]
     ]
     assert stack.admin("GET", f"/calls/{call['id']}").json["arguments"] == arguments
+
+
+def identical(stack, call, **options):
+    detail = stack.admin("GET", f"/calls/{call['id']}", **options).json
+    return [(each["id"], each["status"]) for each in detail.get("identical", [])]
+
+
+@pytest.mark.parametrize("history", ["full", "summary"])
+def test_an_approver_is_shown_an_identical_call_that_waits_or_was_approved(stack, tools, history):
+    stack.apply(tools=tools, history=history)
+    approver = stack.new_key(can=["approve"])
+    first = stack.call("cancel", {"id": "7"}, conversation="one")
+    assert identical(stack, first) == []
+    decide(stack, stack.call("cancel", {"id": "7"}), "deny")
+    stack.call("cancel", {"id": "8"})
+    stack.call("cancel", {"id": "7"}, person="another")
+    second = stack.call("cancel", {"id": "7"}, conversation="two")
+
+    assert identical(stack, first) == [(second["id"], "awaiting_approval")]
+    assert identical(stack, second, key=approver) == [(first["id"], "awaiting_approval")]
+    decide(stack, first)
+    assert identical(stack, second) == [(first["id"], "succeeded")]
+
+    stack.advance(DAY + 60)
+    assert identical(stack, stack.call("cancel", {"id": "7"}))[-1] == (first["id"], "succeeded")
+    stack.advance(2 * DAY + 60)
+    assert identical(stack, stack.call("cancel", {"id": "7"})) == []
+
+
+def test_calls_that_would_use_other_cached_values_are_not_identical(stack, upstream, tools):
+    refund = {
+        "http": {"method": "POST", "url": upstream.url + "/refund/${cache:order/run}"},
+        "approval": True,
+    }
+    get = tools["get"] | {"reuse": {"cache": "order"}}
+    stack.apply(caches={"order": {"description": "The order"}}, tools={"get": get, "refund": refund})
+    stack.call("get", {"id": "7"})
+    stack.call("refund")
+    stack.call("get", {"id": "8"})
+    first, second = stack.call("refund"), stack.call("refund")
+
+    assert identical(stack, second) == [(first["id"], "awaiting_approval")]

@@ -1,5 +1,6 @@
 """The conversation cache, through the handlers."""
 
+import json
 import random
 import time
 from datetime import datetime
@@ -7,8 +8,8 @@ from datetime import datetime
 import pytest
 
 from tests.support.stack import together
-from tests.support.tools import Held
-from tests.support.upstream import Gate, Reply
+from tests.support.tools import Held, Killed
+from tests.support.upstream import HANG_UP, Gate, Reply
 from toolstash.definitions import limits
 from toolstash.services.conversations import read as context
 
@@ -297,12 +298,125 @@ def test_a_write_is_never_outdated_replaced_or_suggested_again(chat, stack, tool
     assert "again" not in chat.text.partition("<call")[2]
 
 
-def test_an_approved_call_is_saved_once_it_has_run(chat, stack):
+def only_entry(chat):
+    """Its guidance and its result."""
+    context = chat.context()
+    assert (len(context["entries"]), context["dropped"]) == (1, 0)
+    guidance, _, result = context["text"].partition("<call ")[2].splitlines()[1:4]
+    return guidance, json.loads(result.removeprefix("result: "))
+
+
+def test_an_entry_follows_its_call_from_asking_for_approval_to_its_result(chat, stack, upstream):
+    waiting, gate = chat.call("refund", "1"), Gate()
+    upstream.on("/write", lambda _: gate.hold() or {"refunded": 1})
+    guidance, result = only_entry(chat)
+    assert guidance == "This action awaits a person's approval. Don't call it again: it would run twice."
+    assert result == {"call": waiting["id"], "status": "awaiting_approval"}
+    assert chat.column("arguments") == [{"id": "1"}]
+
+    approval = stack.start(stack.admin, "POST", f"/calls/{waiting['id']}/approve")
+    gate.await_arrivals()
+    assert only_entry(chat)[0].startswith("This action has begun, and has no result yet. Don't call it again")
+    gate.open()
+    approval.result()
+    assert only_entry(chat) == ("This action is already done.", {"refunded": 1})
+
+
+@pytest.mark.parametrize(
+    ("decision", "reply", "told"),
+    [
+        ("deny", None, "A person denied this action"),
+        ("approve", Reply(status=400), "This action failed"),
+        ("approve", Reply(status=502), "This action may or may not have taken effect"),
+    ],
+)
+def test_an_entry_says_what_became_of_a_call_that_waited(chat, stack, upstream, decision, reply, told):
+    upstream.on("/write", reply)
     waiting = chat.call("refund", "1")
-    assert chat.text == ""
+
+    ended = stack.admin("POST", f"/calls/{waiting['id']}/{decision}").json
+
+    guidance, result = only_entry(chat)
+    assert guidance.startswith(told)
+    assert result == {"call": ended["id"], "status": ended["status"], "error": ended["error"]["message"]}
+
+
+def test_an_entry_follows_a_state_that_lapses(chat, stack):
+    stack.runs_worker, waiting = False, chat.call("refund", "1")
+    with stack.intercepting(
+        lambda request, send: (request.service == "lambda" and stack.advance(26)) or send()
+    ):
+        stack.admin("POST", f"/calls/{waiting['id']}/approve")
+    stack.advance(90)
+
+    guidance, result = only_entry(chat)
+    assert guidance.startswith("This action failed")
+    assert result["error"] == "No worker took this call, and it did not run."
+
+
+@pytest.mark.parametrize("headers", [None, {"Idempotency-Key": "k"}])
+@pytest.mark.parametrize("reply", [HANG_UP, Reply(status=504)])
+def test_a_write_that_may_have_taken_effect_is_held(chat, upstream, reply, headers):
+    upstream.on("/write", reply)
+
+    failed = chat.call("write", "1", headers=headers)
+
+    guidance, result = only_entry(chat)
+    assert guidance == "This action may or may not have taken effect. Check before you call it again."
+    assert result["error"] == failed["error"]["message"]
+
+
+@pytest.mark.parametrize("headers", [None, {"Idempotency-Key": "k"}])
+def test_a_write_that_was_refused_is_not_held_and_one_that_is_done_is_held_once(chat, upstream, headers):
+    chat.call("write", "1", headers=headers and {"Idempotency-Key": "done"})
+    upstream.on("/write", Reply(status=409))
+    chat.call("write", "2", headers=headers)
+
+    assert only_entry(chat) == only_entry(chat) == ("This action is already done.", {"run": 1})
+
+
+def test_a_tool_that_failed_after_it_had_written_is_held(chat, stack, tools):
+    source = "await tools.write({id: '1'}); throw new Error('halfway')"
+    stack.apply(tools=tools | {"both": {"code": {"source": source, "tools": ["write"]}}})
+
+    chat.call("both")
+
+    assert only_entry(chat)[0].startswith("This action may or may not have taken effect")
+
+
+def test_a_write_whose_instance_died_is_held(chat, stack, upstream):
+    with stack.intercepting(die_once_upstream_has(upstream)), pytest.raises(Killed):
+        chat.call("write", "1", headers={"Idempotency-Key": "k"})
+    stack.advance(40)
+
+    assert only_entry(chat)[0].startswith("This action may or may not have taken effect")
+
+
+def die_once_upstream_has(upstream):
+    def interceptor(request, send):
+        if upstream.requests:
+            raise Killed
+        return send()
+
+    return interceptor
+
+
+def test_a_functions_write_whose_caller_fell_silent_is_held(chat, stack):
+    stack.apply(tools={"send": {"caller": {}, "read_only": False}})
+    chat.call("send")
+    assert only_entry(chat)[0].startswith("This action has begun")
+
+    stack.advance(60)
+    assert only_entry(chat)[0].startswith("This action may or may not have taken effect")
+
+
+def test_a_read_that_needed_approval_leaves_only_its_result(chat, stack, tools):
+    stack.apply(tools={"careful": tools["plain"] | {"approval": True}})
+    waiting = chat.call("careful", "1")
+    assert "awaits a person's approval" in only_entry(chat)[0]
 
     stack.admin("POST", f"/calls/{waiting['id']}/approve")
-    assert chat.column("tool") == ["refund"]
+    assert only_entry(chat)[1] == {"run": 1}
 
 
 def test_what_looks_like_a_failure_is_neither_recommended_nor_called_done(chat, upstream):

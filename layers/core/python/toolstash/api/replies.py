@@ -61,6 +61,13 @@ class CallSummary(CallFields):
 
 
 @dataclass(frozen=True, kw_only=True)
+class IdenticalCall:
+    id: str
+    status: str
+    started_at: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class CallDetail(CallSummary):
     arguments: Any
     result: Any
@@ -71,6 +78,7 @@ class CallDetail(CallSummary):
     difference: dict[str, Any] | None = None
     outage: CallError | None = None
     cannot_approve: str | None = None
+    identical: list[IdenticalCall] = field(default_factory=list)
 
 
 class Page(Struct):

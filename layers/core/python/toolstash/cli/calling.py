@@ -1,5 +1,6 @@
 """toolstash call, approve and deny."""
 
+import sys
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,8 +10,9 @@ from jsonpointer import resolve_pointer
 from toolstash.cli import phrases
 from toolstash.cli.arguments import read_arguments
 from toolstash.cli.connection import RemoteAgent, find_agent, ignoring
+from toolstash.cli.history import identical_calls
 from toolstash.cli.options import FAILED, PENDING, Account, AgentName, AsJson, Environment, Person
-from toolstash.cli.output import complain, note, print_json, progress, say
+from toolstash.cli.output import CliError, complain, note, print_json, progress, say, warn
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import encode
 
@@ -76,6 +78,9 @@ def approve(call_id: CallId, agent_name: AgentName = None, as_json: AsJson = Fal
       toolstash approve ID
     """
     agent = find_agent(agent_name)
+    # An approver's key can read only a call that waits. Of any other, the approval will say what is wrong.
+    with ignoring(403, 404):
+        _warn_of_identical_calls(agent.ask("GET", "calls", call_id))
     with progress("Running the call"):
         reply = agent.ask("POST", "calls", call_id, "approve")
     _finish(reply, as_json)
@@ -93,6 +98,14 @@ def deny(call_id: CallId, agent_name: AgentName = None, as_json: AsJson = False)
         print_json(reply)
     else:
         say(f"Denied the call of {reply['tool']}.")
+
+
+def _warn_of_identical_calls(waiting: dict[str, Any]) -> None:
+    if not waiting.get("identical"):
+        return
+    warn(f"An identical call in this scope is waiting or was approved:\n{identical_calls(waiting)}")
+    if sys.stdin.isatty() and not typer.confirm("Run this one too?", err=True):
+        raise CliError("The call was not approved, and is still waiting.")
 
 
 def _parameters(agent: RemoteAgent, client: "Client", tool: str) -> dict[str, Any]:

@@ -121,6 +121,8 @@ def _print_call(call: dict[str, Any]) -> None:
     _print_section("Arguments", json_text(call["arguments"]))
     if call.get("substituted"):
         _print_section("Cached values", json_text(call["substituted"]))
+    if call.get("identical"):
+        _print_section("Identical calls in this scope", identical_calls(call))
     if call.get("error"):
         _print_section("Error", phrases.failure(call["error"]))
     elif call["status"] == "succeeded":
@@ -134,6 +136,13 @@ def _print_call(call: dict[str, Any]) -> None:
     if call["children"]:
         say(Styled("\nNested calls", "bold"))
         _print_tree(call["children"], "  ")
+
+
+def identical_calls(waiting: dict[str, Any]) -> str:
+    return "\n".join(
+        f"{each['id']}  asked {phrases.relative(each['started_at'])}  {phrases.status(each).text}"
+        for each in waiting["identical"]
+    )
 
 
 def _result(call: dict[str, Any]) -> str:

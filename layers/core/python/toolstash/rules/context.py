@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.times import iso
 
 # Whatever the budget: more would not fit a Lambda's reply.
@@ -29,6 +30,11 @@ _GUIDANCE = {
     "passing": "This result may be partial or short-lived. Call again if you need it.",
     "done": "This action is already done.",
     "attempted": "This action was attempted, and its result looks like a failure.",
+    "awaiting_approval": "This action awaits a person's approval. Don't call it again: it would run twice.",
+    "running": "This action has begun, and has no result yet. Don't call it again: it would run twice.",
+    "denied": "A person denied this action, so it didn't run. Don't call it again unless the user asks.",
+    "unknown": "This action may or may not have taken effect. Check before you call it again.",
+    "failed": "This action failed, and isn't done. Read its error before you call it again.",
 }
 _ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<\x7f\x85\u2028\u2029"}
 # What a cut entry shows at the least, where there is room.
@@ -42,7 +48,7 @@ class Entry:
     arguments: str
     result: str
     fetched_at: float
-    # `prefer`, `unless_changed`, `fresh`, `outdated` or `passing`; for a write, `done` or `attempted`.
+    # A key of `_GUIDANCE`.
     guidance: str
     note: str | None = None
     already_cut: bool = False
@@ -57,6 +63,14 @@ class Shown(NamedTuple):
 def budget_for(tokens: int) -> int:
     """15% of the tokens, at 4 characters each."""
     return tokens * 3 // 5
+
+
+def in_place_of_result(call_id: str, status: str, error: JsonObject | None) -> JsonObject:
+    """What an entry shows of a call that has no result."""
+    shown: JsonObject = {"call": call_id, "status": status}
+    if error:
+        shown["error"] = error["message"]
+    return shown
 
 
 def compose(newest_first: Iterable[Entry], budget: int, now: float) -> tuple[str, list[Shown]]:

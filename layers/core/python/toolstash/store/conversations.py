@@ -34,6 +34,8 @@ class About(Struct, frozen=True):
     # The serial of the definition under which it ran, and the call's start. Format 1 has neither.
     serial: int = 0
     started: float | None = None
+    # The ID of a call that hadn't ended when it was saved. Its record says how it stands. Since format 3.
+    open_call: str | None = None
 
     @property
     def question(self) -> str | None:

@@ -4,25 +4,28 @@ The state is kept in the call's history item, so that one conditional write both
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal, TypeAlias
 
 from msgspec import Struct, field
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.snapshots import Edition
-from toolstash.store.addresses import Address
+from toolstash.store import layout
+from toolstash.store.addresses import Address, ScopeAddresses, id_floor
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.history import CallRecord
-from toolstash.store.items import Tombstone
+from toolstash.store.items import Item, Tombstone
 from toolstash.store.payloads import Payloads
 from toolstash.store.table import Table
 from toolstash.store.values import CacheValue
 
 # A `caller` tool has no worker. It may be `approved`, is then its caller's to `run`, and at last is `ending`.
 State: TypeAlias = Literal["awaiting_approval", "queued", "running", "approved", "run", "ending"]
+# A day in which to be approved, and a day after that.
+_ASKED_SECONDS = 2 * limits.DAY
 
 
 class Order(Struct, frozen=True):
@@ -43,6 +46,25 @@ class Order(Struct, frozen=True):
     first_values: Mapping[str, CacheValue] = field(default_factory=dict)
 
 
+class Question(Struct, frozen=True):
+    """What an approver is asked. Calls with the same question would do the same thing."""
+
+    at: ScopeAddresses
+    tool: str
+    arguments: JsonObject
+    values: Mapping[str, CacheValue | None]
+
+    @property
+    def partition(self) -> str:
+        values = {cache: value and value.fingerprint for cache, value in self.values.items()}
+        asked = digest(self.at.snapshot.uid, self.at.scope, self.tool, self.arguments, values)
+        return f"{layout.HISTORY}asked#{asked}"
+
+
+class Asked(Item, discriminator="asked/1"):
+    """Lists a call under its question, since the history has no index. Its sort key is the call's ID."""
+
+
 class PendingCalls:
     def __init__(self, table: Table, payloads: Payloads) -> None:
         self._table = table
@@ -53,6 +75,15 @@ class PendingCalls:
         if order:
             record.order = self._payloads.dump(_as_json(order), record.whose)
         self._table.put(record, CallRecord.pk.does_not_exist())
+
+    def note_asked(self, question: Question, call_id: str) -> None:
+        ttl = int(time.time()) + _ASKED_SECONDS
+        self._table.put(Asked(question.partition, call_id, whose=question.at.whose(), ttl=ttl))
+
+    def calls_that_asked(self, question: Question) -> Iterator[str]:
+        """Their IDs, newest first."""
+        is_recent = Asked.sk > id_floor(time.time() - _ASKED_SECONDS)
+        return (each.sk for each in self._table.query(question.partition, Asked, is_recent, descending=True))
 
     def hand_over(self, record: CallRecord, runner: str, expires_at: float, order: Order) -> bool:
         """Record a call as its caller's to run. It may have a record already, for its key or its approval."""

@@ -3,7 +3,7 @@ import { h } from "../core/dom.js";
 import { scopeText } from "../core/format.js";
 import { iconButton } from "../ui/buttons.js";
 import { card, emptyCard, notice, padded, pageHeader, when } from "../ui/layout.js";
-import { decisionButtons, obstacle, whatWillRun } from "./call/decision.js";
+import { decisionButtons, warnings, whatWillRun } from "./call/decision.js";
 
 // Each call's arguments take a request of their own.
 const MOST_SHOWN = 25;
@@ -20,7 +20,7 @@ export default async function approvals({ agent, reload }) {
       h("a", { href: agent.link("history", call.id) }, when(call.started_at)),
     ];
     const actions = decisionButtons(agent, call, reload);
-    return card({ title: call.tool, about, actions }, padded(h("div.stack", obstacle(call), whatWillRun(call))));
+    return card({ title: call.tool, about, actions }, padded(warnings(agent, call), whatWillRun(call)));
   };
   const advice =
     "Turn on “Needs approval” in a tool's Behavior section, and its calls wait here for a person.";

@@ -13,7 +13,7 @@ import {
 } from "../ui/call.js";
 import { jsonView, textView } from "../ui/json-view.js";
 import { card, facts, meter, none, padded, pageHeader } from "../ui/layout.js";
-import { decisionButtons, obstacle } from "./call/decision.js";
+import { decisionButtons, warnings } from "./call/decision.js";
 import { differenceCards } from "./call/difference.js";
 import { wayBack } from "./history/place.js";
 
@@ -36,7 +36,7 @@ export default async function callScreen({ agent, id, reload }) {
   ];
   return [
     header,
-    obstacle(call),
+    warnings(agent, call),
     h("div.card", padded(h("p.lead", cacheExplanation(call), reused), callFacts(call))),
     call.difference && differenceCards(agent, call),
     call.outage && card({ title: "Why the run failed" }, padded(failure(call.outage))),

@@ -2,7 +2,9 @@
 
 import secrets
 import time
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
@@ -23,9 +25,12 @@ from toolstash.services.history.queries import (
 )
 from toolstash.services.history.summaries import closed, summary_of
 from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.history import CallRecord
+from toolstash.store.pending import Question
 
+_MOST_IDENTICAL, _MOST_EXAMINED = 5, 50
 _DECIDED = "This call is no longer waiting for approval."
 
 
@@ -78,18 +83,42 @@ def describe_waiting_call(session: Session, requested: RequestedScope, call_id: 
         record = _waiting_call(session, requested, call_id)
     except (NotFound, Conflict):
         raise Forbidden("This key may read only calls of its scope that await approval.") from None
-    return describe_record(session, record) | _obstacle(session, record)
+    return describe_record(session, record) | _for_approver(session, record)
 
 
 def describe_any_call(session: Session, call_id: str) -> JsonObject:
     """What an admin may read."""
     record = record_holding(session, call_id)
     call = describe_call_in(session, record, call_id)
-    return call | (_obstacle(session, record) if record and call["status"] == "awaiting_approval" else {})
+    if isinstance(record, CallRecord) and call["status"] == "awaiting_approval":
+        return call | _for_approver(session, record)
+    return call
 
 
-def _obstacle(session: Session, waiting: CallRecord) -> JsonObject:
-    return {"cannot_approve": why} if (why := _why_not_approvable(session, waiting)) else {}
+def _for_approver(session: Session, waiting: CallRecord) -> JsonObject:
+    """What a person should know before deciding."""
+    facts = {
+        "cannot_approve": _why_not_approvable(session, waiting),
+        "identical": list(islice(_identical_calls(session, waiting), _MOST_IDENTICAL)),
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _identical_calls(session: Session, waiting: CallRecord) -> Iterator[JsonObject]:
+    """The scope's other calls that asked the same, and are waiting or were approved. Newest first."""
+    store, summary = session.runtime.store, waiting.summary
+    question = Question(
+        ScopeAddresses(session.snapshot, Scope(**summary["scope"])),
+        summary["tool"],
+        store.history.detail(waiting)["arguments"],
+        store.pending.order(waiting).values,
+    )
+    for call_id in islice(store.pending.calls_that_asked(question), _MOST_EXAMINED):
+        if call_id == waiting.id or not (record := store.history.find(session.snapshot.uid, call_id)):
+            continue
+        other = summary_of(record)
+        if (other.get("error") or {}).get("code") not in ("denied", "approval_expired"):
+            yield {name: other[name] for name in ("id", "status", "started_at")}
 
 
 def _why_not_approvable(session: Session, waiting: CallRecord) -> str | None:
@@ -106,7 +135,7 @@ def _waiting_call(session: Session, requested: RequestedScope, call_id: str) -> 
     record = session.runtime.store.history.find(session.snapshot.uid, call_id)
     if record is None or not _may_decide(session, requested, record.summary):
         raise NotFound(NO_SUCH_CALL)
-    if summary_of(record)["status"] != "awaiting_approval":
+    if not isinstance(record, CallRecord) or summary_of(record)["status"] != "awaiting_approval":
         raise Conflict(_DECIDED)
     return record
 

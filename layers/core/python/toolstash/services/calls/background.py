@@ -12,13 +12,14 @@ from toolstash.rules.basis import VALUE
 from toolstash.rules.outcome import CallFailed
 from toolstash.services.answers import Answer
 from toolstash.services.call import Call
+from toolstash.services.conversations.save import save_as_open
 from toolstash.services.history.record import CallEvent
 from toolstash.services.pipeline.references import References
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import request_id, tolerating_store_trouble
 from toolstash.store.addresses import record_address
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.pending import Order, State
+from toolstash.store.pending import Order, Question, State
 from toolstash.store.values import CacheValue
 
 # A call that no worker has taken by then has failed, and none will take it later.
@@ -30,12 +31,17 @@ OVERRUN_SECONDS = 5
 def open_running(call: Call) -> None:
     """Record a call with an idempotency key before it runs: repeats wait on that record."""
     running = call.answer(call.before_lookup, status="running")
+    if not call.plan.tool.caller:
+        # A `caller` tool's call is saved when it is left to its caller.
+        save_as_open(call, running)
     _open(call, running, "running", call.deadline + OVERRUN_SECONDS, None)
 
 
 def ask_approval(call: Call, answer: Answer) -> Answer:
     order = order_of(call, _values_now(call))
     waiting = replace(answer, status="awaiting_approval", children=call.effects.children)
+    call.store.pending.note_asked(Question(call.state.at, call.name, call.arguments, order.values), call.id)
+    save_as_open(call, waiting)
     _open(call, waiting, "awaiting_approval", call.started + limits.DAY, order)
     return waiting
 
@@ -46,6 +52,7 @@ def queue_for_worker(call: Call, answer: Answer) -> None:
     call.state.reads.fetch(call.state.at.of_dependencies(VALUE + cache for cache in later))
     first_values = {cache: value for cache in later if (value := call.state.current(cache))}
     order = structs.replace(order_of(call, dict(answer.named_caches.substituted)), first_values=first_values)
+    save_as_open(call, answer)
     _open(call, answer, "queued", time.time() + QUEUED_SECONDS, order)
     try:
         wake_worker(call.context.runtime, call.snapshot.name, call.id)

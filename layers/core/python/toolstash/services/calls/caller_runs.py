@@ -17,6 +17,7 @@ from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
 from toolstash.services.calls.background import OVERRUN_SECONDS, order_of, withdraw
 from toolstash.services.calls.worker import edited_since, fail_as_edited
+from toolstash.services.conversations.save import save_as_open
 from toolstash.services.errors import NO_SUCH_CALL, Conflict, Forbidden, NotFound
 from toolstash.services.history.record import CallEvent, record_one
 from toolstash.services.history.summaries import summary_of
@@ -42,6 +43,7 @@ _LAPSED = "This call has failed, because nothing was heard from its caller in ti
 
 def leave_to_caller(call: Call, begun: WithCaller, runner: str) -> CallReply:
     """Record a run that has begun, and tell its caller to carry it out."""
+    save_as_open(call, begun.answer)
     try:
         return _order_to_run(call, begun, runner)
     except StoreUnavailable:

@@ -11,6 +11,7 @@ from toolstash.rules.basis import changes
 from toolstash.rules.context import CUT, Entry, Shown, budget_for, compose, cut
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
+from toolstash.services.conversations.open_calls import Standing, standing_of
 from toolstash.services.scope_state import ScopeState
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import Address, ScopeAddresses
@@ -61,10 +62,7 @@ class _Reader:
             names = (name for saved in batch for name in (*saved.about.basis, *saved.about.values))
             state.reads.fetch(state.at.of_dependencies(names))
             # Of repeats that ran side by side, the one that was saved last may have been fetched first.
-            freshest = {
-                saved.slot: saved
-                for saved in sorted(batch, key=lambda each: (each.about.fetched_at, each.sk))
-            }
+            freshest = {saved.slot: saved for saved in sorted(batch, key=_freshness)}
             for saved in batch:
                 if saved.slot in seen or saved is not freshest[saved.slot]:
                     self.leftovers.append(saved.address)
@@ -73,8 +71,10 @@ class _Reader:
                 tool = saved.about.tool
                 if state.snapshot.withholds(tool, saved.about.serial) or not self._may_call(tool):
                     self.withheld += 1
+                elif entry := self._entry(saved):
+                    yield entry
                 else:
-                    yield self._entry(saved)
+                    self.withheld += 1
             if self.withheld > _MOST_WITHHELD:
                 return
         self.reached_end = True
@@ -94,15 +94,20 @@ class _Reader:
             batch.append(saved)
         yield batch
 
-    def _entry(self, saved: SavedCall) -> Entry:
+    def _entry(self, saved: SavedCall) -> Entry | None:
+        """None for a call that was open, and has left nothing to tell."""
         about, tool = saved.about, self._state.snapshot.tools.get(saved.about.tool)
-        if about.guidance in ("done", "attempted"):
+        content = self._state.store.conversations.content(saved)
+        if about.open_call:
+            if not (standing := self._standing_of(saved, about.open_call)):
+                return None
+            guidance, content = standing.guidance, content._replace(result=standing.result)
+        elif about.guidance in ("done", "attempted", "unknown"):
             guidance = about.guidance
         elif not tool or self._has_expired(about) or self._is_overtaken(about):
             guidance = "outdated"
         else:
             guidance = about.guidance or self._guidance_of(about.tool)
-        content = self._state.store.conversations.content(saved)
         return Entry(
             about.tool,
             content.arguments,
@@ -112,6 +117,16 @@ class _Reader:
             tool.context_note if tool else None,
             content.cut,
         )
+
+    def _standing_of(self, saved: SavedCall, call_id: str) -> Standing | None:
+        record = self._state.store.history.find(self._state.snapshot.uid, call_id)
+        if record is None:
+            # It was refused, or is just about to be recorded.
+            return None
+        standing = standing_of(record)
+        if standing is None:
+            self.leftovers += [saved.address, Address(saved.pk, saved.slot)]
+        return standing
 
     def _ttl(self, tool: str) -> int | None:
         plan = self._state.snapshot.plans[tool]
@@ -130,6 +145,11 @@ class _Reader:
         """A substituted value that has only run out says nothing. Another one makes it another question."""
         values = {name: state for name, state in self._state.observe(about.values).items() if state}
         return bool(changes(about.basis | about.values, self._state.observe(about.basis) | values))
+
+
+def _freshness(saved: SavedCall) -> tuple[bool, float, str]:
+    """A call's end replaces its beginning, whatever the clocks of the two instances said."""
+    return saved.about.open_call is None, saved.about.fetched_at, saved.sk
 
 
 def _listed(shown: Shown, longest_arguments: int | None = None) -> JsonObject:

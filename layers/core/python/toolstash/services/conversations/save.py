@@ -3,10 +3,11 @@
 from toolstash.definitions.jsontext import Json, as_input, encode
 from toolstash.protocol.mcp_content import whole_output, without_file_contents
 from toolstash.rules.basis import VALUE, only, without
-from toolstash.rules.context import CUT, cut
+from toolstash.rules.context import CUT, cut, in_place_of_result
 from toolstash.rules.soft_failures import looks_failed
 from toolstash.services.answers import Answer
 from toolstash.services.call import Call
+from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import Address
 from toolstash.store.conversations import About, Content, Slot
 from toolstash.store.items import Item
@@ -20,6 +21,9 @@ def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
     """What to put and what to delete."""
     if not call.plan.is_for_model:
         return [], []
+    if answer.error and _may_have_taken_effect(answer):
+        told = in_place_of_result(call.id, answer.status, answer.error.as_json())
+        return _own_entry(call, _content(answer, told), "unknown"), []
     if not (answer.ok and answer.validity.provenance):
         return _retired(call, answer), []
     at = call.state.at
@@ -30,8 +34,34 @@ def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
     about = _about(call, answer, answer.validity.provenance.began)
     if replaced and replaced.question == about.question and replaced.fetched_at > about.fetched_at:
         return [], []
-    items = call.store.conversations.new_items(slot, call.id, about, _content(answer), at.whose())
+    content = _content(answer, whole_output(answer.result, answer.content))
+    items = call.store.conversations.new_items(slot, call.id, about, content, at.whose())
     return items, [Address(slot.pk, replaced.latest)] if replaced else []
+
+
+def save_as_open(call: Call, answer: Answer) -> None:
+    """Save an action that is about to be recorded as open, so that no model takes it for one not yet made."""
+    plan = call.plan
+    if call.state.at.conversation and plan.is_for_model and (plan.has_effects or plan.tool.approval):
+        with tolerating_store_trouble("saving to a conversation"):
+            call.store.table.write_many(_own_entry(call, _content(answer, None), None, open_call=call.id))
+
+
+def _may_have_taken_effect(failed: Answer) -> bool:
+    """Its own write had no clear answer, or one that it made on the way went through."""
+    written = (child for child in failed.children if child.side_effects.wrote)
+    return failed.side_effects.unsettled or any(each.ok or _may_have_taken_effect(each) for each in written)
+
+
+def _own_entry(
+    call: Call, content: Content, guidance: str | None, open_call: str | None = None
+) -> list[Item]:
+    """An entry that nothing replaces but a later one of the same call."""
+    at = call.state.at
+    about = About(call.name, call.started, guidance, {}, {}, call.snapshot.serial, call.started, open_call)
+    return call.store.conversations.new_items(
+        at.conversation_slot(call.id), call.id, about, content, at.whose()
+    )
 
 
 def _retired(call: Call, failed: Answer) -> list[Item]:
@@ -70,8 +100,8 @@ def _about(call: Call, answer: Answer, fetched_at: float) -> About:
     )
 
 
-def _content(answer: Answer) -> Content:
-    whole = _text(answer.arguments), _text(whole_output(answer.result, answer.content))
+def _content(answer: Answer, output: Json) -> Content:
+    whole = _text(answer.arguments), _text(output)
     arguments = cut(whole[0], _ARGUMENT_CHARACTERS)
     result = cut(whole[1] + (CUT if answer.truncated else ""), _RESULT_CHARACTERS)
     return Content(arguments, result, cut=(arguments, result) != whole)

@@ -1,12 +1,12 @@
 // The two buttons that settle a call that awaits approval.
 
-import { post } from "../../core/api.js";
+import { get, post } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { scopeText } from "../../core/format.js";
 import { button } from "../../ui/buttons.js";
 import { confirmDialog, formDialog } from "../../ui/dialog.js";
 import { jsonView } from "../../ui/json-view.js";
-import { notice } from "../../ui/layout.js";
+import { notice, when } from "../../ui/layout.js";
 import { toast } from "../../ui/toast.js";
 
 // What a person must see to decide: the arguments, and the cached values that the run will use.
@@ -22,8 +22,11 @@ export function whatWillRun(call) {
 export function decisionButtons(agent, call, reload) {
   const submit = (decision) => () => post(agent.url("calls", call.id, decision));
   const approve = async () => {
+    // An identical call may have come, or been approved, since the page was drawn.
+    const latest = await get(agent.url("calls", call.id));
     const ended = await formDialog(
       { title: `Approve ${call.tool}?`, verb: "Approve and run", submit: submit("approve") },
+      warnings(agent, latest),
       h("p", `It runs at once, in ${scopeText(call.scope)}, with these arguments.`),
       whatWillRun(call),
     );
@@ -45,4 +48,16 @@ export function decisionButtons(agent, call, reload) {
   );
 }
 
-export const obstacle = (call) => call.cannot_approve && notice("warn", call.cannot_approve);
+/** What a person should know before deciding. */
+export const warnings = (agent, call) => [
+  call.cannot_approve && notice("warn", call.cannot_approve),
+  call.identical?.map((other) =>
+    notice(
+      "warn",
+      "An identical call in this scope, asked ",
+      h("a", { href: agent.link("history", other.id) }, when(other.started_at)),
+      other.status === "awaiting_approval" ? ", is waiting too." : `, was approved (${other.status}).`,
+      " Approving both does it twice.",
+    ),
+  ),
+];
