@@ -1,6 +1,6 @@
 """The order of keys inside an argument counts wherever two calls are compared, as a `sort` needs."""
 
-from tests.support.tools import calling, read, served
+from tests.support.tools import calling, read, served, write
 from toolstash.cli.changes import changes
 from toolstash.definitions.jsontext import as_input
 from toolstash.services.pipeline import inputs
@@ -57,6 +57,17 @@ def test_what_was_stored_under_the_old_key_answers_only_where_no_order_is_in_dou
         "cold",
         "cold",
     ]
+
+
+def test_an_idempotency_key_is_for_one_order(stack, upstream):
+    stack.apply(tools={"write": write(upstream)})
+
+    def status(arguments):
+        body, once = {"arguments": arguments}, {"Idempotency-Key": "once"}
+        return stack.gateway("POST", "/tools/write/calls", body, headers=once).status
+
+    assert list(map(status, (ONE, ONE_AGAIN, OTHER))) == [200, 200, 409]
+    assert len(upstream.requests) == 1
 
 
 def test_a_conversation_and_a_backtest_tell_the_orders_apart(stack, upstream):

@@ -71,6 +71,7 @@ class IdenticalCall:
 class CallDetail(CallSummary):
     arguments: Any
     result: Any
+    content: list[Any] | None = None
     substituted: dict[str, Any] = field(default_factory=dict)
     logs: list[str]
     children: "list[CallDetail]"

@@ -15,6 +15,7 @@ from toolstash.cli.options import FAILED, PENDING, Account, AgentName, AsJson, E
 from toolstash.cli.output import CliError, complain, note, print_json, progress, say, warn
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import encode
+from toolstash.protocol.model_text import content_texts
 
 if TYPE_CHECKING:
     from toolstash.client import Client
@@ -138,6 +139,8 @@ def _finish(reply: dict[str, Any], as_json: bool) -> None:
 def _print_call(reply: dict[str, Any]) -> None:
     if reply["status"] == "succeeded" and not reply.get("hidden"):
         print_json(reply["result"])
+    for text in content_texts(reply.get("content")):
+        note(text)
     note(*phrases.summary(reply))
     if reply.get("error"):
         complain(phrases.failure(reply["error"]))

@@ -20,6 +20,7 @@ from toolstash.cli.output import (
     progress,
     say,
 )
+from toolstash.protocol.model_text import content_texts
 from toolstash.protocol.replies import CacheStatus, Check, Status
 
 _LARGEST_PAGE = 200
@@ -127,6 +128,8 @@ def _print_call(call: dict[str, Any]) -> None:
         _print_section("Error", phrases.failure(call["error"]))
     elif call["status"] == "succeeded":
         _print_section("Result", _result(call))
+    if call.get("content"):
+        _print_section("Content", "\n".join(content_texts(call["content"])))
     if call.get("outage"):
         _print_section("Served stale because", phrases.failure(call["outage"]))
     if call.get("difference"):

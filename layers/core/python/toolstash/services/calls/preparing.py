@@ -19,7 +19,12 @@ from toolstash.services.call import Call, draw_check
 from toolstash.services.calls import turns
 from toolstash.services.errors import Conflict, Refused, UnknownTool
 from toolstash.services.pipeline.answer import answer_or_fail
-from toolstash.services.pipeline.inputs import OpeningRead, accept_arguments, plan_opening_read
+from toolstash.services.pipeline.inputs import (
+    OpeningRead,
+    accept_arguments,
+    plan_opening_read,
+    refuse_markers,
+)
 from toolstash.services.request_context import ErasureWatch, RequestContext, Requester
 from toolstash.services.scope_state import ScopeState
 from toolstash.store.addresses import Address, ScopeAddresses, call_id_in, new_call_id, new_step_id
@@ -98,6 +103,7 @@ def prepare_one(access: Access, at: ScopeAddresses, request: CallRequest) -> Pre
     if plan.tool.caller or request.code:
         plan = _plan_for_caller(access, plan, request)
     arguments, refresh = accept_arguments(plan, request.arguments)
+    refuse_markers(at.snapshot, plan, arguments)
     opening = plan_opening_read(at, plan, arguments)
     if request.idempotency_key is not None:
         opening.addresses.append(at.idempotency_key(request.idempotency_key))

@@ -8,7 +8,7 @@ from typing import assert_never
 from msgspec import structs
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import digest
+from toolstash.definitions.jsontext import as_input, digest
 from toolstash.protocol.replies import CallError, CallReply
 from toolstash.services.answers import Answer
 from toolstash.services.auth.principal import RequestedScope
@@ -195,7 +195,7 @@ def _answer_once(
     if not session.may_call(request.tool):
         # Raises. A tool that has only been deleted gets past this, since its repeats are still answered.
         session.plan(request.tool)
-    sent = digest(request.tool, request.arguments)
+    sent = digest(request.tool, as_input(request.arguments))
     if reply := idempotency.first_call_of_repeat(session, session.scope(requested), key, sent, runner):
         return reply
     if isinstance(prepared, Rejected):

@@ -105,7 +105,6 @@ def _replaced(value: Json, known: Mapping[str, Json]) -> Json:
 
 def plan_opening_read(at: ScopeAddresses, plan: ToolPlan, arguments: JsonObject) -> OpeningRead:
     """For a top-level call, without the store: so the read that authenticates it can bring these too."""
-    refuse_markers(at.snapshot, plan, arguments)
     if caches := caches_in_input(at, plan, arguments):
         return OpeningRead(addresses_deciding_input(at, plan, caches), None)
     # For a credential's filler, its default arguments are the guess.
