@@ -1,4 +1,4 @@
-"""Makes calls that run side by side take turns with large results, so that they fit in memory together.
+"""Makes calls that run side by side wait for room for large results, so that they fit in memory together.
 
 4 MB of JSON can take 200 MB while it is parsed, redacted and stored.
 """
@@ -29,7 +29,7 @@ _thread = threading.local()
 
 
 @contextmanager
-def taking_turns(deadline: float) -> Iterator[None]:
+def sharing_room(deadline: float) -> Iterator[None]:
     """In this block, `make_room` counts, and waits until the deadline at most. Keep no result beyond it."""
     _thread.share = _Share(deadline)
     try:

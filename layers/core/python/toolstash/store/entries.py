@@ -1,8 +1,9 @@
 """Entries: a stored result, and the lease on making the next one, in one item."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct, structs
 from pynamodb.attributes import NumberAttribute, UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 from pynamodb.expressions.update import Action
@@ -23,11 +24,13 @@ from toolstash.store.values import CacheValue
 # Past by any instance's clock.
 _LONG_AGO = 1
 _GRACE_SECONDS = limits.HOUR
+# The name under which every format stores a lease's generation.
+_STORED_GENERATION = "turn"
 
 
 class Entry(Item, discriminator="entry/1"):
     owner = UnicodeAttribute()
-    turn = NumberAttribute()
+    generation = NumberAttribute(attr_name=_STORED_GENERATION)
     done = NumberAttribute(default=0)
     lease_basis = UnicodeAttribute(attr_name="for")
     since = NumberAttribute()
@@ -41,7 +44,7 @@ class Entry(Item, discriminator="entry/1"):
     next_page = PackedAttribute(null=True)
     # Set when a refresh begins: the result ends then, even if that run never reports back.
     retires_at = NumberAttribute(null=True)
-    # How the last turn that stored nothing ended: with an outcome for its waiters, or for its caller alone.
+    # How the last run that stored nothing ended: with an outcome for its waiters, or for its caller alone.
     shared = PayloadAttribute(null=True)
     alone = NumberAttribute(default=0)
 
@@ -49,7 +52,7 @@ class Entry(Item, discriminator="entry/1"):
     def lease(self) -> Lease:
         return Lease(
             self.owner,
-            int(self.turn),
+            int(self.generation),
             int(self.done),
             self.lease_basis,
             self.since,
@@ -58,7 +61,7 @@ class Entry(Item, discriminator="entry/1"):
         )
 
 
-class PackedResult(NamedTuple):
+class PackedResult(Struct, frozen=True):
     """A result in the form in which an entry holds it."""
 
     origin: Origin
@@ -71,10 +74,10 @@ class PackedResult(NamedTuple):
     whose: str
 
 
-class SharedOutcome(NamedTuple):
+class SharedOutcome(Struct, frozen=True):
     """A run's failure, or its result that may not be reused, for those who were waiting for that run."""
 
-    turn: int
+    generation: int
     origin: Origin
     uncacheable: NotStored
     error: CallError | None
@@ -88,7 +91,7 @@ class SharedOutcome(NamedTuple):
     filled: Mapping[str, CacheValue | None]
 
 
-class PackedOutcome(NamedTuple):
+class PackedOutcome(Struct, frozen=True):
     payload: bytes
     whose: str
 
@@ -128,11 +131,13 @@ class Entries:
         error = stored["error"] and from_known(CallError, stored["error"])
         filled = {cache: value and CacheValue.from_json(value) for cache, value in stored["filled"].items()}
         members = {"content": None} | stored | {"origin": origin, "error": error, "filled": filled}
-        return SharedOutcome(*(members[name] for name in SharedOutcome._fields))
+        members["generation"] = stored[_STORED_GENERATION]
+        return SharedOutcome(*(members[name] for name in SharedOutcome.__struct_fields__))
 
     def pack_shared(self, outcome: SharedOutcome, whose: str) -> PackedOutcome:
-        stored = outcome._asdict() | {"error": outcome.error and outcome.error.as_json()}
+        stored = structs.asdict(outcome) | {"error": outcome.error and outcome.error.as_json()}
         stored["filled"] = {cache: value and value.as_json() for cache, value in outcome.filled.items()}
+        stored[_STORED_GENERATION] = stored.pop("generation")
         return PackedOutcome(self._payloads.dump(stored, whose, is_minor=True), whose)
 
     def claim(
@@ -141,7 +146,7 @@ class Entries:
         """Take the lease, if its owner is still the one that was seen."""
         fields: dict[str, Any] = {
             "owner": lease.owner,
-            "turn": lease.turn,
+            "generation": lease.generation,
             "lease_basis": lease.basis,
             "since": lease.since,
             "expires_at": lease.expires_at,
@@ -168,7 +173,7 @@ class Entries:
         self._table.update(address, Entry, [Entry.expires_at.set(lease.expires_at)], still_held)
 
     def store(self, address: Address, lease: Lease, result: PackedResult, alone: bool) -> bool:
-        """End a turn with a result. False if the turn has been superseded."""
+        """End a lease with a result. False if the lease has been superseded."""
         ends = max(result.ends, result.origin.provenance.began + limits.TIMEOUT_SECONDS)
         nested, next_page = result.nested_cache_values, result.next_page
         actions: list[Action] = [
@@ -182,9 +187,9 @@ class Entries:
             Entry.shared.remove(),
             Entry.ttl.set(int(ends) + _GRACE_SECONDS),
         ]
-        actions += [Entry.alone.set(lease.turn)] if alone else []
-        # A later turn on another basis means that a change has overtaken this run.
-        return self._end_turn(address, lease, actions, Entry.lease_basis == lease.basis)
+        actions += [Entry.alone.set(lease.generation)] if alone else []
+        # A later generation on another basis means that a change has overtaken this run.
+        return self._end_lease(address, lease, actions, Entry.lease_basis == lease.basis)
 
     def release(
         self,
@@ -194,28 +199,28 @@ class Entries:
         alone: bool = False,
         retire: bool = False,
     ) -> None:
-        """End a turn without a result. With neither `shared` nor `alone`, a waiter takes the next."""
-        actions: list[Action] = [Entry.alone.set(lease.turn)] if alone else []
+        """End a lease without a result. With neither `shared` nor `alone`, a waiter takes the next."""
+        actions: list[Action] = [Entry.alone.set(lease.generation)] if alone else []
         actions += _retiring() if retire else []
         # An entry that was made anew after an erasure must take nothing from before it.
-        if shared and self._end_turn(
+        if shared and self._end_lease(
             address, lease, [Entry.shared.set(shared.payload), *actions], Entry.whose == shared.whose
         ):
             return
-        self._end_turn(address, lease, [Entry.shared.remove(), *actions], Entry.owner.exists())
+        self._end_lease(address, lease, [Entry.shared.remove(), *actions], Entry.owner.exists())
 
     def retire(self, address: Address) -> None:
-        """Take the stored result away, for a caller who holds no turn."""
+        """Take the stored result away, for a caller who holds no lease."""
         self._table.update(address, Entry, _retiring(), Entry.value.exists())
 
     def keep_for_shadow(self, address: Address) -> None:
         """End the stored result for callers, and leave it for shadow mode to compare with."""
         self._table.update(address, Entry, [Entry.retires_at.set(_LONG_AGO)], Entry.value.exists())
 
-    def _end_turn(self, address: Address, lease: Lease, actions: list[Action], condition: Condition) -> bool:
-        no_later_turn_has_ended = (Entry.done <= lease.turn) & (Entry.turn >= lease.turn)
-        actions = [Entry.done.set(lease.turn), *actions]
-        return self._table.update(address, Entry, actions, no_later_turn_has_ended & condition)
+    def _end_lease(self, address: Address, lease: Lease, actions: list[Action], condition: Condition) -> bool:
+        no_later_one_has_ended = (Entry.done <= lease.generation) & (Entry.generation >= lease.generation)
+        actions = [Entry.done.set(lease.generation), *actions]
+        return self._table.update(address, Entry, actions, no_later_one_has_ended & condition)
 
 
 def _retiring() -> list[Action]:

@@ -89,7 +89,7 @@ class _Loop:
             return list(threads.map(self._call_tool, calls))
 
     def _call_tool(self, call: ToolCall) -> ToolAnswer:
-        with memory.taking_turns(self._job.tool_deadline):
+        with memory.sharing_room(self._job.tool_deadline):
             return ToolAnswer(call.id, self._told(call_nested(self._job, call.name, call.arguments)))
 
     def _told(self, reply: NestedReply) -> str:

@@ -91,7 +91,7 @@ class _Run:
                     return _failed("code_error", "The code ran out of memory, or crashed its engine.")
 
     def _answer(self, request: str) -> None:
-        with memory.taking_turns(self._job.tool_deadline):
+        with memory.sharing_room(self._job.tool_deadline):
             self._engine.send(self._reply_to(request))
 
     def _reply_to(self, request: str) -> JsonObject:

@@ -45,7 +45,7 @@ class ReplyRoom:
         """Answer a call, and leave its result out if there is no room for it."""
         if not self._is_shared:
             return answer_call()
-        with memory.taking_turns(self._session.deadline):
+        with memory.sharing_room(self._session.deadline):
             reply = answer_call()
             if isinstance(reply, Exception) or self._take_room(reply):
                 return reply

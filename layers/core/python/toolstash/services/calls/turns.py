@@ -4,7 +4,9 @@ import math
 import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import wait
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, as_input, digest, size_of
@@ -23,7 +25,7 @@ _SECONDS_TO_LOOK, _SECONDS_TO_START = 2, 0.25
 _SECONDS_TO_END = 0.75
 
 
-class Footprint(NamedTuple):
+class Footprint(Struct, frozen=True):
     """How a call bears on the others of its turn."""
 
     # It may change what any later call sees, so it has a step to itself.
@@ -41,14 +43,15 @@ def footprint(
     plan: ToolPlan, arguments: JsonObject, control: CacheControl, idempotency_key: str | None
 ) -> Footprint:
     touches: list[Hashable] = [(plan.name, digest(as_input(arguments)))]
-    touches += [] if idempotency_key is None else [idempotency_key]
+    if idempotency_key is not None:
+        touches.append(idempotency_key)
     renews = control.refresh or control.max_age is not None
     order_bytes = size_of(arguments) if plan.tool.caller else 0
     return Footprint(plan.has_effects, frozenset(touches), renews, bool(plan.tool.nested_tools), order_bytes)
 
 
 def in_steps(calls: Sequence[T], footprint_of: Callable[[T], Footprint]) -> list[Sequence[T]]:
-    """Split calls, in order, into runs whose members may go side by side."""
+    """Split calls, in order, into steps whose members may go side by side."""
     steps: list[list[T]] = []
     others: list[Footprint] = []
     for call in calls:

@@ -85,9 +85,12 @@ def _about(call: Call, answer: Answer, fetched_at: float) -> About:
             call.snapshot.serial,
             call.started,
         )
-    # What may never be reused must not be recommended either.
-    is_partial = answer.validity.uncacheable or answer.next_page is not None
-    guidance = "outdated" if answer.validity.race else "passing" if is_partial else None
+    guidance = None
+    if answer.validity.race:
+        guidance = "outdated"
+    elif answer.validity.uncacheable or answer.next_page is not None:
+        # What may never be reused must not be recommended either.
+        guidance = "passing"
     values = only(answer.validity.basis, VALUE) | answer.named_caches.substituted_basis
     return About(
         call.name,

@@ -155,11 +155,11 @@ class SingleFlight:
 
     def _joined(self, entry: Entry, miss: Permit) -> Joined | None:
         """The outcome of a run that this caller waited for, unless a change has overtaken it."""
-        call, awaited = self._call, self._waiter.first_turn_awaited
+        call, awaited = self._call, self._waiter.first_awaited
         if not awaited or entry.done < awaited or call.cache_control.refresh:
             return None
         shared = call.store.entries.shared_outcome(entry)
-        if not shared or shared.turn < awaited:
+        if not shared or shared.generation < awaited:
             return None
         provenance, then = shared.origin
         basis = call.state.observe([*self._inputs.dependencies, *then])
@@ -185,8 +185,9 @@ class SingleFlight:
         # A caller that set out before an edit must not take the lease from those who came after.
         if was_edited(call, miss.basis[REVISION + call.name]):
             return miss
-        self._owner, turn = secrets.token_hex(8), (seen.turn if seen else 0) + 1
-        lease = Lease(self._owner, turn, 0, basis, now, now + call.plan.timeout + _LEASE_MARGIN)
+        self._owner = secrets.token_hex(8)
+        generation = seen.generation + 1 if seen else 1
+        lease = Lease(self._owner, generation, 0, basis, now, now + call.plan.timeout + _LEASE_MARGIN)
         # Hits go on while a refresh runs, except where one could put the old value back in a named cache.
         retires_at = None
         if call.cache_control.refresh:
@@ -194,7 +195,7 @@ class SingleFlight:
         found, whose = call.state.reads.find(self._address), call.state.at.whose(call.plan.share_depth)
         if call.store.entries.claim(self._address, found, lease, whose, retires_at):
             return structs.replace(miss, lease=lease)
-        self._waiter.await_turn(turn)
+        self._waiter.await_generation(generation)
         return None
 
 

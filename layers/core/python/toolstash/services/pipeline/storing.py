@@ -102,7 +102,7 @@ def _for_waiters(call: Call, lease: Lease, answer: Answer) -> SharedOutcome:
     assert answer.validity.provenance and answer.validity.uncacheable  # noqa: PT018
     substituted = call.snapshot.substituted_caches
     return SharedOutcome(
-        lease.turn,
+        lease.generation,
         Origin(answer.validity.provenance, answer.validity.basis),
         answer.validity.uncacheable,
         answer.error,
