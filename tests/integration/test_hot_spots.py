@@ -246,6 +246,15 @@ def stamps_moved(stack, tool="write"):
     return len(list(filter(is_bump, requests)))
 
 
+def test_a_write_moves_only_its_records_stamp_where_every_read_names_its_records(stack, upstream):
+    stack.apply(tools=declared(upstream))
+    for id in (1, 2):
+        stack.call("order", {"id": id})
+
+    assert stamps_moved(stack) == 1
+    assert [served(stack.call("order", {"id": id})) for id in (1, 2)] == ["invalidated", "hit"]
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -290,6 +299,31 @@ def test_a_write_that_may_outlast_that_wait_marks_the_stamp_in_any_case(stack, u
     stack.advance(300)
 
     assert kept(stack.call("read")) == "write_in_flight"
+
+
+def test_a_result_from_before_writes_passed_the_stamp_by_never_comes_back(stack, upstream):
+    reading, writing = read(upstream), read(upstream, reuse=None)
+    stack.apply(tools=declared(upstream, read=reading))
+    stack.call("read")
+    # To make a read a write and a read again drops none of its results.
+    stack.apply(tools=declared(upstream, read=writing))
+    assert stamps_moved(stack) == 1
+    stack.apply(tools=declared(upstream, read=reading))
+    stack.advance(80)
+
+    assert served(stack.call("read")) == "invalidated"
+
+
+def test_results_that_an_edit_keeps_still_feel_any_write(stack, upstream):
+    stack.apply(tools=declared(upstream, read=read(upstream)))
+    stack.call("read")
+    stack.apply(keep_results=True, tools=declared(upstream, read=read(upstream, reads=["other"])))
+    assert served(stack.call("read")) == "hit"
+    stack.call("write", {"id": 1})
+    assert served(stack.call("read")) == "invalidated"
+
+    stack.apply(tools=declared(upstream))
+    assert stamps_moved(stack) == 1
 
 
 def marks_on_stamps(stack):

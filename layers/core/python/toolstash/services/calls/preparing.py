@@ -153,6 +153,7 @@ def new_call(session: Session, prepared: Prepared, is_trial: bool = False) -> Ca
         requester=Requester(session.principal.id, request.source),
         traceparent=request.traceparent,
         is_trial=is_trial,
+        head_read_at=session.confirmed_at,
         erasures=ErasureWatch(session.confirmed_at),
     )
     return Call(
