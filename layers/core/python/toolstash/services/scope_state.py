@@ -25,10 +25,10 @@ from toolstash.store import layout
 from toolstash.store.addresses import ScopeAddresses, head_address
 from toolstash.store.agents import Head
 from toolstash.store.items import UnknownItem
+from toolstash.store.reads import ReadSet
 from toolstash.store.secrets import StoredSecret
 from toolstash.store.stamps import Stamp
 from toolstash.store.store import Store
-from toolstash.store.table import ReadSet
 from toolstash.store.values import CacheValue, CurrentValue
 
 

@@ -24,7 +24,8 @@ from toolstash.store.addresses import Address, head_address
 from toolstash.store.errors import StoreUnavailable, Unreadable
 from toolstash.store.items import Item, UnknownItem
 from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
-from toolstash.store.table import ReadSet, Table
+from toolstash.store.reads import ReadSet
+from toolstash.store.table import Table
 
 _DIRECTORY = f"{layout.DEFINITIONS}directory"
 VERSIONS_KEPT = 20

@@ -14,7 +14,8 @@ from toolstash.store.addresses import Address
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.items import Item, still_absent
 from toolstash.store.payloads import PackedAttribute
-from toolstash.store.table import ReadSet, Table
+from toolstash.store.reads import ReadSet
+from toolstash.store.table import Table
 
 # The owner of admin keys. An agent key's owner is its agent's uid.
 ADMIN = "admin"

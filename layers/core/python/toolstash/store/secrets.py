@@ -20,8 +20,9 @@ from toolstash.store.addresses import Address, ScopeAddresses, owner_tag, secret
 from toolstash.store.errors import StoreUnavailable, Unreadable
 from toolstash.store.items import Found, Item, still_absent
 from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
+from toolstash.store.reads import ReadSet
 from toolstash.store.stamps import Stamp, Stamps, lapses_at, new_mark
-from toolstash.store.table import ReadSet, Table
+from toolstash.store.table import Table
 
 _SIBLINGS = 50
 _OWNERS_KEPT = 64

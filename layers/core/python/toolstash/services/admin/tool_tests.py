@@ -11,7 +11,7 @@ from toolstash.services.auth.session import Session
 from toolstash.services.calls import approvals
 from toolstash.services.calls.preparing import CallRequest
 from toolstash.services.calls.submit import submit_test
-from toolstash.store.table import ReadSet
+from toolstash.store.reads import ReadSet
 
 
 def run_tests(

@@ -18,8 +18,8 @@ from toolstash.services.runtime import Runtime
 from toolstash.store.addresses import Address, head_address
 from toolstash.store.agents import UnreadableDefinition, is_agent_name
 from toolstash.store.keys import Key
+from toolstash.store.reads import ReadSet
 from toolstash.store.store import Store
-from toolstash.store.table import ReadSet
 
 _BAD_KEY = "The key is missing, unknown or revoked. Send it as `Authorization: Bearer KEY`."
 

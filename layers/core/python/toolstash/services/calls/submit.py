@@ -39,7 +39,7 @@ from toolstash.services.pipeline.in_caller import WithCaller
 from toolstash.services.pipeline.lookup import is_at_hand
 from toolstash.services.scope_state import ScopeState
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.table import ReadSet
+from toolstash.store.reads import ReadSet
 
 
 def submit_turn(

@@ -23,8 +23,8 @@ from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.history import CallRecord
 from toolstash.store.pending import Order
+from toolstash.store.reads import ReadSet
 from toolstash.store.store import Store
-from toolstash.store.table import ReadSet
 
 # A worker says every few seconds that it lives. A call whose worker falls silent has failed.
 HEARTBEAT_SECONDS = 4

@@ -15,9 +15,9 @@ from toolstash.services.credentials import jwts
 from toolstash.services.scope_state import ScopeState
 from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.errors import StoreUnavailable
+from toolstash.store.reads import ReadSet
 from toolstash.store.renewals import FailedRenewal, failed_renewal, renewal_address
 from toolstash.store.store import Store
-from toolstash.store.table import ReadSet
 
 
 def rotate(store: Store) -> None:
