@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
-from tests.benchmarks import advice, crowd, growth, hits, replay, scale, tls_write, turns
+from tests.benchmarks import advice, crowd, growth, hits, partitions, replay, scale, tls_write, turns
 from tests.benchmarks.console import screens
 from tests.benchmarks.contenders import Bench
 from tests.benchmarks.installs import install_peers, unpack_layer
@@ -31,6 +31,7 @@ MEASURES = {
     "cold": hits.cold_cpu,
     "engine": hits.engine_cpu,
     "tls": tls_write.first_write_cpu,
+    "partitions": partitions.at_the_throttle,
     "crowd": crowd.identical_calls,
     "growth": growth.ten_times,
     "history": scale.long_history,

@@ -4,6 +4,7 @@ import json
 
 from tests.benchmarks import replay
 from tests.benchmarks.orders import KB, order, result_for
+from tests.benchmarks.partitions import busiest
 from tests.benchmarks.prices import Units, item_size, writing
 from tests.benchmarks.rows import compared
 from tests.benchmarks.wire import reads
@@ -37,6 +38,20 @@ def test_each_item_of_a_batch_is_rounded_up_and_a_missing_one_is_billed():
 def test_a_write_is_billed_by_the_larger_of_the_old_item_and_the_new():
     assert [writing(*sizes).write for sizes in [(0, 0), (0, 1024), (0, 1025), (3000, 10)]] == [1, 1, 2, 3]
     assert (Units(read=5) + writing(0, 400)).dollars_per_million == 1.25
+
+
+def test_the_busiest_key_of_each_kind_is_scaled_and_the_lanes_share_evenly():
+    units = {
+        "stamp#a": Units(read=3, write=1),
+        "stamp#b": Units(read=1, write=2),
+        "log#agent#0": Units(write=7),
+        "log#agent#2": Units(write=1),
+    }
+
+    assert busiest(units, scale=10) == {
+        "a lane of the history": Units(write=20),
+        "the busiest stamp": Units(read=30, write=20),
+    }
 
 
 def test_a_figure_over_its_target_misses_it():

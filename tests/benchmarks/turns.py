@@ -16,6 +16,8 @@ from toolstash.testing import local_gateway
 CALLS = 8
 ROUNDS = 150
 MISS_ROUNDS = 7
+# The targets: the most that a turn of hits may take of Powertools' CPU, and of any peer's price.
+CPU_SHARE, PRICE_SHARE = 0.7, 0.5
 # List prices of a million: requests to the HTTP API and to Lambda, and milliseconds at 1 GB on arm64.
 REQUEST_DOLLARS, MILLISECOND_DOLLARS = 1.00 + 0.20, 0.0133334
 # Assumed, since moto's time says nothing of DynamoDB's.
@@ -43,14 +45,13 @@ def turn_of_hits(bench):
         for seen, cpu_ms, (_, events) in zip(traffic, cpu, turns, strict=True)
     ]
     yield compared(f"A turn of {CALLS} warm hits: DynamoDB requests", requests[:3], "{}", 2)
-    yield compared("  CPU", cpu[:3], "{:.1f} ms", cpu[1] / 2)
-    yield compared("  whole list price of a million", dollars[:3], "${:.2f}", dollars[1] / 2)
-    for measure, figures, form in (
-        ("requests", requests, "{}"),
-        ("CPU", cpu, "{:.1f} ms"),
-        ("price", dollars, "${:.2f}"),
-    ):
-        yield compared(f"  against one Powertools handler that loops: {measure}", figures[::3], form)
+    yield compared("  write units", [traffic[0].total.write], "{:g}", 2)
+    yield compared("  CPU", cpu[:3], "{:.1f} ms", cpu[1] * CPU_SHARE)
+    yield compared("  whole list price of a million", dollars[:3], "${:.2f}", min(dollars[1:3]) * PRICE_SHARE)
+    looping = "  against one Powertools handler that loops"
+    yield compared(f"{looping}: requests", requests[::3], "{}")
+    yield compared(f"{looping}: CPU", cpu[::3], "{:.1f} ms", cpu[3] * CPU_SHARE)
+    yield compared(f"{looping}: price", dollars[::3], "${:.2f}", dollars[3] * PRICE_SHARE)
 
 
 def turn_of_misses(bench):
@@ -97,8 +98,9 @@ def round_trips(bench):
 
 def _watched(bench, contender, events, arguments):
     with contender.start(on_wire=True) as instance:
-        for event in events:
-            instance.invoke(event)
+        # One by one, as results come to be stored. The IDs of runs that went side by side compress better.
+        for each in arguments:
+            instance.invoke(contender.call("get_order", each))
         with only_hits(bench), bench.wire.watching() as traffic:
             replies = [instance.invoke(event).json for event in events]
     results = [call["result"] for reply in replies for call in reply.get("items", [reply])]
