@@ -178,11 +178,11 @@ def test_a_reply_that_is_cut_short_is_asked_for_again(stack):
 
 
 def test_an_item_that_a_batch_leaves_unprocessed_is_sent_again_whole(stack):
-    def leave_the_second(request):
-        return {"UnprocessedItems": {name: puts[1:] for name, puts in request.json["RequestItems"].items()}}
+    def leave_the_last(request):
+        return {"UnprocessedItems": {name: puts[-1:] for name, puts in request.json["RequestItems"].items()}}
 
     turn = {"calls": [{"tool": "read", "arguments": {"id": id}} for id in (1, 2)]}
-    with diverted(leave_the_second, "BatchWriteItem", times=1):
+    with diverted(leave_the_last, "BatchWriteItem", times=1):
         _, second = stack.gateway("POST", "/calls", turn).json["items"]
 
     assert stack.admin("GET", f"/calls/{second['id']}").json["arguments"] == {"id": 2}

@@ -112,6 +112,18 @@ def test_a_later_failure_leaves_a_reads_result_intact(stack, step, expected):
 
 
 @pytest.mark.usefixtures("impatient")
+def test_the_history_of_a_turn_says_that_its_results_could_not_be_stored(stack):
+    turn = {"calls": [{"tool": "read", "arguments": {"id": id}} for id in (1, 2)]}
+    with stack.failing(is_finish):
+        calls = stack.gateway("POST", "/calls", turn).json["items"]
+
+    recorded = stack.admin("GET", "/calls").json["items"]
+
+    assert [kept(call) for call in calls] == ["store_unavailable"] * 2
+    assert {call["id"]: call["cache"] for call in recorded} == {call["id"]: call["cache"] for call in calls}
+
+
+@pytest.mark.usefixtures("impatient")
 def test_a_hit_needs_no_write(stack):
     stack.call("read")
     with stack.failing(lambda request: not is_lookup(request)):
