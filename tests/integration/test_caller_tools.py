@@ -121,7 +121,7 @@ def test_a_waiter_whose_request_runs_out_is_told_to_send_again_and_takes_over_fr
 
 
 def test_other_code_is_another_input(stack, upstream):
-    stack.apply(tools={"get": {"caller": {}, "reuse": {}}, "read": read(upstream)})
+    stack.apply(tools={"get": {"caller": {}, "reuse": {"share": "account"}}, "read": read(upstream)})
 
     def call(code, tool="get"):
         return stack.gateway("POST", f"/tools/{tool}/calls", {"arguments": {"any": 1}, "code": code})
@@ -433,3 +433,39 @@ def test_a_backtest_expects_no_hits_of_a_run_that_called_tools_while_it_counted_
 
     total = stack.admin("POST", "/backtest", {"definition": definition}).json["total"]
     assert (total["reads"], total["hits"]) == (2, 0)
+
+
+def put_as(stack, runner):
+    headers = {"Idempotency-Key": "once", "Toolstash-Runner": runner}
+    return stack.gateway("POST", "/tools/put/calls", {}, headers=headers).json
+
+
+def claim(stack, call, runner):
+    return stack.gateway(
+        "POST", f"/calls/{call['id']}/heartbeat", headers={"Toolstash-Runner": runner}
+    ).status
+
+
+def test_of_the_runners_that_are_offered_a_write_one_claims_it(shop):
+    call = put_as(shop, "claims-0")
+    assert put_as(shop, "claims-1")["run"] == call["run"]
+    assert poll(shop, call, "plain")["status"] == "running"
+
+    statuses = together(4, lambda number: claim(shop, call, f"claims-{number}"))
+
+    assert sorted(statuses) == [204, 409, 409, 409]
+    assert claim(shop, call, f"claims-{statuses.index(204)}") == 204
+    assert poll(shop, call, "claims-9")["status"] == "running"
+
+
+@pytest.mark.parametrize(
+    ("is_claimed", "code", "then"), [(False, "not_claimed", "run"), (True, "caller_lost", "failed")]
+)
+def test_a_late_retry_runs_a_write_only_if_nobody_claimed_it(shop, is_claimed, code, then):
+    call = put_as(shop, "claims-0")
+    if is_claimed:
+        claim(shop, call, "claims-0")
+    shop.advance(TIMEOUT + 33)
+
+    assert poll(shop, call)["error"]["code"] == code
+    assert put_as(shop, "claims-1")["status"] == then

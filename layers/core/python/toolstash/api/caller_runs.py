@@ -39,13 +39,13 @@ def send_result(request: Request, agent: str, call: str) -> Response[Any]:
     "POST",
     "/heartbeat",
     "Say that a call whose status is `run` is still running",
-    headers=forms.SCOPE_HEADERS,
+    headers=(*forms.SCOPE_HEADERS, "Toolstash-Runner"),
     replies={204: None},
 )
 def send_heartbeat(request: Request, agent: str, call: str) -> Response[Any]:
     from toolstash.services.calls import caller_runs
 
-    caller_runs.keep_alive(open_session(request.bearer, agent), request.scope, call)
+    caller_runs.keep_alive(open_session(request.bearer, agent), request.scope, call, request.runner)
     return empty()
 
 

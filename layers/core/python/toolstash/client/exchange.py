@@ -28,6 +28,7 @@ from toolstash.client.transport import (
     send_with_retries,
 )
 from toolstash.protocol.model_text import REFRESH
+from toolstash.protocol.replies import CLAIMING_RUNNER
 
 _LONGEST_POLL = 25
 _TOOL_LIST_SECONDS = 60
@@ -47,11 +48,16 @@ class Agent:
 
 
 class Exchange:
-    def __init__(self, agent: Agent, scopes: Scopes, functions: Mapping[str, Function], wait: float) -> None:
+    def __init__(
+        self, agent: Agent, scopes: Scopes, functions: Mapping[str, Function], wait: float, claims: bool
+    ) -> None:
+        """With `claims`, a write whose reply is lost stays open to whoever repeats its idempotency key."""
+        self._claims = claims
+        runner = (CLAIMING_RUNNER if claims else "") + uuid4().hex
         self._agent, self._scopes = agent, scopes
         self._scope = scopes.now(inherited_scope(agent.gateway, agent.path))
         self._deadline = time.monotonic() + wait
-        self._headers = as_headers(self._scope) | {"Toolstash-Runner": uuid4().hex}
+        self._headers = as_headers(self._scope) | {"Toolstash-Runner": runner}
         # A copy, so that the function whose code was sent is the one that runs.
         self._functions = dict(functions)
         self.warned = agent.warned
@@ -142,9 +148,24 @@ class Exchange:
 
     def wait_for(self, call: Call) -> Flow[Call]:
         """Until it has ended or is this caller's to run, or the time is up."""
-        while call.pending and not call.run and self.seconds_left:
+        while call.pending:
+            if call.run and (yield from self._may_run(call.id, call.run.read_only)):
+                break
+            if not (call.run or self.seconds_left):
+                break
             call = yield from self.poll(call.id)
         return call
+
+    def _may_run(self, call_id: str, read_only: bool) -> Flow[bool]:
+        """A write may have been offered to others too. Whoever sends the first heartbeat runs it."""
+        if self._claims and not read_only:
+            try:
+                yield from send_with_retries(self.about(call_id, "heartbeat"))
+            except ToolstashError as error:
+                if error.status != 409:
+                    raise
+                return False
+        return True
 
     def poll(self, call_id: str) -> Flow[Call]:
         params = {"wait": math.ceil(min(self.seconds_left, _LONGEST_POLL))}

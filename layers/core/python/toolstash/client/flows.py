@@ -131,7 +131,7 @@ class AgentFlows:
     ) -> Flow[Call]:
         """Calls a tool. A long run or an approval leaves the call `pending` if `wait` seconds pass first."""
         check_name(tool)
-        exchange = self._exchange(wait)
+        exchange = self._exchange(wait, claims=True)
         body = {"arguments": dict(arguments or {}), "refresh": refresh, "max_age": max_age, "source": source}
         body = exchange.prepared(tool, body)
         request = exchange.request("POST", f"/tools/{tool}/calls", body)
@@ -152,7 +152,7 @@ class AgentFlows:
         Each is `(tool, arguments)`, or a dict with `tool` and the options of `call`. One that the gateway
         refuses has a `ToolstashError` in its place. What stops the whole turn raises.
         """
-        exchange = self._exchange(wait)
+        exchange = self._exchange(wait, claims=True)
         wanted = yield from turns.with_keys(exchange, list(map(turns.as_request, calls)))
         with turns.handing_over(wanted):
             return (yield from turns.answer_all(exchange, wanted))
@@ -182,7 +182,7 @@ class AgentFlows:
         self, items: Iterable[object] | None, *, wait: float = DEFAULT_WAIT
     ) -> Flow[list[Message]]:
         """Runs the tool calls among a reply's items as one turn, and returns the messages to append."""
-        exchange = self._exchange(wait)
+        exchange = self._exchange(wait, claims=True)
         asked = list(filter(None, map(read_tool_call, items or ())))
         parsed = list(map(_as_request, asked))
         wanted = yield from turns.with_keys(exchange, [each for each in parsed if isinstance(each, dict)])
@@ -210,8 +210,8 @@ class AgentFlows:
         )
         yield from send_with_retries(self._exchange().request("POST", "/invalidate", body))
 
-    def _exchange(self, wait: float = 0) -> Exchange:
-        return Exchange(self._agent, self._scopes, self._functions, wait)
+    def _exchange(self, wait: float = 0, claims: bool = False) -> Exchange:
+        return Exchange(self._agent, self._scopes, self._functions, wait, claims)
 
 
 def _value_of(ran: Ran) -> Any:

@@ -38,6 +38,9 @@ NotStored: TypeAlias = Literal[
 Check: TypeAlias = Literal["same", "different"]
 # In `invalidated_by`, where a tool's name would stand. Neither can be one.
 REPORTED_CHANGE, ANOTHER_ACCOUNT = "/invalidate", "/another-account"
+# A `Toolstash-Runner` that begins so runs a write only after a heartbeat has claimed it. Until then the write
+# has surely not run, so it can be offered again to whoever repeats the call.
+CLAIMING_RUNNER = "claims-"
 PENDING = ("running", "awaiting_approval", "run")
 
 T = TypeVar("T")

@@ -58,6 +58,8 @@ class ToolPlan(Struct, frozen=True):
     stamp_prefixes_read: tuple[str, ...]
     # In one call of a `caller` tool: the version of the function that would run it.
     code: str | None = None
+    # In one such call: reuse is off, since its results are per person and nobody has named one.
+    lacks_person: bool = False
 
 
 def stamps_of_call(

@@ -186,6 +186,8 @@ class Call(Struct, frozen=True):
             return CacheReport("bypass", "shadow")
         if self.ttl:
             return CacheReport("miss", "refresh" if self.cache_control.refresh else "cold")
+        if self.plan.lacks_person:
+            return CacheReport("bypass", "no_person")
         return CacheReport("bypass", "approval" if self.plan.tool.approval else "reuse_off")
 
     def learn_of_erasures(self) -> None:

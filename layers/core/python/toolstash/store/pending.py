@@ -24,6 +24,8 @@ from toolstash.store.values import CacheValue
 
 # A `caller` tool has no worker. It may be `approved`, is then its caller's to `run`, and at last is `ending`.
 State: TypeAlias = Literal["awaiting_approval", "queued", "running", "approved", "run", "ending"]
+# The mover of a write that is on offer to runners, none of which has begun it.
+UNCLAIMED = "unclaimed"
 # A day in which to be approved, and a day after that.
 _ASKED_SECONDS = 2 * limits.DAY
 
@@ -92,12 +94,17 @@ class PendingCalls:
         not_handed_over = CallRecord.pk.does_not_exist() | (CallRecord.state == "running")
         return self._table.put(record, not_handed_over | (CallRecord.mover == runner))
 
-    def renew(self, record: CallRecord, expires_at: float, order: Order) -> bool:
-        """Give a call that is with its caller more time, unless it has lapsed or ended."""
+    def renew(self, record: CallRecord, expires_at: float, order: Order, runner: str) -> bool:
+        """Give a call that is with its caller more time, unless it has lapsed, ended or gone to another."""
         stored = self._payloads.dump(_as_json(order), record.whose)
-        actions = [CallRecord.expires_at.set(expires_at), CallRecord.order.set(stored)]
+        actions = [
+            CallRecord.expires_at.set(expires_at),
+            CallRecord.order.set(stored),
+            CallRecord.mover.set(runner),
+        ]
         still_running = (CallRecord.state == "run") & (CallRecord.expires_at > time.time())
-        return self._table.update(record.address, CallRecord, actions, still_running)
+        is_its_own = CallRecord.mover.is_in(UNCLAIMED, runner)
+        return self._table.update(record.address, CallRecord, actions, still_running & is_its_own)
 
     def order(self, record: CallRecord) -> Order:
         stored = self._payloads.load(record.order, record.address)

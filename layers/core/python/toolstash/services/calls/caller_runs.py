@@ -9,7 +9,7 @@ from msgspec import structs
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.definitions.scope import Scope
-from toolstash.protocol.replies import CallReply, RunOrder
+from toolstash.protocol.replies import CLAIMING_RUNNER, CallReply, RunOrder
 from toolstash.rules.outcome import Outcome
 from toolstash.rules.plans import ToolPlan
 from toolstash.services.auth.principal import RequestedScope
@@ -32,12 +32,13 @@ from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.history import CallRecord
-from toolstash.store.pending import Order
+from toolstash.store.pending import UNCLAIMED, Order
 
 # A call lapses once its caller has been silent for its timeout and this. A write's marks last longer.
 GRACE_SECONDS = 30
 _LEAST_HEARTBEAT_SECONDS = 2
 _NOT_OPEN = "This call is not waiting for a result: it has ended, or has not been handed to a caller."
+_TAKEN = "Another caller is running this call."
 _LAPSED = "This call has failed, because nothing was heard from its caller in time."
 
 
@@ -61,22 +62,31 @@ def resume(session: Session, waiting: CallRecord, runner: str) -> CallReply | No
         return _begin_approved(session, waiting, runner)
     plan = _plan(session, waiting)
     # The reply that told this runner may have been lost. Anyone else would run it a second time.
-    if not (plan and runner and waiting.mover == _mover(runner)):
+    is_on_offer = waiting.mover == UNCLAIMED and runner.startswith(CLAIMING_RUNNER)
+    if not (plan and runner and (is_on_offer or waiting.mover == _mover(runner))):
         return None
     arguments = session.runtime.store.history.detail(waiting)["arguments"]
     return CallReply.from_json(summary_of(waiting), run=_run_order(plan, arguments))
 
 
-def keep_alive(session: Session, requested: RequestedScope, call_id: str) -> None:
-    """Its caller is still running it. A write is marked anew, even where the call has lapsed."""
+def keep_alive(session: Session, requested: RequestedScope, call_id: str, runner: str) -> None:
+    """Its caller is still running it. A write is marked anew, even where the call has lapsed.
+
+    The first heartbeat claims a write that is on offer. Of all who try, one succeeds.
+    """
     running = _running_call(session, requested, call_id)
+    mover = _mover(runner) if runner.startswith(CLAIMING_RUNNER) else running.mover
+    if running.mover not in (UNCLAIMED, mover):
+        raise Conflict(_TAKEN)
     if not (resumed := _resumed(session, running)):
         raise Conflict(f"`{running.summary['tool']}` is no longer a `caller` tool.")
     call, order, ticket = resumed
     renewed = in_caller.marked(call, ticket)
     expires_at = min(_lapses_at(call), ticket.began + limits.TIMEOUT_SECONDS + GRACE_SECONDS)
     order = structs.replace(order, ticket=in_caller.packed(renewed))
-    if not call.store.pending.renew(running, expires_at, order):
+    if not call.store.pending.renew(running, expires_at, order, mover):
+        if running.mover == UNCLAIMED and running.expires_at > time.time():
+            raise Conflict(_TAKEN)
         raise Conflict(_LAPSED)
     in_caller.unmark(call, ticket)
 
@@ -106,9 +116,11 @@ def _order_to_run(call: Call, begun: WithCaller, runner: str) -> CallReply:
     ticket = in_caller.packed(begun.ticket)
     order = structs.replace(order_of(call, {}), ticket=ticket, share_depth=call.plan.share_depth)
     opened = CallEvent(call, begun.answer).new_record(is_waiting=True)
-    if not call.store.pending.hand_over(opened, _mover(runner), _lapses_at(call), order):
+    run = _run_order(call.plan, call.arguments)
+    mover = UNCLAIMED if runner.startswith(CLAIMING_RUNNER) and not run.read_only else _mover(runner)
+    if not call.store.pending.hand_over(opened, mover, _lapses_at(call), order):
         raise StoreUnavailable("the call's record has changed")
-    return replace(begun.answer, run=_run_order(call.plan, call.arguments))
+    return replace(begun.answer, run=run)
 
 
 def _begin_approved(session: Session, approved: CallRecord, runner: str) -> CallReply | None:

@@ -27,7 +27,7 @@ from toolstash.store.pending import State
 # by then never ran, and never will.
 _ABANDONED_SECONDS = limits.REQUEST_SECONDS + 4
 # toolstash's own failures that have changed nothing, and that ask the caller to try again.
-_TRY_AGAIN = ("rate_limited", "store_unavailable")
+_TRY_AGAIN = ("rate_limited", "store_unavailable", "not_claimed")
 
 
 def first_call_of_repeat(

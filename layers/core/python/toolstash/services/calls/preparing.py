@@ -10,6 +10,7 @@ from msgspec import Struct, field, structs
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.scope import DEFAULT, LEVELS
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan
@@ -78,7 +79,7 @@ def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRe
     for request in requests:
         try:
             at = at or calling_at(access, requested)
-            calls.append(prepare_one(access, at, request))
+            calls.append(prepare_one(access, at, request, names_person=requested.person is not None))
         except (Refused, Invalid) as error:
             calls.append(Rejected(request, error))
     if len(calls) == 1:
@@ -98,10 +99,12 @@ def calling_at(access: Access, requested: RequestedScope) -> ScopeAddresses:
     return ScopeAddresses(access.snapshot, access.scope(requested), requested.conversation)
 
 
-def prepare_one(access: Access, at: ScopeAddresses, request: CallRequest) -> Prepared:
+def prepare_one(
+    access: Access, at: ScopeAddresses, request: CallRequest, names_person: bool = False
+) -> Prepared:
     plan = access.plan(request.tool)
     if plan.tool.caller or request.code:
-        plan = _plan_for_caller(access, plan, request)
+        plan = _plan_for_caller(access, plan, request, names_person or at.scope.person != DEFAULT)
     arguments, refresh = accept_arguments(plan, request.arguments)
     refuse_markers(at.snapshot, plan, arguments)
     opening = plan_opening_read(at, plan, arguments)
@@ -111,7 +114,7 @@ def prepare_one(access: Access, at: ScopeAddresses, request: CallRequest) -> Pre
     return Prepared(request, at, plan, arguments, control, opening, draw_check(plan))
 
 
-def _plan_for_caller(access: Access, plan: ToolPlan, request: CallRequest) -> ToolPlan:
+def _plan_for_caller(access: Access, plan: ToolPlan, request: CallRequest, has_person: bool) -> ToolPlan:
     """A result that a caller supplies is for its own code, and for no scope that its key doesn't reach."""
     if not plan.tool.caller:
         raise Conflict(f"`{plan.name}` is not a `caller` tool, so a function can't stand for it.")
@@ -120,6 +123,9 @@ def _plan_for_caller(access: Access, plan: ToolPlan, request: CallRequest) -> To
     if request.runner is None:
         raise UnknownTool(f"The agent has no tool {plan.name!r}.")
     access.principal.require("run")
+    if request.code and plan.ttl and plan.share_depth == len(LEVELS) and not has_person:
+        # The function may take its user from a global or a context variable, which nothing can see.
+        plan = structs.replace(plan, ttl=None, lacks_person=True)
     return structs.replace(
         plan, code=request.code, share_depth=max(plan.share_depth, access.principal.share_depth)
     )

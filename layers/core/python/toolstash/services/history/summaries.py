@@ -7,7 +7,9 @@ from toolstash.protocol.replies import PENDING, CallError
 from toolstash.rules.times import iso
 from toolstash.store.addresses import started_at
 from toolstash.store.history import CallRecord, Record
+from toolstash.store.pending import UNCLAIMED
 
+_NOT_CLAIMED = CallError("not_claimed", "No caller began this call, and it did not run.")
 _LAPSES = {
     "awaiting_approval": CallError("approval_expired", "Nobody approved this call within 24 hours."),
     "queued": CallError("worker_lost", "No worker took this call, and it did not run."),
@@ -24,7 +26,8 @@ def current_summary(record: Record) -> JsonObject:
     """An open call's state lapses by itself, so a dead worker needs nobody to clean up after it."""
     summary: JsonObject = record.summary
     if record.state and record.expires_at <= time.time():
-        summary = closed(record, "failed", _LAPSES[record.state]).summary
+        is_unclaimed = record.state == "run" and record.mover == UNCLAIMED
+        summary = closed(record, "failed", _NOT_CLAIMED if is_unclaimed else _LAPSES[record.state]).summary
     elif record.state:
         summary = summary | {"status": record.state if record.state in PENDING else "running"}
     return summary
