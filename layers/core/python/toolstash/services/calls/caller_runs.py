@@ -7,7 +7,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, digest
+from toolstash.definitions.jsontext import JsonObject, as_input, digest
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CLAIMING_RUNNER, CallReply, RunOrder
 from toolstash.rules.outcome import Outcome
@@ -170,7 +170,7 @@ def _resumed(session: Session, running: CallRecord) -> tuple[Call, Order, Ticket
     ticket = in_caller.unpacked(order.ticket)
     call = _call(session, running, structs.replace(plan, share_depth=order.share_depth), order, ticket.began)
     at, entry = call.state.at, ticket.inputs.entry
-    slots = [at.conversation_slot([call.name, call.arguments])] if at.conversation else []
+    slots = [at.conversation_slot([call.name, as_input(call.arguments)])] if at.conversation else []
     session.reads.fetch([*at.sensitive(), *slots, *([entry] if entry else ())])
     return call, order, ticket
 
