@@ -12,7 +12,9 @@ from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonError
 from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import Outcome, is_outage
+from toolstash.runners.results import parse_result
 from toolstash.services.auth.session import open_session
+from toolstash.services.calls import caller_runs
 from toolstash.services.errors import Malformed
 
 routes = Routes("/v1/agents/<agent>/calls/<call>")
@@ -28,8 +30,6 @@ _KNOWN_CODES = ("timeout", "connection_failed", "interrupted")
     replies={200: "Call"},
 )
 def send_result(request: Request, agent: str, call: str) -> Response[Any]:
-    from toolstash.services.calls import caller_runs
-
     session = open_session(request.bearer, agent)
     session.principal.require("run")
     return call_reply(caller_runs.end(session, request.scope, call, _outcome(request)))
@@ -43,15 +43,11 @@ def send_result(request: Request, agent: str, call: str) -> Response[Any]:
     replies={204: None},
 )
 def send_heartbeat(request: Request, agent: str, call: str) -> Response[Any]:
-    from toolstash.services.calls import caller_runs
-
     caller_runs.keep_alive(open_session(request.bearer, agent), request.scope, call, request.runner)
     return empty()
 
 
 def _outcome(request: Request) -> Outcome:
-    from toolstash.runners.results import parse_result
-
     try:
         # Read as any tool's reply is: unlike in arguments, 2.0 stays a float.
         body = validated(forms.ResultBody, parse_result(request.content))

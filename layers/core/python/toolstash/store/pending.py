@@ -87,7 +87,7 @@ class PendingCalls:
         is_recent = Asked.sk > id_floor(time.time() - _ASKED_SECONDS)
         return (each.sk for each in self._table.query(question.partition, Asked, is_recent, descending=True))
 
-    def hand_over(self, record: CallRecord, runner: str, expires_at: float, order: Order) -> bool:
+    def open_for_caller(self, record: CallRecord, runner: str, expires_at: float, order: Order) -> bool:
         """Record a call as its caller's to run. It may have a record already, for its key or its approval."""
         record.state, record.mover, record.expires_at = "run", runner, expires_at
         record.order = self._payloads.dump(_as_json(order), record.whose)

@@ -118,7 +118,7 @@ def _order_to_run(call: Call, begun: WithCaller, runner: str) -> CallReply:
     opened = CallEvent(call, begun.answer).new_record(is_waiting=True)
     run = _run_order(call.plan, call.arguments)
     mover = UNCLAIMED if runner.startswith(CLAIMING_RUNNER) and not run.read_only else _mover(runner)
-    if not call.store.pending.hand_over(opened, mover, _lapses_at(call), order):
+    if not call.store.pending.open_for_caller(opened, mover, _lapses_at(call), order):
         raise StoreUnavailable("the call's record has changed")
     return replace(begun.answer, run=run)
 
