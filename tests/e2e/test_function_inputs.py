@@ -398,7 +398,7 @@ def test_an_imported_schema_sets_no_field_and_keeps_floats_and_the_order_of_keys
     crm = gateway.client()
     direct = crm.function(update)
 
-    for extra in ({"z": 2.0, "a": 1}, {"z": 2, "a": 1}):
+    for extra in ({"z": 2.0, "a": 1}, {"z": 2, "a": 1}, {"a": 1, "z": 2}):
         expected = [{"city": "Bergen"}, {"city": "Oslo"}, repr(extra)]
         [told] = crm.run_tool_calls([chat("update", changes={"city": "Bergen"}, extra=extra)])
         assert json.loads(told["content"]) == direct(Changes(city="Bergen"), extra) == expected

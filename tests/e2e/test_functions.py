@@ -295,7 +295,7 @@ def test_without_the_gateway_only_a_known_read_runs(gateway, shop, tool, monkeyp
         runs.append(1)
         return "2027-01-01"
 
-    with Upstream() as proxy, Client(proxy.url, gateway.admin_key, agent=shop.agent) as client:
+    with Upstream() as proxy, Client(proxy.url, gateway.admin_key, agent=shop.agent, person="one") as client:
         proxy.on("/", forward)
         get, put, unknown = (tool(function, client, name=name) for name in ("get", "put", "brief"))
         claimed = tool(function, client, name="typed", read_only=True)
@@ -554,7 +554,7 @@ def show(value):
 
 @pytest.fixture
 def start(gateway, shop, upstream):
-    key = gateway.admin.create_key(shop.agent, can=["call", "run"]).key
+    key = gateway.admin.create_key(shop.agent, person="one", can=["call", "run"]).key
     variables = {
         "TOOLSTASH_URL": gateway.url,
         "TOOLSTASH_KEY": key,
