@@ -67,7 +67,8 @@ def test_a_hit_on_a_parent_reads_what_its_nested_calls_depended_on_in_one_more_r
 
 @pytest.mark.parametrize(("writes", "stamps"), [([], 0), (None, 2), (["a", "b"], 3)])
 def test_a_write_takes_2_requests_and_2_for_each_stamp(stack, upstream, writes, stamps):
-    stack.apply(tools={"write": write(upstream, writes=writes)})
+    # The read declares no records, so the "any write" stamp is among them.
+    stack.apply(tools={"read": read(upstream), "write": write(upstream, writes=writes)})
     stack.call("write")
 
     assert sorted(operations(stack, stack.call, "write")) == [READ, HISTORY, *[UPDATE] * 2 * stamps]

@@ -135,6 +135,14 @@ def test_the_first_unrelated_edit_keeps_results_and_waiting_approvals(stack, sto
     assert stack.admin("POST", f"/calls/{stored.waiting['id']}/approve").json["result"] == "approved"
 
 
+@pytest.mark.parametrize("edit", [{}, {"description": "Edited"}], ids=["as stored", "after an edit"])
+def test_a_write_reaches_the_results_that_were_stored(stack, stored, edit):
+    stack.apply(**stored.definition | edit)
+    stack.call("put", {"id": "1"}, key=stored.agent_key)
+
+    assert stack.call("parent", key=stored.agent_key)["cache"]["reason"] == "invalidated"
+
+
 def test_an_erasure_reaches_what_was_stored(stack, stored):
     stack.runs_worker = False
     scope = {"environment": "production", "account": "acme", "person": "user-1"}

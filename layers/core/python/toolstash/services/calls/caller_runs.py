@@ -99,7 +99,7 @@ def end(session: Session, requested: RequestedScope, call_id: str, outcome: Outc
         # Its marks may have lapsed before the write was done, and what was stored since then must go.
         call, _, ticket = resumed
         in_caller.unmark(call, in_caller.marked(call, ticket), outcome.unsettled)
-        in_caller.unmark(call, ticket, outcome.unsettled)
+        in_caller.unmark(call, ticket)
         raise Conflict(_LAPSED)
     if not session.runtime.store.pending.move(
         running, "run", "ending", _mover(), session.deadline + OVERRUN_SECONDS
