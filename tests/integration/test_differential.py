@@ -25,6 +25,8 @@ def test_calls_through_toolstash_are_as_if_made_directly(stack, way, is_singly, 
 @pytest.mark.parametrize("plant", PLANTS.values(), ids=PLANTS)
 def test_a_fault_that_is_put_back_is_found(stack, monkeypatch, plant):
     plant.sow(monkeypatch)
+    # An import's own process would not have the fault.
+    monkeypatch.setattr("toolstash.services.admin.imports.confined", lambda work, deadline: work())
 
     comparison = compare(plant.way, stack, turns(Random("1/0")), plant.is_singly)
 
