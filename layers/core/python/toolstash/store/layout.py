@@ -19,6 +19,8 @@ IDEMPOTENCY = "once#"
 REPLIES = "reply#"
 CONVERSATIONS = "talk#"
 HISTORY = "log#"
+# Within the history: the lists of calls that asked for the same approval.
+ASKED = f"{HISTORY}asked#"
 LIMITS = "limit#"
 RENEWALS = "jwt#"
 STATISTICS = "stats#"

@@ -60,7 +60,7 @@ class Question(Struct, frozen=True):
     def partition(self) -> str:
         values = {cache: value and value.fingerprint for cache, value in self.values.items()}
         asked = digest(self.at.snapshot.uid, self.at.scope, self.tool, self.arguments, values)
-        return f"{layout.HISTORY}asked#{asked}"
+        return layout.ASKED + asked
 
 
 class Asked(Item, discriminator="asked/1"):

@@ -102,7 +102,9 @@ class _Sweeper:
             )
             for erasure in erasures if deleted else ():
                 erased = Erased({erasure.owner: int(erasure.serial)})
-                kinds = Counter(_kind(address) for address, tag in deleted if erased.covers(tag))
+                own = (address for address, tag in deleted if erased.covers(tag))
+                # A call that asked for approval has one more item, which only points at its record.
+                kinds = Counter(_kind(each) for each in own if not each.pk.startswith(layout.ASKED))
                 progress["counts"][erasure.id] = kinds + Counter(progress["counts"][erasure.id])
             progress |= {"after": after, "is_scanned": after is None}
             self._hold(progress)
