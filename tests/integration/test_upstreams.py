@@ -134,3 +134,50 @@ def test_top_level_x_keys_are_free(stack, upstream):
     stack.apply(tools={"tool": {"http": {"url": upstream.url}}}, **{"x-shared": {"any": "${secret:thing}"}})
 
     assert stack.call("tool")["status"] == "succeeded"
+
+
+def shop_and_other_host(upstream, **own):
+    """`localhost` is the same server under another origin."""
+    headers = {"X-Shop": "${secret:key}", "X-Api-Key": "written-out", "Accept": "text/csv"}
+    other = {"upstream": "shop", "url": "${var:other}/away", **own}
+    return {
+        "environments": {"production": {"other": upstream.url.replace("127.0.0.1", "localhost")}},
+        "secrets": {"key": {}},
+        "upstreams": {"shop": {"url": upstream.url + "/v1", "headers": headers, "basic": {"username": "u"}}},
+        "tools": {
+            "away": {"http": other},
+            "home": {"http": {"upstream": "shop", "url": upstream.url + "/v2"}},
+        },
+    }
+
+
+def test_a_tool_that_would_take_its_upstreams_credentials_to_another_origin_is_refused(stack, upstream):
+    refused = stack.admin("PUT", "", shop_and_other_host(upstream))
+
+    assert [error["path"] for error in refused.json["errors"]] == [["tools", "away", "http", "url"]]
+    own = {"X-Shop": "own", "X-Api-Key": "own", "Authorization": "own"}
+    stack.apply(**shop_and_other_host(upstream, headers=own))
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["http://api.example/a", "https://api.example:8443", "https://api.example.net", "${scope:account}/a"],
+)
+def test_another_scheme_port_or_unknown_host_is_another_origin(url):
+    assert "credentials" in findings({"url": URL, "basic": {"username": "u"}}, url=url)["tools.a.http.url"]
+
+
+def test_a_stored_one_runs_without_them(stack, upstream, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("toolstash.definitions.checks.check_tools", lambda agent: ())
+        stack.apply(**shop_and_other_host(upstream))
+    stack.restart()
+    stack.set_secret("key", KEY)
+
+    assert [stack.call(tool)["status"] for tool in ("away", "home")] == ["succeeded"] * 2
+
+    names = ("X-Shop", "X-Api-Key", "Authorization", "Accept")
+    assert [[seen.headers.get(name) for name in names] for seen in upstream.requests] == [
+        [None, None, None, "text/csv"],
+        [KEY, "written-out", "Basic dTo=", "text/csv"],
+    ]

@@ -3,6 +3,7 @@
 Tools and JWTs are both *producers*. A tool goes by its name and a JWT by `jwt:NAME`.
 """
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -12,12 +13,13 @@ from msgspec.structs import replace
 from toolstash.definitions.base import Place, Scalar
 from toolstash.definitions.jsontext import strings
 from toolstash.definitions.kinds.kind import TemplateRules
-from toolstash.definitions.kinds.remote import Remote
+from toolstash.definitions.kinds.remote import Remote, Upstream
 from toolstash.definitions.models import DEFAULT_TTL, AgentDefinition, Jwt, Tool
 from toolstash.definitions.scope import LEVELS, Level, Scope, narrowest
 from toolstash.definitions.templates import Part, Reference, Templates
 
 JWT = "jwt:"
+_CREDENTIAL_HEADER = re.compile(r"auth|cookie|key|password|secret|token", re.IGNORECASE)
 
 
 class Uses(Struct, frozen=True):
@@ -36,15 +38,15 @@ class Agent:
         self.definition = definition
         self.name = definition.agent
         self.upstreams = definition.upstreams
+        self.caches = definition.caches
+        self.secrets = definition.secrets
+        self.environments = definition.environments
+        self.cache_ids = {cache.id: name for name, cache in self.caches.items() if cache.id}
         # Each as it runs: with what its upstream supplies, and as a write where there is doubt.
         self.tools = {
             name: self._with_safe_effects(name, self._with_upstream(tool))
             for name, tool in definition.tools.items()
         }
-        self.caches = definition.caches
-        self.secrets = definition.secrets
-        self.environments = definition.environments
-        self.cache_ids = {cache.id: name for name, cache in self.caches.items() if cache.id}
         self._uses: dict[str, Uses] = {}
 
     @property
@@ -159,11 +161,26 @@ class Agent:
     def secrets_behind(self, producer: str) -> list[str]:
         return sorted({secret for each in self.shaped_by(producer) for secret in self.uses(each).secrets})
 
+    def upstream_for(self, remote: Remote) -> Upstream:
+        """What a tool inherits. An upstream's credentials are for its own origin alone."""
+        upstream = self.upstreams[remote.upstream or ""]
+        if not any(remote.leaves(upstream, variables) for variables in self.environments.values()):
+            return upstream
+        harmless = {
+            name: value for name, value in upstream.headers.items() if not self._is_credential(name, value)
+        }
+        return replace(upstream, headers=harmless, basic=None)
+
+    def _is_credential(self, header: str, value: Scalar) -> bool:
+        parts = Templates((), self.cache_ids).parse(str(value))
+        has_one = any(isinstance(part, Reference) and self.is_confidential(part) for part in parts)
+        return has_one or _CREDENTIAL_HEADER.search(header) is not None
+
     def _with_upstream(self, tool: Tool) -> Tool:
         kind = tool.kind if self.upstreams else None
         if not (isinstance(kind, Remote) and kind.upstream in self.upstreams):
             return tool
-        upstream = self.upstreams[kind.upstream]
+        upstream = self.upstream_for(kind)
         timeout = tool.timeout or upstream.timeout
         return replace(tool, timeout=timeout, **{kind.name: kind.with_upstream(upstream)})
 

@@ -46,7 +46,20 @@ def check_remote(agent: Agent, tool: str, remote: Remote) -> Iterator[Finding]:
         yield Finding(("url",), "is required, unless the tool names an `upstream`")
     else:
         yield from check_url(agent, agent.templates(tool).parse_url(remote.url), ("url",))
+        yield from _credentials_left_behind(agent, tool)
     yield from _headers(remote)
+
+
+def _credentials_left_behind(agent: Agent, tool: str) -> Iterator[Finding]:
+    written = agent.definition.tools[tool].kind
+    if not (isinstance(written, Remote) and written.upstream):
+        return
+    if agent.tools[tool].kind != written.with_upstream(agent.upstreams[written.upstream]):
+        yield Finding(
+            ("url",),
+            f"isn't at the scheme, host and port of `{written.upstream}`, whose credentials go nowhere else; "
+            "give this host an upstream of its own, with the credentials that it should get",
+        )
 
 
 def _body(agent: Agent, tool: str, http: Http) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Upstreams, and the settings that the kinds which call one have in common."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 from msgspec.structs import replace
@@ -9,6 +10,8 @@ from toolstash.definitions.base import Model, Name, Place, RateLimit, Scalar, Te
 from toolstash.definitions.kinds.kind import Kind, TemplateRules
 
 _WHOLE_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|\$\{")
+_VARIABLE = re.compile(r"\$\{var:([^}]*)\}")
+_ORIGIN = re.compile(r"(?:[A-Za-z]+://)?(?:\$\{[^}]*\}|[^/?#{])*")
 
 
 class Basic(Model):
@@ -53,6 +56,11 @@ class Remote(Kind):
             basic=self.basic if "authorization" in own else upstream.basic,
         )
 
+    def leaves(self, upstream: Upstream, variables: Mapping[str, Scalar]) -> bool:
+        """Whether its own URL replaces the upstream's with one that may have another scheme, host or port."""
+        is_whole = _WHOLE_URL.match(self.url) is not None
+        return is_whole and _origin(self.url, variables) != _origin(upstream.url, variables)
+
     @property
     def headers_set(self) -> set[str]:
         """In lower case, the headers that the tool decides for itself."""
@@ -67,6 +75,13 @@ class Remote(Kind):
             case ("basic", _):
                 return TemplateRules(authorizes=True)
         return TemplateRules(braces_are_text=True)
+
+
+def _origin(url: str, variables: Mapping[str, Scalar]) -> str:
+    """Any reference but a variable stays as it is written, since its value isn't known before a call."""
+    known = _VARIABLE.sub(lambda reference: str(variables.get(reference[1], reference[0])), url)
+    origin: str = _ORIGIN.findall(known)[0]
+    return origin if "${" in origin else origin.lower()
 
 
 def _joined(base: str, own: str) -> str:
