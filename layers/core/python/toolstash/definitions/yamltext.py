@@ -1,6 +1,7 @@
 """YAML 1.2 to and from plain JSON values. No call imports this."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -57,6 +58,20 @@ class YamlDocument:
             else:
                 break
         return marked.line
+
+    def numbers(self) -> Iterator[tuple[Place, str, Json]]:
+        """The place of each number, its text, and what that is read as."""
+        return self._numbers(self.root, self.value, ())
+
+    def _numbers(self, node: Node, value: Json, place: Place) -> Iterator[tuple[Place, str, Json]]:
+        if node.kind == "mapping":
+            for name, (_, member) in self._members(node).items():
+                yield from self._numbers(member, value[name], (*place, name))
+        elif node.kind == "sequence":
+            for index, item in enumerate(node.value):
+                yield from self._numbers(item, value[index], (*place, index))
+        elif type(value) in (int, float):
+            yield place, node.value, value
 
     def _value(self, node: Node, depth: int) -> Json:
         self._spend(node, _CHARGE + len(node.value))

@@ -1,0 +1,64 @@
+"""What only a file's text shows: numbers that reading it would change, and guesses of an earlier import."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+
+from toolstash.definitions.agent import Agent
+from toolstash.definitions.base import Place
+from toolstash.definitions.effects import says_it_writes
+from toolstash.definitions.findings import Finding
+from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.models import Tool
+from toolstash.definitions.wording import shorten
+from toolstash.definitions.yamltext import YamlDocument, dump_yaml
+
+_LEADING_ZERO = re.compile(r"[-+]?0[0-9]")
+
+
+def changed_numbers(document: YamlDocument) -> Iterator[Finding]:
+    """No number may lose digits. One that is sent must keep its spelling too, as it may go as text."""
+    for place, text, value in document.numbers():
+        if text == repr(value):
+            continue
+        is_rounded = not text.startswith(("0x", "0o")) and Decimal(text) != Decimal(repr(value))
+        if is_rounded or _LEADING_ZERO.match(text) or (_is_sent(place) and text != _as_exported(value)):
+            read = shorten(repr(value))
+            advice = f"put it in quotes to keep it as text, or write {read}"
+            yield Finding(place, f"{shorten(text)} would be read as {read}; {advice}")
+
+
+def _is_sent(place: Place) -> bool:
+    match place:
+        case ("environments", *_) | ("upstreams", _, "headers", *_) | ("jwts", _, "claims" | "headers", *_):
+            return True
+        case ("tools", _, "http" | "mcp", field, *_):
+            return field != "paginate"
+    return False
+
+
+def _as_exported(number: Json) -> str:
+    return dump_yaml(number).split()[0]
+
+
+def writes_imported_as_reads(agent: Agent, imported: JsonObject, own: JsonObject) -> Iterator[Finding]:
+    """0.2.0 imported more tools as reads. A `read_only` in the agent file itself is its owner's word."""
+    for name, written in imported.get("tools", {}).items():
+        tool = agent.tools.get(name)
+        if not (tool and (tool.http or tool.mcp) and tool.read_only and written.get("read_only")):
+            continue
+        is_confirmed = "read_only" in own.get("tools", {}).get(name, {})
+        if not is_confirmed and says_it_writes(_telling_name(name, tool), written.get("description", "")):
+            risk = "a hit skips it" if tool.reuse else "its calls drop no stored result"
+            yield Finding(
+                ("tools", name, "read_only"),
+                f"was imported as a read, so {risk}, but its name or description says that it changes "
+                "something; import again, or say `read_only: true` in the agent file if it changes nothing",
+            )
+
+
+def _telling_name(name: str, tool: Tool) -> str:
+    """Where a name was made of a method and a path, as `get_users_by_id` is, the method says nothing."""
+    method, *words = name.split("_")
+    is_made = tool.http and method == "get" and all(word in f"by {tool.http.url}" for word in words)
+    return " ".join(words) if is_made else name
