@@ -343,3 +343,16 @@ def test_a_code_fillers_intermediate_token_is_in_no_history(stack, upstream):
 
     assert upstream.seen("/second")[0].json == {"id": "PLANTED-ticket"}
     assert MARK not in str(call) + stack.admin("GET", f"/calls/{call['id']}").text
+
+
+def test_a_replaced_secret_is_redacted_for_a_day(stack, upstream):
+    values = ["first-value-1", "second-value-2", "third-value-3"]
+    upstream.on("/keys", values)
+    stack.apply(secrets={"rotated": {}}, tools={"keys": {"http": {"url": upstream.url + "/keys"}}})
+    for value in values:
+        stack.set_secret("rotated", value)
+
+    assert stack.call("keys")["result"] == ["[redacted:rotated]"] * 3
+    assert values[0] not in repr(stack.raw_items())
+    stack.advance(24 * 3600)
+    assert stack.call("keys")["result"] == [*values[:2], "[redacted:rotated]"]

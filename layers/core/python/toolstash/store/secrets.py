@@ -6,6 +6,7 @@ read all of an owner's secrets can tell from that one item that it still has the
 
 import secrets
 import time
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -14,6 +15,7 @@ from itertools import islice
 from pynamodb.attributes import UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 
+from toolstash.definitions import limits
 from toolstash.rules.records import IN_FLIGHT_SECONDS
 from toolstash.store import layout
 from toolstash.store.addresses import Address, ScopeAddresses, owner_tag, secrets_stamp
@@ -26,6 +28,7 @@ from toolstash.store.table import Table
 
 _SIBLINGS = 50
 _OWNERS_KEPT = 64
+_REPLACED_KEPT = 2
 # What is kept is read anew this often even so, for a change that moved no stamp, as those of 0.2.0 don't.
 _KEPT_SECONDS = 60
 # A change takes two requests, each of which has ended within this.
@@ -40,6 +43,8 @@ class StoredSecret(Item, discriminator="secret/1"):
     serial = UnicodeAttribute()
     # `{"scope": [...], "updated": seconds}`
     about = PackedAttribute()
+    # The latest values before this one, still sealed, as `[[base64, until when it is redacted], ...]`.
+    replaced = PackedAttribute(null=True)
 
     @property
     def secret_id(self) -> str:
@@ -57,6 +62,10 @@ class StoredSecret(Item, discriminator="secret/1"):
     @property
     def updated_at(self) -> float:
         return float(self.about["updated"])
+
+    @property
+    def lately_replaced(self) -> list[tuple[str, float]]:
+        return [(sealed, until) for sealed, until in self.replaced or () if until > time.time()]
 
 
 class Secrets:
@@ -84,8 +93,16 @@ class Secrets:
 
     def reveal(self, secret: StoredSecret) -> str | None:
         """None for a value that will never open, which is as good as unset."""
+        return self._opened(secret.value, secret.address)
+
+    def to_redact(self, secret: StoredSecret) -> list[str]:
+        """Its value, and those of the last day: an upstream often honours both during a rotation."""
+        sealed = [secret.value, *(b64decode(each) for each, _ in secret.lately_replaced)]
+        return [value for each in sealed if (value := self._opened(each, secret.address))]
+
+    def _opened(self, sealed: bytes, address: Address) -> str | None:
         try:
-            return str(self._payloads.load(secret.value, secret.address))
+            return str(self._payloads.load(sealed, address))
         except Unreadable:
             return None
 
@@ -112,6 +129,9 @@ class Secrets:
         if isinstance(seen, StoredSecret) and seen.whose:
             # A request from before an erasure may be replacing a value that was set after it.
             secret.whose = seen.whose
+        if isinstance(seen, StoredSecret):
+            latest = (b64encode(seen.value).decode(), secret.updated_at + limits.DAY)
+            secret.replaced = [latest, *seen.lately_replaced][:_REPLACED_KEPT]
         with self._changing(secret.address):
             return self._table.put(secret, _unchanged(seen) | (StoredSecret.serial == secret.serial))
 

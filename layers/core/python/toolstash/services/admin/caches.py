@@ -39,7 +39,7 @@ def view_value(session: Session, name: str, scope: Scope) -> JsonObject:
     if is_credential and not jwt:
         # A token's reply may hold the next refresh token, and secrets are write-only.
         secrets = sensitive_values.secrets_of(state)
-        content = Redactor({text: secret for secret, text in secrets.items()}).value(content)
+        content = Redactor({text: secret for secret, text in secrets}).value(content)
     return {
         "empty": False,
         "value": content,

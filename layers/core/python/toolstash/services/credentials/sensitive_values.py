@@ -31,9 +31,7 @@ class SensitiveValues(Struct):
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
     def mark_secrets(self, by_name: Mapping[str, str]) -> None:
-        for name, value in by_name.items():
-            if len(value.strip()) >= _SHORTEST_WORD:
-                self._add(self._secrets, name, [value])
+        self._mark_secrets(by_name.items())
 
     def mark_credential(
         self, snapshot: Snapshot, cache: str, content: Json, also_sent: Iterable[str] = ()
@@ -54,11 +52,11 @@ class SensitiveValues(Struct):
         snapshot, at = state.snapshot, state.at
         with self._lock, tolerating_store_trouble("reading what to redact"):
             if not self._is_loaded:
-                self.mark_secrets(state.reads.once(("secrets", state.scope), partial(secrets_of, state)))
+                self._mark_secrets(state.reads.once(("secrets", state.scope), partial(secrets_of, state)))
                 # Another call of the turn may have renewed these since, so each reads them for itself.
                 saved = [name for name in snapshot.unstamped_secrets if name in snapshot.saved_secrets]
                 state.reads.fetch([*map(at.secret, saved), *map(at.value, snapshot.credentials)])
-                self.mark_secrets(_revealed(state, {name: state.stored_secret(name) for name in saved}))
+                self._mark_secrets(_revealed(state, {name: state.stored_secret(name) for name in saved}))
                 for cache in snapshot.credentials:
                     stored = state.stored_value(cache)
                     for content in state.store.values.credentials(stored) if stored else ():
@@ -75,6 +73,11 @@ class SensitiveValues(Struct):
         with self._lock:
             return Redactor({}, {part: name for name, each in self._hidden for part in sent_parts([each])})
 
+    def _mark_secrets(self, named: Iterable[tuple[str, str]]) -> None:
+        for name, value in named:
+            if len(value.strip()) >= _SHORTEST_WORD:
+                self._add(self._secrets, name, [value])
+
     def _add(self, known: dict[str, str], name: str, values: list[str]) -> None:
         with self._lock:
             if any(known.get(value) != name for value in values):
@@ -82,8 +85,8 @@ class SensitiveValues(Struct):
                 self._redactor = None
 
 
-def secrets_of(state: ScopeState) -> dict[str, str]:
-    """By name, the values of the scope's secrets that are redacted."""
+def secrets_of(state: ScopeState) -> list[tuple[str, str]]:
+    """The names and values of the scope's secrets that are redacted."""
     state.reads.fetch(state.at.sensitive())
     found = {name: state.stored_secret(name) for name in state.snapshot.unstamped_secrets}
     for names in state.snapshot.stamped_secrets:
@@ -92,9 +95,6 @@ def secrets_of(state: ScopeState) -> dict[str, str]:
     return _revealed(state, found)
 
 
-def _revealed(state: ScopeState, found: Mapping[str, StoredSecret | None]) -> dict[str, str]:
-    values = {}
-    for name, stored in found.items():
-        if stored and (value := state.store.secrets.reveal(stored)):
-            values[name] = value
-    return values
+def _revealed(state: ScopeState, found: Mapping[str, StoredSecret | None]) -> list[tuple[str, str]]:
+    to_redact = state.store.secrets.to_redact
+    return [(name, value) for name, stored in found.items() if stored for value in to_redact(stored)]
