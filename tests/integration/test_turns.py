@@ -129,6 +129,24 @@ def test_one_bad_call_does_not_stop_the_rest(stack, upstream):
     assert outcomes == [404, 422, "failed", "awaiting_approval", "succeeded"]
 
 
+@pytest.mark.parametrize(
+    ("options", "after"),
+    [
+        ({}, ["succeeded", 503, 503]),
+        ({"stop_early": True}, [503] * 3),
+        ({"stop_early": False}, ["succeeded"] * 3),
+    ],
+)
+def test_no_write_runs_ahead_of_a_call_that_waits_unless_the_turn_allows_it(stack, upstream, options, after):
+    calls = [ask("refund"), ask("read", 1), ask("write", 1), ask("read", 1)]
+
+    items = stack.gateway("POST", "/calls", {"calls": calls, **options}).json["items"]
+
+    outcomes = [item["problem"]["status"] if "problem" in item else item["status"] for item in items]
+    assert outcomes == ["awaiting_approval", *after]
+    assert len(upstream.seen("/write")) == (after[1] == "succeeded")
+
+
 def test_what_is_wrong_with_the_request_is_refused_whole(stack, upstream):
     def status(calls, **options):
         return stack.gateway("POST", "/calls", {"calls": calls}, **options).status

@@ -62,8 +62,12 @@ class TurnCall(CallBody):
 class TurnBody(Body):
     calls: Annotated[list[TurnCall], Meta(max_length=limits.TURN_CALLS)]
     stop_early: Annotated[
-        bool, doc("Don't run the calls that come after one that is still pending, or that got 503.")
-    ] = False
+        bool | None,
+        doc(
+            "Don't run the calls that come after one that is still pending, or that got 503. "
+            "If it is left out, the turn stops at the first write after such a call."
+        ),
+    ] = None
 
 
 class RunError(Body):

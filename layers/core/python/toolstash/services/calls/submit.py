@@ -47,15 +47,19 @@ def submit_turn(
     agent: str,
     requested: RequestedScope,
     requests: Sequence[CallRequest],
-    stop_early: bool = False,
+    stop_early: bool | None = None,
 ) -> list[ReplyOrRefusal]:
-    """Answer calls as if they were made one after another. Hits take one read and one write in all."""
+    """Answer calls as if they were made one after another. Hits take one read and one write in all.
+
+    `stop_early` says whether a call that hasn't ended holds back those after it. By default it holds writes.
+    """
     session, steps = _open(bearer, agent, requested, requests)
     room = ReplyRoom(session, requested, steps)
     replies: list[ReplyOrRefusal] = []
     for step in steps:
         if replies:
-            late = turns.held_back(replies, stop_early) or turns.out_of_time(session)
+            keeps_order = _writes(session, step) if stop_early is None else stop_early
+            late = turns.held_back(replies, keeps_order) or turns.out_of_time(session)
             if stop_early and not late:
                 late = room.too_full_for(step)
             if late:
@@ -108,6 +112,10 @@ def _open(
         # What is wrong with the key or the scope is wrong with the whole request.
         calling_at(session, requested)
     return session, steps
+
+
+def _writes(session: Session, step: Step) -> bool:
+    return any(isinstance(each, Prepared) and session.snapshot.may_write(each.plan.name) for each in step)
 
 
 def _answer_step(

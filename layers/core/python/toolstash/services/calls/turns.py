@@ -83,13 +83,13 @@ def too_late() -> OutOfTime:
     return OutOfTime("This read had not ended when the request's time ran out. Send it again.")
 
 
-def held_back(replies: Sequence[CallReply | Exception], stop_early: bool) -> OutOfTime | None:
+def held_back(replies: Sequence[CallReply | Exception], keeps_order: bool) -> OutOfTime | None:
     """The refusal for the rest of a turn, where its caller must first see an earlier call to its end."""
     for reply in replies:
         # What its caller has yet to run is always waited for.
         is_callers = isinstance(reply, OutOfTime) or (isinstance(reply, CallReply) and reply.run)
-        if is_callers or (stop_early and _is_open(reply)):
-            return OutOfTime("This call did not run, because one before it hasn't ended. Send it again.")
+        if is_callers or (keeps_order and _is_open(reply)):
+            return OutOfTime("This call did not run, because one before it hasn't ended. Send it after that.")
     return None
 
 
