@@ -58,7 +58,7 @@ def use_everything(stack, who, mark):
     for tool in ("read", "large", "fill"):
         stack.call(tool, {"id": mark}, conversation="chat-1", **who)
     stack.call("large", {"id": mark}, refresh=True, **who)
-    written = stack.call("write", {"id": mark}, headers={"Idempotency-Key": "once"}, **who)
+    written = stack.call("write", {"id": mark}, headers={"Idempotency-Key": f"once-{mark}"}, **who)
     return written, stack.call("refund", {"id": mark}, **who)
 
 
@@ -142,6 +142,22 @@ def test_an_account_goes_with_its_people_and_what_they_share(stack):
 
     assert "of-the-account" not in everything_stored(stack)
     assert served(stack.call("read", **STRANGER)) == "hit"
+
+
+def test_a_retry_after_an_erasure_does_not_repeat_its_write(stack, upstream):
+    def send():
+        return stack.gateway("POST", "/tools/write/calls", {}, headers={"Idempotency-Key": "k"}, **ERASED)
+
+    send()
+    id = erase(stack, **ERASED)
+    assert send().status == 409
+    sweep(stack, id)
+    assert (send().status, len(upstream.requests)) == (409, 1)
+    left = [set(item) for item in stack.raw_items() if item["format"]["S"] == "spent/1"]
+    assert left[0] == {"pk", "sk", "format", "ttl"}
+
+    stack.advance(24 * 3600 + 2)
+    assert (send().status, send().status, len(upstream.requests)) == (200, 200, 2)
 
 
 def test_someone_who_comes_back_starts_afresh_and_loses_nothing_to_the_sweep(stack):

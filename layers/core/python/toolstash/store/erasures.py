@@ -11,6 +11,7 @@ from toolstash.store import layout
 from toolstash.store.addresses import Address, reply_address, step_of
 from toolstash.store.erased import Erased
 from toolstash.store.history import CallRecord, KeptReply, StepRecord
+from toolstash.store.idempotency import Idempotency
 from toolstash.store.items import Found, Item
 from toolstash.store.payloads import PackedAttribute, Payloads
 from toolstash.store.table import BATCH_WRITE, Table
@@ -107,8 +108,12 @@ class Erasures:
             self._wait_to_delete(len(batch))
             self._table.write_many(deletes=batch)
         for address, tag in doomed:
-            if not _is_history(address):
-                self._wait_to_delete(1)
+            if _is_history(address):
+                continue
+            self._wait_to_delete(1)
+            if address.pk.startswith(layout.IDEMPOTENCY):
+                Idempotency(self._table).erase(address, tag)
+            else:
                 self._table.delete(address, Item.whose == tag)
         partitions = tuple(
             prefix + each.uid for each in erasures for prefix in (layout.HISTORY, layout.SECRETS)

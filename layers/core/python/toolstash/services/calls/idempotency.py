@@ -19,7 +19,7 @@ from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import Address, ScopeAddresses, record_address, started_at
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.history import CallRecord
-from toolstash.store.idempotency import FirstCall
+from toolstash.store.idempotency import FirstCall, is_spent
 from toolstash.store.items import Found, UnknownItem
 from toolstash.store.pending import State
 
@@ -56,6 +56,8 @@ def once(
     request = digest(call.name, as_input(call.arguments))
     first = session.reads.find(address)
     for _ in until(session.began + limits.WAIT_SECONDS):
+        if is_spent(first):
+            raise Conflict("This Idempotency-Key has been used, and its call has since been erased.")
         if isinstance(first, UnknownItem) and _may_have_run(first):
             raise Conflict("This Idempotency-Key has been used, and what it stands for can't be read.")
         is_free = True
