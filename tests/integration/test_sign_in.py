@@ -137,6 +137,16 @@ def test_a_new_issuer_gets_the_old_ones_results_only_for_the_same_people(stack, 
     assert (served(same), same["result"]) == ("hit", {"run": 3})
 
 
+@pytest.mark.parametrize("level", ["person", "account"])
+@pytest.mark.parametrize("claim", ["email", "preferred_username", "name"])
+def test_a_claim_that_people_can_edit_names_nobody(stack, level, claim):
+    sign_in = {"issuer": "https://id.example", "audience": "toolstash", level: {"claim": claim}}
+
+    refused = stack.admin("PUT", "", {"sign_in": {"staff": sign_in}})
+
+    assert [error["path"] for error in refused.json["errors"]] == [["sign_in", "staff", level, "claim"]]
+
+
 def test_same_people_speaks_for_one_edit(stack, allow):
     moved = staff(stack, issuer="https://second.example", same_people=True)
     stored = stack.apply(**moved)

@@ -7,10 +7,20 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import TOOL_GLOB_PATTERN, Place
 from toolstash.definitions.checks.names import undeclared
 from toolstash.definitions.findings import Finding
-from toolstash.definitions.sign_in import SignIn, is_secure_url
+from toolstash.definitions.sign_in import Claim, SignIn, is_secure_url
 
 # RFC 6749's scope-token, which can stand between the quotes of a header.
 _SCOPE = r"[!#-\[\]-~]+"
+# OpenID Connect lets people edit these, and lets a provider give one person's to another.
+_UNSTABLE_CLAIMS = (
+    "email",
+    "phone_number",
+    "preferred_username",
+    "name",
+    "nickname",
+    "given_name",
+    "family_name",
+)
 
 
 def check_sign_in(agent: Agent) -> Iterator[Finding]:
@@ -41,6 +51,13 @@ def _check_grant(agent: Agent, sign_in: SignIn, place: Place) -> Iterator[Findin
         yield Finding((*place, "environment"), message)
     if sign_in.account == "*":
         yield Finding((*place, "account"), "can't be `*`; give one account, or a claim: {claim: org_id}")
+    for level, source in (("account", sign_in.account), ("person", sign_in.person)):
+        if isinstance(source, Claim) and source.claim in _UNSTABLE_CLAIMS:
+            yield Finding(
+                (*place, level, "claim"),
+                f"can't be `{source.claim}`: whoever took over another's would get their results and "
+                "secrets. Use an ID that nobody can edit, such as `sub`",
+            )
     for index, glob in enumerate(sign_in.tools or ()):
         if not re.fullmatch(TOOL_GLOB_PATTERN, glob):
             yield Finding((*place, "tools", index), "must be a tool's name, in which * and ? may stand")
