@@ -301,6 +301,17 @@ def test_an_idempotency_key_makes_a_repeated_write_run_once(mcp, upstream):
 
 
 @both_eras
+def test_an_idempotency_key_may_be_in_meta(mcp, version, upstream):
+    once, write = {"toolstash/idempotency_key": "k-1"}, {"name": "write"}
+
+    assert mcp.call("write", meta=once) == mcp.call("write", meta=once)
+    mcp.call("write", headers={"Idempotency-Key": "k-1"})
+    assert mcp.send("tools/call", write, meta=once, headers={"Idempotency-Key": "k-2"}).status == 400
+    assert mcp.send("tools/call", write, meta={"toolstash/idempotency_key": 1}).status == 400
+    assert len(upstream.requests) == 1
+
+
+@both_eras
 def test_a_key_for_anyone_needs_a_person_only_to_call(mcp, stack, version, upstream):
     mcp.key = stack.new_key(person="*")
     mcp.result(*(("server/discover",) if version == MODERN else ("initialize", HELLO)))

@@ -3,6 +3,7 @@
 from toolstash.api.http import Request
 from toolstash.api.mcp import results
 from toolstash.api.mcp.dispatcher import unknown_tool
+from toolstash.api.mcp.messages import Message
 from toolstash.api.mcp.results import ToolResult
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
@@ -45,10 +46,11 @@ class AgentServer:
     def list_tools(self, requested: RequestedScope) -> list[JsonObject]:
         return [*tool_lists.tool_list(self.admit(requested), "mcp"), _GET_CALL_RESULT]
 
-    def call_tool(self, requested: RequestedScope, name: str, arguments: JsonObject) -> ToolResult:
+    def call_tool(self, message: Message, name: str, arguments: JsonObject) -> ToolResult:
+        requested = message.scope
         if name == _GET_CALL_RESULT["name"]:
             return self._collect(requested, arguments)
-        key, traceparent = self._request.text_header("idempotency-key"), self._request.traceparent
+        key, traceparent = message.idempotency_key, self._request.traceparent
         wanted = CallRequest(name, arguments, idempotency_key=key, traceparent=traceparent)
         try:
             return _present(submit_call(self._request.bearer, self._agent, requested, wanted))

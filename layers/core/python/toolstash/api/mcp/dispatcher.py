@@ -31,7 +31,7 @@ class Server(Protocol):
 
     def list_tools(self, requested: RequestedScope) -> list[JsonObject]: ...
 
-    def call_tool(self, requested: RequestedScope, name: str, arguments: JsonObject) -> ToolResult: ...
+    def call_tool(self, message: Message, name: str, arguments: JsonObject) -> ToolResult: ...
 
 
 def serve(request: Request, server: Server) -> Response[Any]:
@@ -98,7 +98,7 @@ def _call(server: Server, message: Message) -> ToolResult:
         advice = "A call needs a tool's `name`, and its `arguments` as an object."
         raise RpcError(mcp.INVALID_PARAMS, advice, status=200)
     try:
-        return server.call_tool(message.scope, name, arguments or {})
+        return server.call_tool(message, name, arguments or {})
     except (Invalid, TooLarge) as error:
         # Clients show the model a result, but not a protocol error.
         return failure(f"Nothing was done. Correct this and call again: {error}")

@@ -49,6 +49,19 @@ class Message:
             values.append(in_header if in_meta is None else in_meta)
         return RequestedScope(*values)
 
+    @property
+    def idempotency_key(self) -> str | None:
+        """Few frameworks can set a header on one request, so it may be in `_meta` too."""
+        in_header = self.request.text_header("idempotency-key")
+        in_meta = self.meta.get("toolstash/idempotency_key")
+        if in_meta is None:
+            return in_header
+        if not isinstance(in_meta, str):
+            raise Malformed("`toolstash/idempotency_key` in `_meta` must be a string.")
+        if in_header not in (None, in_meta):
+            raise Malformed("The Idempotency-Key header and `toolstash/idempotency_key` in `_meta` differ.")
+        return in_meta
+
 
 def parse(request: Request) -> JsonObject:
     if not request.event.get("body"):
