@@ -81,6 +81,22 @@ def test_a_file_is_tested_in_a_named_environment_of_its_own_agent(run, shop):
     assert "toolstash apply" in run("test --file agent.yaml -e staging", code=1).err
 
 
+def test_a_write_is_tested_only_in_an_environment_that_is_named(run, shop, upstream):
+    shop["tools"]["pay"] = {"http": {"method": "POST", "url": "${var:shop}/pay"}, "tests": [{"name": "pays"}]}
+    run.write(shop)
+    run("apply")
+
+    assert "really write" in run("test", code=1).err
+    run("test pay -e staging")
+
+    assert [seen.path for seen in upstream.requests if seen.path.endswith("/pay")] == ["/staging/pay"]
+
+
+def test_a_key_that_names_nobody_says_that_its_users_are_one_person(run):
+    assert "the one person `default`" in " ".join(run("keys create").err.split())
+    assert "one person" not in run("keys create --person '*'").err
+
+
 def test_invalidate_needs_an_environment_where_there_are_several(run):
     assert (cache(run), cache(run, "-e staging")) == ("cold", "cold")
     assert "--environment" in run("invalidate", code=1).err

@@ -87,6 +87,19 @@ def test_people_see_the_consoles_address_and_a_line_per_call(tmp_path, file):
         eventually(lambda: re.search(r"look +miss \(cold\) +\d+ ms\n.*look +hit +\d+ ms", dev.stdout()))
 
     assert "{" not in dev.stdout() + dev.stderr()
+    assert "the one person `default`" in dev.stdout()
+
+
+def test_it_shows_the_edits_that_saving_the_file_undid(tmp_path, file):
+    with serving(tmp_path, "dev", file, "--json", **SECRET) as dev, AdminClient(dev.url, dev.key) as admin:
+        definition = admin.request("GET", "/agents/shop").json()
+        definition["tools"]["look"]["reuse"]["ttl"] = 77
+        admin.apply(definition)
+        edit(file, "First", "Second")
+        eventually(lambda: dev.stderr().count("Applied") == 2)
+
+    [undone] = [line for line in dev.stderr().splitlines() if "has undone" in line]
+    assert "tools.look.reuse.ttl: 77" in undone
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

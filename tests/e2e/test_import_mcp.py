@@ -48,6 +48,16 @@ def test_all_pages_are_read_in_one_session_and_no_tool_is_called(run, server):
     assert agent()["upstreams"] == {"notes": {"url": server.url, "timeout": 25}}
 
 
+@pytest.mark.parametrize(("era", "is_said"), [("legacy", True), ("modern", False)])
+def test_it_says_that_no_session_outlasts_a_call(run, upstream, era, is_said):
+    server = ScriptedServer(upstream, era)
+    server.on["tools/list"] = {"tools": [listed("get_note")]}
+
+    notes = run(f"import mcp {server.url} --as notes --json").json["notes"]
+
+    assert any("each call gets a new one" in note for note in notes) == is_said
+
+
 def test_only_a_hinted_tool_without_a_verb_of_change_is_reused(run):
     hinted = [listed(name, annotations=READ_ONLY) for name in ("notes/get", "delete_note")]
 

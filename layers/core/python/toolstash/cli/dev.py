@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolstash.cli import output, phrases
+from toolstash.cli.changes import changes, details, headline, undone
+from toolstash.cli.connection import ignoring, path_of
 from toolstash.cli.options import Port
+from toolstash.definitions.jsontext import JsonObject
 
 if TYPE_CHECKING:
     from toolstash.client import AdminClient
@@ -72,18 +75,26 @@ def dev(
     with suppress(KeyboardInterrupt), serving.running(server), ExitStack() as stack:
         if file:
             admin = stack.enter_context(AdminClient(server.url, server.admin_key))
-            watcher = FileWatcher(file, lambda: _apply_again(admin, file))
-            _apply(admin, file, first=True)
+            applied: JsonObject = {}
+            watcher = FileWatcher(file, lambda: _apply_again(admin, file, applied))
+            _apply(admin, file, applied)
             stack.enter_context(every(_WATCH_SECONDS, watcher.poll))
         serving.announce(server, as_json)
         serving.wait_for_interrupt()
 
 
-def _apply(admin: "AdminClient", file: Path, *, first: bool) -> None:
+def _apply(admin: "AdminClient", file: Path, applied: JsonObject) -> None:
+    """`applied` holds the definition that the file gave last time, and is brought up to date."""
     from toolstash.local.applying import apply_file
     from toolstash.local.secrets import secret_variable, supply_secrets
 
+    first = not applied
+    before = None if first else _definition(admin, applied["agent"])
     stored, warnings = apply_file(admin, file)
+    if before and before["agent"] == stored["agent"]:
+        _show_undone_edits(applied, before, stored)
+    applied.clear()
+    applied.update(stored)
     unset = supply_secrets(admin, stored, lambda name: os.environ.get(secret_variable(name)), replace=first)
     for warning in warnings:
         output.warn(str(warning))
@@ -95,13 +106,26 @@ def _apply(admin: "AdminClient", file: Path, *, first: bool) -> None:
     output.note(f"Applied {file}: the agent {stored['agent']} has {tools}.")
 
 
-def _apply_again(admin: "AdminClient", file: Path) -> None:
+def _definition(admin: "AdminClient", agent: str) -> JsonObject | None:
+    with ignoring(404):
+        return dict(admin.request("GET", path_of("agents", agent)).json())
+    return None
+
+
+def _show_undone_edits(applied: JsonObject, edited: JsonObject, stored: JsonObject) -> None:
+    for change in undone(applied, edited, changes(edited, stored)):
+        output.warn(f"The file has undone an edit made elsewhere: {headline(change).text}")
+        for line in details(change):
+            output.note(line.text)
+
+
+def _apply_again(admin: "AdminClient", file: Path, applied: JsonObject) -> None:
     from toolstash.client import ToolstashError
     from toolstash.definitions.files import AgentFileError
     from toolstash.local.errors import LocalError
 
     try:
-        _apply(admin, file, first=False)
+        _apply(admin, file, applied)
     except AgentFileError as error:
         output.complain(f"{error}\nThe last good definition stays in force.")
     except (ToolstashError, LocalError) as error:

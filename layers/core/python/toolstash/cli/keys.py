@@ -99,6 +99,11 @@ def create(
         say(made["key"])
         kind = "admin key" if admin else f"key for {phrases.scope(made)}"
         note(f"This {kind} has the ID {made['id']}. Keep it now: it can't be shown again.")
+        if not admin and person is None:
+            note(
+                f"All who use it are the one person `{made['person']}`, and share results and conversations. "
+                "If it will serve several people, make one with --person '*', and name each in its request."
+            )
         if tools:
             _warn_of_idle_globs(RemoteAgent(connection, made["agent"]), made["tools"])
 

@@ -38,6 +38,9 @@ def announce(server: LocalServer, as_json: bool) -> None:
     output.print_fields([("API", server.url), ("Console", server.console_url)])
     output.say("\nFor the CLI and the Python client, in another terminal:")
     output.say(Styled(f"  export TOOLSTASH_URL={server.url} TOOLSTASH_KEY={server.admin_key}\n", "cyan"))
+    output.say(
+        "That is an admin key. Its calls are all for the one person `default`, unless they name another.\n"
+    )
 
 
 def wait_for_interrupt() -> None:

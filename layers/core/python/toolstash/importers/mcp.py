@@ -1,5 +1,6 @@
 """Imports an MCP server's tools, from the server itself or from a saved `tools/list` result."""
 
+from dataclasses import replace
 from urllib.parse import quote, unquote
 
 from toolstash.definitions import limits
@@ -23,6 +24,10 @@ _NO_ENDPOINT = (
     "A server that speaks only stdio or the older SSE transport needs a bridge."
 )
 _FURTHER_PAGES = "The list has further pages. Import from the server's URL to get them."
+_SESSIONS = (
+    "The server has sessions, and each call gets a new one. "
+    "A tool that needs what an earlier call left in its session, such as an open page, won't find it."
+)
 _NEEDS_CREDENTIALS = "Give it a token in a header, such as Authorization. toolstash doesn't sign in by OAuth."
 
 
@@ -31,11 +36,13 @@ def offer_of_server(url: str, name: str, access: Access, url_for_calls: str | No
     try:
         with Client(Server(url, access.headers, access.allowed, access.deadline)) as client:
             listing = list(client.list_tools())
+            has_sessions = client.has_session
     except RequestFailed as failed:
         raise CannotImport(_explained(failed.error, url, access)) from None
     # Braces would make a template of the URL.
     template = url_for_calls or url.replace("{", quote("{")).replace("}", quote("}"))
-    return offer_of_listing(listing, template, name, access.headers)
+    offer = offer_of_listing(listing, template, name, access.headers)
+    return replace(offer, notes=(*offer.notes, _SESSIONS)) if has_sessions else offer
 
 
 def offer_of_listing(listing: Json, url: str | None, name: str, headers: dict[str, str]) -> Offer:

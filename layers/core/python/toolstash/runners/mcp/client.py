@@ -41,6 +41,10 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._channel.end_session()
 
+    @property
+    def has_session(self) -> bool:
+        return self._channel.session is not None
+
     def list_tools(self) -> Iterator[object]:
         params: JsonObject = {}
         for _ in range(_MOST_PAGES):
@@ -105,7 +109,7 @@ class Client:
             self._open(remembered)
             return send()
         except RequestFailed as failed:
-            session_expired = failed.error.status == 404 and self._channel.session is not None
+            session_expired = failed.error.status == 404 and self.has_session
             if failed.turned_away or failed.error.code == "mcp_error":
                 _dialects.forget(self._server.url)
             if not (failed.turned_away and (remembered or session_expired)):
@@ -150,7 +154,7 @@ class Client:
             raise mcp_error(f"The server speaks none of these versions of MCP: {', '.join(mcp.VERSIONS)}.")
         self._channel.version = version
         self._channel.notify("notifications/initialized")
-        return Dialect(version, has_sessions=self._channel.session is not None)
+        return Dialect(version, has_sessions=self.has_session)
 
     def _send(
         self, method: str, params: JsonObject, mirrored: dict[str, str] | None = None, repeatable: bool = True

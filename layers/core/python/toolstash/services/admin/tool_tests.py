@@ -11,6 +11,7 @@ from toolstash.services.auth.session import Session
 from toolstash.services.calls import approvals
 from toolstash.services.calls.preparing import CallRequest
 from toolstash.services.calls.submit import submit_test
+from toolstash.services.errors import Malformed
 from toolstash.store.reads import ReadSet
 
 
@@ -26,7 +27,13 @@ def run_tests(
     if is_trial:
         session = open_trial(session, requested, draft, tool)
     session.scope(requested)
-    return [_run(session, requested, tool, test, refresh, is_trial) for test in session.plan(tool).tool.tests]
+    tests, snapshot = session.plan(tool).tool.tests, session.snapshot
+    # The first environment, which would be taken, is usually production.
+    is_unnamed = requested.environment is None and len(snapshot.environments) > 1
+    if is_unnamed and tests and snapshot.may_write(tool):
+        choices = ", ".join(snapshot.environments)
+        raise Malformed(f"The tests of `{tool}` really write. Name the environment to test in: {choices}.")
+    return [_run(session, requested, tool, test, refresh, is_trial) for test in tests]
 
 
 def _run(
