@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support.tools import calling, read, served, write
+from toolstash.protocol.model_text import describe
+from toolstash.protocol.replies import CallReply
 
 PROPERTIES = {
     "after": {"type": "string"},
@@ -78,3 +80,44 @@ def test_repair_cannot_carry_arguments_past_their_size(stack, upstream):
     stack.apply(tools={"read": read(upstream, parameters=numbers)})
     response = stack.gateway("POST", "/tools/read/calls", {"arguments": {"all": ["1e308"] * 4000}})
     assert (response.status, upstream.requests) == (413, [])
+
+
+def test_a_write_says_which_nulls_it_did_not_send(stack, upstream):
+    line = {"type": "object", "properties": {"note": {"type": "string"}}}
+    parameters = {"type": "object", "properties": PROPERTIES | {"lines": {"type": "array", "items": line}}}
+    stack.apply(
+        tools={"write": write(upstream, parameters=parameters), "read": read(upstream, parameters=parameters)}
+    )
+    sent = {
+        "after": None,
+        "size": "",
+        "assignee": None,
+        "lines": '[{"note": ""}, {"note": null}]',
+        "_refresh": None,
+    }
+
+    call = stack.call("write", sent)
+
+    assert call["dropped"] == ["after", "size", "lines[1].note"]
+    assert "taken as left out: after, size, lines[1].note." in describe(CallReply.from_json(call))
+    assert "dropped" not in stack.call("read", sent)
+    assert "dropped" not in stack.call("write", {"assignee": None, "after": "", "size": "5"})
+
+
+def test_so_does_one_that_waited_for_approval(stack, upstream):
+    stack.apply(tools={"write": write(upstream, parameters=PARAMETERS, approval=True)})
+    waiting = stack.call("write", {"after": None})
+    stack.admin("POST", f"/calls/{waiting['id']}/approve")
+
+    ended = stack.gateway("GET", f"/calls/{waiting['id']}?wait=25").json
+
+    assert (waiting["dropped"], ended["status"], ended["dropped"]) == (["after"], "succeeded", ["after"])
+
+
+def test_a_model_that_sees_only_structured_content_is_told_too(stack):
+    params = {"name": "write", "arguments": {"after": None}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+
+    result = stack.gateway("POST", "/mcp", message).json["result"]
+
+    assert "taken as left out: after." in result["structuredContent"]["notice"]

@@ -142,6 +142,8 @@ def _print_call(reply: dict[str, Any]) -> None:
     for text in content_texts(reply.get("content")):
         note(text)
     note(*phrases.summary(reply))
+    if reply.get("dropped"):
+        note(f"These can't be null or empty, and were taken as left out: {', '.join(reply['dropped'])}")
     if reply.get("error"):
         complain(phrases.failure(reply["error"]))
     elif reply["status"] == "awaiting_approval":

@@ -7,15 +7,19 @@ from msgspec import Struct
 from toolstash.definitions.base import Place
 
 
+def dotted(place: Place) -> str:
+    """Such as `tools.get_order.reads[0]`."""
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+    return "".join(steps).removeprefix(".")
+
+
 class Finding(Struct, frozen=True):
     place: Place
     message: str
 
     @property
     def dotted_place(self) -> str:
-        """Such as `tools.get_order.reads[0]`."""
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.place)
-        return "".join(steps).removeprefix(".")
+        return dotted(self.place)
 
     def __str__(self) -> str:
         return f"{self.dotted_place}: {self.message}" if self.place else self.message

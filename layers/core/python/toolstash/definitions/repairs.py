@@ -1,6 +1,9 @@
 """Mends the slips that models make in arguments. Only a value whose type can't fit is ever touched."""
 
+from collections.abc import Iterator
+
 from toolstash.definitions import limits
+from toolstash.definitions.base import Place
 from toolstash.definitions.jsontext import (
     Json,
     JsonError,
@@ -14,6 +17,21 @@ from toolstash.definitions.subschemas import FRACTION, Subschemas, type_of
 
 def repaired(parts: Subschemas, arguments: JsonObject) -> JsonObject:
     return _object(parts, arguments, parts.all_of(parts.root), limits.ARGUMENT_DEPTH)
+
+
+def dropped(sent: Json, kept: Json, place: Place = ()) -> Iterator[Place]:
+    """The places of the nulls and empty strings that a repair took out, or replaced with a default."""
+    if isinstance(sent, str) and isinstance(kept, dict | list):
+        sent = parse_strictly(sent, limits.ARGUMENT_DEPTH)
+    if isinstance(sent, dict) and isinstance(kept, dict):
+        for name, member in sent.items():
+            if member not in (None, ""):
+                yield from dropped(member, kept.get(name), (*place, name))
+            elif name not in kept or kept[name] != member:
+                yield (*place, name)
+    elif isinstance(sent, list) and isinstance(kept, list):
+        for index, (item, kept_item) in enumerate(zip(sent, kept, strict=True)):
+            yield from dropped(item, kept_item, (*place, index))
 
 
 def with_integers(parts: Subschemas, value: Json, schemas: list[JsonObject]) -> Json:

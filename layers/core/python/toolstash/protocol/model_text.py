@@ -75,6 +75,11 @@ def notices(call: CallReply) -> list[str]:
         told.append("[The call succeeded, but this is only the start of its result: the rest has been cut.]")
     if call.next_page is not None and not call.hidden:
         told.append(_more_pages(call.next_page))
+    if call.dropped and call.ok:
+        told.append(
+            f"[These can't be null or empty, so they were taken as left out: {', '.join(call.dropped)}. "
+            "If you meant to clear any of them, that has not been done.]"
+        )
     if call.cache.status == "stale":
         told.append(
             f"[The service is unavailable. This result was fetched {round(call.cache.age or 0)} s ago, "

@@ -45,7 +45,9 @@ PENDING = ("running", "awaiting_approval", "run")
 
 T = TypeVar("T")
 # Members that the JSON has only where they are set.
-_OPTIONAL = frozenset({"joined", "check", "hidden", "truncated", "withheld", "collect", "next_page"})
+_OPTIONAL = frozenset(
+    {"joined", "check", "hidden", "truncated", "withheld", "collect", "next_page", "dropped"}
+)
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ class CallFields:
     collect: bool = False
     # The query parameters of the next page, where the upstream has more than was fetched. May be empty.
     next_page: dict[str, Any] | None = None
+    # A write's arguments that were null or empty where its schema doesn't allow that, and so weren't sent.
+    dropped: list[str] | None = None
     error: CallError | None = None
     cache: CacheReport
     duration_ms: int = 0

@@ -100,4 +100,5 @@ class Answer(CallReply):
     def _unquoting(self) -> "Answer":
         """Without the parts of a reply that may quote its arguments or its result."""
         error = self.error and replace(self.error, message=_NOT_KEPT, body=None)
-        return replace(self, error=error, next_page=self.next_page and {})
+        dropped = self.dropped and ["some arguments"]
+        return replace(self, error=error, next_page=self.next_page and {}, dropped=dropped)

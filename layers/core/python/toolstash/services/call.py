@@ -121,6 +121,8 @@ class Call(Struct, frozen=True):
     cache_control: CacheControl = CacheControl()
     # If it would be a hit, it runs all the same, and the two results are compared.
     checks_hit: bool = False
+    # What a repair took out of a write's arguments.
+    dropped: list[str] | None = None
     # Known ahead where they could be worked out before the opening read.
     inputs: Inputs | None = None
     depth: int = 0
@@ -250,6 +252,7 @@ class Call(Struct, frozen=True):
             id=self.id,
             tool=self.name,
             hidden=self.plan.is_hidden,
+            dropped=self.dropped,
             error=error,
             cache=cache,
             arguments=self.arguments,

@@ -195,6 +195,7 @@ def _call(session: Session, waiting: CallRecord, plan: ToolPlan, order: Order, s
         state=ScopeState(store, at, session.reads),
         deadline=deadline,
         cache_control=order.cache_control,
+        dropped=summary.get("dropped"),
         started=started,
     )
 

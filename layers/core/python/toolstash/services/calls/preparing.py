@@ -23,6 +23,7 @@ from toolstash.services.pipeline.answer import answer_or_fail
 from toolstash.services.pipeline.inputs import (
     OpeningRead,
     accept_arguments,
+    dropped_from_write,
     plan_opening_read,
     refuse_markers,
 )
@@ -172,6 +173,7 @@ def new_call(session: Session, prepared: Prepared, is_trial: bool = False) -> Ca
         deadline=context.deadline,
         cache_control=prepared.cache_control,
         checks_hit=prepared.checks_hit,
+        dropped=dropped_from_write(prepared.at.snapshot, plan, request.arguments, prepared.arguments),
         # Those that were prepared have a cache key, which a trial must not use.
         inputs=None if is_trial else prepared.opening.inputs,
         waits_until=_waits_until(session, prepared, now),

@@ -59,6 +59,7 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
         state=state,
         deadline=deadline,
         cache_control=order.cache_control,
+        dropped=summary.get("dropped"),
         # The request that queued it has drawn already: any other hit was served there.
         checks_hit=plan.is_checked,
     )

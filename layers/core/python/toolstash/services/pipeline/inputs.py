@@ -1,11 +1,12 @@
 """From a call's arguments to its cache key, and to all that its result would depend on."""
 
 from collections.abc import Mapping
+from itertools import islice
 
 from msgspec import Struct
 
-from toolstash.definitions import limits
-from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions import limits, repairs
+from toolstash.definitions.findings import Finding, Invalid, dotted
 from toolstash.definitions.jsontext import Json, JsonObject, as_input, depth, ordered, size_of, strings
 from toolstash.definitions.templates import Reference, cache_id_reference
 from toolstash.definitions.wording import shorten
@@ -17,6 +18,8 @@ from toolstash.rules.snapshots import Snapshot
 from toolstash.services.call import Inputs
 from toolstash.services.errors import Malformed, TooLarge
 from toolstash.store.addresses import Address, ScopeAddresses
+
+_MOST_DROPPED_NAMED = 50
 
 
 class OpeningRead(Struct, frozen=True):
@@ -43,6 +46,16 @@ def accept_arguments(plan: ToolPlan, given: Json, quote_values: bool = True) -> 
     if not has_cache_ids and (findings := plan.schema.findings(arguments, quote_values)):
         raise Invalid(findings)
     return arguments, refresh
+
+
+def dropped_from_write(
+    snapshot: Snapshot, plan: ToolPlan, given: Json, arguments: JsonObject
+) -> list[str] | None:
+    """In a write, a null may have meant "clear this". So its caller is told of any that wasn't sent."""
+    if not (plan.has_effects and snapshot.may_write(plan.name)):
+        return None
+    places = (place for place in repairs.dropped(given, arguments) if place != (REFRESH,))
+    return [shorten(dotted(place)) for place in islice(places, _MOST_DROPPED_NAMED)] or None
 
 
 def refuse_markers(snapshot: Snapshot, plan: ToolPlan, arguments: JsonObject) -> None:

@@ -16,7 +16,7 @@ from toolstash.services.answers import Answer, CacheUse
 from toolstash.services.call import Call
 from toolstash.services.errors import Refused
 from toolstash.services.history.details import content_preview, enough_for_preview
-from toolstash.services.pipeline.inputs import accept_arguments, refuse_markers
+from toolstash.services.pipeline.inputs import accept_arguments, dropped_from_write, refuse_markers
 from toolstash.services.scope_state import arguments_state
 
 
@@ -55,9 +55,8 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
         confidential=is_for_credential and not plan.makes_credential,
     )
     try:
-        arguments, refresh = accept_arguments(
-            plan, parse_strictly(encode(given), limits.ARGUMENT_DEPTH), quote_values=not child.concealed
-        )
+        sent = parse_strictly(encode(given), limits.ARGUMENT_DEPTH)
+        arguments, refresh = accept_arguments(plan, sent, quote_values=not child.concealed)
         refuse_markers(parent.snapshot, plan, arguments)
     except (Invalid, Refused, JsonError, ValueError) as error:
         return invalid_arguments(child, error)
@@ -69,7 +68,9 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
         chosen = parent.state.unless_default(plan.fills, arguments)
         parent.effects.choose_arguments(plan.fills, chosen)
         parent.effects.inherit({ARGUMENTS + plan.fills: arguments_state(chosen)})
-    answer = parent.answer_child(structs.replace(child, arguments=arguments, cache_control=control))
+    dropped = dropped_from_write(parent.snapshot, plan, sent, arguments)
+    child = structs.replace(child, arguments=arguments, cache_control=control, dropped=dropped)
+    answer = parent.answer_child(child)
     if child.confidential:
         parent.context.sensitive.mark_hidden(name, answer.result)
     return answer
