@@ -12,5 +12,5 @@ from toolstash.services.runtime import current_runtime
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     # No HTTP request can put a field at the top of an event, so this takes lambda:InvokeFunction.
     if event.get("action") == "create_admin_key":
-        return create_admin_key(current_runtime().store, str(event.get("name", ""))[:200])
+        return dict(create_admin_key(current_runtime().store, str(event.get("name", ""))[:200]))
     return api.handle(event, context)

@@ -9,13 +9,14 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, astuple, dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from toolstash.advice.history import History, PastCall, agree, with_nested
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.models import AgentDefinition
 from toolstash.definitions.scope import Scope
+from toolstash.reply_models import BacktestFigures, Replay
 from toolstash.rules.basis import Basis, changes
 from toolstash.rules.differences import comparison_tag
 from toolstash.rules.freshness import CacheControl, Provenance, why_unusable
@@ -38,8 +39,8 @@ class Figures:
     saved_ms: int = 0
     saved_cost: float = 0
 
-    def as_json(self) -> JsonObject:
-        return asdict(self) | {"saved_cost": round(self.saved_cost, 9)}
+    def as_json(self) -> BacktestFigures:
+        return cast(BacktestFigures, asdict(self) | {"saved_cost": round(self.saved_cost, 9)})
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Backtest:
     def total(self) -> Figures:
         return Figures(*map(sum, zip(*map(astuple, self.tools.values()), strict=True)))
 
-    def as_json(self) -> JsonObject:
+    def as_json(self) -> Replay:
         return {
             "total": self.total.as_json(),
             "tools": {name: self.tools[name].as_json() for name in sorted(self.tools)},

@@ -9,6 +9,7 @@ from operator import attrgetter
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import Tool
 from toolstash.definitions.scope import Scope
+from toolstash.reply_models import Coverage
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.records import IN_FLIGHT_SECONDS
 from toolstash.rules.times import iso
@@ -107,7 +108,7 @@ class History:
             run = self.reused_runs.get(hit.reused or "")
             hit.input, hit.reported = (run.input, run.reported) if run else (hit.reused, None)
 
-    def coverage(self) -> JsonObject:
+    def coverage(self) -> Coverage:
         return {
             "calls": len(self.calls),
             "since": iso(self.calls[0].began) if self.calls else None,

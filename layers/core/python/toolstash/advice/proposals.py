@@ -1,9 +1,10 @@
 """What advice is made of."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from toolstash import reply_models
 from toolstash.advice.backtest import Backtest
 from toolstash.definitions.jsontext import Json, JsonObject
 
@@ -25,9 +26,14 @@ class Proposal:
     # The IDs of the proposals without which it isn't safe.
     needs: list[str] = field(default_factory=list)
 
-    def as_json(self) -> JsonObject:
-        return vars(self) | {
-            "changes": [{"path": list(path), "value": value} for path, value in self.changes]
+    def as_json(self) -> reply_models.Proposal:
+        return {
+            "id": self.id,
+            "tool": self.tool,
+            "summary": self.summary,
+            "evidence": self.evidence,
+            "changes": [{"path": list(path), "value": value} for path, value in self.changes],
+            "needs": self.needs,
         }
 
 
@@ -59,14 +65,17 @@ class Advice:
     contradictions: list[Contradiction]
     notes: list[Note]
 
-    def as_json(self) -> JsonObject:
+    def as_json(self) -> reply_models.Proposed:
         return {
             "definition": self.definition,
             "backtest": self.backtest.as_json(),
             "before": self.before.as_json(),
             "proposals": [proposal.as_json() for proposal in self.proposals],
-            "contradictions": list(map(asdict, self.contradictions)),
-            "notes": list(map(asdict, self.notes)),
+            "contradictions": [
+                {"tool": each.tool, "message": each.message, "calls": each.calls, "records": each.records}
+                for each in self.contradictions
+            ],
+            "notes": [{"tool": note.tool, "message": note.message} for note in self.notes],
         }
 
 

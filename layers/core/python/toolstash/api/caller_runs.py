@@ -11,6 +11,7 @@ from toolstash.api.routing import Routes
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonError
 from toolstash.protocol.replies import CallError
+from toolstash.reply_models import Call
 from toolstash.rules.outcome import Outcome, is_outage
 from toolstash.runners.results import parse_result
 from toolstash.services.auth.session import open_session
@@ -27,7 +28,7 @@ _KNOWN_CODES = ("timeout", "connection_failed", "interrupted")
     "End a call whose status is `run`",
     body=forms.ResultBody,
     headers=forms.SCOPE_HEADERS,
-    replies={200: "Call"},
+    replies={200: Call},
 )
 def send_result(request: Request, agent: str, call: str) -> Response[Any]:
     session = open_session(request.bearer, agent)

@@ -15,6 +15,7 @@ from toolstash.api.routing import Api, Routes
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.scope import Scope
+from toolstash.reply_models import Call, Context, Page, Turn
 from toolstash.services.auth.principal import Ability
 from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls import polling, tool_lists
@@ -26,7 +27,7 @@ from toolstash.services.pipeline import invalidation
 
 routes = Routes("/v1")
 routes += keyless.routes + caller_runs.routes
-_CALL = {200: "Call", 202: "Call"}
+_CALL = {200: Call, 202: Call}
 _OF_A_CONVERSATION: dict[str, Any] = {
     "headers": forms.CONVERSATION_HEADERS,
     "required_headers": ("Toolstash-Conversation",),
@@ -56,9 +57,8 @@ def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
     "Make a turn's calls at once",
     body=forms.TurnBody,
     headers=(*forms.CONVERSATION_HEADERS, "Toolstash-Runner"),
-    replies={200: "Turn"},
 )
-def call_tools(request: Request, agent: str) -> Response[Any]:
+def call_tools(request: Request, agent: str) -> Turn:
     with _refusing_strangers_first(request, agent):
         turn = validated(forms.TurnBody, request.exact_json)
         if request.header("idempotency-key") is not None:
@@ -68,13 +68,11 @@ def call_tools(request: Request, agent: str) -> Response[Any]:
         {"problem": problem_document(each)} if isinstance(each, Exception) else each.as_json()
         for each in submit_turn(request.bearer, agent, request.scope, wanted, turn.stop_early)
     ]
-    return reply({"items": items})
+    return {"items": items}
 
 
-@routes.add(
-    "GET", "/agents/<agent>/tools", "List tools for a model", query=forms.ToolListQuery, replies={200: "Page"}
-)
-def list_tools(request: Request, agent: str) -> Response[Any]:
+@routes.add("GET", "/agents/<agent>/tools", "List tools for a model", query=forms.ToolListQuery)
+def list_tools(request: Request, agent: str) -> Page:
     session = open_session(request.bearer, agent)
     session.principal.check_requested(request.scope)
     return page(
@@ -123,15 +121,12 @@ def invalidate(request: Request, agent: str) -> Response[Any]:
     "/agents/<agent>/context",
     "Get a conversation's results as text for a prompt",
     query=forms.ContextQuery,
-    replies={200: "Context"},
     **_OF_A_CONVERSATION,
 )
-def get_context(request: Request, agent: str) -> Response[Any]:
+def get_context(request: Request, agent: str) -> Context:
     session, scope = _scoped(request, agent, "call")
-    return reply(
-        conversations.read_context(
-            session, scope, _conversation(request), request.query(forms.ContextQuery).tokens
-        )
+    return conversations.read_context(
+        session, scope, _conversation(request), request.query(forms.ContextQuery).tokens
     )
 
 

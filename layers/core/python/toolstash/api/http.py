@@ -15,9 +15,10 @@ from toolstash.definitions import limits
 from toolstash.definitions.base import Model, read_own_type
 from toolstash.definitions.faults import Fault, faults
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import Json, JsonError, parse_strictly, to_bytes
+from toolstash.definitions.jsontext import Json, JsonError, JsonObject, parse_strictly, to_bytes
 from toolstash.protocol.header_text import from_header
 from toolstash.protocol.replies import CallReply
+from toolstash.reply_models import Page
 from toolstash.services.auth.principal import LABEL_PATTERN, RequestedScope
 from toolstash.services.auth.session import Bearer
 from toolstash.services.errors import Malformed, TooLarge
@@ -150,8 +151,8 @@ def empty(status: int = 204, headers: Mapping[str, str] | None = None) -> Respon
     return Response(status, body="", headers={**_ALWAYS, **(headers or {})})
 
 
-def page(items: list[Any]) -> Response[Any]:
-    return reply({"items": items, "cursor": None})
+def page(items: list[JsonObject]) -> Page:
+    return {"items": items, "cursor": None}
 
 
 def call_reply(call: CallReply) -> Response[Any]:

@@ -7,7 +7,7 @@ from msgspec import Meta, field
 from toolstash.api.forms import Body
 from toolstash.api.http import Request
 from toolstash.definitions.base import HEADER_NAME_PATTERN, IMPORT_NAME_PATTERN, Ttl, doc, matching
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.reply_models import ImportReport
 
 _HeaderName = Annotated[str, matching(f"^{HEADER_NAME_PATTERN}$")]
 _HeaderValue = Annotated[str, matching(r"^[ -~]+$")]
@@ -33,7 +33,7 @@ class ImportSettings(Body):
     replace: Annotated[bool, doc("Renew tools that were imported before, keeping their settings.")] = False
     dry_run: Annotated[bool, doc("Only list what would be imported.")] = False
 
-    def import_into(self, request: Request, agent: str, headers: dict[str, str]) -> JsonObject:
+    def import_into(self, request: Request, agent: str, headers: dict[str, str]) -> ImportReport:
         from toolstash.importers.selection import Selection
         from toolstash.importers.sources import ImportRequest
         from toolstash.services.admin.imports import import_tools

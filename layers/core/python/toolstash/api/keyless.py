@@ -8,6 +8,7 @@ from aws_lambda_powertools.event_handler import Response
 from toolstash.api import forms
 from toolstash.api.http import Request, reply
 from toolstash.api.routing import Routes
+from toolstash.reply_models import Invalidated
 from toolstash.rules.webhooks import Delivery
 from toolstash.services.auth.session import find_agent
 from toolstash.services.errors import NotFound
@@ -38,12 +39,11 @@ def describe_resource(request: Request, agent: str) -> Response[Any]:
     "/v1/agents/<agent>/webhooks/<name>",
     "Report a change, as a service's own signed payload",
     query=forms.WebhookQuery,
-    replies={200: "Invalidated"},
     needs_key=False,
 )
-def receive_webhook(request: Request, agent: str, name: str) -> Response[Any]:
+def receive_webhook(request: Request, agent: str, name: str) -> Invalidated:
     query, text = request.query(forms.WebhookQuery), request.event.get("body") or ""
     body = base64.b64decode(text) if request.event.get("isBase64Encoded") else text.encode()
     delivery = Delivery(request.event.get("headers") or {}, body)
     records = receive(request.runtime.store, agent, name, query.environment, query.account, delivery)
-    return reply({"invalidated": True, "records": records})
+    return {"invalidated": True, "records": records}

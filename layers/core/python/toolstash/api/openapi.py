@@ -1,21 +1,26 @@
 """An OpenAPI document from declared routes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypedDict, get_type_hints, is_typeddict
 
-from toolstash.api import replies
 from toolstash.api.routing import Route
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.model_schemas import schema_of, schemas_by_name
+from toolstash.reply_models import Problem
 from toolstash.services.auth.principal import LABEL_PATTERN
 
 _SCHEMAS = "#/components/schemas/"
 
 
+class Anything(TypedDict):
+    pass
+
+
 def document(title: str, routes: Iterable[Route]) -> JsonObject:
     described = [route for route in routes if route.summary]
-    models: list[type] = [replies.Problem, *(route.body for route in described if route.body)]
-    models += [getattr(replies, name) for route in described for name in route.replies.values() if name]
+    models: list[type] = [Problem, *(route.body for route in described if route.body)]
+    models += [model for route in described for model in _replies(route).values() if model]
     paths: JsonObject = {}
     for route in described:
         path = re.sub(r"<(\w+)>", r"{\1}", route.path)
@@ -36,14 +41,12 @@ def _operation(route: Route) -> JsonObject:
     def content(model: type, media_type: str = "application/json") -> JsonObject:
         return {"content": {media_type: {"schema": {"$ref": _SCHEMAS + model.__name__}}}}
 
-    responses = {
-        str(status): {
-            "description": name or "No content",
-            **(content(getattr(replies, name)) if name else {}),
-        }
-        for status, name in route.replies.items()
-    }
-    refusal = content(replies.Problem, "application/problem+json")
+    responses: JsonObject = {}
+    for status, model in _replies(route).items():
+        responses[str(status)] = {"description": model.__name__ if model else "No content"}
+        if model:
+            responses[str(status)] |= content(model)
+    refusal = content(Problem, "application/problem+json")
     return {
         "summary": route.summary,
         **({} if route.needs_key else {"security": []}),
@@ -55,6 +58,13 @@ def _operation(route: Route) -> JsonObject:
             "503": {"description": "The store is unavailable; no tool was run", **refusal},
         },
     }
+
+
+def _replies(route: Route) -> Mapping[int, type | None]:
+    if route.replies:
+        return route.replies
+    returned = get_type_hints(route.action)["return"]
+    return {route.status: returned if is_typeddict(returned) else Anything}
 
 
 def _needs_body(route: Route) -> bool:

@@ -8,7 +8,7 @@ from aws_lambda_powertools.event_handler import Response
 
 from toolstash.api.http import reply
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.reply_models import PlacedFinding, Problem
 from toolstash.services import errors, telemetry
 from toolstash.store.errors import StoreRefused, StoreUnavailable
 
@@ -43,10 +43,10 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return _as_reply(_document(status, detail), headers)
 
 
-def problem_document(error: Exception) -> JsonObject:
+def problem_document(error: Exception) -> Problem:
     if isinstance(error, Invalid):
         findings = error.findings[:_MOST_FINDINGS]
-        return _document(422, str(Invalid(findings[:10])), errors=[finding_fields(each) for each in findings])
+        return {**_document(422, str(Invalid(findings[:10]))), "errors": list(map(finding_fields, findings))}
     if isinstance(error, StoreUnavailable):
         telemetry.report_store_trouble(error, "answering a request")
         if isinstance(error, StoreRefused):
@@ -54,27 +54,26 @@ def problem_document(error: Exception) -> JsonObject:
             return _document(500, f"AWS refused toolstash's request ({error}). No tool was run. {advice}")
         return _document(503, f"The store is unavailable ({error}). No tool was run; try again.")
     if isinstance(error, errors.OutOfTime):
-        return _document(503, str(error), resend=True)
+        return {**_document(503, str(error)), "resend": True}
     if status := _STATUSES.get(type(error)):
         return _document(status, str(error))
     telemetry.report_fault(error)
     return _document(500, "toolstash failed. Its log says where.")
 
 
-def _document(status: int, detail: str, **more: Any) -> JsonObject:
+def _document(status: int, detail: str) -> Problem:
     return {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
         "status": status,
         "detail": detail,
         "request_id": telemetry.request_id(),
-        **more,
     }
 
 
-def _as_reply(document: JsonObject, headers: Mapping[str, str] | None) -> Response[Any]:
+def _as_reply(document: Problem, headers: Mapping[str, str] | None) -> Response[Any]:
     return reply(document, document["status"], headers, "application/problem+json")
 
 
-def finding_fields(finding: Finding) -> JsonObject:
-    return {"place": finding.dotted_place, "path": finding.place, "message": finding.message}
+def finding_fields(finding: Finding) -> PlacedFinding:
+    return {"place": finding.dotted_place, "path": list(finding.place), "message": finding.message}

@@ -8,15 +8,16 @@ from typing import Any, TypeAlias, TypeVar
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from aws_lambda_powertools.utilities.typing import LambdaContext
-from msgspec import Struct, field
+from msgspec import Struct
 
-from toolstash.api.http import Request
+from toolstash.api.http import Request, reply
 from toolstash.api.problems import problem, problem_for
 from toolstash.definitions.base import Model
 from toolstash.services.runtime import current_runtime
 from toolstash.services.telemetry import invocation
 
-Action: TypeAlias = Callable[..., Response[Any]]
+# It returns one of `reply_models`, or a whole response where it chooses the status or sets headers.
+Action: TypeAlias = Callable[..., Mapping[str, object] | Response[Any]]
 ActionT = TypeVar("ActionT", bound=Action)
 
 
@@ -32,8 +33,10 @@ class Route(Struct, frozen=True):
     headers: tuple[str, ...] = ()
     required_headers: tuple[str, ...] = ()
     needs_key: bool = True
-    # By status, the name of the reply's model in `api.replies`; None for no body.
-    replies: Mapping[int, str | None] = field(default_factory=lambda: {200: "Anything"})
+    # The status of an action that returns a model.
+    status: int = 200
+    # For an action that returns a whole response: its models by status, with None for no body.
+    replies: Mapping[int, type | None] | None = None
 
 
 class Routes(list[Route]):
@@ -61,7 +64,7 @@ class Api(APIGatewayHttpResolver):
         super().__init__(debug=False)
         self._declared = list(routes)
         for route in self._declared:
-            self.route(route.path, route.method)(self._serving(route.action))
+            self.route(route.path, route.method)(self._serving(route))
         self.not_found(self._no_route)
 
     @property
@@ -74,10 +77,11 @@ class Api(APIGatewayHttpResolver):
         with invocation(event, context):
             return self.resolve(event, context)
 
-    def _serving(self, action: Action) -> Action:
+    def _serving(self, route: Route) -> Action:
         def serve(**parameters: str) -> Response[Any]:
             try:
-                return action(Request(current_runtime(), self.current_event.raw_event), **parameters)
+                answer = route.action(Request(current_runtime(), self.current_event.raw_event), **parameters)
+                return answer if isinstance(answer, Response) else reply(answer, route.status)
             except Exception as error:
                 return problem_for(error)
 

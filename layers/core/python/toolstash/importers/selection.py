@@ -14,6 +14,7 @@ from toolstash.definitions.wording import listed, preview
 from toolstash.importers.names import distinct_names
 from toolstash.importers.offers import Candidate, CannotImport, Offer, Skipped
 from toolstash.protocol.model_text import GET_CALL_RESULT
+from toolstash.reply_models import Selected
 
 _SECRET = re.compile(r"\$\{secret:([^{}]*)\}")
 _LARGEST_NAMED = 5
@@ -45,7 +46,7 @@ class Import:
     def read_only(self) -> list[str]:
         return [name for name, tool in self.tools.items() if tool.get("read_only")]
 
-    def report(self) -> JsonObject:
+    def report(self) -> Selected:
         return {
             "imported": list(self.tools),
             "skipped": [{"name": each.name, "reason": each.reason} for each in self.skipped],

@@ -1,9 +1,10 @@
 """Counting calls."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.reply_models import Figures
 
 # Figures by tool.
 Totals: TypeAlias = dict[str, JsonObject]
@@ -47,13 +48,13 @@ def count_call(totals: Totals, call: JsonObject, nested: Totals, is_nested: bool
     add(totals, nested)
 
 
-def summed(*all_figures: JsonObject) -> JsonObject:
+def summed(*all_figures: JsonObject) -> Figures:
     """Figures added up, with none left out, and the share of lookups that were hits."""
     total = no_figures()
     for figures in all_figures:
         add(total, figures)
     lookups = total["hits"] + sum(total["misses"].values())
-    return total | {"hit_rate": total["hits"] / lookups if lookups else None}
+    return cast(Figures, total | {"hit_rate": total["hits"] / lookups if lookups else None})
 
 
 def add(totals: JsonObject, more: Mapping[str, object]) -> None:

@@ -1,13 +1,14 @@
 """Routes for what an agent has done and stored: results, tests, history, approvals and statistics."""
 
-from typing import Any
+from typing import Any, cast
 
 from aws_lambda_powertools.event_handler import Response
 
 from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_session, session_that_can
-from toolstash.api.http import Request, call_reply, page, reply
+from toolstash.api.http import Request, call_reply, reply
 from toolstash.api.routing import Routes
+from toolstash.reply_models import CacheValue, Call, CallDetail, CallPage, StatsPage, TestPage
 from toolstash.services.admin import caches, tool_tests
 from toolstash.services.calls import approvals
 from toolstash.services.history import queries, statistics
@@ -27,12 +28,12 @@ def clear_cache(request: Request, agent: str, name: str) -> Response[Any]:
     return reply({"cleared": True})
 
 
-@routes.add(
-    "GET", "/caches/<name>/value", "View a cache's value", query=forms.ScopeQuery, replies={200: "CacheValue"}
-)
-def view_value(request: Request, agent: str, name: str) -> Response[Any]:
+@routes.add("GET", "/caches/<name>/value", "View a cache's value", query=forms.ScopeQuery)
+def view_value(request: Request, agent: str, name: str) -> CacheValue:
     session = admin_session(request, agent)
-    return reply(caches.view_value(session, name, session.scope(request.query(forms.ScopeQuery).scope)))
+    return cast(
+        CacheValue, caches.view_value(session, name, session.scope(request.query(forms.ScopeQuery).scope))
+    )
 
 
 @routes.add(
@@ -41,24 +42,26 @@ def view_value(request: Request, agent: str, name: str) -> Response[Any]:
     "Run a tool's tests",
     query=forms.TestQuery,
     body=forms.TestBody,
-    replies={200: "TestPage"},
 )
-def test_tool(request: Request, agent: str, name: str) -> Response[Any]:
+def test_tool(request: Request, agent: str, name: str) -> TestPage:
     session, query = admin_session(request, agent), request.query(forms.TestQuery)
     draft = request.body(forms.TestBody).definition
-    return page(tool_tests.run_tests(session, query.scope, name, query.refresh, draft))
+    return {
+        "items": cast(Any, tool_tests.run_tests(session, query.scope, name, query.refresh, draft)),
+        "cursor": None,
+    }
 
 
-@routes.add("GET", "/calls", "List calls, newest first", query=forms.HistoryQuery, replies={200: "CallPage"})
-def list_calls(request: Request, agent: str) -> Response[Any]:
+@routes.add("GET", "/calls", "List calls, newest first", query=forms.HistoryQuery)
+def list_calls(request: Request, agent: str) -> CallPage:
     session, query = session_that_can(request, agent, "approve"), request.query(forms.HistoryQuery)
     wanted = queries.CallFilter(**query.as_dict(without={"limit", "cursor"}))
     if not session.principal.is_admin:
-        return reply(approvals.list_waiting_calls(session, request.scope, wanted, query.limit, query.cursor))
-    return reply(queries.list_calls(session, wanted, query.limit, query.cursor))
+        return approvals.list_waiting_calls(session, request.scope, wanted, query.limit, query.cursor)
+    return queries.list_calls(session, wanted, query.limit, query.cursor)
 
 
-@routes.add("GET", "/calls/<call>", "Get a call, with its nested calls", replies={200: "CallDetail"})
+@routes.add("GET", "/calls/<call>", "Get a call, with its nested calls", replies={200: CallDetail})
 def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     session = session_that_can(request, agent, "approve")
     if session.principal.is_admin:
@@ -66,20 +69,18 @@ def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     return reply(approvals.describe_waiting_call(session, request.scope, call))
 
 
-@routes.add("POST", "/calls/<call>/approve", "Approve a waiting call", replies={200: "Call", 202: "Call"})
+@routes.add("POST", "/calls/<call>/approve", "Approve a waiting call", replies={200: Call, 202: Call})
 def approve(request: Request, agent: str, call: str) -> Response[Any]:
     return call_reply(approvals.approve(session_that_can(request, agent, "approve"), request.scope, call))
 
 
-@routes.add("POST", "/calls/<call>/deny", "Deny a waiting call", replies={200: "Call"})
+@routes.add("POST", "/calls/<call>/deny", "Deny a waiting call", replies={200: Call})
 def deny(request: Request, agent: str, call: str) -> Response[Any]:
     return call_reply(approvals.deny(session_that_can(request, agent, "approve"), request.scope, call))
 
 
-@routes.add(
-    "GET", "/stats", "Count calls by tool and hour", query=forms.StatsQuery, replies={200: "StatsPage"}
-)
-def get_statistics(request: Request, agent: str) -> Response[Any]:
+@routes.add("GET", "/stats", "Count calls by tool and hour", query=forms.StatsQuery)
+def get_statistics(request: Request, agent: str) -> StatsPage:
     session, query = admin_session(request, agent), request.query(forms.StatsQuery)
     origin = query.origin.timestamp() if query.origin else 0
-    return reply(statistics.statistics(session, query.hours, query.step, origin))
+    return statistics.statistics(session, query.hours, query.step, origin)

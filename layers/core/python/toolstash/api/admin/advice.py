@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
-from aws_lambda_powertools.event_handler import Response
 from msgspec import Meta
 
 from toolstash.api.admin.sessions import admin_session
 from toolstash.api.forms import Body, Cursor, Query
-from toolstash.api.http import Request, reply
+from toolstash.api.http import Request
 from toolstash.api.routing import Routes
 from toolstash.definitions.base import doc
+from toolstash.reply_models import Advice, Backtest, Page
 
 routes = Routes("/admin/v1/agents/<agent>")
 _Hours = Annotated[int, Meta(ge=1, le=24 * 366)]
@@ -32,13 +32,12 @@ class TraceQuery(Query):
     "/backtest",
     "Replay the newest calls against a definition",
     body=BacktestBody,
-    replies={200: "Backtest"},
 )
-def backtest(request: Request, agent: str) -> Response[Any]:
+def backtest(request: Request, agent: str) -> Backtest:
     from toolstash.services.admin.advising import run_backtest
 
     session, body = admin_session(request, agent), request.body(BacktestBody)
-    return reply(run_backtest(session, body.definition, body.hours))
+    return run_backtest(session, body.definition, body.hours)
 
 
 @routes.add(
@@ -46,13 +45,12 @@ def backtest(request: Request, agent: str) -> Response[Any]:
     "/advice",
     "Propose reuse and records from the newest calls",
     body=BacktestBody,
-    replies={200: "Advice"},
 )
-def advise(request: Request, agent: str) -> Response[Any]:
+def advise(request: Request, agent: str) -> Advice:
     from toolstash.services.admin.advising import give_advice
 
     session, body = admin_session(request, agent), request.body(BacktestBody)
-    return reply(give_advice(session, body.definition, body.hours))
+    return give_advice(session, body.definition, body.hours)
 
 
 @routes.add(
@@ -60,10 +58,9 @@ def advise(request: Request, agent: str) -> Response[Any]:
     "/traces",
     "List calls as a backtest reads them, newest first",
     query=TraceQuery,
-    replies={200: "Page"},
 )
-def list_traces(request: Request, agent: str) -> Response[Any]:
+def list_traces(request: Request, agent: str) -> Page:
     from toolstash.services.history.past_calls import page_of_past_calls
 
     session, query = admin_session(request, agent), request.query(TraceQuery)
-    return reply(page_of_past_calls(session, query.hours, query.limit, query.cursor))
+    return page_of_past_calls(session, query.hours, query.limit, query.cursor)

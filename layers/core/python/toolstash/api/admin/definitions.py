@@ -13,6 +13,7 @@ from toolstash.api.routing import Routes
 from toolstash.definitions import models
 from toolstash.definitions.base import Model
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.reply_models import Page, Preview
 from toolstash.services.admin import definitions, listings
 from toolstash.services.auth.session import Session
 
@@ -21,8 +22,8 @@ _EDIT: dict[str, Any] = {"query": forms.EditQuery, "headers": ("If-Match", "If-N
 _DELETE: dict[str, Any] = {**_EDIT, "replies": {204: None}}
 
 
-@routes.add("GET", "", "List agents", replies={200: "Page"})
-def list_agents(request: Request) -> Response[Any]:
+@routes.add("GET", "", "List agents")
+def list_agents(request: Request) -> Page:
     return page(listings.list_agents(admin_store(request)))
 
 
@@ -44,19 +45,17 @@ def delete_agent(request: Request, agent: str) -> Response[Any]:
     return empty()
 
 
-@routes.add(
-    "POST", "/<agent>/check", "Check a definition", body=models.AgentDefinition, replies={200: "Preview"}
-)
-def check_agent(request: Request, agent: str) -> Response[Any]:
+@routes.add("POST", "/<agent>/check", "Check a definition", body=models.AgentDefinition)
+def check_agent(request: Request, agent: str) -> Preview:
     warnings, edited = definitions.preview(admin_store(request), agent, request.required_json)
-    return reply({"warnings": [finding_fields(each) for each in warnings], "edited": edited})
+    return {"warnings": [finding_fields(each) for each in warnings], "edited": edited}
 
 
 def _add_section(
     section: str, noun: str, model: type[Model], items: Callable[[Session], list[JsonObject]]
 ) -> None:
-    @routes.add("GET", f"/<agent>/{section}", f"List {noun}s", replies={200: "Page"})
-    def list_parts(request: Request, agent: str) -> Response[Any]:
+    @routes.add("GET", f"/<agent>/{section}", f"List {noun}s")
+    def list_parts(request: Request, agent: str) -> Page:
         return page(items(admin_session(request, agent)))
 
     @routes.add("GET", f"/<agent>/{section}/<name>", f"Get a {noun}")

@@ -8,22 +8,21 @@ from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_session
 from toolstash.api.http import Request, reply
 from toolstash.api.routing import Routes
+from toolstash.reply_models import Erasure
 from toolstash.services.admin import erasing, restoring
 
 routes = Routes("/admin/v1/agents/<agent>")
 
 
-@routes.add(
-    "POST", "/erase", "Erase an account's or a person's data", body=forms.EraseBody, replies={202: "Erasure"}
-)
-def erase(request: Request, agent: str) -> Response[Any]:
+@routes.add("POST", "/erase", "Erase an account's or a person's data", body=forms.EraseBody, status=202)
+def erase(request: Request, agent: str) -> Erasure:
     session, body = admin_session(request, agent), request.body(forms.EraseBody)
-    return reply(erasing.erase(session, body.environment, body.account, body.person), 202)
+    return erasing.erase(session, body.environment, body.account, body.person)
 
 
-@routes.add("GET", "/erase/<id>", "See how far an erasure has come", replies={200: "Erasure"})
-def get_erasure(request: Request, agent: str, id: str) -> Response[Any]:
-    return reply(erasing.describe_erasure(admin_session(request, agent), id))
+@routes.add("GET", "/erase/<id>", "See how far an erasure has come")
+def get_erasure(request: Request, agent: str, id: str) -> Erasure:
+    return erasing.describe_erasure(admin_session(request, agent), id)
 
 
 @routes.add("POST", "/restored", "Make the agent safe after a restore from a backup")

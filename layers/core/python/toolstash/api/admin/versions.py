@@ -7,8 +7,9 @@ from aws_lambda_powertools.event_handler import Response
 
 from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_store
-from toolstash.api.http import Request, page, reply
+from toolstash.api.http import Request, reply
 from toolstash.api.routing import Routes
+from toolstash.reply_models import Rollback, VersionPage
 from toolstash.services.admin import versions
 from toolstash.services.admin.definitions import Terms, etag
 from toolstash.services.errors import NotFound
@@ -16,9 +17,9 @@ from toolstash.services.errors import NotFound
 routes = Routes("/admin/v1/agents/<agent>")
 
 
-@routes.add("GET", "/versions", "List the last 20 definitions, newest first", replies={200: "VersionPage"})
-def list_versions(request: Request, agent: str) -> Response[Any]:
-    return page(versions.list_versions(admin_store(request), agent))
+@routes.add("GET", "/versions", "List the last 20 definitions, newest first")
+def list_versions(request: Request, agent: str) -> VersionPage:
+    return {"items": versions.list_versions(admin_store(request), agent), "cursor": None}
 
 
 @routes.add("GET", "/versions/<version>", "Get an earlier definition")
@@ -35,7 +36,7 @@ def get_version(request: Request, agent: str, version: str) -> Response[Any]:
     "Apply an earlier definition",
     body=forms.RollbackBody,
     headers=("If-Match",),
-    replies={200: "Rollback"},
+    replies={200: Rollback},
 )
 def roll_back(request: Request, agent: str) -> Response[Any]:
     store, body = admin_store(request), request.body(forms.RollbackBody)

@@ -12,7 +12,7 @@ from toolstash.api.mcp import edits
 from toolstash.definitions import models
 from toolstash.definitions.base import Ttl, described_as, doc
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.scope import LEVELS, Level
 from toolstash.protocol.mcp_content import without_file_contents
 from toolstash.protocol.replies import CacheStatus, Check, Status
@@ -30,7 +30,7 @@ class BuilderTool(Body):
     read_only: ClassVar[bool] = False
 
     @abstractmethod
-    def run(self, request: Request, requested: RequestedScope) -> JsonObject: ...
+    def run(self, request: Request, requested: RequestedScope) -> Json: ...
 
 
 class ListAgents(BuilderTool):
@@ -38,18 +38,18 @@ class ListAgents(BuilderTool):
 
     read_only = True
 
-    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
+    def run(self, request: Request, requested: RequestedScope) -> Json:
         return {"agents": listings.list_agents(request.runtime.store)}
 
 
 class _OnAgent(BuilderTool):
     agent: str
 
-    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
+    def run(self, request: Request, requested: RequestedScope) -> Json:
         return self.run_in(open_session(request.bearer, self.agent), requested)
 
     @abstractmethod
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject: ...
+    def run_in(self, session: Session, requested: RequestedScope) -> Json: ...
 
 
 class _InScope(BuilderTool):
@@ -77,7 +77,7 @@ class DescribeAgent(_OnAgent):
 
     read_only = True
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         snapshot = session.snapshot
         brief = ("name", "description", "kind", "is_write", "may_write", "effective_ttl")
         return {
@@ -101,7 +101,7 @@ class GetTool(_OnAgent):
     read_only = True
     tool: str
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         return edits.read(session.snapshot, "tools", self.tool)
 
 
@@ -114,7 +114,7 @@ class CreateTool(_OnAgent):
     # The check of the whole agent judges it, with better messages.
     definition: Annotated[Any, described_as(models.Tool)]
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         return edits.create(session, "tools", self.tool, self.definition)
 
 
@@ -124,7 +124,7 @@ class EditTool(_Edit):
 
     tool: str
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         return edits.change(session, "tools", self.tool, self.changes, self.etag)
 
 
@@ -135,7 +135,7 @@ class ImportTools(ImportSettings, BuilderTool):
 
     agent: str
 
-    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
+    def run(self, request: Request, requested: RequestedScope) -> Json:
         report = self.import_into(request, self.agent, headers={})
         # Hundreds of tools are a lot for a model to read, so it is told of each only once.
         repeated = ("imported", "read_only") if self.dry_run else ("tools",)
@@ -152,7 +152,7 @@ class SetReuse(_OnAgent):
     cache: Annotated[str | None, doc("A named cache to fill, in place of ttl.")] = None
     share: Annotated[Level | None, doc("Who may share a result; one person at first.")] = None
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         reuse = self.as_dict(without={"agent", "tool", "enabled"}, with_defaults=False)
         # Either of these takes the other's place.
         replaced = {"ttl": None, "cache": None} if reuse.keys() & {"ttl", "cache"} else {}
@@ -168,7 +168,7 @@ class CreateCache(_OnAgent):
     cache: Annotated[str, doc("The new cache's name.")]
     definition: Annotated[Any, described_as(models.Cache)]
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         return edits.create(session, "caches", self.cache, self.definition)
 
 
@@ -177,7 +177,7 @@ class EditCache(_Edit):
 
     cache: str
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         return edits.change(session, "caches", self.cache, self.changes, self.etag)
 
 
@@ -186,7 +186,7 @@ class ListVersions(_OnAgent):
 
     read_only = True
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         return {"versions": versions.list_versions(session.runtime.store, self.agent)}
 
 
@@ -196,7 +196,7 @@ class Rollback(_OnAgent):
 
     version: Annotated[int, Meta(ge=1), doc("From list_versions.")]
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         done = versions.roll_back(session.runtime.store, self.agent, self.version, Terms())
         return {"restored": done["restored"]}
 
@@ -207,7 +207,7 @@ class Clear(_OnAgent):
     tool: str | None = None
     cache: str | None = None
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         if self.tool and not self.cache:
             caches.clear_tool(session, self.tool)
         elif self.cache and not self.tool:
@@ -224,7 +224,7 @@ class Invalidate(_OnAgent):
     account: Annotated[Label | None, doc("Needed where the agent's accounts are separate.")] = None
     records: Annotated[list[str] | None, doc('Such as "order:42". If left out, anything.')] = None
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         environment = session.scope(RequestedScope(self.environment)).environment
         invalidate(session.runtime.store, session.snapshot, environment, self.account, self.records)
         return {"invalidated": True}
@@ -237,7 +237,7 @@ class TryTool(_InScope):
     arguments: JsonObject = {}
     refresh: Annotated[bool, doc("Run the tool even if a result is stored.")] = False
 
-    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
+    def run(self, request: Request, requested: RequestedScope) -> Json:
         wanted = CallRequest(self.tool, self.arguments, self.refresh, source="try")
         call = submit_call(request.bearer, self.agent, self.scope(requested), wanted)
         shown: JsonObject = without_file_contents(call.as_json())
@@ -253,7 +253,7 @@ class RunTests(_InScope):
         doc("As for edit_tool, or a whole new tool: to test that first, without applying it."),
     ] = None
 
-    def run(self, request: Request, requested: RequestedScope) -> JsonObject:
+    def run(self, request: Request, requested: RequestedScope) -> Json:
         session = open_session(request.bearer, self.agent)
         draft = None if self.changes is None else edits.draft(session.snapshot, self.tool, self.changes)
         tests = tool_tests.run_tests(session, self.scope(requested), self.tool, self.refresh, draft)
@@ -277,7 +277,7 @@ class ListCalls(_OnAgent):
     limit: Annotated[int, Meta(ge=1, le=200)] = 20
     cursor: Annotated[Cursor | None, doc("From the page before.")] = None
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         wanted = queries.CallFilter(**self.as_dict(without={"agent", "limit", "cursor"}))
         return queries.list_calls(session, wanted, self.limit, self.cursor)
 
@@ -288,7 +288,7 @@ class GetCall(_OnAgent):
     read_only = True
     id: str
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         return queries.describe_call(session, self.id)
 
 
@@ -307,7 +307,7 @@ class Backtest(_OnAgent):
     ] = {}
     definition: Annotated[JsonObject | None, doc("A whole agent; the applied one if left out.")] = None
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         from toolstash.definitions.includes import merge_patch
         from toolstash.services.admin.advising import run_backtest
 
@@ -321,7 +321,7 @@ class Advise(_OnAgent):
 
     read_only = True
 
-    def run_in(self, session: Session, requested: RequestedScope) -> JsonObject:
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
         from toolstash.services.admin.advising import give_advice
 
         return {name: part for name, part in give_advice(session, None, None).items() if name != "definition"}

@@ -10,6 +10,7 @@ from toolstash.cli.advising import printing
 from toolstash.cli.connection import RemoteAgent, connect, find_agent
 from toolstash.cli.options import DEFAULT_FILE, FAILED, AgentName, AsJson
 from toolstash.cli.output import note, print_json, progress
+from toolstash.definitions.jsontext import JsonObject
 
 if TYPE_CHECKING:
     from toolstash.advice.history import History
@@ -45,7 +46,7 @@ def backtest(
     agent, snapshot = _subject(checking.load(path)[0] if path else None, agent_name)
     history = _fetch_history(agent, hours)
     with progress(f"Replaying {phrases.count(len(history.calls), 'call')}"):
-        found = replay.backtest(snapshot, history).as_json() | {"covered": history.coverage()}
+        found: JsonObject = {**replay.backtest(snapshot, history).as_json(), "covered": history.coverage()}
     if as_json:
         print_json(found)
     else:

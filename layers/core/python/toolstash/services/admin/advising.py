@@ -5,6 +5,7 @@ import time
 from toolstash.advice.advise import advise
 from toolstash.advice.backtest import backtest, snapshot_of
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.reply_models import Advice, Backtest
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.admin.definitions import successor
 from toolstash.services.auth.session import Session
@@ -17,18 +18,18 @@ _MOST_WEIGHINGS = 1_000_000
 _WEIGHING_ENDS = 16
 
 
-def run_backtest(session: Session, definition: JsonObject | None, hours: int | None) -> JsonObject:
+def run_backtest(session: Session, definition: JsonObject | None, hours: int | None) -> Backtest:
     snapshot = _candidate(session, definition)
     history = recent_history(session, hours, _MOST_CALLS)
-    return backtest(snapshot, history).as_json() | {"covered": history.coverage()}
+    return {**backtest(snapshot, history).as_json(), "covered": history.coverage()}
 
 
-def give_advice(session: Session, definition: JsonObject | None, hours: int | None) -> JsonObject:
+def give_advice(session: Session, definition: JsonObject | None, hours: int | None) -> Advice:
     snapshot = _candidate(session, definition)
     writes = sum(tool.is_write for tool in snapshot.tools.values())
     history = recent_history(session, hours, min(_MOST_CALLS, _MOST_WEIGHINGS // max(writes, 1)))
     advice = advise(snapshot, history, lambda: time.time() < session.began + _WEIGHING_ENDS)
-    return advice.as_json() | {"covered": history.coverage()}
+    return {**advice.as_json(), "covered": history.coverage()}
 
 
 def _candidate(session: Session, definition: JsonObject | None) -> Snapshot:

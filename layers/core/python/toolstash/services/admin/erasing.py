@@ -4,8 +4,8 @@ import re
 import secrets
 import time
 
+from toolstash import reply_models
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject
 from toolstash.rules.snapshots import Applied, Snapshot
 from toolstash.rules.times import iso
 from toolstash.services.admin import sweeping
@@ -22,7 +22,7 @@ _REMEMBERED_SECONDS = limits.TTL_SECONDS + 2 * limits.DAY
 _FIRST_PASS_SECONDS = limits.ERASURE_NOTICE_SECONDS + 2
 
 
-def erase(session: Session, environment: str, account: str, person: str | None) -> JsonObject:
+def erase(session: Session, environment: str, account: str, person: str | None) -> reply_models.Erasure:
     store, uid = session.runtime.store, session.snapshot.uid
     if environment not in session.snapshot.environments and not _was_listed(session, environment):
         raise NotFound(f"The agent has no environment {environment!r}.")
@@ -53,7 +53,7 @@ def _still_needed(known: dict[str, tuple[int, float]], erasures: Erasures) -> di
     return {tag: known[tag] for tag in known if tag in unfinished or known[tag][1] > old}
 
 
-def describe_erasure(session: Session, id: str) -> JsonObject:
+def describe_erasure(session: Session, id: str) -> reply_models.Erasure:
     store = session.runtime.store
     erasure = None
     if re.fullmatch("[0-9a-f]{24}", id):
@@ -72,11 +72,11 @@ def _was_listed(session: Session, environment: str) -> bool:
     return any(environment in document.get("environments", ["production"]) for document in documents)
 
 
-def _described(erasure: Erasure) -> JsonObject:
+def _described(erasure: Erasure) -> reply_models.Erasure:
     return {
         "id": erasure.id,
         "status": "running" if erasure.done_at is None else "done",
         "asked_at": iso(erasure.asked_at),
-        "done_at": erasure.done_at and iso(erasure.done_at),
+        "done_at": iso(erasure.done_at) if erasure.done_at else None,
         "counts": dict.fromkeys(sweeping.KINDS, 0) | erasure.counts,
     }

@@ -13,6 +13,7 @@ from toolstash.importers.confined import confined
 from toolstash.importers.offers import CannotImport, Skipped
 from toolstash.importers.selection import Import, needed_by, require_fit
 from toolstash.importers.sources import ImportRequest, read_source
+from toolstash.reply_models import ImportReport, OfferedTool
 from toolstash.services.admin import definitions
 from toolstash.services.errors import EDITS_CONTESTED, Conflict, NotFound, Outdated
 from toolstash.services.retries import until
@@ -26,7 +27,7 @@ _FROM_THE_SOURCE = ("description", "parameters", "annotations", *(kind.name for 
 _OF_THE_REPLY = ("paginate", "response", "response_headers")
 
 
-def import_tools(runtime: Runtime, agent: str, wanted: ImportRequest, began: float) -> JsonObject:
+def import_tools(runtime: Runtime, agent: str, wanted: ImportRequest, began: float) -> ImportReport:
     """Makes the agent if it is missing. Where another edit gets in first, the tools go on top of it."""
     access = Access(runtime.allowed_networks, began + _FETCH_SECONDS, wanted.headers)
     try:
@@ -39,7 +40,7 @@ def import_tools(runtime: Runtime, agent: str, wanted: ImportRequest, began: flo
     raise Conflict(EDITS_CONTESTED)
 
 
-def _add(store: Store, agent: str, selected: Import, wanted: ImportRequest) -> JsonObject:
+def _add(store: Store, agent: str, selected: Import, wanted: ImportRequest) -> ImportReport:
     try:
         current = definitions.get_agent(store, agent)
         terms = definitions.Terms(if_match=definitions.etag(current))
@@ -64,7 +65,8 @@ def _add(store: Store, agent: str, selected: Import, wanted: ImportRequest) -> J
         parts = {"upstreams": upstreams, "secrets": secrets}
         whole = {key: current.get(key, {}) | new | current.get(key, {}) for key, new in parts.items() if new}
         definitions.put_agent(store, agent, current | whole | {"tools": present | result.tools}, terms)
-    return result.report() | {
+    return {
+        **result.report(),
         "notes": [*result.notes, *_kept_urls(result.upstreams, upstreams)],
         "tools": [_summary(name, selected, name in present) for name in selected.tools],
         "upstreams": {name: upstream.get("url") for name, upstream in upstreams.items()},
@@ -146,14 +148,14 @@ def _kept_urls(offered: JsonObject, kept: JsonObject) -> list[str]:
     ]
 
 
-def _summary(name: str, selected: Import, exists: bool) -> JsonObject:
+def _summary(name: str, selected: Import, exists: bool) -> OfferedTool:
     tool = selected.tools[name]
     http = tool.get("http")
     return {
         "name": name,
         "description": tool.get("description", "").partition("\n")[0][:_LONGEST_SUMMARY],
         "request": f"{_method_of(tool)} {http['url']}" if http else None,
-        "tags": selected.tags[name],
+        "tags": list(selected.tags[name]),
         "read_only": tool["read_only"],
         "bytes": size_of(tool),
         "exists": exists,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.reply_models import NewKey
 from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.times import iso
 from toolstash.services.auth.principal import sign_in_of
@@ -16,11 +17,11 @@ from toolstash.store.store import Store
 _LATEST_EXPIRY = datetime(9999, 1, 1, tzinfo=UTC)
 
 
-def create_admin_key(store: Store, name: str, expires_at: datetime | None = None) -> JsonObject:
+def create_admin_key(store: Store, name: str, expires_at: datetime | None = None) -> NewKey:
     return _create(store, ADMIN, {"name": name, "expires_at": expires_at})
 
 
-def create_agent_key(store: Store, snapshot: Snapshot, grant: JsonObject) -> JsonObject:
+def create_agent_key(store: Store, snapshot: Snapshot, grant: JsonObject) -> NewKey:
     environment = grant["environment"] or next(iter(snapshot.environments))
     if environment not in snapshot.environments:
         raise Invalid([Finding(("environment",), f"the agent has no environment {environment!r}")])
@@ -42,7 +43,7 @@ def revoke_key(store: Store, owner: str, key_id: str) -> None:
         raise Conflict("This is the last admin key that never expires. Make another before you revoke it.")
 
 
-def _create(store: Store, owner: str, wanted: JsonObject) -> JsonObject:
+def _create(store: Store, owner: str, wanted: JsonObject) -> NewKey:
     grant = {member: value for member, value in wanted.items() if value is not None}
     if expires_at := grant.get("expires_at"):
         if not (time.time() < expires_at.timestamp() < _LATEST_EXPIRY.timestamp()):

@@ -10,6 +10,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError, CallReply
+from toolstash.reply_models import CallPage
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
 from toolstash.services.calls.background import QUEUED_SECONDS, wake_worker
@@ -69,7 +70,7 @@ def deny(session: Session, requested: RequestedScope, call_id: str) -> CallReply
 
 def list_waiting_calls(
     session: Session, requested: RequestedScope, wanted: CallFilter, limit: int, cursor: str | None
-) -> JsonObject:
+) -> CallPage:
     """The history as an approver's key sees it."""
     session.principal.check_requested(requested)
     if wanted.status != "awaiting_approval":

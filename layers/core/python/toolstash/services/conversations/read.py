@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, decode, size_of
+from toolstash.definitions.jsontext import decode, size_of
 from toolstash.definitions.scope import Scope
+from toolstash.reply_models import Context, ContextEntry
 from toolstash.rules.basis import changes
 from toolstash.rules.context import CUT, Entry, Shown, budget_for, compose, cut
 from toolstash.rules.times import iso
@@ -23,7 +24,7 @@ _MOST_WITHHELD = 1_000
 _USUAL_ENTRY_CHARACTERS = 500
 
 
-def read_context(session: Session, scope: Scope, conversation: str, tokens: int) -> JsonObject:
+def read_context(session: Session, scope: Scope, conversation: str, tokens: int) -> Context:
     store, budget = session.runtime.store, budget_for(tokens)
     at = ScopeAddresses(session.snapshot, scope, conversation)
     key = at.conversation_key()
@@ -35,7 +36,12 @@ def read_context(session: Session, scope: Scope, conversation: str, tokens: int)
         dropped = max(store.conversations.count(key, passed + MOST_DROPPED_COUNTED) - passed, 1)
     with tolerating_store_trouble("tidying a conversation"):
         store.conversations.forget(reader.leftovers)
-    context = {"text": text, "budget": budget, "dropped": dropped, "entries": list(map(_listed, shown))}
+    context: Context = {
+        "text": text,
+        "budget": budget,
+        "dropped": dropped,
+        "entries": list(map(_listed, shown)),
+    }
     if size_of(context) > limits.RESULT_BYTES:
         # The arguments are in the text too, and there is no room for them twice.
         context["entries"] = [_listed(each, len(each.text) // 20) for each in shown]
@@ -152,7 +158,7 @@ def _freshness(saved: SavedCall) -> tuple[bool, float, str]:
     return saved.about.open_call is None, saved.about.fetched_at, saved.sk
 
 
-def _listed(shown: Shown, longest_arguments: int | None = None) -> JsonObject:
+def _listed(shown: Shown, longest_arguments: int | None = None) -> ContextEntry:
     entry = shown.entry
     arguments = entry.arguments if longest_arguments is None else cut(entry.arguments, longest_arguments)
     return {

@@ -8,6 +8,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, JsonObject, as_input, digest, size_of
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError, from_known
+from toolstash.reply_models import Page
 from toolstash.rules.outcome import denies_result, is_outage
 from toolstash.rules.records import spellings
 from toolstash.rules.snapshots import Snapshot
@@ -31,7 +32,7 @@ _UNSTARTED = ("denied", "awaiting_approval", "approval_expired", "edited", "inva
 _LOST = ("running", "run", "worker_lost", "caller_lost")
 
 
-def page_of_past_calls(session: Session, hours: int | None, limit: int, cursor: str | None) -> JsonObject:
+def page_of_past_calls(session: Session, hours: int | None, limit: int, cursor: str | None) -> Page:
     items: list[JsonObject] = []
     size, stop_at = 0, session.began + _READING_SECONDS
     for call in _newest_first(session, hours, limit, cursor):

@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, size_of
 from toolstash.protocol.replies import PENDING
+from toolstash.reply_models import CallPage
 from toolstash.rules.statistics import Totals
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
@@ -64,7 +65,7 @@ def list_calls(
     limit: int,
     cursor: str | None,
     allows: Callable[[JsonObject], bool] = lambda _: True,
-) -> JsonObject:
+) -> CallPage:
     """A page of top-level calls, newest first. `allows` is given each summary that matches."""
     store, uid = session.runtime.store, session.snapshot.uid
     lanes = DEFERRED_LANE if wanted.status == "awaiting_approval" else QUICK_LANES + DEFERRED_LANE

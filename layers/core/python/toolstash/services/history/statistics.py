@@ -7,6 +7,7 @@ from itertools import groupby, islice, takewhile
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.reply_models import Period, StatsPage
 from toolstash.rules.statistics import Totals, add, count_call, summed
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
@@ -29,7 +30,7 @@ _MOST_UNROLLED = 2_000
 _MINUTE = 60
 
 
-def statistics(session: Session, hours: int, step: int | None = None, origin: float = 0) -> JsonObject:
+def statistics(session: Session, hours: int, step: int | None = None, origin: float = 0) -> StatsPage:
     """The figures of the current hour and the `hours - 1` before it: by tool and hour, by tool, and in all.
 
     With `step`, also by periods of that many seconds from `origin`; and with 60, of the last hour alone.
@@ -56,7 +57,7 @@ def statistics(session: Session, hours: int, step: int | None = None, origin: fl
         "tools": {tool: summed(figures) for tool, figures in sorted(by_tool.items())},
         "total": summed(*by_tool.values()),
         "periods": _periods(by_time, step, origin) if step else [],
-        "counted_until": counted_until and iso(counted_until),
+        "counted_until": iso(counted_until) if counted_until else None,
     }
 
 
@@ -89,7 +90,7 @@ def _by_minute(session: Session, now: float) -> tuple[dict[int, Totals], float |
     return by_minute, next((started_at(record.id) for record in records), None)
 
 
-def _periods(by_time: dict[int, Totals], step: int, origin: float) -> list[JsonObject]:
+def _periods(by_time: dict[int, Totals], step: int, origin: float) -> list[Period]:
     """Only those that had calls."""
     periods: dict[float, list[JsonObject]] = defaultdict(list)
     for start, totals in sorted(by_time.items()):

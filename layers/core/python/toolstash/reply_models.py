@@ -1,9 +1,7 @@
-"""What replies look like. Only OpenAPI uses these, so no call pays for building them."""
+"""What the routes answer with. The services build these, and OpenAPI describes them."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
-
-from msgspec import Struct
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from toolstash.definitions.base import described_as
 from toolstash.protocol.replies import CallError, CallFields, CallReply
@@ -14,35 +12,31 @@ class Call(CallReply):
     """A call, as its caller sees it."""
 
 
-class Anything(Struct):
-    pass
-
-
-class Finding(Struct):
+class PlacedFinding(TypedDict):
     place: str
     path: list[str | int]
     message: str
 
 
-class Problem(Struct):
+class Problem(TypedDict):
     type: str
     title: str
     status: int
     detail: str
     request_id: str
-    errors: list[Finding] = []
-    resend: bool = False
+    errors: NotRequired[list[PlacedFinding]]
+    resend: NotRequired[bool]
 
 
-class RefusedCall(Struct):
+class RefusedCall(TypedDict):
     problem: Problem
 
 
-class Turn(Struct):
+class Turn(TypedDict):
     items: list[Annotated[Any, described_as(Call, RefusedCall)]]
 
 
-class Scope(Struct):
+class Scope(TypedDict):
     environment: str
     account: str
     person: str
@@ -50,6 +44,9 @@ class Scope(Struct):
 
 @dataclass(frozen=True, kw_only=True)
 class CallSummary(CallFields):
+    """A call, as the history lists it."""
+
+    # The stored JSON is passed on as it is, with whatever a newer release has added.
     scope: Scope
     conversation: str | None
     source: Literal["live", "try", "test"]
@@ -82,18 +79,18 @@ class CallDetail(CallSummary):
     identical: list[IdenticalCall] = field(default_factory=list)
 
 
-class Page(Struct):
+class Page(TypedDict):
     items: list[dict[str, Any]]
-    cursor: str | None = None
-
-
-class CallPage(Struct):
-    items: list[CallSummary]
     cursor: str | None
-    hint: str | None = None
 
 
-class ContextEntry(Struct):
+class CallPage(TypedDict):
+    items: list[Annotated[Any, described_as(CallSummary)]]
+    cursor: str | None
+    hint: NotRequired[str]
+
+
+class ContextEntry(TypedDict):
     tool: str
     arguments: dict[str, Any] | str
     fetched_at: str
@@ -101,19 +98,19 @@ class ContextEntry(Struct):
     outdated: bool
 
 
-class Context(Struct):
+class Context(TypedDict):
     text: str
     budget: int
     dropped: int
     entries: list[ContextEntry]
 
 
-class NewKey(Struct):
+class NewKey(TypedDict):
     id: str
     key: str
 
 
-class Version(Struct):
+class Version(TypedDict):
     version: int
     current: bool
     applied_at: str | None
@@ -122,22 +119,22 @@ class Version(Struct):
     restores: int | None
 
 
-class VersionPage(Struct):
+class VersionPage(TypedDict):
     items: list[Version]
     cursor: str | None
 
 
-class Rollback(Struct):
+class Rollback(TypedDict):
     restored: int
     definition: dict[str, Any]
 
 
-class Invalidated(Struct):
+class Invalidated(TypedDict):
     invalidated: bool
     records: list[str] | None
 
 
-class CacheValue(Struct):
+class CacheValue(TypedDict):
     empty: bool
     value: Any
     stored_at: str | None
@@ -145,12 +142,12 @@ class CacheValue(Struct):
     credential: bool
 
 
-class Preview(Struct):
-    warnings: list[Finding]
+class Preview(TypedDict):
+    warnings: list[PlacedFinding]
     edited: list[str]
 
 
-class OfferedTool(Struct):
+class OfferedTool(TypedDict):
     name: str
     description: str
     request: str | None
@@ -160,16 +157,19 @@ class OfferedTool(Struct):
     exists: bool
 
 
-class SkippedTool(Struct):
+class SkippedTool(TypedDict):
     name: str
     reason: str
 
 
-class ImportReport(Struct):
+class Selected(TypedDict):
     imported: list[str]
     skipped: list[SkippedTool]
     read_only: list[str]
     notes: list[str]
+
+
+class ImportReport(Selected):
     tools: list[OfferedTool]
     upstreams: dict[str, str | None]
     unset_secrets: list[str]
@@ -177,20 +177,20 @@ class ImportReport(Struct):
     applied: bool
 
 
-class TestResult(Struct):
+class TestResult(TypedDict):
     name: str
     expect: str | None
     passed: bool
     problem: str | None
-    call: Call
+    call: Annotated[Any, described_as(Call)]
 
 
-class TestPage(Struct):
+class TestPage(TypedDict):
     items: list[TestResult]
     cursor: str | None
 
 
-class Figures(Struct):
+class Figures(TypedDict):
     calls: int
     nested: int
     hits: int
@@ -217,7 +217,7 @@ class Period(Figures):
     start: str
 
 
-class StatsPage(Struct):
+class StatsPage(TypedDict):
     items: list[HourOfTool]
     cursor: str | None
     tools: dict[str, Figures]
@@ -226,7 +226,7 @@ class StatsPage(Struct):
     counted_until: str | None
 
 
-class Erasure(Struct):
+class Erasure(TypedDict):
     id: str
     status: Literal["running", "done"]
     asked_at: str
@@ -234,7 +234,7 @@ class Erasure(Struct):
     counts: dict[str, int]
 
 
-class BacktestFigures(Struct):
+class BacktestFigures(TypedDict):
     reads: int
     hits: int
     wrong: int
@@ -243,19 +243,19 @@ class BacktestFigures(Struct):
     saved_cost: float
 
 
-class WrongCall(Struct):
+class WrongCall(TypedDict):
     id: str
     tool: str
     stored_by: str
 
 
-class Replay(Struct):
+class Replay(TypedDict):
     total: BacktestFigures
     tools: dict[str, BacktestFigures]
     wrong_calls: list[WrongCall]
 
 
-class Coverage(Struct):
+class Coverage(TypedDict):
     calls: int
     since: str | None
     until: str | None
@@ -267,12 +267,12 @@ class Backtest(Replay):
     covered: Coverage
 
 
-class Change(Struct):
+class Change(TypedDict):
     path: list[str]
     value: Any
 
 
-class Proposal(Struct):
+class Proposal(TypedDict):
     id: str
     tool: str | None
     summary: str
@@ -281,7 +281,7 @@ class Proposal(Struct):
     needs: list[str]
 
 
-class Note(Struct):
+class Note(TypedDict):
     tool: str | None
     message: str
 
@@ -291,11 +291,14 @@ class Contradiction(Note):
     records: list[str]
 
 
-class Advice(Struct):
+class Proposed(TypedDict):
     definition: dict[str, Any]
     backtest: Replay
     before: Replay
     proposals: list[Proposal]
     contradictions: list[Contradiction]
     notes: list[Note]
+
+
+class Advice(Proposed):
     covered: Coverage
