@@ -147,6 +147,8 @@ def test_a_roll_up_that_stops_inside_a_turn_counts_each_call_once(stack, monkeyp
         stack.roll_up()
 
     stack.sweep("log#")
+    # It ends when nothing is left: 10 rounds of five queries, and a few more.
+    assert sum(each.operation == "Query" for each in requests) < 70
     assert (
         sum(each.operation == "PutItem" and "through" in each.parameters["Item"] for each in requests) == 10
     )

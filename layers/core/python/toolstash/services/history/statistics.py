@@ -136,7 +136,7 @@ def _count_some(runtime: Runtime, uid: str, lanes: str) -> bool:
             rollup.through = record.id
         if not store.rollups.advance(rollup, through_before):
             return False
-    return time.time() > stop_at
+    return next(final, None) is not None
 
 
 def _until(moment: float, records: Iterator[Record]) -> Iterator[Record]:
