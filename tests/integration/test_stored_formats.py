@@ -20,7 +20,7 @@ ORDER_1 = {"z": "1", "a": 12345678901234567890, "é": None}
 
 @pytest.fixture(params=FIXTURES, ids=lambda path: f"format {path.stem}")
 def stored(request, stack, handler_environment):
-    fixture = SimpleNamespace(**json.loads(request.param.read_text()))
+    fixture = SimpleNamespace(format=int(request.param.stem), **json.loads(request.param.read_text()))
     stack.restart()
     stack.sweep("")
     store = current_runtime().store
@@ -153,10 +153,23 @@ def test_an_erasure_reaches_what_was_stored(stack, stored):
     assert stack.admin("GET", "/caches/login/value?account=acme&person=user-1").json["empty"]
     assert stack.call("large", key=stored.agent_key)["cache"]["reason"] == "cold"
     assert stack.call("large", key=stored.agent_key)["cache"]["status"] == "hit"
-    repeat = stack.call("put", {"id": "2"}, key=stored.agent_key, headers={"Idempotency-Key": "once"})
-    assert repeat["id"] != stored.write["id"]
+    once = {"key": stored.agent_key, "headers": {"Idempotency-Key": "once"}}
+    repeat = stack.gateway("POST", "/tools/put/calls", {"arguments": {"id": "2"}}, **once)
+    # Format 1 doesn't say whose a key is, so there it is only forgotten.
+    assert repeat.status == (200 if stored.format == 1 else 409)
+    assert stored.write["id"] not in repeat.text
     stack.advance(7)
     stack.run_worker(stack.worker_events.pop())
     assert stack.admin("GET", f"/erase/{id}").json["counts"]["history"] == len(stored.history)
     steps = {step_of(call["id"]) for call in stored.history}
     assert not steps & {step_of(item["sk"]["S"]) for item in stack.raw_items()}
+
+
+@pytest.mark.parametrize("stored", FIXTURES[2:], indirect=True, ids=lambda path: f"format {path.stem}")
+def test_what_keeps_an_action_from_being_repeated_and_people_apart_carries_on(stack, stored):
+    context = stack.gateway("GET", "/context", key=stored.agent_key, conversation="waiting").json
+    assert "awaits a person's approval" in context["text"]
+    again = stack.admin("GET", f"/calls/{stack.call('held', key=stored.agent_key)['id']}").json
+    assert [call["id"] for call in again["identical"]] == [stored.waiting["id"]]
+    other = {"staff": {"issuer": "https://other.example", "audience": "fixture"}}
+    assert stack.admin("PUT", "", stored.definition | {"sign_in": other}).status == 422

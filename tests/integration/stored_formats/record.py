@@ -15,6 +15,7 @@ SIGNING_KEY = "a signing key that is only in this fixture"
 ORDER = {"type": "object", "properties": {"id": {"type": "string"}}}
 DEFINITION = {
     "secrets": {"signing_key": {}, "unused_key": {}},
+    "sign_in": {"staff": {"issuer": "https://login.example", "audience": "fixture"}},
     "caches": {
         "order": {"description": "Latest order", "ttl": 3600},
         "jwt": {"description": "Signed token", "ttl": 3600},
@@ -88,7 +89,8 @@ def test_record(stack, monkeypatch):
         stack.call("log_in", key=key)
         stack.admin("POST", "/tools/cleared/clear")
         write = stack.call("put", {"id": "2"}, key=key, headers={"Idempotency-Key": "once"})
-        waiting = stack.call("held", key=key)
+        waiting = stack.call("held", key=key, conversation="waiting")
+        stack.call("put", {"id": "3"}, account="gone", headers={"Idempotency-Key": "spent"})
         stack.admin("POST", "/erase", {"environment": "production", "account": "gone"})
         stack.advance(7)
         stack.run_worker({"action": "sweep"})
