@@ -86,5 +86,5 @@ def test_a_tool_that_loses_its_hint_loses_its_reuse(stack, server):
 
     report = by_route(stack, source=server.url, replace=True)
 
-    assert "its reuse is now off" in report["notes"][0]
+    assert "its reuse is now off" in report["notes"][-1]
     assert served(stack.call("get_note")) == "reuse_off"

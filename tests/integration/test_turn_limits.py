@@ -71,7 +71,8 @@ def test_what_needs_none_of_the_requests_time_is_not_refused(stack, upstream):
     stack.call("read")
     upstream.on("/write", taking(stack, 20))
 
-    items = turn(stack, ask("slow"), ask("read"), ask("refund"), ask("own"))
+    calls = [ask("slow"), ask("read"), ask("refund"), ask("own")]
+    items = stack.gateway("POST", "/calls", {"calls": calls, "stop_early": False}).json["items"]
 
     assert outcomes(items) == ["succeeded", "succeeded", "awaiting_approval", "run"]
     assert served(items[1]) == "hit"

@@ -6,7 +6,7 @@ from pynamodb.attributes import UnicodeAttribute
 
 from toolstash.definitions import limits
 from toolstash.store import layout
-from toolstash.store.addresses import Address
+from toolstash.store.addresses import Address, ScopeAddresses
 from toolstash.store.items import Found, Item, UnknownItem
 from toolstash.store.table import Table
 
@@ -22,10 +22,12 @@ class SpentKey(Item, discriminator="spent/1"):
     """What an erasure leaves of a key for the rest of its day, so that a retry can't repeat its write."""
 
 
-def is_spent(found: Found | None) -> bool:
+def is_spent(found: Found | None, at: ScopeAddresses) -> bool:
     """Whether the key's call has been erased, also where the sweep hasn't come by yet."""
     if isinstance(found, UnknownItem) and found.is_erased:
         return float(found.raw[layout.TTL_ATTRIBUTE]["N"]) > time.time()
+    if isinstance(found, FirstCall) and not found.whose:
+        return at.was_erased and found.ttl > time.time()
     return isinstance(found, SpentKey) and found.ttl > time.time()
 
 

@@ -56,7 +56,7 @@ def once(
     request = digest(call.name, as_input(call.arguments))
     first = session.reads.find(address)
     for _ in until(session.began + limits.WAIT_SECONDS):
-        if is_spent(first):
+        if is_spent(first, call.state.at):
             raise Conflict("This Idempotency-Key has been used, and its call has since been erased.")
         if isinstance(first, UnknownItem) and _may_have_run(first):
             raise Conflict("This Idempotency-Key has been used, and what it stands for can't be read.")
