@@ -155,8 +155,7 @@ def test_an_erasure_reaches_what_was_stored(stack, stored):
     assert stack.call("large", key=stored.agent_key)["cache"]["status"] == "hit"
     once = {"key": stored.agent_key, "headers": {"Idempotency-Key": "once"}}
     repeat = stack.gateway("POST", "/tools/put/calls", {"arguments": {"id": "2"}}, **once)
-    # Format 1 doesn't say whose a key is, so there it is only forgotten.
-    assert repeat.status == (200 if stored.format == 1 else 409)
+    assert repeat.status == 409
     assert stored.write["id"] not in repeat.text
     stack.advance(7)
     stack.run_worker(stack.worker_events.pop())

@@ -80,6 +80,7 @@ def test_record(stack, monkeypatch):
         key = stack.new_key(account="acme", person="user-1")
         stack.new_key(tools=["get"], expires_at="2999-01-01T00:00:00Z")
         stack.request("DELETE", f"/admin/v1/keys/{stack.request('POST', '/admin/v1/keys').json['id']}")
+        stack.set_secret("signing_key", "a signing key that has since been replaced")
         stack.set_secret("signing_key", SIGNING_KEY)
         stack.rotate()
         for tool, arguments in [("get", {"id": "2"}), ("get", {"id": "1"}), ("parent", {})]:
