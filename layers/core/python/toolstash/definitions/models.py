@@ -35,6 +35,7 @@ from toolstash.definitions.webhooks import Webhook
 
 DEFAULT_TTL = 60
 
+ResultChars: TypeAlias = Annotated[int, Meta(ge=500, le=1_000_000)]
 History: TypeAlias = Literal["full", "summary"]
 KeyType: TypeAlias = Literal["secret", "base64", "base64url", "hex", "pem", "der"]
 Algorithm: TypeAlias = Literal[
@@ -88,6 +89,9 @@ class Tool(Model, dict=True):
     timeout: Timeout | None = None
     fails_when: Annotated[str | None, doc("JMESPath on the raw result; truthy is a failure.")] = None
     select: Annotated[str | None, doc("JMESPath that trims a good result.")] = None
+    result_chars: Annotated[
+        ResultChars | UnsetType | None, doc("In place of `for_models.result_chars`. Null means whole.")
+    ] = UNSET
     hide_output: bool = False
     internal: Annotated[bool, doc("Only other tools and admins can call it.")] = False
     approval: Annotated[bool, doc("A person must approve each call.")] = False
@@ -193,6 +197,14 @@ class Jwt(Model):
     backdate: Annotated[int, Meta(ge=0), doc("Seconds by which `iat` is set back.")] = 0
 
 
+class ForModels(Model):
+    """What goes to a model. A program that calls a tool gets all of it in any case."""
+
+    result_chars: Annotated[
+        ResultChars | None, doc("A longer result reaches a model as a preview, which `read_result` reads on.")
+    ] = None
+
+
 class AgentDefinition(Model):
     schema_keywords = {"patternProperties": {"^x-": {}}}
 
@@ -205,6 +217,7 @@ class AgentDefinition(Model):
         Literal["shared", "separate"], doc("With `separate`, a write reaches only its own account's results.")
     ] = "shared"
     history: Annotated[History, doc("`summary` keeps arguments and results out of the history.")] = "full"
+    for_models: ForModels = ForModels()
     secrets: dict[Name, Secret] = {}
     caches: dict[Name, Cache] = {}
     jwts: dict[Name, Jwt] = {}

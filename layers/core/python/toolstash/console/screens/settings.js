@@ -1,7 +1,7 @@
 import { remove } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { go } from "../core/routes.js";
-import { choice, code, insist, prose } from "../forms/controls.js";
+import { choice, code, insist, number, prose } from "../forms/controls.js";
 import { editor } from "../forms/editor.js";
 import { field, labelled } from "../forms/form.js";
 import { members, rows } from "../forms/rows.js";
@@ -14,6 +14,7 @@ import { erasingCard } from "./settings/erasing.js";
 import { HISTORIES } from "./tool/traits.js";
 
 const DEFAULT_ENVIRONMENTS = { production: {} };
+const allOrNumber = number({ placeholder: "All" });
 const ACCOUNTS = [
   ["shared", "Every account in its environment"],
   ["separate", "Only its own account"],
@@ -64,6 +65,9 @@ function fields(draft) {
       field(draft, "history", "The history keeps", choice(HISTORIES), {
         fallback: "full",
         hint: "A tool can say otherwise, under Result.",
+      }),
+      field(draft, "for_models.result_chars", "Characters of a result for a model", allOrNumber, {
+        hint: "A longer result reaches a model as a preview, and the model reads on with read_result.",
       }),
     ),
   );

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import Place
+from toolstash.definitions.built_ins import BUILT_INS
 from toolstash.definitions.checks.ai import check_ai
 from toolstash.definitions.checks.http import check_request
 from toolstash.definitions.checks.languages import check_expression, check_pointer
@@ -25,8 +26,10 @@ _KINDS = either([f"`{kind.name}`" for kind in KINDS.values()])
 
 
 def check_tools(agent: Agent) -> Iterator[Finding]:
-    if GET_CALL_RESULT in agent.tools:
-        yield Finding(("tools", GET_CALL_RESULT), "is the name of a built-in tool; choose another")
+    reserved = [GET_CALL_RESULT, *(name for name, each in BUILT_INS.items() if each.is_on(agent))]
+    for name in reserved:
+        if name in agent.tools:
+            yield Finding(("tools", name), "is the name of a built-in tool; choose another")
     for name, tool in agent.tools.items():
         place = ("tools", name)
         yield from _kind(tool, place)

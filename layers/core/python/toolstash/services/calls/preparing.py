@@ -8,12 +8,14 @@ from typing import TypeAlias
 from msgspec import Struct, field, structs
 
 from toolstash.definitions import limits
+from toolstash.definitions.built_ins import BUILT_INS, built_ins_of
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.scope import DEFAULT, LEVELS
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan
+from toolstash.services import built_ins
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Access, Session
 from toolstash.services.call import Call, draw_check
@@ -68,25 +70,44 @@ class Rejected(Struct, frozen=True):
     error: Exception
 
 
-Step: TypeAlias = Sequence[Prepared | Rejected]
+class ForBuiltIn(Struct, frozen=True):
+    """A call of a built-in tool that gives its own answer."""
+
+    request: CallRequest
+    at: ScopeAddresses
+    arguments: JsonObject
+
+
+TurnCall: TypeAlias = Prepared | ForBuiltIn | Rejected
+Step: TypeAlias = Sequence[TurnCall]
 # A call's reply, or why it was refused. A refused call has not run.
 ReplyOrRefusal: TypeAlias = CallReply | Exception
 
 
 def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRequest]) -> list[Step]:
     """The calls, in steps. Those of one step can't affect one another."""
-    calls: list[Prepared | Rejected] = []
+    calls: list[TurnCall] = []
     at = None
     for request in requests:
         try:
             at = at or calling_at(access, requested)
-            calls.append(prepare_one(access, at, request, names_person=requested.person is not None))
+            calls.append(_prepare_any(access, at, request, names_person=requested.person is not None))
         except (Refused, Invalid) as error:
             calls.append(Rejected(request, error))
     if len(calls) == 1:
         return [calls]
     steps = turns.in_steps(calls, _footprint)
     return [_as_step(step, follows_others=step is not steps[0]) for step in steps] or [[]]
+
+
+def _prepare_any(access: Access, at: ScopeAddresses, request: CallRequest, names_person: bool) -> TurnCall:
+    """A call of one of the agent's tools, or of a built-in one."""
+    if request.tool in access.snapshot.tools or request.tool not in built_ins_of(access.snapshot):
+        return prepare_one(access, at, request, names_person)
+    if not BUILT_INS[request.tool].forwards:
+        return ForBuiltIn(request, at, built_ins.accept(request.tool, request.arguments))
+    tool, arguments = built_ins.forward(access, request.tool, request.arguments)
+    return prepare_one(access, at, structs.replace(request, tool=tool, arguments=arguments), names_person)
 
 
 def _as_step(calls: Step, follows_others: bool) -> Step:
@@ -132,7 +153,9 @@ def _plan_for_caller(access: Access, plan: ToolPlan, request: CallRequest, has_p
     )
 
 
-def _footprint(call: Prepared | Rejected) -> turns.Footprint:
+def _footprint(call: TurnCall) -> turns.Footprint:
+    if isinstance(call, ForBuiltIn):
+        return turns.Footprint(is_exclusive=not BUILT_INS[call.request.tool].tool.read_only)
     if isinstance(call, Rejected):
         return turns.Footprint()
     return turns.footprint(call.plan, call.arguments, call.cache_control, call.request.idempotency_key)

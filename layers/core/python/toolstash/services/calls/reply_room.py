@@ -10,7 +10,7 @@ from toolstash.protocol.mcp_content import whole_output
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
-from toolstash.services.calls.preparing import Prepared, Rejected, ReplyOrRefusal, Step
+from toolstash.services.calls.preparing import Prepared, ReplyOrRefusal, Step, TurnCall
 from toolstash.services.calls.recording import Recorder
 from toolstash.services.errors import OutOfTime
 from toolstash.services.telemetry import tolerating_store_trouble
@@ -40,7 +40,7 @@ class ReplyRoom:
         return OutOfTime("This call did not run, because the reply may have no room for it. Send it again.")
 
     def fit(
-        self, call: Prepared | Rejected, answer_call: Callable[[], ReplyOrRefusal], recorder: Recorder
+        self, call: TurnCall, answer_call: Callable[[], ReplyOrRefusal], recorder: Recorder
     ) -> ReplyOrRefusal:
         """Answer a call, and leave its result out if there is no room for it."""
         if not self._is_shared:
@@ -64,7 +64,7 @@ class ReplyRoom:
             self._left -= size
             return True
 
-    def _set_aside(self, call: Prepared | Rejected, reply: CallReply) -> ReplyOrRefusal:
+    def _set_aside(self, call: TurnCall, reply: CallReply) -> ReplyOrRefusal:
         if reply.hidden:
             return CallReply.from_json(reply.summary())
         if self._keep(reply):
@@ -84,6 +84,6 @@ class ReplyRoom:
         return False
 
 
-def _can_be_sent_again(call: Prepared | Rejected) -> bool:
+def _can_be_sent_again(call: TurnCall) -> bool:
     """A repeat under an idempotency key would only be pointed at the result that is missing."""
-    return isinstance(call, Rejected) or not (call.plan.has_effects or call.request.idempotency_key)
+    return not isinstance(call, Prepared) or not (call.plan.has_effects or call.request.idempotency_key)

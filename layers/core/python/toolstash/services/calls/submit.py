@@ -10,6 +10,7 @@ from msgspec import structs
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import as_input, digest
 from toolstash.protocol.replies import CallError, CallReply
+from toolstash.services import built_ins
 from toolstash.services.answers import Answer
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Bearer, Session, expected_access, open_session
@@ -18,10 +19,12 @@ from toolstash.services.calls import background, caller_runs, idempotency, turns
 from toolstash.services.calls.polling import await_reply
 from toolstash.services.calls.preparing import (
     CallRequest,
+    ForBuiltIn,
     Prepared,
     Rejected,
     ReplyOrRefusal,
     Step,
+    TurnCall,
     calling_at,
     new_call,
     opening_addresses,
@@ -128,7 +131,7 @@ def _answer_step(
         return [error] * len(step)
     recorder = Recorder()
 
-    def reply_to(prepared: Prepared | Rejected, session: Session) -> ReplyOrRefusal:
+    def reply_to(prepared: TurnCall, session: Session) -> ReplyOrRefusal:
         return room.fit(
             prepared, partial(_reply_or_refusal, session, requested, prepared, recorder), recorder
         )
@@ -149,9 +152,9 @@ def _answer_step(
     return recorder.record([replies[place] for place in range(len(step))])
 
 
-def _may_wait(session: Session, prepared: Prepared | Rejected) -> bool:
+def _may_wait(session: Session, prepared: TurnCall) -> bool:
     """Whether answering may take more than what has been read. This picks a thread, and never an answer."""
-    if prepared.request.idempotency_key is not None:
+    if isinstance(prepared, ForBuiltIn) or prepared.request.idempotency_key is not None:
         return True
     if isinstance(prepared, Rejected):
         return False
@@ -163,10 +166,12 @@ def _may_wait(session: Session, prepared: Prepared | Rejected) -> bool:
 
 
 def _reply_or_refusal(
-    session: Session, requested: RequestedScope, prepared: Prepared | Rejected, recorder: Recorder
+    session: Session, requested: RequestedScope, prepared: TurnCall, recorder: Recorder
 ) -> ReplyOrRefusal:
     request = prepared.request
     try:
+        if isinstance(prepared, ForBuiltIn):
+            return built_ins.answer(built_ins.Asker(prepared.at, session), request.tool, prepared.arguments)
         if request.idempotency_key is not None:
             return _answer_once(session, requested, prepared, request.idempotency_key)
         if isinstance(prepared, Rejected):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import structs
 
 from toolstash.definitions.base import RateLimit
-from toolstash.services.calls.preparing import Prepared, Rejected
+from toolstash.services.calls.preparing import Prepared, TurnCall
 from toolstash.services.pipeline.rate_limits import limits_on
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import Address
@@ -15,7 +15,7 @@ from toolstash.store.rate_limits import Window
 from toolstash.store.table import Table
 
 # Calls, by their place in their step.
-Wave = dict[int, Prepared | Rejected]
+Wave = dict[int, TurnCall]
 
 
 def in_waves(table: Table, calls: Wave) -> Iterator[Wave]:
@@ -39,9 +39,9 @@ def in_waves(table: Table, calls: Wave) -> Iterator[Wave]:
         calls = later
 
 
-def _limits_of(call: Prepared | Rejected) -> dict[Address, RateLimit]:
+def _limits_of(call: TurnCall) -> dict[Address, RateLimit]:
     """Those of its tool, and of the tools that it may call. It is expected to take one run of each."""
-    if isinstance(call, Rejected):
+    if not isinstance(call, Prepared):
         return {}
     snapshot = call.at.snapshot
     return {

@@ -5,13 +5,16 @@ from dataclasses import replace
 from msgspec import structs
 
 from toolstash.definitions import limits
+from toolstash.definitions.built_ins import offered_to
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import Json, JsonError, encode, parse_strictly
+from toolstash.definitions.models import Tool
 from toolstash.protocol.model_text import notices
 from toolstash.protocol.replies import CallError
 from toolstash.rules.basis import ARGUMENTS, STAMP, VALUE, only
 from toolstash.rules.outcome import CallFailed
 from toolstash.runners.job import NestedReply
+from toolstash.services import built_ins
 from toolstash.services.answers import Answer, CacheUse
 from toolstash.services.call import Call
 from toolstash.services.errors import Refused
@@ -20,7 +23,16 @@ from toolstash.services.pipeline.inputs import accept_arguments, dropped_from_wr
 from toolstash.services.scope_state import arguments_state
 
 
+def tools_for(parent: Call) -> dict[str, Tool]:
+    """Those that its run may call."""
+    snapshot, tool = parent.snapshot, parent.plan.tool
+    built_in = {name: each.tool for name, each in offered_to(snapshot, tool).items()}
+    return {name: snapshot.tools[name] for name in tool.nested_tools} | built_in
+
+
 def call_nested(parent: Call, deadline: float, name: str, given: Json) -> NestedReply:
+    if name in offered_to(parent.snapshot, parent.plan.tool):
+        return _call_built_in(parent, name, given)
     if name not in parent.plan.tool.nested_tools:
         return NestedReply(error=CallError("unknown_tool", f"`{parent.name}` may not call `{name[:80]}`."))
     if fatal := _forbidden(parent, name):
@@ -37,6 +49,15 @@ def call_nested(parent: Call, deadline: float, name: str, given: Json) -> Nested
         content=answer.content,
         notices=notices(answer),
     )
+
+
+def _call_built_in(parent: Call, name: str, given: Json) -> NestedReply:
+    try:
+        arguments = built_ins.accept(name, given)
+    except Invalid as error:
+        return NestedReply(error=CallError("invalid_arguments", f"The arguments are invalid: {error}"))
+    reply = built_ins.answer(built_ins.Asker(parent.state.at, parent), name, arguments)
+    return NestedReply(reply.result, reply.error)
 
 
 def invalid_arguments(call: Call, why: Exception) -> Answer:

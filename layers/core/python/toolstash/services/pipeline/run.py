@@ -18,7 +18,7 @@ from toolstash.services.pipeline import invalidation, named_caches
 from toolstash.services.pipeline.inputs import argument_references, substituted, why_not_written
 from toolstash.services.pipeline.invalidation import Marks
 from toolstash.services.pipeline.lookup import Permit
-from toolstash.services.pipeline.nested import call_nested
+from toolstash.services.pipeline.nested import call_nested, tools_for
 from toolstash.services.pipeline.references import References
 from toolstash.services.pipeline.single_flight import LeaseKeeper
 
@@ -96,7 +96,7 @@ def _attempt(
         expander=Expander(plan.templates, arguments, values),
         tool_deadline=tool_deadline,
         allowed_networks=call.context.runtime.allowed_networks,
-        nested_tools={name: call.snapshot.tools[name] for name in plan.tool.nested_tools},
+        nested_tools=tools_for(call),
         call_tool=partial(call_nested, call, tool_deadline),
         traceparent=call.context.traceparent,
         makes_credential=plan.makes_credential,

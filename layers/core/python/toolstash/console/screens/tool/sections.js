@@ -3,7 +3,7 @@
 import { h } from "../../core/dom.js";
 import { capital, dollars, plural } from "../../core/format.js";
 import { withMember } from "../../core/json.js";
-import { choice, code, number, prose, several, text } from "../../forms/controls.js";
+import { choice, code, number, prose, readNumber, several, text } from "../../forms/controls.js";
 import { field, labelled, sideBySide, toggle } from "../../forms/form.js";
 import { members, orJson, rows, typedMembers } from "../../forms/rows.js";
 import { icon } from "../../ui/icons.js";
@@ -72,6 +72,12 @@ function resultSummary(tool) {
   return capital(parts.filter(Boolean).join(", ")) || "Returned as it comes";
 }
 
+const resultChars = code({
+  placeholder: "What the agent's settings say",
+  read: (typed) => (typed.toLowerCase() === "all" ? null : readNumber(typed)),
+  show: (value) => (value === null ? "all" : String(value)),
+});
+
 const result = ({ draft }) => [
   field(draft, "select", "Select", code({ placeholder: "{state: state, eta: shipping.eta}" }), {
     hint: "JMESPath that trims a good result before it is stored and returned.",
@@ -81,6 +87,9 @@ const result = ({ draft }) => [
   }),
   field(draft, "cost", "Cost per run (US dollars)", number({ placeholder: "0" }), {
     hint: "Each hit adds this to the cost saved.",
+  }),
+  field(draft, "result_chars", "Characters of a result for a model", resultChars, {
+    hint: "A longer result reaches a model as a preview. Enter a number, or all.",
   }),
   toggle(draft, "hide_output", "Hide the output", {
     hint: "Callers and the history never see it. Other tools can still use it through its cache.",
