@@ -88,3 +88,14 @@ def test_a_tool_that_loses_its_hint_loses_its_reuse(stack, server):
 
     assert "its reuse is now off" in report["notes"][-1]
     assert served(stack.call("get_note")) == "reuse_off"
+
+
+def test_empty_objects_may_be_written_as_php_does(stack, server):
+    inner = {"type": "object", "properties": {"any": [], "filter": {"type": "object", "properties": []}}}
+    schemas = {"ping": {"type": "object", "properties": []}, "find": inner}
+    server.on["tools/list"] = {"tools": [{"name": name, "inputSchema": schemas[name]} for name in schemas]}
+    stack.apply()
+
+    assert by_route(stack, source=server.url)["skipped"] == []
+    assert stack.call("ping")["result"] == {"run": 1}
+    assert stack.call("find", {"any": 1, "filter": {"a": 2}})["result"] == {"run": 2}

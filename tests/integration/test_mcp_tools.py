@@ -61,6 +61,7 @@ def test_a_server_is_probed_once_and_a_hit_sends_nothing(stack, server, first, l
         {"supportedVersions": [mcp.LEGACY[0]]},
         lambda request: error(request, mcp.UNKNOWN_METHOD),
         lambda request: Reply(b"", 202),
+        lambda request: Reply(b"", 401),
         lambda request: Reply(b"", 500),
         lambda request: HANG_UP,
     ],
@@ -69,6 +70,25 @@ def test_a_legacy_server_may_take_the_probe_in_any_way(stack, server, script):
     server.on["server/discover"] = script
 
     assert stack.call("write")["result"] == {"run": 1}
+
+
+@in_each_era
+def test_a_server_that_does_not_answer_the_probe_is_still_called_in_time(stack, server):
+    stack.apply(tools={"write": server.tool(timeout=4)})
+    gate = Gate()
+    server.on["server/discover"] = lambda request: server.on.pop("server/discover") and gate.hold()
+
+    call = stack.call("write")
+    gate.open()
+
+    assert call["result"] == {"run": 1}
+
+
+def test_request_ids_are_integers_of_32_bits_and_may_come_back_as_text(stack, server):
+    server.on["tools/call"] = lambda request: answer(request, text("Done.")) | {"id": str(request.json["id"])}
+
+    assert stack.call("write")["result"] == "Done."
+    assert all(0 < request.json["id"] < 2**31 for request in server.seen())
 
 
 def test_a_modern_server_that_is_down_at_the_probe_is_reported_as_down(stack, server):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ipaddress import ip_network
 
 from toolstash.runners.mcp.channel import Server
-from toolstash.runners.mcp.client import Client
+from toolstash.runners.mcp.client import HttpClient
 from toolstash.runners.mcp.failures import RequestFailed
 
 CALLS = {
@@ -16,7 +16,7 @@ CALLS = {
 }
 
 server = Server(sys.argv[1], {}, [ip_network("127.0.0.0/8"), ip_network("::1")], time.time() + 20)
-with Client(server) as client:
+with HttpClient(server) as client:
     if call := CALLS.get(os.environ["MCP_CONFORMANCE_SCENARIO"]):
         assert client.call_tool(call, {}, repeatable=False)["content"]
     else:

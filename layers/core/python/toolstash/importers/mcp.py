@@ -14,7 +14,7 @@ from toolstash.protocol.replies import CallError
 from toolstash.rules.credential_parts import sensitive_parts
 from toolstash.rules.redaction import Redactor
 from toolstash.runners.mcp.channel import Server
-from toolstash.runners.mcp.client import Client
+from toolstash.runners.mcp.client import HttpClient
 from toolstash.runners.mcp.failures import RequestFailed
 
 _QUOTED_CHARACTERS = 300
@@ -34,7 +34,7 @@ _NEEDS_CREDENTIALS = "Give it a token in a header, such as Authorization. toolst
 def offer_of_server(url: str, name: str, access: Access, url_for_calls: str | None = None) -> Offer:
     """Asks the server for its tools, and calls none."""
     try:
-        with Client(Server(url, access.headers, access.allowed, access.deadline)) as client:
+        with HttpClient(Server(url, access.headers, access.allowed, access.deadline)) as client:
             listing = list(client.list_tools())
             has_sessions = client.has_session
     except RequestFailed as failed:

@@ -1,6 +1,7 @@
 """Runs a `lambda` tool."""
 
 import base64
+from collections.abc import Mapping
 from contextlib import closing
 
 from botocore.exceptions import (
@@ -15,7 +16,7 @@ from botocore.exceptions import (
 
 from toolstash import memory
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonError, encode
+from toolstash.definitions.jsontext import JsonError, JsonObject, encode
 from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import Outcome
 from toolstash.runners.aws import client_for, refusal
@@ -36,6 +37,15 @@ _ADVICE = {
 def run(job: Job) -> Outcome:
     assert job.tool.lambda_
     function = job.expander.text(job.tool.lambda_.function)
+    payload = invoke(job, function, job.arguments, _ADVICE)
+    if isinstance(payload, Outcome):
+        return payload
+    memory.make_room(payload)
+    return _outcome(payload, job.tool.is_write)
+
+
+def invoke(job: Job, function: str, event: JsonObject, advice: Mapping[str, str]) -> bytes | Outcome:
+    """What the function returned, or else the failure."""
     try:
         client = client_for("lambda", function, job.tool.seconds_allowed)
         seconds_left(job.tool_deadline)
@@ -44,23 +54,25 @@ def run(job: Job) -> Outcome:
     except BotoCoreError as error:
         return Outcome(error=_unreached(error))
 
-    def invoke() -> tuple[bytes, bool]:
-        payload = encode(job.arguments).encode()
+    def send() -> tuple[bytes, bool]:
+        payload = encode(event).encode()
         reply = client.invoke(FunctionName=function, Payload=payload, ClientContext=_client_context(job))
         with closing(reply["Payload"]) as stream:
             return stream.read(), bool(reply.get("FunctionError"))
 
     try:
-        payload, failed = finish_by(job.tool_deadline, invoke)
+        payload, failed = finish_by(job.tool_deadline, send)
     except (TimeoutError, ReadTimeoutError):
         return Outcome(error=_TIMEOUT, unsettled=True)
     except ClientError as error:
-        failure = refusal(error, "invoke_failed", "Lambda", _ADVICE)
+        failure = refusal(error, "invoke_failed", "Lambda", advice)
         return Outcome(error=failure, unsettled=(failure.status or 0) >= 500)
     except BotoCoreError as error:
         return Outcome(error=_unreached(error), unsettled=not isinstance(error, _NOT_SENT))
-    memory.make_room(payload)
-    return _outcome(payload, failed, job.tool.is_write)
+    if failed:
+        text = payload[:ERROR_BODY_BYTES].decode(errors="replace")
+        return Outcome(error=CallError("function_error", _complaint(text), body=text))
+    return payload
 
 
 def _client_context(job: Job) -> str:
@@ -68,10 +80,8 @@ def _client_context(job: Job) -> str:
     return base64.b64encode(encode({"custom": custom}).encode()).decode()
 
 
-def _outcome(payload: bytes, failed: bool, is_write: bool) -> Outcome:
+def _outcome(payload: bytes, is_write: bool) -> Outcome:
     text = payload[: limits.RESULT_BYTES].decode(errors="replace")
-    if failed:
-        return Outcome(error=CallError("function_error", _complaint(text), body=text[:ERROR_BODY_BYTES]))
     if len(payload) > limits.RESULT_BYTES:
         return Outcome(text, oversized=True)
     try:
@@ -85,7 +95,7 @@ def _outcome(payload: bytes, failed: bool, is_write: bool) -> Outcome:
 
 def _complaint(text: str) -> str:
     try:
-        report = parse_result(text[:ERROR_BODY_BYTES])
+        report = parse_result(text)
         return f"The function failed: {report['errorMessage']}"
     except (JsonError, KeyError, TypeError):
         return "The function failed."

@@ -5,7 +5,8 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 from toolstash import memory
 from toolstash.definitions import limits
@@ -29,7 +30,7 @@ from toolstash.runners.net.transport import (
 from toolstash.runners.results import parse_result
 
 # A result usually comes twice in its message: as data, and escaped as text.
-_LARGEST_REPLY = 3 * limits.RESULT_BYTES
+LARGEST_REPLY = 3 * limits.RESULT_BYTES
 _EVENTS = "text/event-stream"
 _OF_A_RESULT = re.compile(rb'\s*\{[^{]{0,200}"result"\s*:')
 _HEADER_TEXT = re.compile(r"[\x20-\x7e]+")
@@ -47,36 +48,57 @@ class Server:
     deadline: float
 
 
-class Channel:
-    """Raises RequestFailed."""
+class Channel(Protocol):
+    """What the client needs of any transport. Raises RequestFailed."""
 
+    version: str | None
+
+    def request(
+        self, method: str, params: JsonObject, headers: dict[str, str], repeatable: bool
+    ) -> JsonObject: ...
+
+
+def new_request_id() -> int:
+    """Random, as servers have been seen to give one caller's result to another who used the same ID.
+
+    Some take only integers, of 32 bits. With ten digits, it can be told in a text that can't be parsed.
+    """
+    return 10**9 + secrets.randbelow(10**9)
+
+
+class HttpChannel:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._url = server.url
         self.version: str | None = None
         self.session: str | None = None
 
-    @property
-    def is_modern(self) -> bool:
-        return self.version == mcp.MODERN
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Requests in this block are given up after that long."""
+        server = self._server
+        self._server = replace(server, deadline=min(server.deadline, time.time() + seconds))
+        try:
+            yield
+        finally:
+            self._server = server
 
     def request(
         self, method: str, params: JsonObject, headers: dict[str, str], repeatable: bool
     ) -> JsonObject:
-        # Servers have been seen to give one caller's result to another who used the same ID.
-        request_id = secrets.token_hex(12)
+        request_id = new_request_id()
         message = {"id": request_id, "method": method, "params": params}
         events = EventReader()
         with _failures(), self._post(message, headers, repeatable) as reply:
             if method == "initialize":
                 self.session = _header_text(reply.headers.get("Mcp-Session-Id", "").strip())
             if reply.headers.get_content_type() != _EVENTS:
-                return _result_of(_read_json(reply, request_id))
+                return result_of(_read_json(reply, request_id))
             answer = self._read_events(reply, events, request_id)
         with _failures():
             while answer is None:
                 answer = self._resume(events, request_id)
-        return _result_of(answer)
+        return result_of(answer)
 
     def notify(self, method: str) -> None:
         with _failures(), self._post({"method": method}, {}, repeatable=True) as reply:
@@ -91,19 +113,19 @@ class Channel:
             with suppress(CallFailed), stream(goodbye, self._server.allowed_networks, deadline) as reply:
                 reply.drain()
 
-    def _read_events(self, reply: Stream, events: EventReader, request_id: str) -> JsonObject | None:
+    def _read_events(self, reply: Stream, events: EventReader, request_id: int) -> JsonObject | None:
         """The answer, or None if the stream ends without it. The stream may stay open after it."""
         try:
             for data in events.messages(reply.chunks()):
                 memory.make_room(data)
-                for message in _messages(data, request_id):
+                for message in messages_in(data, request_id):
                     if _answers(message, request_id):
                         reply.drain()
                         return message
                     if "method" in message and "id" in message:
                         self._answer(message)
         except OversizedReply:
-            raise _too_large(bytes(events.line.removeprefix(b"data:"))) from None
+            raise too_large(bytes(events.line.removeprefix(b"data:"))) from None
         except BrokenReply:
             pass
         return None
@@ -119,11 +141,11 @@ class Channel:
         ):
             reply.drain()
 
-    def _resume(self, events: EventReader, request_id: str) -> JsonObject | None:
+    def _resume(self, events: EventReader, request_id: int) -> JsonObject | None:
         """In the legacy era a stream's end cancels nothing, and the rest is fetched without a second call."""
         ended = NoReply("connection_failed", "The server's stream ended before the result came.")
         last_event = _header_text(events.last_event_id.decode("latin-1"))
-        if self.is_modern or not last_event:
+        if self.version == mcp.MODERN or not last_event:
             raise ended
         asked = _USUAL_RETRY_SECONDS if events.retry_seconds is None else events.retry_seconds
         if time.time() + asked >= self._server.deadline:
@@ -159,7 +181,7 @@ class Channel:
         """Gives a 2xx reply. Only a redirect that keeps the method and the body is followed."""
         for left in range(MAX_REDIRECTS, -1, -1):
             with stream(
-                request, self._server.allowed_networks, self._server.deadline, _LARGEST_REPLY
+                request, self._server.allowed_networks, self._server.deadline, LARGEST_REPLY
             ) as reply:
                 if reply.ok:
                     yield reply
@@ -179,40 +201,40 @@ def _failures() -> Iterator[None]:
         raise RequestFailed(failed.failure, unsettled=isinstance(failed, NoReply)) from None
 
 
-def _read_json(stream: Stream, request_id: str) -> JsonObject:
+def _read_json(stream: Stream, request_id: int) -> JsonObject:
     reply = stream.read()
     if reply.oversized:
-        raise _too_large(reply.body)
+        raise too_large(reply.body)
     if reply.broken:
         raise bad_reply(BrokenReply().failure.message, reply.status)
-    for message in _messages(reply.body, request_id):
+    for message in messages_in(reply.body, request_id):
         if _answers(message, request_id):
             return message
     advice = "The reply is no MCP answer to the request. Is the URL that of a Streamable HTTP endpoint?"
     raise bad_reply(advice, reply.status, text_of(reply)[:ERROR_BODY_BYTES])
 
 
-def _messages(data: bytes, request_id: str) -> list[JsonObject]:
+def messages_in(data: bytes, request_id: int) -> list[JsonObject]:
     """What can't be read is passed over, unless it is the answer."""
     text = data.decode("utf-8-sig", "replace")
     try:
         value = parse_result(text)
     except JsonError as error:
-        if request_id in text:
+        if str(request_id) in text:
             raise bad_reply(f"The reply is not usable JSON: {error}.", body=text[:ERROR_BODY_BYTES]) from None
         return []
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
 
 
-def _answers(message: JsonObject, request_id: str) -> bool:
+def _answers(message: JsonObject, request_id: int) -> bool:
     """A server that couldn't read a request's ID sends its error without one."""
-    is_ours = message.get("id") == request_id or (
+    is_ours = message.get("id") in (request_id, str(request_id)) or (
         message.get("id") is None and message.get("error") is not None
     )
     return is_ours and "method" not in message
 
 
-def _result_of(answer: JsonObject) -> JsonObject:
+def result_of(answer: JsonObject) -> JsonObject:
     if answer.get("error") is not None:
         raise refused_by_error(answer["error"])
     result = answer.get("result")
@@ -221,7 +243,7 @@ def _result_of(answer: JsonObject) -> JsonObject:
     return result
 
 
-def _too_large(start: bytes) -> RequestFailed:
+def too_large(start: bytes) -> RequestFailed:
     text = start[: limits.RESULT_BYTES].decode(errors="replace") if _OF_A_RESULT.match(start) else None
     return RequestFailed(OversizedReply().failure, unsettled=True, oversized_start=text)
 

@@ -1,7 +1,9 @@
 """One call's dealings with an MCP server: finding its era, opening a session if it needs one, and asking."""
 
 import threading
-from collections.abc import Iterator
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -9,13 +11,15 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.protocol import mcp
 from toolstash.protocol.header_text import to_header
 from toolstash.rules.outcome import is_outage
-from toolstash.runners.mcp.channel import Channel, Server
+from toolstash.runners.mcp.channel import Channel, HttpChannel, Server
 from toolstash.runners.mcp.failures import RequestFailed, bad_reply, mcp_error
 
 _CLIENT_INFO = {"name": "toolstash", "version": "1"}
+HANDSHAKE = {"protocolVersion": mcp.LEGACY[0], "capabilities": {}, "clientInfo": _CLIENT_INFO}
 # Some servers speak Streamable HTTP under this older name, and their tools are called the same way.
 _HANDSHAKE_VERSIONS = (*mcp.LEGACY, "2024-11-05")
 _REMEMBERED_SERVERS = 1_000
+_PROBE_SECONDS = 5
 _MOST_ROUNDS = 10
 _MOST_PAGES = 200
 
@@ -25,12 +29,14 @@ class Dialect(NamedTuple):
     has_sessions: bool
 
 
-class Client:
-    """Serves one call, and ends its session on leaving. Every method raises RequestFailed."""
+_MODERN = Dialect(mcp.MODERN, has_sessions=False)
 
-    def __init__(self, server: Server, traceparent: str | None = None) -> None:
-        self._server = server
-        self._channel = Channel(server)
+
+class Client(ABC):
+    """Serves one call. Every method raises RequestFailed."""
+
+    def __init__(self, channel: Channel, traceparent: str | None) -> None:
+        self._channel = channel
         self._trace = {"traceparent": traceparent} if traceparent else {}
         # False while a failure can only be that of the probe or the handshake.
         self.has_asked = False
@@ -39,11 +45,7 @@ class Client:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._channel.end_session()
-
-    @property
-    def has_session(self) -> bool:
-        return self._channel.session is not None
+        return None
 
     def list_tools(self) -> Iterator[object]:
         params: JsonObject = {}
@@ -95,15 +97,59 @@ class Client:
         repeatable: bool = True,
         legacy_params: JsonObject | None = None,
     ) -> JsonObject:
-        """The first request opens the way. It is sent again only if it was turned away for how it came."""
-
         def send() -> JsonObject:
             self.has_asked = True
-            whole = params if self._channel.is_modern else params | (legacy_params or {})
+            whole = params if self._is_modern else params | (legacy_params or {})
             return self._send(method, whole, mirrored, repeatable)
 
-        if self.has_asked:
-            return send()
+        return send() if self.has_asked else self._open_and(send)
+
+    @abstractmethod
+    def _open_and(self, send: Callable[[], JsonObject]) -> JsonObject:
+        """Finds the server's era, as this transport does that, and sends the first request."""
+
+    @property
+    def _is_modern(self) -> bool:
+        return self._channel.version == mcp.MODERN
+
+    def _discovers_modern(self) -> bool:
+        self._channel.version = mcp.MODERN
+        offered = self._send("server/discover", {}).get("supportedVersions")
+        return isinstance(offered, list) and mcp.MODERN in offered
+
+    def _send(
+        self, method: str, params: JsonObject, mirrored: dict[str, str] | None = None, repeatable: bool = True
+    ) -> JsonObject:
+        meta: JsonObject = dict(self._trace)
+        headers = {}
+        if self._is_modern:
+            meta |= {mcp.VERSION_KEY: mcp.MODERN, mcp.CAPABILITIES_KEY: {}, mcp.CLIENT_INFO_KEY: _CLIENT_INFO}
+            headers = {"Mcp-Method": method} | {
+                name: to_header(text) for name, text in (mirrored or {}).items()
+            }
+        return self._channel.request(
+            method, params | {"_meta": meta} if meta else params, headers, repeatable
+        )
+
+
+class HttpClient(Client):
+    """Ends its session on leaving."""
+
+    _channel: HttpChannel
+
+    def __init__(self, server: Server, traceparent: str | None = None) -> None:
+        super().__init__(HttpChannel(server), traceparent)
+        self._server = server
+
+    def __exit__(self, *_: object) -> None:
+        self._channel.end_session()
+
+    @property
+    def has_session(self) -> bool:
+        return self._channel.session is not None
+
+    def _open_and(self, send: Callable[[], JsonObject]) -> JsonObject:
+        """The request is sent again only if it was turned away for how it came."""
         remembered = _dialects.get(self._server.url)
         try:
             self._open(remembered)
@@ -130,45 +176,37 @@ class Client:
         return dialect
 
     def _negotiate(self) -> Dialect:
-        self._channel.version = mcp.MODERN
+        # Some servers never answer the probe, so it must leave time for the handshake and the call.
+        patience = min(_PROBE_SECONDS, (self._server.deadline - time.time()) / 2)
         try:
-            offered = self._send("server/discover", {}).get("supportedVersions")
+            with self._channel.within(patience):
+                is_modern = self._discovers_modern()
         except RequestFailed as probe:
             if not probe.may_mean_legacy:
                 raise
-            try:
-                return self._initialize()
-            except RequestFailed as handshake:
-                # A modern server that was down for a moment must not pass for one that refuses us.
-                was_down = handshake.turned_away and is_outage(probe.error)
-                raise (probe if was_down else handshake) from None
-        if isinstance(offered, list) and mcp.MODERN in offered:
-            return Dialect(mcp.MODERN, has_sessions=False)
-        return self._initialize()
+            return self._fall_back(probe)
+        return _MODERN if is_modern else self._initialize()
+
+    def _fall_back(self, probe: RequestFailed) -> Dialect:
+        try:
+            return self._initialize()
+        except RequestFailed as handshake:
+            if not handshake.turned_away:
+                raise
+            # A modern server that was slow, down or given an old token must not pass for one that refuses us.
+            if probe.error.code == "timeout" and self._discovers_modern():
+                return _MODERN
+            probe_tells_more = is_outage(probe.error) or probe.error.status == 401
+            raise (probe if probe_tells_more else handshake) from None
 
     def _initialize(self) -> Dialect:
         self._channel.version = None
-        params = {"protocolVersion": mcp.LEGACY[0], "capabilities": {}, "clientInfo": _CLIENT_INFO}
-        version = self._send("initialize", params).get("protocolVersion")
+        version = self._send("initialize", HANDSHAKE).get("protocolVersion")
         if version not in _HANDSHAKE_VERSIONS:
             raise mcp_error(f"The server speaks none of these versions of MCP: {', '.join(mcp.VERSIONS)}.")
         self._channel.version = version
         self._channel.notify("notifications/initialized")
         return Dialect(version, has_sessions=self.has_session)
-
-    def _send(
-        self, method: str, params: JsonObject, mirrored: dict[str, str] | None = None, repeatable: bool = True
-    ) -> JsonObject:
-        meta: JsonObject = dict(self._trace)
-        headers = {}
-        if self._channel.is_modern:
-            meta |= {mcp.VERSION_KEY: mcp.MODERN, mcp.CAPABILITIES_KEY: {}, mcp.CLIENT_INFO_KEY: _CLIENT_INFO}
-            headers = {"Mcp-Method": method} | {
-                name: to_header(text) for name, text in (mirrored or {}).items()
-            }
-        return self._channel.request(
-            method, params | {"_meta": meta} if meta else params, headers, repeatable
-        )
 
 
 class _Dialects:

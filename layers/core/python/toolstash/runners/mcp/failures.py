@@ -25,10 +25,10 @@ class RequestFailed(Exception):
 
     @property
     def may_mean_legacy(self) -> bool:
-        """Of a probe. A legacy server may refuse it in any way, or fail on it and hang up."""
-        hung_up = self.error.code == "connection_failed" and self.unsettled
+        """Of a probe. A legacy server may refuse it in any way, fail on it and hang up, or ignore it."""
+        was_ignored = self.error.code in ("connection_failed", "timeout") and self.unsettled
         was_answered = self.error.code in ("http_status", "bad_reply", "mcp_error")
-        return hung_up or (was_answered and self.error.status not in (401, 429))
+        return was_ignored or (was_answered and self.error.status != 429)
 
     @property
     def turned_away(self) -> bool:

@@ -13,7 +13,7 @@ from toolstash.runners.http.texts import needs_members
 from toolstash.runners.http.urls import build_url
 from toolstash.runners.job import Job
 from toolstash.runners.mcp.channel import Server
-from toolstash.runners.mcp.client import Client
+from toolstash.runners.mcp.client import HttpClient
 from toolstash.runners.mcp.failures import RequestFailed
 from toolstash.runners.mcp.results import outcome_of
 
@@ -27,7 +27,7 @@ def run(job: Job) -> Outcome:
     params = {"name": mcp.tool, "arguments": job.arguments}
     mirrored = {"Mcp-Name": mcp.tool, **dict(_mirrored(tool.parameters, job.arguments))}
     repeatable = not (tool.is_write or tool.saves)
-    with Client(Server(url, headers, job.allowed_networks, job.tool_deadline), job.traceparent) as client:
+    with HttpClient(Server(url, headers, job.allowed_networks, job.tool_deadline), job.traceparent) as client:
         try:
             result = client.call_tool(params, mirrored, repeatable=repeatable, as_task=mcp.task)
         except RequestFailed as failed:
