@@ -24,7 +24,7 @@ PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34
 # The parts of the package that no function imports. All else is the server.
 NOT_SERVER = {"cdk", "cli", "client", "console", "functions", "local", "project", "py.typed", "testing.py"}
 # botocore describes over 400 services. These are the ones that the server makes clients for.
-AWS_SERVICES = ("bedrock-runtime", "dynamodb", "kms", "lambda", "s3")
+AWS_SERVICES = ("bedrock-runtime", "dynamodb", "kms", "lambda", "s3", "sns")
 _LITTER = shutil.ignore_patterns("__pycache__", ".*")
 
 

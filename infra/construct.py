@@ -15,6 +15,7 @@ from constructs import Construct
 
 from toolstash.cdk import grants
 from toolstash.cdk.api import Api
+from toolstash.cdk.approvals import Approvals
 from toolstash.cdk.functions import Functions
 from toolstash.cdk.layer import Layer
 from toolstash.cdk.monitoring import Monitoring
@@ -33,6 +34,7 @@ class Toolstash(Construct):
     :param functions: Functions that `lambda` tools may invoke.
     :param lambda_functions: More of those, by name or ARN, with `*` as a wildcard.
     :param bedrock_models: Models and inference profiles that `ai` tools may use, also by ID or ARN.
+    :param bedrock_guardrails: Guardrails that those tools may apply, by ID or ARN.
     :param allowed_networks: Private address ranges that tools may connect to, as CIDRs.
     :param vpc: A VPC for the functions that run tools.
     :param subnets: Their subnets. By default, the private ones of `vpc`.
@@ -41,6 +43,7 @@ class Toolstash(Construct):
     :param throttle_rate: Requests a second, for each route, before API Gateway answers 429.
     :param throttle_burst: Likewise, in a burst.
     :param alarm_email: An address to subscribe to the alarms.
+    :param approval_email: An address to tell of each call that awaits approval.
     :param architecture: The functions' processor.
     """
 
@@ -51,6 +54,7 @@ class Toolstash(Construct):
     bucket: s3.Bucket
     key: kms.Key
     alarm_topic: sns.Topic
+    approval_topic: sns.Topic
     # Only in a VPC. With it, a database or a load balancer can let the tools in.
     connections: ec2.Connections | None
 
@@ -63,6 +67,7 @@ class Toolstash(Construct):
         functions: Sequence[lambda_.IFunction | str] = (),
         lambda_functions: Sequence[lambda_.IFunction | str] = (),
         bedrock_models: Sequence[bedrock.IModel | str] = (),
+        bedrock_guardrails: Sequence[str] = (),
         allowed_networks: Sequence[str] = (),
         vpc: ec2.IVpc | None = None,
         subnets: ec2.SubnetSelection | Sequence[ec2.ISubnet | str] = (),
@@ -71,6 +76,7 @@ class Toolstash(Construct):
         throttle_rate: int = _DEFAULT.throttle_rate,
         throttle_burst: int = _DEFAULT.throttle_burst,
         alarm_email: str | None = None,
+        approval_email: str | None = None,
         architecture: lambda_.Architecture | Architecture = _DEFAULT.architecture,
     ) -> None:
         super().__init__(scope, id)
@@ -78,6 +84,7 @@ class Toolstash(Construct):
             functions=functions,
             lambda_functions=lambda_functions,
             bedrock_models=bedrock_models,
+            bedrock_guardrails=bedrock_guardrails,
             allowed_networks=allowed_networks,
             security_groups=security_groups,
         )
@@ -87,6 +94,7 @@ class Toolstash(Construct):
             name=self._unique_name() if name is None else name,
             lambda_functions=[each for each in invocable if isinstance(each, str)],
             bedrock_models=[each for each in bedrock_models if isinstance(each, str)],
+            bedrock_guardrails=bedrock_guardrails,
             allowed_networks=allowed_networks,
             subnets=network.subnet_ids,
             security_groups=network.security_group_ids,
@@ -94,6 +102,7 @@ class Toolstash(Construct):
             throttle_rate=throttle_rate,
             throttle_burst=throttle_burst,
             alarm_email=alarm_email or "",
+            approval_email=approval_email or "",
             architecture=architecture if isinstance(architecture, str) else architecture.name,
         )
         self._build(
@@ -120,10 +129,12 @@ class Toolstash(Construct):
         api = Api(self, settings, functions)
         Schedule(self, functions)
         monitoring = Monitoring(self, settings, functions, api)
+        self.approval_topic = Approvals(self, functions, api.http.api_endpoint, settings.approval_email).topic
 
         grants.grant_storage(functions, storage)
         grants.grant_invocations(functions, settings, tools)
         grants.grant_models(functions, settings, models)
+        grants.grant_guardrails(functions, settings)
         if settings.subnets:
             grants.grant_vpc_access(functions)
             for function in functions.tool_runners:
@@ -143,6 +154,12 @@ class Toolstash(Construct):
             self, "AdminFunction", value=functions.admin.function_name, description="For toolstash login"
         )
         CfnOutput(self, "AlarmTopic", value=self.alarm_topic.topic_arn, description="For toolstash's alarms")
+        CfnOutput(
+            self,
+            "ApprovalTopic",
+            value=self.approval_topic.topic_arn,
+            description="For calls that await approval",
+        )
 
 
 def _require_lists(**keywords: object) -> None:

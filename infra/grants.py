@@ -105,6 +105,13 @@ def grant_models(functions: Functions, settings: Settings, given: Sequence[bedro
             )
 
 
+def grant_guardrails(functions: Functions, settings: Settings) -> None:
+    here = f"arn:{Aws.PARTITION}:bedrock:{Aws.REGION}:{Aws.ACCOUNT_ID}:guardrail/"
+    listed = [each if each.startswith("arn:") else here + each for each in settings.bedrock_guardrails]
+    for function in functions.tool_runners if listed else ():
+        _allow(function, ["bedrock:ApplyGuardrail"], listed, wildcards="Listed in bedrockGuardrails.")
+
+
 def grant_vpc_access(functions: Functions) -> None:
     actions = [
         "ec2:AssignPrivateIpAddresses",

@@ -88,6 +88,13 @@ ModelId: TypeAlias = Annotated[
         "the ID or ARN of a Bedrock model or inference profile",
     ),
 ]
+GuardrailId: TypeAlias = Annotated[
+    str,
+    _shaped(
+        r"arn:aws[a-z-]*:bedrock:[a-z0-9*-]+:\d{12}:guardrail(-profile)?/[\w.:*-]+|[a-z0-9*]+",
+        "the ID or ARN of a Bedrock guardrail, or the ARN of a guardrail profile",
+    ),
+]
 Network: TypeAlias = Annotated[str, AfterValidator(_as_allowed_network)]
 SubnetId: TypeAlias = Annotated[str, _shaped(r"subnet-[0-9a-f]+", "a subnet's ID", tokens=True)]
 SecurityGroupId: TypeAlias = Annotated[str, _shaped(r"sg-[0-9a-f]+", "a security group's ID", tokens=True)]
@@ -103,6 +110,7 @@ class Settings(BaseModel):
     name: StackName = "toolstash"
     lambda_functions: Annotated[list[FunctionName], Listed] = []
     bedrock_models: Annotated[list[ModelId], Listed] = []
+    bedrock_guardrails: Annotated[list[GuardrailId], Listed] = []
     allowed_networks: Annotated[list[Network], Listed] = []
     subnets: Annotated[list[SubnetId], Listed] = []
     security_groups: Annotated[list[SecurityGroupId], Listed] = []
@@ -110,6 +118,7 @@ class Settings(BaseModel):
     throttle_rate: int = Field(500, ge=1)
     throttle_burst: int = Field(1000, ge=1)
     alarm_email: Email = ""
+    approval_email: Email = ""
     architecture: Architecture = "arm64"
 
     @model_validator(mode="after")

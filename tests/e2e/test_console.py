@@ -84,8 +84,12 @@ def test_an_approved_call_runs_and_a_denied_one_does_not(console, upstream):
     console.confirm("Approve and run")
     expect(waiting).to_have_count(1)
     console.press("Deny")
+    console.box("Reason").fill("It has <b>shipped</b>.")
     console.confirm("Deny call")
     expect(console.front).to_contain_text("Nothing is waiting")
+    console.open(f"history/{denied['id']}")
+    expect(console.front).to_contain_text("Denied bylocal")
+    expect(console.front).to_contain_text("ReasonIt has <b>shipped</b>.")
     assert [request.path for request in upstream.requests] == ["/orders/A1/refund"]
     assert console.stored(f"/calls/{denied['id']}")["status"] == "denied"
 

@@ -369,6 +369,29 @@ def test_an_approved_call_runs_in_the_worker(stack, shop):
     assert stack.requests("worker", "dynamodb")
 
 
+def test_a_waiting_call_is_announced_to_a_subscribed_queue(aws, stack, shop):
+    sqs, topic = aws.client("sqs"), stack.outputs["ApprovalTopic"]
+    queue = sqs.create_queue(QueueName="approvers")["QueueUrl"]
+    arn = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+    from_sns = {"Principal": {"Service": "sns.amazonaws.com"}, "Action": "sqs:SendMessage", "Resource": arn}
+    sqs.set_queue_attributes(QueueUrl=queue, Attributes={"Policy": policy({"Effect": "Allow", **from_sns})})
+    aws.client("sns").subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn)
+    refund = {"parameters": NOTE, "http": {"method": "POST", "url": shop.url}, "approval": True}
+    agent = stack.agent("announced", grant=ANYONE, tools={"refund": refund})
+
+    call = agent.attempt("refund", as_person("ann-lee"), note="private words")
+
+    [received] = eventually(lambda: sqs.receive_message(QueueUrl=queue).get("Messages"), seconds=30)
+    link = f"{stack.outputs['Url']}/console/#/announced/history/{call['id']}"
+    assert link in json.loads(received["Body"])["Message"]
+    assert not re.search("ann-lee|private words", received["Body"])
+
+    with denied(aws, "toolstash-gateway", "sns:Publish"):
+        unannounced = agent.attempt("refund", as_person("ann-lee"))
+    assert unannounced["status"] == "awaiting_approval"
+    assert {(job, service) for job, service, _ in stack.take_refusals()} == {("gateway", "sns")}
+
+
 def test_an_operator_clears_reads_the_history_and_revokes_a_key(stack, shop):
     agent = stack.agent("operated", tools={"read": get(shop)})
     agent.call("read")

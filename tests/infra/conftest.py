@@ -29,6 +29,8 @@ EVERY_SETTING = {
     "historyDays": "7",
     "throttleRate": "20",
     "throttleBurst": "40",
+    "bedrockGuardrails": "gr4abc,arn:aws:bedrock:eu-west-1:123456789012:guardrail-profile/eu.guardrail.v1:0",
+    "approvalEmail": "approvers@example.com",
     "alarmEmail": "alarms@example.com",
 }
 

@@ -88,10 +88,14 @@ def shop(synthesized):
 def test_it_offers_its_parts(synthesized, shop):
     gateway, resolve = synthesized.gateway, cdk.Stack.of(synthesized.gateway).resolve
     assert resolve(gateway.url) == {"Fn::GetAtt": [shop.id("ApiGatewayV2::Api"), "ApiEndpoint"]}
-    parts = [gateway.http_api.api_id, gateway.table.table_name, gateway.alarm_topic.topic_arn]
-    assert resolve(parts) == [
-        {"Ref": shop.id(kind)} for kind in ("ApiGatewayV2::Api", "DynamoDB::Table", "SNS::Topic")
+    parts = [
+        gateway.http_api.api_id,
+        gateway.table.table_name,
+        gateway.alarm_topic.topic_arn,
+        gateway.approval_topic.topic_arn,
     ]
+    ids = [shop.id("ApiGatewayV2::Api"), shop.id("DynamoDB::Table"), *shop.ids("SNS::Topic")]
+    assert resolve(parts) == [{"Ref": each} for each in ids]
 
 
 def test_cfn_lint_finds_nothing_and_so_no_cycle_through_the_users_function(shop):

@@ -150,6 +150,20 @@ def test_a_listed_profile_reaches_its_model_in_any_region(configured, profile, c
     assert who_may(configured, "bedrock:InvokeModel", model, {"bedrock:InferenceProfileArn": arn}) == callers
 
 
+def test_tools_apply_listed_guardrails_and_no_others(default, configured):
+    def appliers(template, resource):
+        return who_may(template, "bedrock:ApplyGuardrail", f"{BEDROCK}:123456789012:{resource}")
+
+    assert appliers(configured, "guardrail/gr4abc") == TOOL_RUNNERS
+    assert appliers(configured, "guardrail-profile/eu.guardrail.v1:0") == TOOL_RUNNERS
+    assert appliers(configured, "guardrail/other") == appliers(default, "guardrail/gr4abc") == ()
+
+
+def test_only_functions_that_take_calls_announce_them(default):
+    assert who_may(default, "sns:Publish", default.outputs["ApprovalTopic"]) == ("gateway", "admin")
+    assert who_may(default, "sns:Publish", default.outputs["AlarmTopic"]) == ()
+
+
 def test_network_interfaces_are_granted_only_with_a_vpc(default, configured):
     assert who_may(default, "ec2:CreateNetworkInterface", "*") == ()
     assert who_may(configured, "ec2:CreateNetworkInterface", "*") == TOOL_RUNNERS

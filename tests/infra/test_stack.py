@@ -237,7 +237,7 @@ def test_every_kind_of_fault_notifies_the_topic(configured):
         *((metric, f"acme-{job}") for metric in ("Errors", "Throttles") for job in JOBS),
         *((metric, "acme") for metric in ours),
     }
-    assert all(alarm["AlarmActions"] == [configured.id("SNS::Topic")] for alarm in alarms)
+    assert all(alarm["AlarmActions"] == [configured.outputs["AlarmTopic"]] for alarm in alarms)
 
 
 def alarms_raised(template, minutes):
@@ -277,14 +277,19 @@ def test_silence_raises_only_the_schedules_alarms(default):
 
 
 def test_the_topic_lets_alarms_publish(default):
-    statements = default.one("SNS::TopicPolicy")["PolicyDocument"]["Statement"]
+    topics = [default.outputs["AlarmTopic"]]
+    [policy] = [each for each in default.all("SNS::TopicPolicy") if each["Topics"] == topics]
+    statements = policy["PolicyDocument"]["Statement"]
     allowed = [(item["Principal"], item["Action"]) for item in statements if item["Effect"] == "Allow"]
     assert allowed == [({"Service": "cloudwatch.amazonaws.com"}, "sns:Publish")]
 
 
-def test_the_alarm_address_is_optional(default, configured):
+def test_the_addresses_are_optional(default, configured):
     assert default.all("SNS::Subscription") == []
-    assert configured.one("SNS::Subscription")["Endpoint"] == "alarms@example.com"
+    assert {each["TopicArn"]: each["Endpoint"] for each in configured.all("SNS::Subscription")} == {
+        configured.outputs["AlarmTopic"]: "alarms@example.com",
+        configured.outputs["ApprovalTopic"]: "approvers@example.com",
+    }
 
 
 def test_the_outputs_are_what_login_reads(configured):

@@ -55,6 +55,10 @@ class CallSummary(CallFields):
     reused: str | None
     saved_ms: int
     saved_cost: float
+    # Of a call that was approved or denied: the name of the key that did so, or its ID if it has none.
+    decided_by: str | None = None
+    decided_by_key_id: str | None = None
+    decided_at: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +118,8 @@ class Version(TypedDict):
     version: int
     current: bool
     applied_at: str | None
+    applied_by: str | None
+    applied_by_key_id: str | None
     changed: list[str]
     changes: int
     restores: int | None

@@ -86,6 +86,12 @@ class ResultBody(Body):
     called_tools: Annotated[bool, doc("The run called other tools, so its outcome is not reused.")] = False
 
 
+class DecisionBody(Body):
+    reason: Annotated[
+        Annotated[str, Meta(max_length=1000)] | None, doc("The caller and its model are told this.")
+    ] = None
+
+
 class InvalidateBody(Body):
     records: Annotated[list[str | int] | None, doc("Without them, as a write that declares nothing.")] = None
 

@@ -8,6 +8,7 @@ from toolstash.api.forms import Body
 from toolstash.api.http import Request
 from toolstash.definitions.base import HEADER_NAME_PATTERN, IMPORT_NAME_PATTERN, Ttl, doc, matching
 from toolstash.reply_models import ImportReport
+from toolstash.services.auth.session import authenticate_admin
 
 _HeaderName = Annotated[str, matching(f"^{HEADER_NAME_PATTERN}$")]
 _HeaderValue = Annotated[str, matching(r"^[ -~]+$")]
@@ -49,7 +50,8 @@ class ImportSettings(Body):
             replaces=self.replace,
             is_dry_run=self.dry_run,
         )
-        return import_tools(request.runtime, agent, wanted, request.bearer.began)
+        author = authenticate_admin(request.bearer)
+        return import_tools(request.runtime, author, agent, wanted, request.bearer.began)
 
 
 class ImportBody(ImportSettings):

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 CallId = Annotated[
     str, typer.Argument(metavar="ID", help="From `toolstash calls --status awaiting_approval`.")
 ]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why. The caller and its model are told.")]
 
 
 def call(
@@ -70,7 +71,9 @@ def call(
     _finish(reply, as_json)
 
 
-def approve(call_id: CallId, agent_name: AgentName = None, as_json: AsJson = False) -> None:
+def approve(
+    call_id: CallId, reason: Reason = None, agent_name: AgentName = None, as_json: AsJson = False
+) -> None:
     """Approve a waiting call, and show its result.
 
     \b
@@ -83,18 +86,20 @@ def approve(call_id: CallId, agent_name: AgentName = None, as_json: AsJson = Fal
     with ignoring(403, 404):
         _warn_of_identical_calls(agent.ask("GET", "calls", call_id))
     with progress("Running the call"):
-        reply = agent.ask("POST", "calls", call_id, "approve")
+        reply = agent.ask("POST", "calls", call_id, "approve", json={"reason": reason})
     _finish(reply, as_json)
 
 
-def deny(call_id: CallId, agent_name: AgentName = None, as_json: AsJson = False) -> None:
+def deny(
+    call_id: CallId, reason: Reason = None, agent_name: AgentName = None, as_json: AsJson = False
+) -> None:
     """Deny a waiting call, so that it never runs.
 
     \b
     Example:
-      toolstash deny ID
+      toolstash deny ID --reason "It has shipped. Offer a return."
     """
-    reply = find_agent(agent_name).ask("POST", "calls", call_id, "deny")
+    reply = find_agent(agent_name).ask("POST", "calls", call_id, "deny", json={"reason": reason})
     if as_json:
         print_json(reply)
     else:
@@ -142,6 +147,8 @@ def _print_call(reply: dict[str, Any]) -> None:
     for text in content_texts(reply.get("content")):
         note(text)
     note(*phrases.summary(reply))
+    if reply.get("reason") and reply["status"] != "denied":
+        note(f"The person who approved it said: {reply['reason']}")
     if reply.get("dropped"):
         note(f"These can't be null or empty, and were taken as left out: {', '.join(reply['dropped'])}")
     if reply.get("error"):

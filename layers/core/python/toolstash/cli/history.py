@@ -115,6 +115,8 @@ def _print_call(call: dict[str, Any]) -> None:
         "Scope": phrases.scope(call["scope"]),
         "Conversation": call.get("conversation"),
         "Source": f"{call['source']}, with the key {call['key_id']}",
+        "Denied by" if call["status"] == "denied" else "Approved by": _decider(call),
+        "Reason": call.get("reason"),
         "Reused run": call.get("reused"),
         "Called by": call.get("parent"),
     }
@@ -139,6 +141,12 @@ def _print_call(call: dict[str, Any]) -> None:
     if call["children"]:
         say(Styled("\nNested calls", "bold"))
         _print_tree(call["children"], "  ")
+
+
+def _decider(call: dict[str, Any]) -> str | None:
+    if "decided_by" not in call:
+        return None
+    return f"{call['decided_by']}, at {phrases.moment(call['decided_at'])}"
 
 
 def identical_calls(waiting: dict[str, Any]) -> str:

@@ -38,7 +38,7 @@ def versions(
     elif as_json:
         print_json({"items": agent.items("versions")})
     else:
-        columns: list[Column | str] = ["Version", "Applied", Column("Changed", wraps=True)]
+        columns: list[Column | str] = ["Version", "Applied", "By", Column("Changed", wraps=True)]
         print_table(columns, map(_row, agent.items("versions")))
 
 
@@ -109,4 +109,5 @@ def _row(item: dict[str, Any]) -> list[str | Styled]:
     more = item["changes"] - len(item["changed"])
     changed = ", ".join(item["changed"]) + (f" and {more} more" if more else "")
     restores = f"back to {item['restores']}: " if item["restores"] else ""
-    return [number, phrases.moment(item["applied_at"]) if item["applied_at"] else "", restores + changed]
+    applied = phrases.moment(item["applied_at"]) if item["applied_at"] else ""
+    return [number, applied, item.get("applied_by") or "", restores + changed]

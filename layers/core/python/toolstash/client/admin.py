@@ -11,7 +11,8 @@ import httpx
 from toolstash.client.connections import Connections
 from toolstash.client.drivers import run
 from toolstash.client.errors import ToolstashError
-from toolstash.client.exchange import agent_path
+from toolstash.client.exchange import agent_path, call_in
+from toolstash.client.replies import Call
 from toolstash.client.transport import Gateway, json_of, send, send_with_retries
 
 
@@ -114,6 +115,18 @@ class AdminClient:
         body = None if definition is None else {"definition": dict(definition)}
         params = _given(refresh=refresh or None, environment=environment, account=account, person=person)
         return list(json_of(self.request("POST", path, json=body, params=params))["items"])
+
+    def approve(self, agent: str, call_id: str, *, reason: str | None = None) -> Call:
+        """Lets a waiting call run, and waits up to 25 s for its end. Its caller is told the `reason`."""
+        return self._decide(agent, call_id, "approve", reason)
+
+    def deny(self, agent: str, call_id: str, *, reason: str | None = None) -> Call:
+        """Ends a waiting call without running it. Its caller is told the `reason`."""
+        return self._decide(agent, call_id, "deny", reason)
+
+    def _decide(self, agent: str, call_id: str, decision: str, reason: str | None) -> Call:
+        path = f"{agent_path(agent)}/calls/{quote(call_id, safe='')}/{decision}"
+        return call_in(self.request("POST", path, json=_given(reason=reason)))
 
     def versions(self, agent: str) -> list[dict[str, Any]]:
         """The agent's last 20 definitions, newest first."""

@@ -69,8 +69,11 @@ def _more_pages(next_page: dict[str, Any]) -> str:
 
 
 def notices(call: CallReply) -> list[str]:
-    """Why the result must not be taken for whole and current. Whoever shows it to a model shows these too."""
+    """What the result must not be read without. Whoever shows it to a model shows these too."""
     told = []
+    if call.reason:
+        decided = "denied" if call.status == "denied" else "approved"
+        told.append(f"[The person who {decided} this call said: {_json(call.reason)}]")
     if call.truncated:
         told.append("[The call succeeded, but this is only the start of its result: the rest has been cut.]")
     if call.next_page is not None and not call.hidden:

@@ -45,8 +45,9 @@ PENDING = ("running", "awaiting_approval", "run")
 
 T = TypeVar("T")
 # Members that the JSON has only where they are set.
-_OPTIONAL = frozenset(
-    {"joined", "check", "hidden", "truncated", "withheld", "collect", "next_page", "dropped"}
+_OPTIONAL_IN_REPORT = frozenset({"joined", "check"})
+_OPTIONAL_IN_CALL = frozenset(
+    {"hidden", "truncated", "withheld", "collect", "next_page", "dropped", "reason"}
 )
 
 
@@ -66,7 +67,7 @@ class CacheReport:
     check: Check | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return _members(self, vars(self))
+        return _members(self, vars(self), _OPTIONAL_IN_REPORT)
 
 
 @dataclass(frozen=True)
@@ -113,13 +114,15 @@ class CallFields:
     next_page: dict[str, Any] | None = None
     # A write's arguments that were null or empty where its schema doesn't allow that, and so weren't sent.
     dropped: list[str] | None = None
+    # What the person who approved or denied the call said of it.
+    reason: str | None = None
     error: CallError | None = None
     cache: CacheReport
     duration_ms: int = 0
     cost: float = 0
 
     def summary(self) -> dict[str, Any]:
-        return _members(self, CallFields.__dataclass_fields__) | {
+        return _members(self, CallFields.__dataclass_fields__, _OPTIONAL_IN_CALL) | {
             "error": self.error and self.error.as_json(),
             "cache": self.cache.as_json(),
         }
@@ -172,12 +175,12 @@ class CallReply(CallFields):
         return self.status in PENDING
 
 
-def _members(holder: object, names: Iterable[str]) -> dict[str, Any]:
+def _members(holder: object, names: Iterable[str], optional: frozenset[str]) -> dict[str, Any]:
     values = vars(holder)
     return {
         name: value
         for name in names
-        if ((value := values[name]) is not None and value is not False) or name not in _OPTIONAL
+        if ((value := values[name]) is not None and value is not False) or name not in optional
     }
 
 

@@ -253,6 +253,7 @@ class Call(Struct, frozen=True):
             tool=self.name,
             hidden=self.plan.is_hidden,
             dropped=self.dropped,
+            reason=None if self.depth else self.context.requester.approval.get("reason"),
             error=error,
             cache=cache,
             arguments=self.arguments,

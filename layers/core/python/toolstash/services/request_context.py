@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec import Struct, field
 
 from toolstash.definitions import limits
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.services.credentials.sensitive_values import SensitiveValues
 from toolstash.services.retries import within
 from toolstash.services.runtime import Runtime
@@ -18,6 +19,7 @@ T = TypeVar("T")
 _REPLY_SECONDS = 1.5
 # With S3 and the table both silent, and every retry made.
 _SLOWEST_WRITE_SECONDS = 20
+_OF_A_DECISION = ("decided_by", "decided_by_key_id", "decided_at", "reason")
 
 
 class Requester(Struct, frozen=True):
@@ -25,10 +27,14 @@ class Requester(Struct, frozen=True):
 
     key_id: str
     source: str = "live"
+    # If a person approved the call: those members of its summary that say who, when and why.
+    approval: JsonObject = {}
 
     @classmethod
     def of(cls, record: CallRecord) -> "Requester":
-        return cls(record.summary["key_id"], record.summary["source"])
+        summary = record.summary
+        approval = {name: summary[name] for name in _OF_A_DECISION if name in summary}
+        return cls(summary["key_id"], summary["source"], approval)
 
 
 class Descendants:

@@ -121,13 +121,26 @@ class PendingCalls:
             {cache: CacheValue.from_json(value) for cache, value in stored.get("first_values", {}).items()},
         )
 
-    def move(self, record: CallRecord, source: State, target: State, mover: str, expires_at: float) -> bool:
-        """Of all who try the same move, one succeeds; nobody does once the state has lapsed."""
+    def move(
+        self,
+        record: CallRecord,
+        source: State,
+        target: State,
+        mover: str,
+        expires_at: float,
+        noting: JsonObject | None = None,
+    ) -> bool:
+        """Of all who try the same move, one succeeds; nobody does once the state has lapsed.
+
+        What the winner is `noting` is added to the call's summary.
+        """
         actions = [
             CallRecord.state.set(target),
             CallRecord.mover.set(mover),
             CallRecord.expires_at.set(expires_at),
         ]
+        if noting:
+            actions.append(CallRecord.summary.set(record.summary | noting))
         movable = (CallRecord.state == source) & (CallRecord.expires_at > time.time())
         # A move that is sent twice must not be refused by its own first copy.
         moved_by_me = (CallRecord.state == target) & (CallRecord.mover == mover)
@@ -135,7 +148,11 @@ class PendingCalls:
 
     def undo_approval(self, record: CallRecord, mover: str) -> None:
         """Let a call wait again, if no worker has taken it since `mover` approved."""
-        actions = [CallRecord.state.set("awaiting_approval"), CallRecord.expires_at.set(record.expires_at)]
+        actions = [
+            CallRecord.state.set("awaiting_approval"),
+            CallRecord.expires_at.set(record.expires_at),
+            CallRecord.summary.set(record.summary),
+        ]
         untaken = (CallRecord.state == "queued") & (CallRecord.mover == mover)
         self._table.update(record.address, CallRecord, actions, untaken)
 

@@ -69,14 +69,22 @@ def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     return reply(approvals.describe_waiting_call(session, request.scope, call))
 
 
-@routes.add("POST", "/calls/<call>/approve", "Approve a waiting call", replies={200: Call, 202: Call})
+@routes.add(
+    "POST",
+    "/calls/<call>/approve",
+    "Approve a waiting call",
+    body=forms.DecisionBody,
+    replies={200: Call, 202: Call},
+)
 def approve(request: Request, agent: str, call: str) -> Response[Any]:
-    return call_reply(approvals.approve(session_that_can(request, agent, "approve"), request.scope, call))
+    session, body = session_that_can(request, agent, "approve"), request.body(forms.DecisionBody)
+    return call_reply(approvals.approve(session, request.scope, call, body.reason))
 
 
-@routes.add("POST", "/calls/<call>/deny", "Deny a waiting call", replies={200: Call})
+@routes.add("POST", "/calls/<call>/deny", "Deny a waiting call", body=forms.DecisionBody, replies={200: Call})
 def deny(request: Request, agent: str, call: str) -> Response[Any]:
-    return call_reply(approvals.deny(session_that_can(request, agent, "approve"), request.scope, call))
+    session, body = session_that_can(request, agent, "approve"), request.body(forms.DecisionBody)
+    return call_reply(approvals.deny(session, request.scope, call, body.reason))
 
 
 @routes.add("GET", "/stats", "Count calls by tool and hour", query=forms.StatsQuery)

@@ -15,7 +15,7 @@ from toolstash.definitions.base import Model
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.reply_models import Page, Preview
 from toolstash.services.admin import definitions, listings
-from toolstash.services.auth.session import Session
+from toolstash.services.auth.session import Session, authenticate_admin
 
 routes = Routes("/admin/v1/agents")
 _EDIT: dict[str, Any] = {"query": forms.EditQuery, "headers": ("If-Match", "If-None-Match")}
@@ -34,14 +34,13 @@ def get_agent(request: Request, agent: str) -> Response[Any]:
 
 @routes.add("PUT", "/<agent>", "Create or replace an agent", body=models.AgentDefinition, **_EDIT)
 def put_agent(request: Request, agent: str) -> Response[Any]:
-    return _definition(
-        definitions.put_agent(admin_store(request), agent, request.required_json, _terms(request))
-    )
+    terms = _terms(request)
+    return _definition(definitions.put_agent(request.runtime.store, agent, request.required_json, terms))
 
 
 @routes.add("DELETE", "/<agent>", "Delete an agent, with its keys and secrets", **_DELETE)
 def delete_agent(request: Request, agent: str) -> Response[Any]:
-    definitions.delete_agent(admin_store(request), agent, _terms(request))
+    definitions.delete_agent(request.runtime.store, agent, _terms(request))
     return empty()
 
 
@@ -64,20 +63,21 @@ def _add_section(
 
     @routes.add("PUT", f"/<agent>/{section}/<name>", f"Create or replace a {noun}", body=model, **_EDIT)
     def put_part(request: Request, agent: str, name: str) -> Response[Any]:
-        store = admin_store(request)
-        return _definition(
-            definitions.put_part(store, agent, section, name, request.required_json, _terms(request))
-        )
+        store, terms = request.runtime.store, _terms(request)
+        return _definition(definitions.put_part(store, agent, section, name, request.required_json, terms))
 
     @routes.add("DELETE", f"/<agent>/{section}/<name>", f"Delete a {noun}", **_DELETE)
     def delete_part(request: Request, agent: str, name: str) -> Response[Any]:
-        definitions.delete_part(admin_store(request), agent, section, name, _terms(request))
+        definitions.delete_part(request.runtime.store, agent, section, name, _terms(request))
         return empty()
 
 
 def _terms(request: Request) -> definitions.Terms:
-    keep_results = request.query(forms.EditQuery).keep_results
-    return definitions.Terms(request.header("if-match"), request.header("if-none-match"), keep_results)
+    """Refuses anyone but an admin."""
+    author, keep_results = authenticate_admin(request.bearer), request.query(forms.EditQuery).keep_results
+    return definitions.Terms(
+        author, request.header("if-match"), request.header("if-none-match"), keep_results
+    )
 
 
 def _definition(document: JsonObject) -> Response[Any]:

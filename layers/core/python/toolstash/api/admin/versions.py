@@ -12,6 +12,7 @@ from toolstash.api.routing import Routes
 from toolstash.reply_models import Rollback, VersionPage
 from toolstash.services.admin import versions
 from toolstash.services.admin.definitions import Terms, etag
+from toolstash.services.auth.session import authenticate_admin
 from toolstash.services.errors import NotFound
 
 routes = Routes("/admin/v1/agents/<agent>")
@@ -39,7 +40,7 @@ def get_version(request: Request, agent: str, version: str) -> Response[Any]:
     replies={200: Rollback},
 )
 def roll_back(request: Request, agent: str) -> Response[Any]:
-    store, body = admin_store(request), request.body(forms.RollbackBody)
-    terms = Terms(request.header("if-match"))
+    terms = Terms(authenticate_admin(request.bearer), request.header("if-match"))
+    store, body = request.runtime.store, request.body(forms.RollbackBody)
     done = versions.roll_back(store, agent, body.version, terms, body.force, body.same_people)
     return reply(done, headers={"ETag": etag(done["definition"])})

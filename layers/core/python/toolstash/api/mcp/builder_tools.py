@@ -197,7 +197,7 @@ class Rollback(_OnAgent):
     version: Annotated[int, Meta(ge=1), doc("From list_versions.")]
 
     def run_in(self, session: Session, requested: RequestedScope) -> Json:
-        done = versions.roll_back(session.runtime.store, self.agent, self.version, Terms())
+        done = versions.roll_back(session.runtime.store, self.agent, self.version, Terms(session.principal))
         return {"restored": done["restored"]}
 
 

@@ -20,7 +20,9 @@ def read(snapshot: Snapshot, section: str, name: str) -> JsonObject:
 
 def create(session: Session, section: str, name: str, definition: Json) -> JsonObject:
     try:
-        return _put(session, section, name, definition, definitions.Terms(if_none_match="*"))
+        return _put(
+            session, section, name, definition, definitions.Terms(session.principal, if_none_match="*")
+        )
     except Outdated:
         raise Conflict(f"`{name}` exists already. Edit it, or choose another name.") from None
 
@@ -32,10 +34,14 @@ def change(
     snapshot = session.snapshot
     for _ in until(session.began + limits.WAIT_SECONDS):
         part = definitions.part_of(snapshot, section, name)
-        definitions.Terms(if_match=etag).require(part)
+        definitions.Terms(session.principal, if_match=etag).require(part)
         with suppress(Outdated):
             return _put(
-                session, section, name, merge_patch(part, changes), definitions.Terms(definitions.etag(part))
+                session,
+                section,
+                name,
+                merge_patch(part, changes),
+                definitions.Terms(session.principal, definitions.etag(part)),
             )
         snapshot = _latest(session)
     raise Conflict(EDITS_CONTESTED)

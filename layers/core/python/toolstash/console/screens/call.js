@@ -71,6 +71,9 @@ const callFacts = (call) =>
     ["Conversation", call.conversation],
     ["Source", { live: "Live", try: "Try It", test: "Test" }[call.source]],
     ["Key", call.key_id && h("code", call.key_id)],
+    [call.status === "denied" ? "Denied by" : "Approved by", call.decided_by],
+    ["Decided", call.decided_at && moment(call.decided_at)],
+    ["Reason", call.reason],
     ["Call ID", copyable(call.id, "the call's ID")],
   ]);
 

@@ -25,6 +25,7 @@ export default async function versions({ agent, thenReload }) {
     ["Version", number],
     ["What changed", whatChanged, "wide"],
     ["Applied", ({ applied_at: time }) => (time ? when(time) : none())],
+    ["By", ({ applied_by: name }) => name ?? none()],
     ["Actions", actions, "actions"],
   ];
   const about = "The agent's last 20 definitions. Rolling back applies an earlier one as a new version.";

@@ -18,6 +18,7 @@ from toolstash.rules.snapshots import Applied, Edition, Snapshot
 from toolstash.rules.succession import succeed
 from toolstash.rules.times import iso
 from toolstash.runners.code.runner import syntax_error
+from toolstash.services.auth.principal import Principal
 from toolstash.services.errors import EDITS_CONTESTED, Conflict, NotFound, Outdated, TooLarge
 from toolstash.services.retries import until
 from toolstash.services.telemetry import tolerating_store_trouble
@@ -28,8 +29,9 @@ from toolstash.store.store import Store
 
 
 class Terms(Struct, frozen=True):
-    """How an edit is to be made."""
+    """Who makes an edit, and how."""
 
+    author: Principal
     if_match: str | None = None
     if_none_match: str | None = None
     keep_results: bool = False
@@ -66,7 +68,7 @@ def put_agent(store: Store, name: str, document: Json, terms: Terms) -> JsonObje
         terms.require(current and current.document)
         return document
 
-    return edit(store, name, change, terms.keep_results)
+    return edit(store, name, change, terms)
 
 
 def put_part(store: Store, agent: str, section: str, name: str, part: Json, terms: Terms) -> JsonObject:
@@ -75,7 +77,7 @@ def put_part(store: Store, agent: str, section: str, name: str, part: Json, term
         terms.require(document.get(section, {}).get(name))
         return {**document, section: {**document.get(section, {}), name: part}}
 
-    return dict(edit(store, agent, change, terms.keep_results)[section][name])
+    return dict(edit(store, agent, change, terms)[section][name])
 
 
 def delete_part(store: Store, agent: str, section: str, name: str, terms: Terms) -> None:
@@ -88,7 +90,7 @@ def delete_part(store: Store, agent: str, section: str, name: str, terms: Terms)
         return {**snapshot.document, section: rest}
 
     try:
-        edit(store, agent, change, terms.keep_results)
+        edit(store, agent, change, terms)
     except Invalid as error:
         raise Conflict(f"`{name}` is in use. Without it: {error}") from None
 
@@ -130,7 +132,7 @@ def edit(
     store: Store,
     name: str,
     change: Callable[[Snapshot | None], Json],
-    keep_results: bool,
+    terms: Terms,
     restores: int | None = None,
     amend: Callable[[Snapshot], Applied] | None = None,
 ) -> JsonObject:
@@ -146,10 +148,11 @@ def edit(
         if current and current.is_readable and agent.environments.keys() - current.environments.keys():
             # An environment that comes back must find nothing of its last life, even if that sweep failed.
             _delete_orphans(store, current.uid, current)
-        applied = succeed(current, agent, document, keep_results, _new_id, time.time())
+        applied = succeed(current, agent, document, terms.keep_results, _new_id, time.time())
         if amend:
             applied = amend(Snapshot(applied))
-        if store.agents.replace(name, current, applied, _about(current, document, restores)):
+        about = _about(current, document, restores) | terms.author.signature("applied_by")
+        if store.agents.replace(name, current, applied, about):
             if current and _removes_any(current, applied, agent):
                 _sweep(store, current.uid, name)
             return document

@@ -15,6 +15,7 @@ from toolstash.importers.selection import Import, needed_by, require_fit
 from toolstash.importers.sources import ImportRequest, read_source
 from toolstash.reply_models import ImportReport, OfferedTool
 from toolstash.services.admin import definitions
+from toolstash.services.auth.principal import Principal
 from toolstash.services.errors import EDITS_CONTESTED, Conflict, NotFound, Outdated
 from toolstash.services.retries import until
 from toolstash.services.runtime import Runtime
@@ -27,25 +28,29 @@ _FROM_THE_SOURCE = ("description", "parameters", "annotations", *(kind.name for 
 _OF_THE_REPLY = ("paginate", "response", "response_headers")
 
 
-def import_tools(runtime: Runtime, agent: str, wanted: ImportRequest, began: float) -> ImportReport:
+def import_tools(
+    runtime: Runtime, author: Principal, agent: str, wanted: ImportRequest, began: float
+) -> ImportReport:
     """Makes the agent if it is missing. Where another edit gets in first, the tools go on top of it."""
     access = Access(runtime.allowed_networks, began + _FETCH_SECONDS, wanted.headers)
     try:
         selected = confined(partial(read_source, wanted, access), began + _READ_SECONDS)
         for _ in until(began + limits.WAIT_SECONDS):
             with suppress(Outdated):
-                return _add(runtime.store, agent, selected, wanted)
+                return _add(runtime.store, author, agent, selected, wanted)
     except CannotImport as error:
         raise Invalid([Finding((), str(error))]) from None
     raise Conflict(EDITS_CONTESTED)
 
 
-def _add(store: Store, agent: str, selected: Import, wanted: ImportRequest) -> ImportReport:
+def _add(
+    store: Store, author: Principal, agent: str, selected: Import, wanted: ImportRequest
+) -> ImportReport:
     try:
         current = definitions.get_agent(store, agent)
-        terms = definitions.Terms(if_match=definitions.etag(current))
+        terms = definitions.Terms(author, if_match=definitions.etag(current))
     except NotFound:
-        current, terms = {}, definitions.Terms(if_none_match="*")
+        current, terms = {}, definitions.Terms(author, if_none_match="*")
     present = current.get("tools", {})
     result = _beside(selected, present, wanted.replaces, _leaks(selected, current, wanted))
     # What the agent has stays as it is, so no document can send its secrets somewhere new.

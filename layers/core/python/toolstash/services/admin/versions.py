@@ -54,12 +54,19 @@ def roll_back(
             )
         return _without_results_of_changed_tools(first_seen, restored)
 
-    restored = edit(store, agent, change, keep_results=False, restores=version.number, amend=amend)
+    restored = edit(store, agent, change, terms, restores=version.number, amend=amend)
     return {"restored": version.number, "definition": restored}
 
 
-# What is known of a definition that a release without versions applied.
-_UNRECORDED: JsonObject = {"applied_at": None, "changed": [], "changes": 0, "restores": None}
+# What an earlier release may not have recorded of a version.
+_UNRECORDED: JsonObject = {
+    "applied_at": None,
+    "applied_by": None,
+    "applied_by_key_id": None,
+    "changed": [],
+    "changes": 0,
+    "restores": None,
+}
 
 
 def _find(store: Store, current: Snapshot, number: int | None) -> Version:

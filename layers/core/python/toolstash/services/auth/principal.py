@@ -36,6 +36,12 @@ class Principal(Struct, frozen=True):
     abilities: frozenset[str] = frozenset()
     # Globs for the only tools that it knows of; None for all.
     tools: tuple[str, ...] | None = None
+    # Its key's, which may be empty.
+    name: str = ""
+
+    def signature(self, member: str) -> dict[str, str]:
+        """Who did something, as a record tells it. The name is kept, since the key may be revoked."""
+        return {member: self.name or self.id, f"{member}_key_id": self.id}
 
     @property
     def is_admin(self) -> bool:

@@ -124,11 +124,11 @@ def open_session(bearer: Bearer, agent: str, also_read: Iterable[Address] = ()) 
     return Session(_principal(key), snapshot, bearer.runtime, reads, bearer.began, reads.began)
 
 
-def authenticate_admin(bearer: Bearer) -> Key:
+def authenticate_admin(bearer: Bearer) -> Principal:
     key = _valid_key(bearer, ReadSet(bearer.runtime.store.table))
     if not key.is_admin:
         raise Forbidden("This route needs an admin key.")
-    return key
+    return _principal(key)
 
 
 def find_agent(store: Store, agent: str, reads: ReadSet | None = None) -> Snapshot | None:
@@ -166,11 +166,11 @@ def _valid_key(bearer: Bearer, reads: ReadSet) -> Key:
 
 
 def _principal(key: Key) -> Principal:
+    grant, name = key.grant, key.grant.get("name", "")
     if key.is_admin:
-        return Principal(key.id)
-    grant = key.grant
+        return Principal(key.id, name=name)
     tools = tuple(grant["tools"]) if "tools" in grant else None
-    return Principal(key.id, Scope(*(grant[level] for level in LEVELS)), frozenset(grant["can"]), tools)
+    return Principal(key.id, Scope(*(grant[level] for level in LEVELS)), frozenset(grant["can"]), tools, name)
 
 
 def _opens(key: Key, snapshot: Snapshot) -> bool:

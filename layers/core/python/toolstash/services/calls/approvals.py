@@ -11,6 +11,7 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError, CallReply
 from toolstash.reply_models import CallPage
+from toolstash.rules.times import iso
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
 from toolstash.services.calls.background import QUEUED_SECONDS, wake_worker
@@ -35,19 +36,24 @@ _MOST_IDENTICAL, _MOST_EXAMINED = 5, 50
 _DECIDED = "This call is no longer waiting for approval."
 
 
-def approve(session: Session, requested: RequestedScope, call_id: str) -> CallReply:
+def approve(
+    session: Session, requested: RequestedScope, call_id: str, reason: str | None = None
+) -> CallReply:
     store, me = session.runtime.store, secrets.token_hex(8)
     record = _waiting_call(session, requested, call_id)
     if why := _why_not_approvable(session, record):
         raise Conflict(why)
-    running = CallReply.from_json(record.summary, status="running")
+    decision = _decision(session, reason)
+    running = CallReply.from_json(record.summary | decision, status="running")
     if session.snapshot.tools[record.summary["tool"]].caller:
         # Its caller begins the run, when it next asks after the call.
-        if not store.pending.move(record, "awaiting_approval", "approved", me, time.time() + limits.HOUR):
+        lapses_at = time.time() + limits.HOUR
+        if not store.pending.move(record, "awaiting_approval", "approved", me, lapses_at, decision):
             raise Conflict(_DECIDED)
         return running
     try:
-        if not store.pending.move(record, "awaiting_approval", "queued", me, time.time() + QUEUED_SECONDS):
+        lapses_at = time.time() + QUEUED_SECONDS
+        if not store.pending.move(record, "awaiting_approval", "queued", me, lapses_at, decision):
             raise Conflict(_DECIDED)
         wake_worker(session.runtime, session.snapshot.name, call_id)
     except StoreUnavailable:
@@ -57,15 +63,24 @@ def approve(session: Session, requested: RequestedScope, call_id: str) -> CallRe
     return await_reply(session, call_id, limits.WAIT_SECONDS) or running
 
 
-def deny(session: Session, requested: RequestedScope, call_id: str) -> CallReply:
+def deny(session: Session, requested: RequestedScope, call_id: str, reason: str | None = None) -> CallReply:
     record = _waiting_call(session, requested, call_id)
-    denied = closed(
-        record, "denied", CallError("denied", "A person denied this call. Don't repeat it unasked.")
-    )
+    decision, message = _decision(session, reason), "A person denied this call. Don't repeat it unasked."
+    if "reason" in decision:
+        message += f" They said: {decision['reason']}"
+    denied = closed(record, "denied", CallError("denied", message))
+    denied.summary |= decision
     denied.mover = secrets.token_hex(8)
     if not session.runtime.store.pending.close_unapproved(session.runtime.store.history.settled(denied)):
         raise Conflict(_DECIDED)
     return CallReply.from_json(denied.summary)
+
+
+def _decision(session: Session, reason: str | None) -> JsonObject:
+    decision = session.principal.signature("decided_by") | {"decided_at": iso(time.time())}
+    if reason and reason.strip():
+        decision["reason"] = reason.strip()
+    return decision
 
 
 def list_waiting_calls(

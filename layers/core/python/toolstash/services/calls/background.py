@@ -12,6 +12,7 @@ from toolstash.rules.basis import VALUE
 from toolstash.rules.outcome import CallFailed
 from toolstash.services.answers import Answer
 from toolstash.services.call import Call
+from toolstash.services.calls.announcing import announce
 from toolstash.services.conversations.save import save_as_open
 from toolstash.services.history.record import CallEvent
 from toolstash.services.pipeline.references import References
@@ -43,6 +44,7 @@ def ask_approval(call: Call, answer: Answer) -> Answer:
     call.store.pending.note_asked(Question(call.state.at, call.name, call.arguments, order.values), call.id)
     save_as_open(call, waiting)
     _open(call, waiting, "awaiting_approval", call.started + limits.DAY, order)
+    announce(call)
     return waiting
 
 

@@ -38,6 +38,7 @@ class CallEvent(Struct, frozen=True):
             "conversation": at.conversation,
             "source": requester.source,
             "key_id": requester.key_id,
+            **requester.approval,
         }
         if trace := self._trace():
             summary["trace"] = trace

@@ -3,6 +3,9 @@
 import { get, post } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { scopeText } from "../../core/format.js";
+import { prose } from "../../forms/controls.js";
+import { Draft } from "../../forms/draft.js";
+import { field } from "../../forms/form.js";
 import { button } from "../../ui/buttons.js";
 import { confirmDialog, formDialog } from "../../ui/dialog.js";
 import { jsonView } from "../../ui/json-view.js";
@@ -19,16 +22,23 @@ export function whatWillRun(call) {
   );
 }
 
+const reasonField = (draft) =>
+  field(draft, "reason", "Reason", prose({ maxlength: 1000, rows: 2 }), {
+    hint: "Optional. The caller and its model are told this.",
+  });
+
 export function decisionButtons(agent, call, reload) {
-  const submit = (decision) => () => post(agent.url("calls", call.id, decision));
+  const submit = (decision, draft) => () => post(agent.url("calls", call.id, decision), draft.value);
   const approve = async () => {
+    const draft = new Draft({});
     // An identical call may have come, or been approved, since the page was drawn.
     const latest = await get(agent.url("calls", call.id));
     const ended = await formDialog(
-      { title: `Approve ${call.tool}?`, verb: "Approve and run", submit: submit("approve") },
+      { title: `Approve ${call.tool}?`, verb: "Approve and run", submit: submit("approve", draft) },
       warnings(agent, latest),
       h("p", `It runs at once, in ${scopeText(call.scope)}, with these arguments.`),
       whatWillRun(call),
+      reasonField(draft),
     );
     if (ended?.status === "failed") toast(`Approved, but ${call.tool} failed: ${ended.error.message}`, "bad");
     else if (ended)
@@ -36,9 +46,10 @@ export function decisionButtons(agent, call, reload) {
     await reload();
   };
   const deny = async () => {
-    const options = { title: `Deny ${call.tool}?`, verb: "Deny call", submit: submit("deny") };
+    const draft = new Draft({});
+    const options = { title: `Deny ${call.tool}?`, verb: "Deny call", submit: submit("deny", draft) };
     const outcome = `It will not run in ${scopeText(call.scope)} with these arguments, and the caller is told so.`;
-    if (await confirmDialog(options, h("p", outcome), whatWillRun(call))) toast("Denied.");
+    if (await confirmDialog(options, h("p", outcome), whatWillRun(call), reasonField(draft))) toast("Denied.");
     await reload();
   };
   return h(
