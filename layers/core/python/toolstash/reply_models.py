@@ -308,3 +308,27 @@ class Proposed(TypedDict):
 
 class Advice(Proposed):
     covered: Coverage
+
+
+class ConnectLink(TypedDict):
+    url: str
+
+
+class ConnectionState(TypedDict):
+    upstream: str
+    per: Literal["environment", "account", "person"]
+    state: Literal["connected", "expired", "not_connected"]
+    scopes: list[str]
+    connected_at: str | None
+    # Set where the provider gave no refresh token, so that the person must then connect again.
+    expires_at: str | None
+
+
+class Connections(TypedDict):
+    items: list[ConnectionState]
+    cursor: None
+
+
+class Disconnected(TypedDict):
+    # Whether the provider has confirmed that the tokens are revoked.
+    revoked: bool

@@ -59,7 +59,13 @@ class Request(Struct, dict=True):
     @cached_property
     def bearer(self) -> Bearer:
         scheme, _, token = (self.header("authorization") or "").partition(" ")
-        return Bearer(self.runtime, token.strip() if scheme.lower() == "bearer" else "", self._began())
+        token = token.strip() if scheme.lower() == "bearer" else ""
+        return Bearer(self.runtime, token, self._began(), self.origin)
+
+    @property
+    def origin(self) -> str:
+        """The API routes by the host, so a request can name none but the gateway's own."""
+        return f"{self.header('x-forwarded-proto') or 'https'}://{self.header('host')}"
 
     def _began(self) -> float:
         """When the API received the request; or now, if its clock is ahead of ours or far behind."""

@@ -30,8 +30,7 @@ def describe_resource(request: Request, agent: str) -> Response[Any]:
     # It loads PyJWT and cryptography, which a call with a key doesn't need.
     from toolstash.services.auth.sign_in import resource_metadata
 
-    origin = f"{request.header('x-forwarded-proto') or 'https'}://{request.header('host')}"
-    return reply(resource_metadata(snapshot, f"{origin}/v1/agents/{agent}/mcp"))
+    return reply(resource_metadata(snapshot, f"{request.origin}/v1/agents/{agent}/mcp"))
 
 
 @routes.add(

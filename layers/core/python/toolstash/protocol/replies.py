@@ -41,6 +41,8 @@ REPORTED_CHANGE, ANOTHER_ACCOUNT = "/invalidate", "/another-account"
 # A `Toolstash-Runner` that begins so runs a write only after a heartbeat has claimed it. Until then the write
 # has surely not run, so it can be offered again to whoever repeats the call.
 CLAIMING_RUNNER = "claims-"
+# The code of a failure that connecting an account would mend. The call has changed nothing.
+NOT_CONNECTED = "not_connected"
 PENDING = ("running", "awaiting_approval", "run")
 
 T = TypeVar("T")
@@ -80,6 +82,8 @@ class CallError:
     retry_after: float | None = None
     # Runners give the body whole. It is cut after redaction, since a cut could split a secret.
     body: str | None = None
+    # Where the person can connect the account that the call needs.
+    connect_url: str | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

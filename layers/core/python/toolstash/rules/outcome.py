@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.protocol.replies import CallError
@@ -16,6 +16,12 @@ class CallFailed(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.failure = CallError(code, message)
+
+    @classmethod
+    def of(cls, failure: CallError) -> Self:
+        failed = cls(failure.code, failure.message)
+        failed.failure = failure
+        return failed
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class Outcome:
     called_tools: bool = False
     # The query parameters of a page that the reply has beyond those that were fetched.
     next_page: JsonObject | None = None
+    # The OAuth scopes for want of which the upstream refused, as far as it names them.
+    scopes_needed: list[str] | None = None
     logs: list[str] = field(default_factory=list)
     # US dollars for model tokens.
     cost: float = 0

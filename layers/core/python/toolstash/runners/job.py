@@ -41,5 +41,7 @@ class Job:
     call_tool: Callable[[str, Json], NestedReply]
     # Its result is a token, which other tools will look inside.
     makes_credential: bool = False
+    # That of its upstream's connection.
+    access_token: str | None = None
     # The caller's W3C trace context, to pass upstream.
     traceparent: str | None = None

@@ -29,12 +29,14 @@ class Requester(Struct, frozen=True):
     source: str = "live"
     # If a person approved the call: those members of its summary that say who, when and why.
     approval: JsonObject = {}
+    # Where they reach the gateway, for the links that they are given.
+    origin: str = ""
 
     @classmethod
-    def of(cls, record: CallRecord) -> "Requester":
+    def of(cls, record: CallRecord, origin: str = "") -> "Requester":
         summary = record.summary
         approval = {name: summary[name] for name in _OF_A_DECISION if name in summary}
-        return cls(summary["key_id"], summary["source"], approval)
+        return cls(summary["key_id"], summary["source"], approval, origin)
 
 
 class Descendants:

@@ -15,6 +15,7 @@ ENTRIES = "entry#"
 STAMPS = "stamp#"
 VALUES = "value#"
 LOCKS = "lock#"
+CONSENTS = "consent#"
 IDEMPOTENCY = "once#"
 REPLIES = "reply#"
 CONVERSATIONS = "talk#"
@@ -31,6 +32,7 @@ WRITTEN_BY_CALLS = (
     STAMPS,
     VALUES,
     LOCKS,
+    CONSENTS,
     IDEMPOTENCY,
     REPLIES,
     CONVERSATIONS,

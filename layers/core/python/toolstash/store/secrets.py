@@ -45,6 +45,14 @@ class StoredSecret(Item, discriminator="secret/1"):
     about = PackedAttribute()
     # The latest values before this one, still sealed, as `[[base64, until when it is redacted], ...]`.
     replaced = PackedAttribute(null=True)
+    # What has become of a connection's tokens since they were stored.
+    note = UnicodeAttribute(null=True)
+
+    def with_note(self, note: str | None, version: str | None = None) -> "StoredSecret":
+        """An item for `put_note`."""
+        noted = StoredSecret(**self.attribute_values)
+        noted.note, noted.version, noted.serial = note, version or self.version, secrets.token_hex(8)
+        return noted
 
     @property
     def secret_id(self) -> str:
@@ -134,6 +142,10 @@ class Secrets:
             secret.replaced = [latest, *seen.lately_replaced][:_REPLACED_KEPT]
         with self._changing(secret.address):
             return self._table.put(secret, _unchanged(seen) | (StoredSecret.serial == secret.serial))
+
+    def put_note(self, seen: StoredSecret, noted: StoredSecret) -> bool:
+        """As `replace`, but the value stays, so the stamp needn't move."""
+        return self._table.put(noted, StoredSecret.serial.is_in(seen.serial, noted.serial))
 
     def unset(self, address: Address, seen: Found | None) -> bool:
         """Delete a value, unless another was stored since `seen` was read."""

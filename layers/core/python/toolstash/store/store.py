@@ -2,6 +2,7 @@
 
 from toolstash.store.agents import Agents
 from toolstash.store.clients import Clients
+from toolstash.store.consents import Consents
 from toolstash.store.conversations import Conversations
 from toolstash.store.entries import Entries
 from toolstash.store.history import History
@@ -31,6 +32,7 @@ class Store:
         self.stamps = Stamps(self.table)
         self.values = Values(self.table, self.payloads)
         self.locks = Locks(self.table)
+        self.consents = Consents(self.table, self.payloads)
         self.history = History(self.table, self.payloads, history_seconds)
         self.pending = PendingCalls(self.table, self.payloads)
         self.idempotency = Idempotency(self.table)

@@ -83,7 +83,7 @@ class DescribeAgent(_OnAgent):
         return {
             "description": snapshot.definition.description,
             "environments": snapshot.environments,
-            "secret_names": list(snapshot.secrets),
+            "secret_names": list(snapshot.definition.secrets),
             **{
                 name: snapshot.document[name] for name in ("sign_in", "webhooks") if name in snapshot.document
             },

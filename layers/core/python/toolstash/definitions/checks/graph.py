@@ -8,6 +8,7 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import Place
 from toolstash.definitions.checks.names import place_of, title_of
 from toolstash.definitions.findings import Finding
+from toolstash.definitions.oauth import CONNECTION
 from toolstash.definitions.scope import LEVELS, Level, narrowest
 from toolstash.definitions.templates import Reference
 
@@ -109,7 +110,8 @@ def _share_faults(agent: Agent, tool: str, share: Level) -> Iterator[str]:
 def _scoped_things(agent: Agent, producer: str) -> Iterator[tuple[str, Level]]:
     uses = agent.uses(producer)
     for secret in sorted(uses.secrets):
-        yield f"the secret {secret}", agent.secrets[secret].per
+        what = "the connection to" if secret.startswith(CONNECTION) else "the secret"
+        yield f"{what} {secret.removeprefix(CONNECTION)}", agent.secrets[secret].per
     for level in LEVELS:
         if Reference("scope", level) in uses.references:
             yield f"${{scope:{level}}}", level

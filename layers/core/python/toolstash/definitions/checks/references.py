@@ -60,7 +60,7 @@ def _expression_faults(agent: Agent, producer: str, expression: Expression) -> I
 def _not_a_parameter(agent: Agent, producer: str, name: str) -> str:
     references = {
         **{each: f"${{var:{each}}}" for each in _variables(agent)},
-        **{each: f"${{secret:{each}}}" for each in agent.secrets},
+        **{each: f"${{secret:{each}}}" for each in agent.definition.secrets},
         **{each: f"${{cache:{each}}}" for each in agent.caches},
     }
     meant = closest(name.rpartition(":")[2], references)
@@ -79,8 +79,8 @@ def _unknown(agent: Agent, reference: Reference) -> str | None:
         return f"only a cache can be followed by a JSON Pointer, not ${{{kind}:{shorten(name)}}}"
     if kind == "var":
         return _unknown_variable(agent, name)
-    if kind == "secret" and name not in agent.secrets:
-        return undeclared("secret", name, agent.secrets)
+    if kind == "secret" and name not in agent.definition.secrets:
+        return undeclared("secret", name, agent.definition.secrets)
     if kind == "cache" and agent.cache_name(name) not in agent.caches:
         return undeclared("cache", name, agent.caches)
     if kind == "scope" and name not in LEVELS:

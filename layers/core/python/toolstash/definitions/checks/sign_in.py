@@ -7,10 +7,9 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import TOOL_GLOB_PATTERN, Place
 from toolstash.definitions.checks.names import undeclared
 from toolstash.definitions.findings import Finding
+from toolstash.definitions.oauth import SCOPE_PATTERN
 from toolstash.definitions.sign_in import Claim, SignIn, is_secure_url
 
-# RFC 6749's scope-token, which can stand between the quotes of a header.
-_SCOPE = r"[!#-\[\]-~]+"
 # OpenID Connect lets people edit these, and lets a provider give one person's to another.
 _UNSTABLE_CLAIMS = (
     "email",
@@ -41,7 +40,7 @@ def _check_tokens(sign_in: SignIn, place: Place) -> Iterator[Finding]:
     if sign_in.audience is None and sign_in.clients is None:
         yield Finding(place, "needs `audience` or `clients`, or a token for any other service would do")
     for index, scope in enumerate(sign_in.scopes):
-        if not re.fullmatch(_SCOPE, scope):
+        if not re.fullmatch(SCOPE_PATTERN, scope):
             yield Finding((*place, "scopes", index), "must be one scope, with no space or quote in it")
 
 

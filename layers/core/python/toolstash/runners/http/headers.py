@@ -26,6 +26,8 @@ def request_headers(remote: Remote, job: Job) -> dict[str, str]:
             headers[name] = header_value(name, as_text(value))
     if remote.basic:
         headers["Authorization"] = _basic(remote.basic, job.expander)
+    if job.access_token:
+        headers["Authorization"] = f"Bearer {job.access_token}"
     return headers
 
 

@@ -14,6 +14,7 @@ from w3lib.encoding import html_to_unicode
 
 from toolstash.definitions.jsontext import JsonError, JsonObject
 from toolstash.protocol.replies import CallError
+from toolstash.rules.challenges import scopes_lacking
 from toolstash.rules.outcome import Outcome
 from toolstash.runners.http import media_types
 from toolstash.runners.http.fields import as_object
@@ -31,6 +32,7 @@ def outcome_of(reply: Reply, wanted: Wanted, *, is_write: bool) -> Outcome:
         outcome,
         incomplete=outcome.incomplete or reply.status in (202, 206),
         unsettled=reply.status == 202 or reply.status >= 500,
+        scopes_needed=scopes_lacking(reply.status, reply.headers),
     )
 
 

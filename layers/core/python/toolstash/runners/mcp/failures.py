@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from toolstash.definitions.jsontext import Json, as_text
 from toolstash.protocol import mcp
 from toolstash.protocol.replies import CallError
+from toolstash.rules.challenges import scopes_lacking
 from toolstash.runners.http.reply import status_failure
 from toolstash.runners.net.transport import Reply
 
@@ -22,6 +23,7 @@ class RequestFailed(Exception):
     unsettled: bool = False
     # The start of a result that was too large to read.
     oversized_start: str | None = None
+    scopes_needed: list[str] | None = None
 
     @property
     def may_mean_legacy(self) -> bool:
@@ -45,7 +47,8 @@ def mcp_error(message: str) -> RequestFailed:
 
 
 def refused_by_status(reply: Reply) -> RequestFailed:
-    return RequestFailed(status_failure(reply), unsettled=reply.status >= 500)
+    scopes = scopes_lacking(reply.status, reply.headers)
+    return RequestFailed(status_failure(reply), unsettled=reply.status >= 500, scopes_needed=scopes)
 
 
 def refused_by_error(error: Json) -> RequestFailed:

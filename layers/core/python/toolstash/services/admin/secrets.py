@@ -5,14 +5,14 @@ import time
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.definitions.scope import DEFAULT, LEVELS, Level, Scope
+from toolstash.definitions.scope import LEVELS, Scope
 from toolstash.rules.redaction import SHORTEST_SECRET
 from toolstash.rules.signing import BadKey, load_key
 from toolstash.rules.times import iso
 from toolstash.services.admin.definitions import part_of
-from toolstash.services.auth.principal import ANYONE, RequestedScope
+from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
-from toolstash.services.errors import Conflict, Forbidden
+from toolstash.services.errors import Conflict
 from toolstash.services.retries import until
 from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.secrets import StoredSecret
@@ -57,7 +57,7 @@ def list_secrets(session: Session) -> list[JsonObject]:
             **secret.as_dict(),
             "set": [_owner(each) for each in stored if each.secret_id == snapshot.secret_id(name)],
         }
-        for name, secret in snapshot.secrets.items()
+        for name, secret in snapshot.definition.secrets.items()
     ]
 
 
@@ -76,23 +76,12 @@ def _owning_scope(session: Session, name: str, owner: RequestedScope) -> Scope:
         if is_needed != is_given:
             advice = "is required" if is_needed else "must be left out"
             raise Invalid([Finding((level,), f"{advice}: `{name}` is set per {per}")])
-    _require_reach(session, name, per)
+    session.principal.require_reach(f"`{name}`", per)
     if owner.environment is None and session.principal.is_admin and len(session.snapshot.environments) > 1:
         raise Invalid([Finding(("environment",), "is required: the agent has more than one")])
     if owner.environment and owner.environment not in session.snapshot.environments:
         raise Invalid([Finding(("environment",), f"the agent has no environment {owner.environment!r}")])
     return session.scope(owner, needed=())
-
-
-def _require_reach(session: Session, name: str, per: Level) -> None:
-    """Only a key that reaches all who share a secret may set it."""
-    for index, level in enumerate(LEVELS[LEVELS.index(per) + 1 :]):
-        granted = getattr(session.principal.grant, level, ANYONE)
-        # Under any account, a key that leaves its person out isn't one person's.
-        if granted != ANYONE and (index == 0 or granted != DEFAULT):
-            raise Forbidden(
-                f"`{name}` is shared by the whole {per}, so only a key whose {level} is `*` may set it."
-            )
 
 
 def _require_fit_for_signing(session: Session, name: str, value: str) -> None:

@@ -23,6 +23,8 @@ _KINDS_BY_PREFIX = {
     layout.SECRETS: "secrets",
 }
 KINDS = (*_KINDS_BY_PREFIX.values(), "objects")
+# The first only points at a call's record, and the second is a connection that nobody has completed.
+_UNCOUNTED = (layout.ASKED, layout.CONSENTS)
 # A sweeper that has said nothing for this long has died.
 SILENCE_SECONDS = 60
 # No call lasts as long as this. A second pass then finds what one that was killed, or a late write, left.
@@ -103,8 +105,7 @@ class _Sweeper:
             for erasure in erasures if deleted else ():
                 erased = Erased({erasure.owner: int(erasure.serial)})
                 own = (address for address, tag in deleted if erased.covers(tag))
-                # A call that asked for approval has one more item, which only points at its record.
-                kinds = Counter(_kind(each) for each in own if not each.pk.startswith(layout.ASKED))
+                kinds = Counter(_kind(each) for each in own if not each.pk.startswith(_UNCOUNTED))
                 progress["counts"][erasure.id] = kinds + Counter(progress["counts"][erasure.id])
             progress |= {"after": after, "is_scanned": after is None}
             self._hold(progress)

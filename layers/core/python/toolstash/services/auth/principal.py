@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from msgspec import Struct
 
 from toolstash.definitions.models import Tool
-from toolstash.definitions.scope import DEFAULT, LEVELS, Scope
+from toolstash.definitions.scope import DEFAULT, LEVELS, Level, Scope
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.errors import Forbidden, Malformed
 
@@ -60,6 +60,16 @@ class Principal(Struct, frozen=True):
     def require(self, ability: Ability) -> None:
         if not self.can(ability):
             raise Forbidden(f"This key's `can` doesn't include `{ability}`.")
+
+    def require_reach(self, what: str, per: Level) -> None:
+        """Only a key that reaches all who share a secret may set it."""
+        for index, level in enumerate(LEVELS[LEVELS.index(per) + 1 :]):
+            granted = getattr(self.grant, level, ANYONE)
+            # Under any account, a key that leaves its person out isn't one person's.
+            if granted != ANYONE and (index == 0 or granted != DEFAULT):
+                raise Forbidden(
+                    f"{what} is shared by the whole {per}, so only a key whose {level} is `*` may set it."
+                )
 
     def covers(self, tool: str) -> bool:
         return self.tools is None or any(fnmatchcase(tool, glob) for glob in self.tools)

@@ -31,6 +31,8 @@ class Bearer(Struct, frozen=True):
     token: str
     # When it reached the API, which is before any cold start.
     began: float
+    # The gateway's own scheme and host, as the request names them.
+    origin: str
 
     @property
     def is_jwt(self) -> bool:
@@ -81,6 +83,7 @@ class Session(Access, frozen=True):
     began: float
     # No later than the read of the head that `snapshot` came from.
     confirmed_at: float
+    origin: str
 
     @property
     def deadline(self) -> float:
@@ -121,7 +124,7 @@ def open_session(bearer: Bearer, agent: str, also_read: Iterable[Address] = ()) 
         raise Unauthenticated(_BAD_KEY)
     if snapshot is None:
         raise NotFound(f"There is no agent {agent[:80]!r}.")
-    return Session(_principal(key), snapshot, bearer.runtime, reads, bearer.began, reads.began)
+    return Session(_principal(key), snapshot, bearer.runtime, reads, bearer.began, reads.began, bearer.origin)
 
 
 def authenticate_admin(bearer: Bearer) -> Principal:
@@ -150,7 +153,7 @@ def _sign_in(bearer: Bearer, agent: str, also_read: Iterable[Address]) -> Sessio
     from toolstash.services.auth.sign_in import authenticate
 
     principal = authenticate(bearer.runtime, snapshot, bearer.token)
-    return Session(principal, snapshot, bearer.runtime, reads, bearer.began, reads.began)
+    return Session(principal, snapshot, bearer.runtime, reads, bearer.began, reads.began, bearer.origin)
 
 
 def _valid_key(bearer: Bearer, reads: ReadSet) -> Key:

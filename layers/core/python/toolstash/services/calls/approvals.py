@@ -55,7 +55,7 @@ def approve(
         lapses_at = time.time() + QUEUED_SECONDS
         if not store.pending.move(record, "awaiting_approval", "queued", me, lapses_at, decision):
             raise Conflict(_DECIDED)
-        wake_worker(session.runtime, session.snapshot.name, call_id)
+        wake_worker(session.runtime, session.snapshot.name, call_id, session.origin)
     except StoreUnavailable:
         with tolerating_store_trouble("taking back an approval"):
             store.pending.undo_approval(record, me)

@@ -57,7 +57,7 @@ def queue_for_worker(call: Call, answer: Answer) -> None:
     save_as_open(call, answer)
     _open(call, answer, "queued", time.time() + QUEUED_SECONDS, order)
     try:
-        wake_worker(call.context.runtime, call.snapshot.name, call.id)
+        wake_worker(call.context.runtime, call.snapshot.name, call.id, call.context.requester.origin)
     except StoreUnavailable:
         # The event may have arrived all the same. Only a call that is taken back can be refused.
         if withdraw(call, "queued"):
@@ -71,8 +71,8 @@ def withdraw(call: Call, state: State) -> bool:
     return False
 
 
-def wake_worker(runtime: Runtime, agent: str, call_id: str) -> None:
-    runtime.wake_worker({"agent": agent, "call": call_id, "request_id": request_id()})
+def wake_worker(runtime: Runtime, agent: str, call_id: str, origin: str) -> None:
+    runtime.wake_worker({"agent": agent, "call": call_id, "origin": origin, "request_id": request_id()})
 
 
 def _open(call: Call, answer: Answer, state: State, expires_at: float, order: Order | None) -> None:

@@ -7,7 +7,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import as_input, digest
 from toolstash.definitions.scope import Scope
-from toolstash.protocol.replies import CallReply
+from toolstash.protocol.replies import NOT_CONNECTED, CallReply
 from toolstash.services.auth.principal import check_label
 from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
@@ -27,7 +27,7 @@ from toolstash.store.pending import State
 # by then never ran, and never will.
 _ABANDONED_SECONDS = limits.REQUEST_SECONDS + 4
 # toolstash's own failures that have changed nothing, and that ask the caller to try again.
-_TRY_AGAIN = ("rate_limited", "store_unavailable", "not_claimed")
+_TRY_AGAIN = ("rate_limited", "store_unavailable", "not_claimed", NOT_CONNECTED)
 
 
 def first_call_of_repeat(

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from toolstash.definitions.jsontext import Json
+from toolstash.definitions.oauth import CONNECTION
 from toolstash.rules.basis import SECRET
 from toolstash.rules.outcome import CallFailed
 from toolstash.rules.pointers import value_at
@@ -16,6 +17,8 @@ from toolstash.services.call import Call
 from toolstash.services.retries import retry_until, until
 from toolstash.store.addresses import Address
 from toolstash.store.errors import StoreUnavailable
+from toolstash.store.items import Found
+from toolstash.store.secrets import StoredSecret
 
 _SAVING_SECONDS = 30
 # With less time than this, a run would spend the token and not live to hear of the next.
@@ -50,21 +53,28 @@ def save(call: Call, result: Json) -> None:
     call.context.sensitive.mark_secrets(values)
     deadline = min(call.deadline, time.time() + _SAVING_SECONDS)
     for name, value in values.items():
-        seen, found = call.state.stored_secret(name), call.state.reads.find(call.state.at.secret(name))
-        seal = partial(call.store.secrets.seal, call.state.at, name, value)
-        try:
-            secret = retry_until(deadline, partial(seal, seen.version if seen else None))
-            # Refused only if someone has set the secret meanwhile, and theirs is the one to keep.
-            retry_until(deadline, partial(call.store.secrets.replace, found, secret))
-            call.effects.inherit({SECRET + name: secret.version})
-        except StoreUnavailable as error:
-            telemetry.count("SecretSaveFailures")
-            telemetry.logger().error(
-                "secret not saved", agent=call.snapshot.name, secret=name, cause=str(error)
+        save_rotated(call, name, value, call.state.reads.find(call.state.at.secret(name)), deadline)
+
+
+def save_rotated(
+    call: Call, name: str, value: str, seen: Found | None, deadline: float
+) -> StoredSecret | None:
+    """It keeps its version, and so costs no hits. None if someone has set the secret meanwhile."""
+    version = seen.version if isinstance(seen, StoredSecret) else None
+    try:
+        secret = retry_until(deadline, partial(call.store.secrets.seal, call.state.at, name, value, version))
+        is_saved = retry_until(deadline, partial(call.store.secrets.replace, seen, secret))
+    except StoreUnavailable as error:
+        telemetry.count("SecretSaveFailures")
+        telemetry.logger().error("secret not saved", agent=call.snapshot.name, secret=name, cause=str(error))
+        message = f"The new value of the secret `{name}` could not be saved. Set it again."
+        if name.startswith(CONNECTION):
+            message = (
+                f"The new tokens for `{name.removeprefix(CONNECTION)}` could not be saved. Connect again."
             )
-            raise CallFailed(
-                "secret_not_saved", f"The new value of the secret `{name}` could not be saved. Set it again."
-            ) from None
+        raise CallFailed("secret_not_saved", message) from None
+    call.effects.inherit({SECRET + name: secret.version})
+    return secret if is_saved else None
 
 
 def _acquire(call: Call, address: Address, owner: str) -> None:

@@ -4,9 +4,10 @@ import threading
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 from toolstash.definitions.jsontext import Json
+from toolstash.definitions.oauth import CONNECTION
 from toolstash.rules.credential_parts import sensitive_parts, sent_parts
 from toolstash.rules.redaction import Redactor
 from toolstash.rules.snapshots import Snapshot
@@ -96,5 +97,15 @@ def secrets_of(state: ScopeState) -> list[tuple[str, str]]:
 
 
 def _revealed(state: ScopeState, found: Mapping[str, StoredSecret | None]) -> list[tuple[str, str]]:
-    to_redact = state.store.secrets.to_redact
-    return [(name, value) for name, stored in found.items() if stored for value in to_redact(stored)]
+    named = []
+    for name, stored in found.items():
+        values = state.store.secrets.to_redact(stored) if stored else []
+        if name.startswith(CONNECTION):
+            values = [token for grant in values for token in _tokens_in(grant)]
+        named += [(name, value) for value in values]
+    return named
+
+
+def _tokens_in(grant: str) -> list[str]:
+    tokens = json.decode(grant)["tokens"]
+    return [tokens[kind] for kind in ("access", "refresh") if kind in tokens]

@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 from toolstash.definitions.jsontext import JsonObject, size_of
-from toolstash.protocol.replies import CallError, NotStored
+from toolstash.protocol.replies import NOT_CONNECTED, CallError, NotStored
 from toolstash.rules.basis import ARGUMENTS, STAMP, changes, only, without
 from toolstash.rules.freshness import Provenance
 from toolstash.rules.lifetimes import credential_end
@@ -157,12 +157,26 @@ def _fit_for_caller(call: Call, error: CallError) -> CallError:
     if call.plan.is_hidden and (error.status or 0) < 400:
         # The body of a reply that HTTP calls good is the output itself.
         error = replace(error, body=None)
+    error = _with_link(call, error)
     if writers := ", ".join(
         dict.fromkeys(f"`{each.tool}`" for each in call.effects.nested if each.side_effects.wrote)
     ):
         warning = f"By then it had called {writers}, so calling it again may repeat a change."
         error = replace(error, message=f"{error.message} {warning}")
     return error
+
+
+def _with_link(call: Call, error: CallError) -> CallError:
+    """A tool that fails after a call which lacked a connection passes on the link that would mend that."""
+    children = call.effects.children
+    failures = (child.error for child in children if child.error)
+    lacking = next((each for each in failures if each.connect_url or each.code == NOT_CONNECTED), None)
+    if lacking is None or error.connect_url:
+        return error
+    if lacking.code == NOT_CONNECTED and not any(child.side_effects.wrote for child in children):
+        return lacking
+    # Clients repeat a call that was `not_connected`, and this one has changed something.
+    return replace(error, connect_url=lacking.connect_url)
 
 
 def _race(call: Call, ticket: Ticket) -> NotStored | None:
