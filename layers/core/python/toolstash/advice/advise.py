@@ -46,11 +46,16 @@ class _Adviser:
 
     def propose(self) -> tuple[list[Proposal], list[Contradiction]]:
         snapshot, studies = self._snapshot, self._studies.values()
-        reach = {study.name: study.findings.reach for study in studies if study.is_telling}
+        telling = (study for study in studies if study.is_telling and not self._tools[study.name].does_both)
+        reach = {study.name: study.findings.reach for study in telling}
         reused = {
             each for study in studies if study.reuse is not None for each in snapshot.may_call(study.name)
         }
-        declarations = declare(self._tools, reach, (reused & reach.keys()) - self._left_undeclared)
+        to_narrow = (reused & reach.keys()) - self._left_undeclared
+        if any(tool.does_both and tool.reads for tool in self._tools.values()):
+            # A write that began to declare its records would no longer reach that tool's results.
+            to_narrow = set()
+        declarations = declare(self._tools, reach, to_narrow)
         missing, crossing = list(self._missing(declarations)), changes_across_accounts(snapshot, studies)
         accounts = accounts_proposal(snapshot, studies, self._history)
         proposals = [self._records(declarations, missing), accounts]
@@ -68,7 +73,7 @@ class _Adviser:
         """Take back reuse that gave a wrong answer, and new reuse that gave no hit. True if there was any."""
         reusing = [study for study in self._studies.values() if study.reuse is not None]
         for study in reusing:
-            figures, plan = found.tools.get(study.name, Figures()), self._snapshot.plans[study.name]
+            figures, plan = found.tools.get(study.name, Figures()), self._snapshot.plans[study.name].for_reads
             if figures.wrong and not plan.fills:
                 study.give_up_reuse(f"Its backtest gave {count(figures.wrong, 'wrong answer')}.")
             elif not figures.hits and not plan.tool.reuse:

@@ -111,7 +111,7 @@ class _Replay:
         if call.tool not in snapshot.tools:
             self._move_stamps_of_lost_tool(call)
             return None
-        plan = snapshot.plans[call.tool]
+        plan = call.own_plan(snapshot.plans[call.tool])
         stamps = stamps_of_call(snapshot, plan, call.scope, call.arguments or {}, {})
         if plan.is_write:
             if not call.unstarted:

@@ -49,6 +49,8 @@ def declare(
         for read in narrowed
         for write, found in reach[read].items()
         if not (found.is_always or is_declared(tools[read], tools[write]))
+        # What some statements left alone says nothing of the next one.
+        and not (tools[write].does_both and tools[write].writes is None)
     ]
     declaring = {name for pair in gains for name in pair}
     declaring |= {name for name, tool in tools.items() if _declared(tool) is not None}

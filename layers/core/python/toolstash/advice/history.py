@@ -55,9 +55,13 @@ class PastCall:
         return self.began + (0 if self.reused else self.duration_ms / 1000)
 
     def is_write(self, tools: Mapping[str, Tool]) -> bool:
-        """Whether it started, as a write: by these tools, or by the history where its own is gone."""
+        """Whether it started, as a write: by these tools, or by the history where they can't tell."""
         tool = tools.get(self.tool)
-        return not self.unstarted and (tool.is_write if tool else self.wrote)
+        return not self.unstarted and (tool.is_write if tool and not tool.does_both else self.wrote)
+
+    def own_plan(self, plan: ToolPlan) -> ToolPlan:
+        """A call of a tool that does both keeps the kind that it had, since its text isn't at hand."""
+        return plan if self.wrote or self.unstarted else plan.for_reads
 
     def cache_key(self, plan: ToolPlan) -> tuple[object, ...]:
         """The same for all calls that could share a result."""

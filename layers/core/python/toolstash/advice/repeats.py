@@ -30,7 +30,8 @@ class Repeat(NamedTuple):
 
 
 def repeats_by_tool(snapshot: Snapshot, history: History) -> dict[str, list[Repeat]]:
-    reads = {name: snapshot.plans[name] for name, tool in snapshot.tools.items() if not tool.is_write}
+    plans = (snapshot.plans[name].for_reads for name in snapshot.tools)
+    reads = {plan.name: plan for plan in plans if not plan.is_write}
     tags = {name: comparison_tag(plan.tool) for name, plan in reads.items()}
     found: dict[str, list[Repeat]] = defaultdict(list)
     latest: dict[tuple[object, ...], tuple[PastCall, float]] = {}
@@ -38,7 +39,7 @@ def repeats_by_tool(snapshot: Snapshot, history: History) -> dict[str, list[Repe
         plan = reads.get(call.tool)
         if not (plan and call.input and call.scope.environment in snapshot.environments):
             continue
-        if call.reused or call.inconclusive:
+        if call.reused or call.inconclusive or call.is_write(snapshot.tools):
             continue
         key = call.cache_key(plan)
         first, since = latest.pop(key, (None, call.began))

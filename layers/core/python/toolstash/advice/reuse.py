@@ -82,7 +82,7 @@ def judge_reuse(tool: Tool, repeats: list[Repeat], unexplained: list[Repeat]) ->
 
 def wanted_reuse(snapshot: Snapshot, name: str, verdict: Verdict) -> JsonObject | None:
     """The tool's `reuse` as it should be. What its owner wrote stays, unless the history says otherwise."""
-    plan, written = snapshot.plans[name], _written(snapshot, name)
+    plan, written = snapshot.plans[name].for_reads, _written(snapshot, name)
     if written is None:
         return {"ttl": verdict.ttl} if verdict.ttl else None
     ttl = snapshot.ttl(name) or 0
@@ -109,7 +109,7 @@ def reuse_proposal(
     """`lives_longer` says that other proposals let the tool's results outlive more writes."""
     tool, place = snapshot.tools[name], ("tools", name, "reuse")
     if wanted == _written(snapshot, name):
-        if wanted is None or snapshot.plans[name].is_checked or not lives_longer:
+        if wanted is None or snapshot.plans[name].for_reads.is_checked or not lives_longer:
             return None
         summary = f"Verify {VERIFY:.0%} of the hits of `{name}`"
         why = "Its results will outlive more writes, and a check shows if that is ever wrong."

@@ -145,7 +145,7 @@ class Sightings:
     def of_declarations(self) -> Sighting:
         """The writes that reach the read by the owner's word, and not only for want of it."""
         snapshot = self._writes.snapshot
-        plan = snapshot.plans[self._tool]
+        plan = snapshot.plans[self._tool].for_reads
 
         def stamps(call: PastCall) -> Sequence[str]:
             if plan.tool.reads is None:

@@ -52,12 +52,12 @@ def study_reads(
         if len(own) >= ENOUGH or any(repeat.changed for repeat in own):
             findings = learn(name, Sightings(writes, name, own, borrowed.get(name, [])), writes, links)
         unexplained = [own[number] for number in members(findings.unexplained)]
-        verdict = judge_reuse(snapshot.tools[name], own, unexplained)
-        why = why_never_reused(name, snapshot.definition.tools[name], history.calls_of[name])
+        verdict = judge_reuse(snapshot.tools[name].as_read, own, unexplained)
+        why = why_never_reused(name, snapshot.definition.tools[name].as_read, history.calls_of[name])
         if verdict.ttl and why:
             verdict = verdict._replace(ttl=None, why=why)
         return Study(name, own, findings, verdict, wanted_reuse(snapshot, name, verdict))
 
-    called = (name for name in snapshot.tools if history.calls_of[name])
-    reads = (name for name in called if not (snapshot.may_write(name) or snapshot.makes_credential(name)))
+    called = (snapshot.plans[name].for_reads for name in snapshot.tools if history.calls_of[name])
+    reads = (plan.name for plan in called if not (plan.may_write or plan.makes_credential))
     return {name: study(name) for name in sorted(reads, key=lambda name: -len(repeats[name]))}

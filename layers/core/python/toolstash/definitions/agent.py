@@ -188,7 +188,7 @@ class Agent:
         if tool.is_write_by_its_words(name):
             tool = replace(tool, read_only=False)
         # The check refuses reuse on a write, but an earlier release may have stored it.
-        if not tool.reuse:
+        if not tool.reuse or tool.does_both:
             return tool
         cache = self.definition.caches.get(tool.reuse.cache or "")
         # A login is often a mutation, and not to repeat it is what a credential's cache is for.

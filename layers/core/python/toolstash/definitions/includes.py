@@ -103,7 +103,8 @@ def _displacing(included: Json, settings: Json) -> Json:
     """With a null for each included setting that these rule out."""
     if not isinstance(settings, dict):
         return settings
-    if settings.get("writes") is not None or settings.get("read_only") is False:
+    does_both = isinstance(merge_patch(included, settings).get("read_only"), dict)
+    if not does_both and (settings.get("writes") is not None or settings.get("read_only") is False):
         return dict.fromkeys(["reuse"] if _is_marked_a_write(included) else ["reuse", "read_only"]) | settings
     if isinstance(reuse := settings.get("reuse"), dict) and reuse.get("cache"):
         return settings | {"reuse": {"ttl": None} | reuse}

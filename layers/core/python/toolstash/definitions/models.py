@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Annotated, Literal, TypeAlias, get_args
 
 from msgspec import UNSET, Meta, UnsetType, field
+from msgspec.structs import replace
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import (
@@ -29,6 +30,7 @@ from toolstash.definitions.kinds.kind import Kind
 from toolstash.definitions.kinds.lambda_ import Lambda
 from toolstash.definitions.kinds.mcp import Mcp
 from toolstash.definitions.kinds.remote import Upstream
+from toolstash.definitions.read_rules import ReadRule
 from toolstash.definitions.scope import Level
 from toolstash.definitions.sign_in import SignIn
 from toolstash.definitions.webhooks import Webhook
@@ -82,7 +84,9 @@ class Tool(Model, dict=True):
     ai: Ai | None = None
     caller: Caller | None = None
     reuse: Annotated[Reuse | None, doc("Reuse results. Only for tools that change nothing.")] = None
-    read_only: bool | None = None
+    read_only: Annotated[
+        bool | ReadRule | None, doc("Whether it changes nothing, or a rule that tells so of each call.")
+    ] = None
     annotations: Annotated[Annotations | None, doc("Hints that the MCP tool list passes on.")] = None
     reads: Annotated[list[str] | None, doc("The records that a result depends on.")] = None
     writes: Annotated[list[str] | None, doc("The records that a call changes.")] = None
@@ -133,11 +137,26 @@ class Tool(Model, dict=True):
     @cached_property
     def is_write(self) -> bool:
         """Whether the tool itself changes anything. Its nested calls count by themselves."""
-        if self.writes is not None:
+        if self.writes is not None or self.does_both:
             return True
         if self.read_only is not None:
             return not self.read_only
         return not self.is_reused and self.kind.why_a_write is not None
+
+    @property
+    def does_both(self) -> bool:
+        """Whether each call is judged by itself. Such a tool counts as a write until its call is known."""
+        return isinstance(self.read_only, ReadRule)
+
+    @property
+    def as_read(self) -> "Tool":
+        """The tool as it is to a call that was judged a read."""
+        return replace(self, read_only=True, writes=None, approval=False) if self.does_both else self
+
+    @property
+    def as_write(self) -> "Tool":
+        """The tool as it is to a call that was judged a write."""
+        return replace(self, read_only=False, reads=None, reuse=None) if self.does_both else self
 
     def is_write_by_its_words(self, name: str) -> bool:
         """Whether it is a read only for being a GET, though its name or description says that it writes."""

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.models import Tool
+from toolstash.definitions.read_rules import ReadRule
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.scope import Scope
 from toolstash.definitions.templates import Expander, Part, Reference, Templates
+from toolstash.rules.call_kinds import kind_of_call
 from toolstash.rules.records import name_parsed, stamps_read, stamps_written
 
 
@@ -25,6 +27,8 @@ class ToolPlan(Struct, frozen=True):
     share_depth: int
     timeout: float
     is_write: bool
+    # It is a write, or may call one.
+    may_write: bool
     is_hidden: bool
     is_for_model: bool
     # It runs in the worker, since it may take long or must wait for approval.
@@ -60,6 +64,25 @@ class ToolPlan(Struct, frozen=True):
     code: str | None = None
     # In one such call: reuse is off, since its results are per person and nobody has named one.
     lacks_person: bool = False
+    # A tool that does both has the plan of its writes, with the rule that tells its reads and their plan.
+    both: "tuple[ReadRule, ToolPlan] | None" = None
+    # In one call of such a tool: a read that isn't reused, since its value changes by itself.
+    is_volatile: bool = False
+
+    @property
+    def for_reads(self) -> "ToolPlan":
+        return self.both[1] if self.both else self
+
+
+def plan_of_call(plan: ToolPlan, arguments: JsonObject) -> ToolPlan:
+    """The plan for one call with these accepted arguments. All else learns a call's kind from this."""
+    if plan.both is None:
+        return plan
+    rule, for_reads = plan.both
+    kind = kind_of_call(rule, arguments, plan.accepted_cache_ids)
+    if kind == "volatile":
+        return structs.replace(for_reads, ttl=None, is_volatile=True)
+    return for_reads if kind == "read" else plan
 
 
 def stamps_of_call(

@@ -5,11 +5,14 @@ import re
 from functools import cached_property
 from typing import NotRequired, TypedDict, cast
 
+from msgspec import structs
+
 from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import RateLimit
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.definitions.models import AgentDefinition
+from toolstash.definitions.models import AgentDefinition, Tool
+from toolstash.definitions.read_rules import ReadRule
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.scope import LEVELS
 from toolstash.definitions.templates import Part, Reference
@@ -190,7 +193,16 @@ class ToolPlans(dict[str, ToolPlan]):
 
 
 def _plan(snapshot: Snapshot, name: str) -> ToolPlan:
-    tool, uses, fills = snapshot.tools[name], snapshot.uses(name), snapshot.cache_filled_by(name)
+    tool = snapshot.tools[name]
+    plan = _plan_as(snapshot, name, tool.as_write)
+    if isinstance(tool.read_only, ReadRule):
+        return structs.replace(plan, both=(tool.read_only, _plan_as(snapshot, name, tool.as_read)))
+    return plan
+
+
+def _plan_as(snapshot: Snapshot, name: str, tool: Tool) -> ToolPlan:
+    uses, fills = snapshot.uses(name), snapshot.cache_filled_by(name)
+    may_write = tool.is_write or any(map(snapshot.may_write, tool.nested_tools))
     records = [] if tool.is_write or snapshot.makes_credential(name) else tool.records_read
     declared = tool.writes if tool.is_write else records
     in_shadow = tool.reuse is not None and tool.reuse.mode == "shadow"
@@ -200,10 +212,11 @@ def _plan(snapshot: Snapshot, name: str) -> ToolPlan:
         id=snapshot.applied["identities"][f"tool:{name}"][1],
         schema=ArgumentSchema(tool.schema_of_arguments),
         templates=snapshot.templates(name),
-        ttl=None if tool.approval else snapshot.ttl(name),
-        share_depth=LEVELS.index(snapshot.share(name)) + 1,
+        ttl=snapshot.ttl(name) if tool.reuse and not tool.approval else None,
+        share_depth=LEVELS.index(tool.reuse.share if tool.reuse else "person") + 1,
         timeout=tool.seconds_allowed,
         is_write=tool.is_write,
+        may_write=may_write,
         is_hidden=snapshot.is_hidden(name),
         is_for_model=snapshot.is_for_model(name),
         is_deferred=tool.approval or (tool.seconds_allowed > limits.WAIT_SECONDS and not tool.caller),
@@ -218,7 +231,7 @@ def _plan(snapshot: Snapshot, name: str) -> ToolPlan:
             snapshot.caches[snapshot.cache_name(cache)].id or "" for cache in tool.accepts_caches
         ),
         credentials_with_arguments=tuple(snapshot.credentials_with_arguments(name)),
-        has_effects=snapshot.may_write(name)
+        has_effects=may_write
         or any(
             snapshot.cache_filled_by(each) in snapshot.substituted_caches for each in snapshot.may_call(name)
         ),

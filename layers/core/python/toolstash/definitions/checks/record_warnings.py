@@ -24,7 +24,8 @@ class _Record(NamedTuple):
 
 
 def record_warnings(agent: Agent) -> Iterator[Finding]:
-    reads = {name: _records(agent, name, "reads") for name, tool in agent.tools.items() if not tool.is_write}
+    readers = (name for name, tool in agent.tools.items() if not tool.as_read.is_write)
+    reads = {name: _records(agent, name, "reads") for name in readers}
     writes = {name: _records(agent, name, "writes") for name, tool in agent.tools.items() if tool.is_write}
     read = [record for records in reads.values() for record in records]
     written = [record for records in writes.values() for record in records]

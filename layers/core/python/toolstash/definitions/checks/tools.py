@@ -10,6 +10,7 @@ from toolstash.definitions.checks.http import check_request
 from toolstash.definitions.checks.languages import check_expression, check_pointer
 from toolstash.definitions.checks.mcp import check_mcp
 from toolstash.definitions.checks.names import undeclared
+from toolstash.definitions.checks.read_rules import check_read_rule
 from toolstash.definitions.checks.tool_warnings import why_a_write_by_default
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import strings
@@ -35,6 +36,7 @@ def check_tools(agent: Agent) -> Iterator[Finding]:
         yield from _kind(tool, place)
         written = agent.definition.tools[name]
         yield from _effects(written, place)
+        yield from check_read_rule(agent, name)
         if not agent.makes_credential(name):
             yield from _reuse_of_a_write(name, written, place)
         yield from _reuse(agent, tool, place)
@@ -73,11 +75,11 @@ def check_settings_of_kind(agent: Agent, name: str) -> Iterator[Finding]:
 
 def _effects(tool: Tool, place: Place) -> Iterator[Finding]:
     why = "only a tool that changes nothing can reuse results"
-    if tool.reuse and tool.writes is not None:
+    if tool.reuse and tool.writes is not None and not tool.does_both:
         yield Finding((*place, "writes"), f"can't stand beside `reuse`: {why}")
     if tool.reuse and tool.read_only is False:
         yield Finding((*place, "read_only"), f"can't be false beside `reuse`: {why}")
-    if tool.read_only and tool.writes is not None:
+    if tool.read_only is True and tool.writes is not None:
         yield Finding((*place, "read_only"), "can't be true beside `writes`, which makes the tool a write")
     for inside, record in strings({"reads": tool.reads, "writes": tool.writes}):
         if not record.strip():

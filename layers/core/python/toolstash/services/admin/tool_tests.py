@@ -5,6 +5,7 @@ from msgspec import structs
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import ToolTest
 from toolstash.rules.expressions import ExpressionError, holds
+from toolstash.rules.plans import plan_of_call
 from toolstash.services.admin.trials import open_trial
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
@@ -27,10 +28,13 @@ def run_tests(
     if is_trial:
         session = open_trial(session, requested, draft, tool)
     session.scope(requested)
-    tests, snapshot = session.plan(tool).tool.tests, session.snapshot
+    plan, snapshot = session.plan(tool), session.snapshot
+    tests = plan.tool.tests
     # The first environment, which would be taken, is usually production.
     is_unnamed = requested.environment is None and len(snapshot.environments) > 1
-    if is_unnamed and tests and snapshot.may_write(tool):
+    if is_unnamed and any(
+        plan_of_call(plan, plan.schema.prepared(each.arguments)).may_write for each in tests
+    ):
         choices = ", ".join(snapshot.environments)
         raise Malformed(f"The tests of `{tool}` really write. Name the environment to test in: {choices}.")
     return [_run(session, requested, tool, test, refresh, is_trial) for test in tests]

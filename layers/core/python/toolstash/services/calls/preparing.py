@@ -14,7 +14,7 @@ from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.scope import DEFAULT, LEVELS
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
-from toolstash.rules.plans import ToolPlan
+from toolstash.rules.plans import ToolPlan, plan_of_call
 from toolstash.services import built_ins
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Access, Session
@@ -128,6 +128,7 @@ def prepare_one(
     if plan.tool.caller or request.code:
         plan = _plan_for_caller(access, plan, request, names_person or at.scope.person != DEFAULT)
     arguments, refresh = accept_arguments(plan, request.arguments)
+    plan = plan_of_call(plan, arguments)
     refuse_markers(at.snapshot, plan, arguments)
     opening = plan_opening_read(at, plan, arguments)
     if request.idempotency_key is not None:
@@ -196,7 +197,7 @@ def new_call(session: Session, prepared: Prepared, is_trial: bool = False) -> Ca
         deadline=context.deadline,
         cache_control=prepared.cache_control,
         checks_hit=prepared.checks_hit,
-        dropped=dropped_from_write(prepared.at.snapshot, plan, request.arguments, prepared.arguments),
+        dropped=dropped_from_write(plan, request.arguments, prepared.arguments),
         # Those that were prepared have a cache key, which a trial must not use.
         inputs=None if is_trial else prepared.opening.inputs,
         waits_until=_waits_until(session, prepared, now),

@@ -61,7 +61,7 @@ def submit_turn(
     replies: list[ReplyOrRefusal] = []
     for step in steps:
         if replies:
-            keeps_order = _writes(session, step) if stop_early is None else stop_early
+            keeps_order = _writes(step) if stop_early is None else stop_early
             late = turns.held_back(replies, keeps_order) or turns.out_of_time(session)
             if stop_early and not late:
                 late = room.too_full_for(step)
@@ -117,8 +117,8 @@ def _open(
     return session, steps
 
 
-def _writes(session: Session, step: Step) -> bool:
-    return any(isinstance(each, Prepared) and session.snapshot.may_write(each.plan.name) for each in step)
+def _writes(step: Step) -> bool:
+    return any(isinstance(each, Prepared) and each.plan.may_write for each in step)
 
 
 def _answer_step(

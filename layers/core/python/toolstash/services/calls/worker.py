@@ -10,6 +10,7 @@ from functools import partial
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError
+from toolstash.rules.plans import plan_of_call
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.call import Call
 from toolstash.services.history.record import record_one
@@ -42,14 +43,14 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
         return
     snapshot, pending, order, arguments = taken
     store, summary = runtime.store, pending.summary
-    if edited_since(snapshot, summary, order):
+    if edited_since(snapshot, summary, order) or _lacks_approval(snapshot, summary, order, arguments):
         fail_as_edited(store, pending, "before the call could run")
         return
     at = ScopeAddresses(snapshot, Scope(**summary["scope"]), summary["conversation"])
     state = ScopeState(
         store, at, ReadSet(store.table), order.values, dict(order.filler_arguments), order.first_values
     )
-    plan = snapshot.plans[summary["tool"]]
+    plan = plan_of_call(snapshot.plans[summary["tool"]], arguments)
     call = Call(
         context=RequestContext(runtime, call_id, deadline, Requester.of(pending), order.traceparent),
         pipeline=answer_or_fail,
@@ -70,7 +71,12 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
 def edited_since(snapshot: Snapshot, summary: JsonObject, order: Order) -> bool:
     """Whether what was asked for, or approved, is no longer what would run."""
     edition = snapshot.edition(summary["tool"], summary["scope"]["environment"])
-    return edition != order.edition or (snapshot.tools[summary["tool"]].approval and not order.approved)
+    return edition != order.edition
+
+
+def _lacks_approval(snapshot: Snapshot, summary: JsonObject, order: Order, arguments: JsonObject) -> bool:
+    """An edit may have made it a call that needs one."""
+    return plan_of_call(snapshot.plans[summary["tool"]], arguments).tool.approval and not order.approved
 
 
 def fail_as_edited(store: Store, waiting: CallRecord, when: str) -> CallRecord:

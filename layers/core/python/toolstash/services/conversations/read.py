@@ -135,7 +135,7 @@ class _Reader:
         return standing
 
     def _ttl(self, tool: str) -> int | None:
-        plan = self._state.snapshot.plans[tool]
+        plan = self._state.snapshot.plans[tool].for_reads
         return None if plan.in_shadow else plan.ttl
 
     def _has_expired(self, about: About) -> bool:

@@ -114,6 +114,9 @@ def _trace_from_previews(snapshot: Snapshot, call: JsonObject) -> JsonObject:
     error = call["error"] and from_known(CallError, call["error"])
     end = error.code if error else call["status"]
     plan = snapshot.plans[call["tool"]] if call["tool"] in snapshot.tools else None
+    if plan and plan.both and call["cache"]["status"] != "bypass":
+        # Only a read is looked up.
+        plan = plan.for_reads
     trace = {
         "unstarted": end in _UNSTARTED,
         "wrote": end not in _UNSTARTED and (plan is None or plan.is_write),

@@ -48,11 +48,9 @@ def accept_arguments(plan: ToolPlan, given: Json, quote_values: bool = True) -> 
     return arguments, refresh
 
 
-def dropped_from_write(
-    snapshot: Snapshot, plan: ToolPlan, given: Json, arguments: JsonObject
-) -> list[str] | None:
+def dropped_from_write(plan: ToolPlan, given: Json, arguments: JsonObject) -> list[str] | None:
     """In a write, a null may have meant "clear this". So its caller is told of any that wasn't sent."""
-    if not (plan.has_effects and snapshot.may_write(plan.name)):
+    if not plan.may_write:
         return None
     places = (place for place in repairs.dropped(given, arguments) if place != (REFRESH,))
     return [shorten(dotted(place)) for place in islice(places, _MOST_DROPPED_NAMED)] or None

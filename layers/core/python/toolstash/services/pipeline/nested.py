@@ -1,6 +1,7 @@
 """Calls that a code or AI tool makes, and what their parent inherits from them."""
 
 from dataclasses import replace
+from typing import NoReturn
 
 from msgspec import structs
 
@@ -13,10 +14,11 @@ from toolstash.protocol.model_text import notices
 from toolstash.protocol.replies import CallError
 from toolstash.rules.basis import ARGUMENTS, STAMP, VALUE, only
 from toolstash.rules.outcome import CallFailed
+from toolstash.rules.plans import plan_of_call
 from toolstash.runners.job import NestedReply
 from toolstash.services import built_ins
 from toolstash.services.answers import Answer, CacheUse
-from toolstash.services.call import Call
+from toolstash.services.call import Call, draw_check
 from toolstash.services.errors import Refused
 from toolstash.services.history.details import content_preview, enough_for_preview
 from toolstash.services.pipeline.inputs import accept_arguments, dropped_from_write, refuse_markers
@@ -36,8 +38,7 @@ def call_nested(parent: Call, deadline: float, name: str, given: Json) -> Nested
     if name not in parent.plan.tool.nested_tools:
         return NestedReply(error=CallError("unknown_tool", f"`{parent.name}` may not call `{name[:80]}`."))
     if fatal := _forbidden(parent, name):
-        parent.effects.fail(fatal)
-        raise CallFailed(fatal.code, fatal.message)
+        _end_run(parent, fatal)
     answer = _answer(parent, deadline, name, given)
     _absorb(parent, answer)
     if answer.hidden:
@@ -78,9 +79,12 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
     try:
         sent = parse_strictly(encode(given), limits.ARGUMENT_DEPTH)
         arguments, refresh = accept_arguments(plan, sent, quote_values=not child.concealed)
+        plan = plan_of_call(plan, arguments)
         refuse_markers(parent.snapshot, plan, arguments)
     except (Invalid, Refused, JsonError, ValueError) as error:
         return invalid_arguments(child, error)
+    if plan.tool.approval:
+        _end_run(parent, _needs_approval(name))
     # In shadow, nested calls must be served as they would be with reuse off.
     parent_ttl = None if parent.plan.in_shadow else parent.ttl
     control = parent.cache_control.for_nested(parent_ttl, refresh)
@@ -89,19 +93,33 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
         chosen = parent.state.unless_default(plan.fills, arguments)
         parent.effects.choose_arguments(plan.fills, chosen)
         parent.effects.inherit({ARGUMENTS + plan.fills: arguments_state(chosen)})
-    dropped = dropped_from_write(parent.snapshot, plan, sent, arguments)
-    child = structs.replace(child, arguments=arguments, cache_control=control, dropped=dropped)
+    dropped = dropped_from_write(plan, sent, arguments)
+    child = structs.replace(
+        child,
+        plan=plan,
+        arguments=arguments,
+        cache_control=control,
+        checks_hit=draw_check(plan),
+        dropped=dropped,
+    )
     answer = parent.answer_child(child)
     if child.confidential:
         parent.context.sensitive.mark_hidden(name, answer.result)
     return answer
 
 
+def _end_run(parent: Call, fatal: CallError) -> NoReturn:
+    parent.effects.fail(fatal)
+    raise CallFailed(fatal.code, fatal.message)
+
+
+def _needs_approval(name: str) -> CallError:
+    return CallError("nested_approval", f"`{name}` needs a person's approval, so no other tool can call it.")
+
+
 def _forbidden(parent: Call, name: str) -> CallError | None:
-    if parent.snapshot.tools[name].approval:
-        return CallError(
-            "nested_approval", f"`{name}` needs a person's approval, so no other tool can call it."
-        )
+    if parent.snapshot.plans[name].for_reads.tool.approval:
+        return _needs_approval(name)
     if parent.depth >= limits.NESTED_DEPTH:
         return CallError("nested_limit", f"Calls are nested more than {limits.NESTED_DEPTH} deep.")
     if not parent.context.descendants.admit_nested():
