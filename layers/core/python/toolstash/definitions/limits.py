@@ -8,6 +8,8 @@ ARGUMENT_BYTES = MEBIBYTE
 ARGUMENT_DEPTH = 64
 RESULT_BYTES = 4 * MEBIBYTE
 RESULT_DEPTH = 200
+# The `result_chars` of a new agent file, and the size of a part of a result where none is set.
+USUAL_RESULT_CHARS = 20_000
 SECRET_CHARACTERS = 32 * 1024
 TOOLS = 500
 # So that it fits in a reply.

@@ -1,5 +1,6 @@
 """JMESPath, as tools use it in `select`, `fails_when` and `expect`."""
 
+from collections.abc import Callable
 from decimal import Decimal
 
 import jmespath
@@ -11,7 +12,7 @@ class ExpressionError(ValueError):
     """Its message never quotes the result, which may be hidden."""
 
 
-def evaluate(expression: str, result: Json) -> Json:
+def evaluate(expression: str, result: Json, search: Callable[[str, Json], Json] = jmespath.search) -> Json:
     """JMESPath compares and computes in floats. A long number that it only passes on keeps its digits."""
     # By the identity of its float, which is kept so that no other object can take that identity.
     long_numbers: dict[int, tuple[float, Decimal]] = {}
@@ -29,7 +30,7 @@ def evaluate(expression: str, result: Json) -> Json:
         return long_numbers[id(value)][1] if id(value) in long_numbers else value
 
     try:
-        value = jmespath.search(expression, with_floats(result, rounded))
+        value = search(expression, with_floats(result, rounded))
         encode(value).encode()
     except (ValueError, TypeError, ArithmeticError) as error:
         raise ExpressionError(f"`{expression}` doesn't fit this result ({type(error).__name__})") from None
