@@ -173,6 +173,11 @@ class Stack:
         """Run something beside the test, and return its future."""
         return self._pool.submit(action, *arguments, **options)
 
+    def finish_started(self):
+        """Wait for all that runs beside the test, such as a worker that goes on after its call has ended."""
+        self._pool.shutdown()
+        self._pool = ThreadPoolExecutor(64)
+
     def run_worker(self, event):
         worker_handler(event, lambda_context(900))
 

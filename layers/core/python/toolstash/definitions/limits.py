@@ -17,6 +17,11 @@ DEFINITION_BYTES = 4 * MEBIBYTE
 NESTED_DEPTH = 8
 NESTED_CALLS = 200
 TURN_CALLS = 25
+PREFETCH_RULES = 10
+RULE_PREFETCHES = 25
+TURN_PREFETCHES = 50
+# Of a new AWS account's ten Lambda instances.
+PREFETCH_WORKERS = 4
 RECORDS = 25
 # A whole core, which the roll-up needs to count all that the stack lets in.
 ROLLUP_MEGABYTES = 1769

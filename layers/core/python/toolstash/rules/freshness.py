@@ -18,6 +18,8 @@ class Provenance(NamedTuple):
     ends: float
     duration_ms: int = 0
     cost: float = 0
+    # The tool whose `prefetch` rule asked for the run.
+    prefetched_after: str | None = None
 
     @classmethod
     def from_json(cls, members: Sequence[Any]) -> "Provenance":

@@ -23,6 +23,7 @@ class Runtime:
         self.worker = environment.get("TOOLSTASH_WORKER", "")
         self.approval_topic = environment.get("TOOLSTASH_APPROVAL_TOPIC", "")
         self.console_url = environment.get("TOOLSTASH_CONSOLE_URL", "")
+        self.prefetch_workers = int(environment.get("TOOLSTASH_PREFETCH_WORKERS", limits.PREFETCH_WORKERS))
         self.console_folder = environment.get("TOOLSTASH_CONSOLE_DIR", "")
         networks = environment.get("TOOLSTASH_ALLOWED_NETWORKS", "").split(",")
         self.allowed_networks = [ip_network(network.strip()) for network in networks if network.strip()]

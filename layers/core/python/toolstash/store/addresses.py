@@ -80,6 +80,11 @@ def reply_address(agent_uid: str, call_id: str) -> Address:
     return Address(f"{layout.REPLIES}{agent_uid}#{call_id}")
 
 
+def prefetch_slot(number: int) -> Address:
+    """What a lock guards that lets one worker fetch ahead. All agents share these."""
+    return Address(f"{layout.LOCKS}prefetch", str(number))
+
+
 def secrets_stamp(secret: Address) -> Address:
     """The stamp that moves with this secret, and with every other of the same owner."""
     return Address(layout.STAMPS + digest(secret.pk, secret.sk.partition("#")[2])[:40])

@@ -47,6 +47,11 @@ class Entry(Item, discriminator="entry/1"):
     # How the last run that stored nothing ended: with an outcome for its waiters, or for its caller alone.
     shared = PayloadAttribute(null=True)
     alone = NumberAttribute(default=0)
+    # For a prefetched result: the ID of its run, a space, and the ID of the first call that it answered.
+    used = UnicodeAttribute(null=True)
+
+    def was_used(self, run: str) -> bool:
+        return (self.used or "").startswith(f"{run} ")
 
     @property
     def lease(self) -> Lease:
@@ -212,6 +217,14 @@ class Entries:
     def retire(self, address: Address) -> None:
         """Take the stored result away, for a caller who holds no lease."""
         self._table.update(address, Entry, _retiring(), Entry.value.exists())
+
+    def take_first_use(self, address: Address, seen: Found | None, run: str, call_id: str) -> bool:
+        """Whether this is the first call that the run's result has answered."""
+        if not isinstance(seen, Entry) or seen.was_used(run):
+            return False
+        use = f"{run} {call_id}"
+        is_unused = ~Entry.used.startswith(f"{run} ") | (Entry.used == use)
+        return self._table.update(address, Entry, [Entry.used.set(use)], Entry.value.exists() & is_unused)
 
     def keep_for_shadow(self, address: Address) -> None:
         """End the stored result for callers, and leave it for shadow mode to compare with."""

@@ -101,7 +101,7 @@ class Keys:
         return list(self._table.query(layout.KEYS + owner, Key))
 
     def find(self, owner: str, key_id: str) -> Key | None:
-        return self._table.get(Address(layout.KEYS + owner, key_id), Key)
+        return self._table.get(key_address(owner, key_id), Key)
 
     def revoke(self, key: Key) -> bool:
         """False, and nothing is done, for the last admin key that never expires."""
@@ -127,6 +127,10 @@ class Keys:
             if self._table.put(mine, same | (Revocations.serial == mine.serial)):
                 return True
         raise StoreUnavailable("other revocations kept getting in first")
+
+
+def key_address(owner: str, key_id: str) -> Address:
+    return Address(layout.KEYS + owner, key_id)
 
 
 def _is_lasting_admin(key: Key) -> bool:

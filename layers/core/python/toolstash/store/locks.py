@@ -27,6 +27,12 @@ class Locks:
             lock, Lock.pk.does_not_exist() | (Lock.until < time.time()) | (Lock.owner == owner)
         )
 
+    def take_over(self, guarded: Address, holder: str, owner: str, until: float) -> bool:
+        """Of all who try while `holder` has the lock, one succeeds."""
+        lock = Lock(*_address(guarded), owner=owner, until=until, ttl=int(until) + limits.HOUR)
+        is_held = (Lock.owner == holder) & (Lock.until >= time.time())
+        return self._table.put(lock, is_held | (Lock.owner == owner))
+
     def release(self, guarded: Address, owner: str) -> None:
         self._table.delete(_address(guarded), Lock.owner == owner)
 
