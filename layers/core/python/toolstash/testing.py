@@ -9,28 +9,34 @@ from typing import Any, TypeAlias, Unpack
 
 from toolstash.client import AdminClient, AsyncClient, Client
 from toolstash.client.scopes import Scope
-from toolstash.local.applying import apply_file
+from toolstash.local.applying import apply_file, use_servers
 from toolstash.local.secrets import supply_secrets
 from toolstash.local.server import LocalServer
+from toolstash.stdio.config import FILE_NAME
 
 Definition: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 
 
 class LocalGateway:
-    def __init__(self, server: LocalServer, closing: ExitStack) -> None:
+    def __init__(self, server: LocalServer, closing: ExitStack, mcp_servers: Path | None = None) -> None:
         self.url = server.url
         self.admin_key = server.admin_key
         self.admin = closing.enter_context(AdminClient(self.url, self.admin_key))
         self._closing = closing
+        self._servers, self._servers_file = server.mcp_servers, mcp_servers
         self._agent: str | None = None
 
     def apply(self, definition_or_path: Definition, secrets: Mapping[str, str] | None = None) -> None:
         """Creates or edits an agent. Secrets go to every environment, for the default account and person."""
         if isinstance(definition_or_path, Mapping):
             stored = self.admin.apply(definition_or_path)
+            beside = Path(FILE_NAME)
         else:
             stored, _ = apply_file(self.admin, Path(definition_or_path))
+            beside = Path(definition_or_path).with_name(FILE_NAME)
         self._agent = stored["agent"]
+        if faults := use_servers(self.admin, self._servers, stored, self._servers_file or beside):
+            raise ValueError("\n".join(faults))
         secrets = secrets or {}
         if undeclared := sorted(secrets.keys() - stored.get("secrets", {}).keys()):
             raise ValueError(f"The agent {self._agent} declares no secret named {', '.join(undeclared)}.")
@@ -65,15 +71,17 @@ def local_gateway(
     secrets: Mapping[str, str] | None = None,
     *,
     lambdas: Mapping[str, str] | None = None,
+    mcp_servers: str | os.PathLike[str] | None = None,
 ) -> Iterator[LocalGateway]:
     """Runs the real handlers on loopback, with an empty store. Their logs go to stderr.
 
     `lambdas` has your own handlers for `lambda` tools, as `module:handler` by function name.
+    `mcp_servers` is the file of stdio servers, if that isn't the mcp.json beside the agent file.
     """
     if secrets and definition_or_path is None:
         raise ValueError("Secrets need a definition that declares them.")
     with LocalServer(lambdas=lambdas, on_log=_log) as server, ExitStack() as closing:
-        gateway = LocalGateway(server, closing)
+        gateway = LocalGateway(server, closing, Path(mcp_servers) if mcp_servers else None)
         if definition_or_path is not None:
             gateway.apply(definition_or_path, secrets)
         yield gateway

@@ -15,6 +15,7 @@ from toolstash.definitions.jsontext import JsonObject
 
 if TYPE_CHECKING:
     from toolstash.client import AdminClient
+    from toolstash.local.server import LocalServer
 
 DEFAULT_PORT = 8787
 _WATCH_SECONDS = 0.15
@@ -47,7 +48,8 @@ def dev(
 ) -> None:
     """Run the gateway on this machine, with no AWS account.
 
-    A secret named api_key gets its value from TOOLSTASH_SECRET_API_KEY.
+    A secret named api_key gets its value from TOOLSTASH_SECRET_API_KEY. MCP servers that speak stdio are
+    run as the mcp.json beside the file says.
 
     \b
     Examples:
@@ -76,17 +78,18 @@ def dev(
         if file:
             admin = stack.enter_context(AdminClient(server.url, server.admin_key))
             applied: JsonObject = {}
-            watcher = FileWatcher(file, lambda: _apply_again(admin, file, applied))
-            _apply(admin, file, applied)
+            watcher = FileWatcher(file, lambda: _apply_again(admin, server, file, applied))
+            _apply(admin, server, file, applied)
             stack.enter_context(every(_WATCH_SECONDS, watcher.poll))
         serving.announce(server, as_json)
         serving.wait_for_interrupt()
 
 
-def _apply(admin: "AdminClient", file: Path, applied: JsonObject) -> None:
+def _apply(admin: "AdminClient", server: "LocalServer", file: Path, applied: JsonObject) -> None:
     """`applied` holds the definition that the file gave last time, and is brought up to date."""
-    from toolstash.local.applying import apply_file
+    from toolstash.local.applying import apply_file, use_servers
     from toolstash.local.secrets import secret_variable, supply_secrets
+    from toolstash.stdio.config import FILE_NAME
 
     first = not applied
     before = None if first else _definition(admin, applied["agent"])
@@ -96,7 +99,7 @@ def _apply(admin: "AdminClient", file: Path, applied: JsonObject) -> None:
     applied.clear()
     applied.update(stored)
     unset = supply_secrets(admin, stored, lambda name: os.environ.get(secret_variable(name)), replace=first)
-    for warning in warnings:
+    for warning in (*warnings, *use_servers(admin, server.mcp_servers, stored, file.with_name(FILE_NAME))):
         output.warn(str(warning))
     for name in unset:
         output.warn(
@@ -119,13 +122,13 @@ def _show_undone_edits(applied: JsonObject, edited: JsonObject, stored: JsonObje
             output.note(line.text)
 
 
-def _apply_again(admin: "AdminClient", file: Path, applied: JsonObject) -> None:
+def _apply_again(admin: "AdminClient", server: "LocalServer", file: Path, applied: JsonObject) -> None:
     from toolstash.client import ToolstashError
     from toolstash.definitions.files import AgentFileError
     from toolstash.local.errors import LocalError
 
     try:
-        _apply(admin, file, applied)
+        _apply(admin, server, file, applied)
     except AgentFileError as error:
         output.complain(f"{error}\nThe last good definition stays in force.")
     except (ToolstashError, LocalError) as error:

@@ -1,10 +1,15 @@
 """Applies an agent file to a local server."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
 from toolstash.client import AdminClient, ToolstashError
+from toolstash.definitions.agent import Agent
 from toolstash.definitions.files import Located, load_checked
+from toolstash.definitions.models import AgentDefinition
+from toolstash.stdio.config import Config, ConfigError
+from toolstash.stdio.servers import Servers
 
 
 def apply_file(admin: AdminClient, path: Path) -> tuple[dict[str, Any], list[Located]]:
@@ -16,3 +21,21 @@ def apply_file(admin: AdminClient, path: Path) -> tuple[dict[str, Any], list[Loc
         if not error.errors:
             raise
         raise file.refusal(error.errors) from None
+
+
+def use_servers(admin: AdminClient, servers: Servers, definition: Mapping[str, Any], path: Path) -> list[str]:
+    """Has the definition's stdio servers run as that mcp.json says. Returns why any of them can't be."""
+    users = {
+        name: server
+        for name, tool in Agent(AgentDefinition.read(definition)).tools.items()
+        if tool.mcp and (server := tool.mcp.server)
+    }
+    try:
+        changed = servers.use(Config.read(path))
+    except ConfigError as error:
+        # The file may be a desktop client's, and nothing to do with this agent.
+        return [str(error)] if users else []
+    # Another command may answer otherwise.
+    for tool in (tool for tool, server in users.items() if server in changed):
+        admin.request("POST", f"/agents/{definition['agent']}/tools/{tool}/clear")
+    return list(filter(None, map(servers.why_not, dict.fromkeys(users.values()))))

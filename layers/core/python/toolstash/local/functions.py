@@ -5,6 +5,8 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parents[1]
 TIMEOUTS = {"gateway": 30, "admin": 30, "worker": 900, "rotator": 55, "rollup": 55}
 PAYLOAD_BYTES = 6 * 1024 * 1024
+# How the names of the stdio servers' functions begin.
+MCP_FUNCTIONS = "toolstash-local-mcp-"
 
 
 def handler_path(function: str) -> Path:

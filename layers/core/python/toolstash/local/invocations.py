@@ -7,18 +7,23 @@ from urllib.parse import unquote
 
 import httpx
 
-from toolstash.local.functions import TIMEOUTS, deployed_name
+from toolstash.local.functions import MCP_FUNCTIONS, TIMEOUTS, deployed_name
 from toolstash.local.loopback import Request, Response
 from toolstash.local.own_functions import OwnFunctions
+from toolstash.stdio.servers import Servers
 
 _INVOKE = re.compile(r"/2015-03-31/functions/([^/?]+)/invocations")
 _FRAMING = ("connection", "content-encoding", "content-length", "date", "host", "transfer-encoding")
 
 
 def answer(
-    start_worker: Callable[[object], None], own: OwnFunctions, other_functions: str | None, request: Request
+    start_worker: Callable[[object], None],
+    own: OwnFunctions,
+    servers: Servers,
+    other_functions: str | None,
+    request: Request,
 ) -> Response:
-    """Runs our worker and the user's own functions, and passes any other on to `other_functions`."""
+    """Runs our worker, and the user's own functions and servers. Any other goes to `other_functions`."""
     if "Authorization" not in request.headers:
         return _refusal(403, "MissingAuthenticationTokenException", "The request is not signed.")
     invoked = _INVOKE.match(request.target)
@@ -29,6 +34,9 @@ def answer(
     if name == deployed_name("worker"):
         start_worker(json.loads(request.body))
         return Response(202)
+    if name.startswith(MCP_FUNCTIONS):
+        reply = servers.answer(name.removeprefix(MCP_FUNCTIONS), json.loads(request.body))
+        return Response(200, [], json.dumps(reply).encode())
     if found := own.find(name):
         payload, failed = own.invoke(found, request.body, request.headers.get("X-Amz-Client-Context", ""))
         return Response(200, [("X-Amz-Function-Error", "Unhandled")] if failed else [], payload)

@@ -15,11 +15,12 @@ from botocore.exceptions import BotoCoreError, ClientError
 from toolstash.local import front, invocations
 from toolstash.local.aws import EmbeddedAws, create_resources, isolated_environment
 from toolstash.local.errors import LocalError
-from toolstash.local.functions import PACKAGE, deployed_name
+from toolstash.local.functions import MCP_FUNCTIONS, PACKAGE, deployed_name
 from toolstash.local.loopback import LoopbackServer, is_loopback, listen
 from toolstash.local.own_functions import OwnFunctions
 from toolstash.local.pool import InvocationFailed, Pool
 from toolstash.local.timer import every
+from toolstash.stdio.servers import Servers
 
 IDLE_SECONDS = 60
 ROLLUP_SECONDS = 60
@@ -48,6 +49,7 @@ class LocalServer:
         self._lambdas = lambdas or {}
         self._on_log = on_log
         self._running = ExitStack()
+        self.mcp_servers = Servers()
 
     def start(self) -> Self:
         with ExitStack() as stack:
@@ -88,8 +90,11 @@ class LocalServer:
         own = stack.enter_context(OwnFunctions(self._lambdas, isolated_environment(self.aws_endpoint)))
         other_functions = self._stand_in("AWS_ENDPOINT_URL_LAMBDA")
         lambda_api = stack.enter_context(
-            LoopbackServer(partial(invocations.answer, self._start_worker, own, other_functions))
+            LoopbackServer(
+                partial(invocations.answer, self._start_worker, own, self.mcp_servers, other_functions)
+            )
         )
+        stack.enter_context(self.mcp_servers)
         # The template loads the handlers while the embedded AWS is still starting.
         self._pool = stack.enter_context(Pool(self._environment(lambda_api.url), self._on_log))
         try:
@@ -109,6 +114,7 @@ class LocalServer:
             "TOOLSTASH_ALLOWED_NETWORKS": ",".join(filter(None, networks)),
             "TOOLSTASH_CONSOLE_DIR": str(PACKAGE / "console"),
             "TOOLSTASH_HISTORY_DAYS": "30",
+            "TOOLSTASH_MCP_FUNCTIONS": MCP_FUNCTIONS,
             "TOOLSTASH_WORKER": deployed_name("worker"),
         }
 

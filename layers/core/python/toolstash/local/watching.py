@@ -3,10 +3,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from toolstash.definitions.files import AgentFileError, included_paths, read_source
+from toolstash.stdio.config import FILE_NAME
 
 
 class FileWatcher:
-    """Calls `on_change` from `poll` once an agent file, or one that it includes, has changed or gone."""
+    """Calls `on_change` from `poll` once an agent file, one that it includes or its mcp.json has changed."""
 
     def __init__(self, path: Path, on_change: Callable[[], object]) -> None:
         self._path = path
@@ -27,7 +28,7 @@ class FileWatcher:
             self._own = own
             with suppress(AgentFileError):
                 self._included = included_paths(read_source(self._path))
-        return [own, *map(_read, self._included)]
+        return [own, _read(self._path.with_name(FILE_NAME)), *map(_read, self._included)]
 
 
 def _read(path: Path) -> bytes | None:

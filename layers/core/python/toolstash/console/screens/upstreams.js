@@ -1,5 +1,5 @@
 import { get } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { h, live } from "../core/dom.js";
 import { plural } from "../core/format.js";
 import { code, number } from "../forms/controls.js";
 import { field } from "../forms/form.js";
@@ -7,7 +7,7 @@ import { partButtons } from "../forms/parts.js";
 import { emptyCard, none, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 import { upstreamOf } from "./tool/traits.js";
-import { basicFields, headersField, limitFields, limitText, templateHelp } from "./tool/upstream-fields.js";
+import { basicFields, headersField, limitFields, limitText, serverFields, templateHelp } from "./tool/upstream-fields.js";
 
 const UPSTREAM = {
   section: "upstreams",
@@ -30,7 +30,7 @@ export default async function upstreams({ agent, thenReload }) {
   const buttons = partButtons(agent, thenReload, UPSTREAM);
   const columns = [
     ["Name", ({ name }) => h("code.name", name)],
-    ["URL", ({ url }) => h("code", url), "wide"],
+    ["URL", ({ url, server }) => (server ? [h("code", server), " in mcp.json"] : h("code", url)), "wide"],
     ["Used by", users],
     ["Limit", ({ limit }) => (limit ? limitText(limit) : none())],
     ["Timeout", ({ timeout }) => (timeout ? `${timeout} s` : none()), "number"],
@@ -45,11 +45,16 @@ export default async function upstreams({ agent, thenReload }) {
 }
 
 function fields(draft, { definition }) {
+  const url = live("div", () => {
+    const box = code({ required: !draft.get("server"), placeholder: "https://api.example.com/v1" });
+    return field(draft, "url", "URL", box);
+  });
   return [
-    field(draft, "url", "URL", code({ required: true, placeholder: "https://api.example.com/v1" })),
+    url,
     templateHelp(definition, "the URL and headers", { hasArguments: false }),
     headersField(draft, "headers"),
     basicFields(draft, "basic"),
+    serverFields(draft, "", url.redraw),
     limitFields(draft, "The runs of all its tools count together. Hits are free."),
     field(draft, "timeout", "Timeout (seconds)", number({ placeholder: "10" }), {
       hint: "For its tools that have none of their own.",

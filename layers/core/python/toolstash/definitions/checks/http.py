@@ -42,6 +42,10 @@ def check_remote(agent: Agent, tool: str, remote: Remote) -> Iterator[Finding]:
     """The upstream, URL and headers, which `http` and `mcp` tools have alike."""
     if remote.upstream and remote.upstream not in agent.upstreams:
         yield Finding(("upstream",), undeclared("upstream", remote.upstream, agent.upstreams))
+    elif remote.upstream and agent.upstreams[remote.upstream].server:
+        yield Finding(
+            ("upstream",), f"{remote.upstream} is a server that speaks stdio, so only for `mcp` tools"
+        )
     elif not remote.url:
         yield Finding(("url",), "is required, unless the tool names an `upstream`")
     else:

@@ -8,7 +8,7 @@ from toolstash.definitions.base import HEADER_NAME_PATTERN, Place
 from toolstash.definitions.checks.http import check_remote
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.jsontext import Json
-from toolstash.definitions.kinds.mcp import HEADER_KEYWORD, Mcp
+from toolstash.definitions.kinds.mcp import HEADER_KEYWORD, Mcp, chooses_code
 from toolstash.definitions.subschemas import subschemas
 from toolstash.definitions.wording import preview
 
@@ -16,7 +16,15 @@ _SET_BY_THE_GATEWAY = re.compile(r"mcp-(session-id|protocol-version|method|name|
 
 
 def check_mcp(agent: Agent, tool: str, mcp: Mcp) -> Iterator[Finding]:
-    yield from check_remote(agent, tool, mcp)
+    written = agent.definition.tools[tool].mcp
+    if written and written.server and written.upstream:
+        yield Finding(("server",), "can't stand beside `upstream`, which says where the tool is")
+    if mcp.server:
+        yield from _stdio(mcp)
+    else:
+        yield from check_remote(agent, tool, mcp)
+        if mcp.env:
+            yield Finding(("env",), "is only for a `server`")
     for name in filter(_SET_BY_THE_GATEWAY.fullmatch, mcp.headers):
         yield Finding(("headers", name), "is set by the gateway for each call; leave it out")
     seen = set()
@@ -27,6 +35,14 @@ def check_mcp(agent: Agent, tool: str, mcp: Mcp) -> Iterator[Finding]:
                 where = ".".join(map(str, ("parameters", *place)))
                 yield Finding((), f"`{HEADER_KEYWORD}` at {where} {fault}")
             seen.add(header)
+
+
+def _stdio(mcp: Mcp) -> Iterator[Finding]:
+    for field in ("url", "headers", "basic"):
+        if getattr(mcp, field):
+            yield Finding((field,), "is not for a `server`, which speaks stdio and takes `env`")
+    for name in filter(chooses_code, mcp.env):
+        yield Finding(("env", name), "may decide what code runs, so only mcp.json can set it")
 
 
 def _annotation_fault(place: Place, schema: Json, is_taken: bool) -> str | None:

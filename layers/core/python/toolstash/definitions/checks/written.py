@@ -30,7 +30,11 @@ def changed_numbers(document: YamlDocument) -> Iterator[Finding]:
 
 def _is_sent(place: Place) -> bool:
     match place:
-        case ("environments", *_) | ("upstreams", _, "headers", *_) | ("jwts", _, "claims" | "headers", *_):
+        case (
+            ("environments", *_)
+            | ("upstreams", _, "headers" | "env", *_)
+            | ("jwts", _, "claims" | "headers", *_)
+        ):
             return True
         case ("tools", _, "http" | "mcp", field, *_):
             return field != "paginate"

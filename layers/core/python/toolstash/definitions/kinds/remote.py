@@ -22,7 +22,9 @@ class Basic(Model):
 class Upstream(Model):
     """What the tools of one service share."""
 
-    url: Annotated[Text, doc("What its tools' own URLs are added to.")]
+    url: Annotated[str, doc("What its tools' own URLs are added to.")] = ""
+    server: Annotated[Text | None, doc("In place of `url`: a server in mcp.json that speaks stdio.")] = None
+    env: Annotated[dict[str, Scalar], doc("Values for variables that the server's entry lists.")] = {}
     headers: dict[str, Scalar] = {}
     basic: Basic | None = None
     timeout: Timeout | None = None

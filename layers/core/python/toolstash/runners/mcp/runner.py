@@ -1,10 +1,12 @@
 """Runs an `mcp` tool."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
-from toolstash.definitions.jsontext import Json, as_text
-from toolstash.definitions.kinds.mcp import HEADER_KEYWORD
+from toolstash.definitions.jsontext import Json, JsonObject, as_text, decode
+from toolstash.definitions.kinds.mcp import HEADER_KEYWORD, Mcp
 from toolstash.protocol.replies import CallError
 from toolstash.rules.outcome import Outcome
 from toolstash.runners.http.headers import request_headers
@@ -12,10 +14,12 @@ from toolstash.runners.http.sending import with_warning_if_unsettled
 from toolstash.runners.http.texts import needs_members
 from toolstash.runners.http.urls import build_url
 from toolstash.runners.job import Job
+from toolstash.runners.lambda_ import invoke
 from toolstash.runners.mcp.channel import Server
-from toolstash.runners.mcp.client import HttpClient
-from toolstash.runners.mcp.failures import RequestFailed
+from toolstash.runners.mcp.client import Client, HttpClient
+from toolstash.runners.mcp.failures import RequestFailed, mcp_error
 from toolstash.runners.mcp.results import outcome_of
+from toolstash.runners.mcp.stdio import StdioChannel, StdioClient, function_suffix
 
 _ONLY_TEXT = "The result is text that isn't JSON, so `select` and `fails_when` can find nothing inside it."
 
@@ -23,11 +27,10 @@ _ONLY_TEXT = "The result is text that isn't JSON, so `select` and `fails_when` c
 def run(job: Job) -> Outcome:
     tool, mcp = job.tool, job.tool.mcp
     assert mcp
-    url, headers = build_url(mcp.url, job.expander, {}), request_headers(mcp, job)
     params = {"name": mcp.tool, "arguments": job.arguments}
     mirrored = {"Mcp-Name": mcp.tool, **dict(_mirrored(tool.parameters, job.arguments))}
     repeatable = not (tool.is_write or tool.saves)
-    with HttpClient(Server(url, headers, job.allowed_networks, job.tool_deadline), job.traceparent) as client:
+    with _client(job, mcp) as client:
         try:
             result = client.call_tool(params, mirrored, repeatable=repeatable, as_task=mcp.task)
         except RequestFailed as failed:
@@ -39,6 +42,27 @@ def run(job: Job) -> Outcome:
         unusable = Outcome(error=CallError("bad_reply", _ONLY_TEXT, body=outcome.result))
         return replace(outcome, incomplete=True) if tool.is_write else unusable
     return outcome
+
+
+def _client(job: Job, mcp: Mcp) -> Client:
+    if mcp.server:
+        env = {name: job.expander.text(as_text(value)) for name, value in mcp.env.items()}
+        channel = StdioChannel(mcp.server, env, job.tool_deadline, partial(_relay, job, mcp.server))
+        return StdioClient(channel, job.traceparent)
+    url, headers = build_url(mcp.url, job.expander, {}), request_headers(mcp, job)
+    return HttpClient(Server(url, headers, job.allowed_networks, job.tool_deadline), job.traceparent)
+
+
+def _relay(job: Job, server: str, event: JsonObject) -> JsonObject:
+    absent = f"The stack has no server `{server}`. Add it to the file that `mcpServers` names, and deploy."
+    if not (prefix := os.environ.get("TOOLSTASH_MCP_FUNCTIONS")):
+        raise mcp_error(absent)
+    advice = {"AccessDenied": absent, "ResourceNotFoundException": absent}
+    reply = invoke(job, prefix + function_suffix(server), event, advice)
+    if isinstance(reply, Outcome):
+        assert reply.error
+        raise RequestFailed(reply.error, reply.unsettled or reply.error.code == "function_error")
+    return dict(decode(reply))
 
 
 def _failure(failed: RequestFailed, tool_was_called: bool) -> Outcome:

@@ -5,7 +5,7 @@ import { choice, code, number, segments, source } from "../../forms/controls.js"
 import { field, folded, labelled, optional, sideBySide, toggle } from "../../forms/form.js";
 import { oneOf } from "../../forms/one-of.js";
 import { members, orJson, strings, typedMembers } from "../../forms/rows.js";
-import { basicFields, headersField, templateHelp } from "./upstream-fields.js";
+import { basicFields, headersField, serverFields, templateHelp } from "./upstream-fields.js";
 
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 const BODIES = [
@@ -73,8 +73,9 @@ export function mcpFields(context) {
 function address({ agent, draft, definition }, kind, placeholders) {
   const upstreams = definition.upstreams ?? {};
   const url = live("div", () => {
-    const base = upstreams[draft.get(`${kind}.upstream`)]?.url;
-    const box = code({ required: !base, placeholder: base ? placeholders.added : placeholders.alone });
+    const { url: base, server } = upstreams[draft.get(`${kind}.upstream`)] ?? {};
+    const required = !(base || server || draft.get(`${kind}.server`));
+    const box = code({ required, placeholder: required ? placeholders.alone : placeholders.added });
     return field(draft, `${kind}.url`, "URL", box, { hint: base && ["It follows ", h("code", base), "."] });
   });
   const hint = [
@@ -83,7 +84,8 @@ function address({ agent, draft, definition }, kind, placeholders) {
     " supplies the URL and credentials that a service's tools share. What is set here wins.",
   ];
   const names = choice([[undefined, "None"], ...Object.keys(upstreams)]);
-  return [field(draft, `${kind}.upstream`, "Upstream", names, { hint, after: url.redraw }), url];
+  const upstream = field(draft, `${kind}.upstream`, "Upstream", names, { hint, after: url.redraw });
+  return [upstream, url, kind === "mcp" && serverFields(draft, "mcp.", url.redraw)];
 }
 
 function bodyFields(draft) {

@@ -20,6 +20,15 @@ export const basicFields = (draft, path) =>
     ),
   );
 
+/** In place of a URL. `prefix` leads to the fields, and `after` runs when the server's name changes. */
+export const serverFields = (draft, prefix, after) => [
+  field(draft, `${prefix}server`, "Stdio server", code({ placeholder: "None" }), {
+    hint: "In place of a URL, the name of an MCP server in mcp.json. Only that file says what command runs.",
+    after,
+  }),
+  field(draft, `${prefix}env`, "Its variables", members("variable"), { fallback: {} }),
+];
+
 export function limitFields(draft, hint) {
   const fields = () =>
     sideBySide(

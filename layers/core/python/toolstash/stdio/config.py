@@ -1,0 +1,222 @@
+"""Reads `mcp.json`, as Claude Desktop, Claude Code, Cursor and VS Code write it."""
+
+import json
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import json5
+import msgspec
+
+from toolstash.definitions.base import Scalar
+from toolstash.definitions.checks.names import hint
+from toolstash.definitions.jsontext import Json, JsonObject, as_text
+from toolstash.definitions.kinds.mcp import chooses_code
+from toolstash.rules.credential_parts import sensitive_parts
+from toolstash.stdio.relay import Launch
+
+FILE_NAME = "mcp.json"
+# Where clients keep their servers. The last is in VS Code's settings.json.
+SECTIONS = (("mcpServers",), ("servers",), ("mcp", "servers"))
+# `${NAME}`, `${NAME:-default}`, `${env:NAME}` or `${input:id}`.
+PLACEHOLDER = re.compile(r"\$\{(?:(?P<kind>env|input):)?(?P<name>[^{}:]+)(?::-(?P<default>[^{}]*))?\}")
+_NAMES_A_CREDENTIAL = re.compile(r"(^|[_-])(pass|passwd|pwd|passphrase|pat|auth|dsn|webhook(_url)?)$", re.I)
+_HOLDS_A_CREDENTIAL = re.compile(
+    r"://[^/\s@:]*:[^\s]+@|https?://[^/\s@]+@|\b(bearer|basic) [\w+/.=~-]{8}|-----BEGIN"
+    r"|\b(sk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|ntn)[_-][\w-]{16}",
+    re.I,
+)
+# A member of a query, of a connection string, of JSON or of a command line.
+_MEMBER = re.compile(r"""([\w-]+)["']?\s*[=:]\s*["']?([^\s&;,"'=]+)""")
+_IS_A_PATH = re.compile(r"(~|\.{1,2})?/.*\.\w{1,5}")
+_IS_A_SETTING = re.compile(r"true|false|none|\d{0,5}", re.I)
+
+
+class ConfigError(Exception):
+    """The message names the file and the cause, and quotes no value."""
+
+
+class _Entry(msgspec.Struct, frozen=True, rename="camel"):
+    """Clients have fields of their own, which are passed over."""
+
+    command: str = ""
+    args: list[Scalar] | None = None
+    env: dict[str, Scalar | None] | None = None
+    env_file: str | None = None
+    cwd: str | None = None
+    type: str | None = None
+    url: str | None = None
+    server_url: str | None = None
+    headers: dict[str, Scalar] | None = None
+    disabled: bool = False
+
+
+@dataclass(frozen=True)
+class HttpServer:
+    """Both may hold placeholders and credentials."""
+
+    url: str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Program:
+    command: list[str] = field(repr=False)
+    # As written, if it is.
+    cwd: str | None
+    env: dict[str, str] = field(repr=False)
+
+    @property
+    def secret_variables(self) -> list[str]:
+        """Those that hold a credential or a placeholder. Only an upstream's `env` gives them a value."""
+        return [
+            name
+            for name, value in self.env.items()
+            if not chooses_code(name) and (PLACEHOLDER.search(value) or looks_like_credential(name, value))
+        ]
+
+    @property
+    def fixed_credential(self) -> str | None:
+        """Where it has a credential that no secret can stand in for."""
+        for position, (before, word) in enumerate(zip(self.command, self.command[1:], strict=False), 1):
+            is_value = before.startswith("-") and "=" not in before and not word.startswith("-")
+            if looks_like_credential(before if is_value else "", word):
+                return f"its argument {position}"
+        fixed = (name for name in self.env if chooses_code(name))
+        return next((name for name in fixed if looks_like_credential(name, self.env[name])), None)
+
+    def launch(self, folder: Path) -> Launch:
+        secret = self.secret_variables
+        return Launch(
+            command=self.command,
+            cwd=str(folder / (self.cwd or "")),
+            env={name: value for name, value in self.env.items() if name not in secret},
+            settable=[name for name in self.env if not chooses_code(name)],
+            required=secret,
+        )
+
+
+def looks_like_credential(name: str, value: str) -> bool:
+    members = [(name, value), *_MEMBER.findall(value)]
+    return bool(_HOLDS_A_CREDENTIAL.search(value)) or any(_is_named_so(*member) for member in members)
+
+
+def _is_named_so(name: str, value: str) -> bool:
+    is_password = bool(value) and re.search("pass|pwd", name, re.I)
+    if _IS_A_PATH.fullmatch(value) or (_IS_A_SETTING.fullmatch(value) and not is_password):
+        return False
+    return bool(_NAMES_A_CREDENTIAL.search(name) or sensitive_parts({name: value}))
+
+
+class Config:
+    """One file. An entry's faults show only when it is asked for, so that they stop no other server."""
+
+    def __init__(self, path: Path, entries: JsonObject) -> None:
+        self.path, self.entries = path, entries
+        self.folder = path.absolute().parent
+
+    @classmethod
+    def read(cls, path: Path) -> "Config":
+        document = parse(read_text(path), path)
+        section = section_of(document)
+        if section is None:
+            raise ConfigError(f"{path} has no object `mcpServers` or `servers`.")
+        return cls(path, entries_at(document, section))
+
+    @property
+    def enabled(self) -> list[str]:
+        entries = self.entries.items()
+        return [name for name, entry in entries if not (isinstance(entry, dict) and entry.get("disabled"))]
+
+    def server(self, name: str) -> Program | HttpServer:
+        if name not in self.entries:
+            raise ConfigError(f"{self.path} has no server `{name}`{hint(name, self.entries)}".rstrip("."))
+        try:
+            entry = msgspec.convert(self.entries[name], _Entry)
+        except msgspec.ValidationError as error:
+            raise self.fault(name, f"is not as clients write it: {error}") from None
+        if entry.disabled:
+            raise self.fault(name, "is disabled")
+        if entry.command.strip():
+            return self._program(name, entry)
+        if not (url := entry.url or entry.server_url):
+            raise self.fault(name, "has neither a `command` nor a `url`")
+        if entry.type == "sse":
+            raise self.fault(name, "speaks the older SSE transport; give its Streamable HTTP endpoint")
+        return HttpServer(url, {header: as_text(value) for header, value in (entry.headers or {}).items()})
+
+    def fault(self, name: str, what: str) -> ConfigError:
+        return ConfigError(f"{self.path}: the server `{name}` {what}.")
+
+    def _program(self, name: str, entry: _Entry) -> Program:
+        if entry.env_file:
+            raise self.fault(name, 'has an `envFile`; list its variables under `env`, as "NAME": "${NAME}"')
+        words = [entry.command, *map(as_text, entry.args or ())]
+        # Cursor takes a whole command line as the command.
+        if entry.args is None and not Path(entry.command).exists():
+            try:
+                words = shlex.split(entry.command)
+            except ValueError as error:
+                raise self.fault(name, f"has a `command` that can't be split into words: {error}") from None
+        program = Program(
+            command=[self._expanded(word) for word in words],
+            cwd=entry.cwd and self._expanded(entry.cwd),
+            env={
+                variable: self._expanded(as_text(value), variable)
+                for variable, value in (entry.env or {}).items()
+                if value is not None
+            },
+        )
+        fixed = [value for variable, value in program.env.items() if chooses_code(variable)]
+        for text in (*program.command, program.cwd or "", *fixed):
+            # A server such as mcp-remote fills in its own variables.
+            if unknown := [each[0] for each in PLACEHOLDER.finditer(text) if each["name"] not in program.env]:
+                raise self.fault(name, f"has {unknown[0]} where nothing fills it in; write its value there")
+        return program
+
+    def _expanded(self, text: str, variable: str = "") -> str:
+        """With the folders that clients fill in, and the defaults of what is no credential."""
+        workspace = self.folder.parent if self.folder.name in (".vscode", ".cursor") else self.folder
+        known = {"workspaceFolder": workspace, "userHome": Path.home(), "HOME": Path.home()}
+        known |= {"pathSeparator": Path("/"), "/": Path("/")}
+
+        def value(placeholder: re.Match[str]) -> str:
+            if placeholder["name"] in known:
+                return str(known[placeholder["name"]])
+            default = placeholder["default"]
+            if default is None or looks_like_credential(variable, default or placeholder[0]):
+                return placeholder[0]
+            return default
+
+        expanded = PLACEHOLDER.sub(value, text)
+        return f"{Path.home()}{expanded[1:]}" if expanded.startswith("~/") else expanded
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise ConfigError(f"{path} can't be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not valid UTF-8; save it as UTF-8.") from None
+
+
+def parse(text: str, path: Path) -> Json:
+    """JSON, perhaps with comments and trailing commas. Numbers keep their spelling, as they go on as text."""
+    try:
+        return json5.loads(text, allow_duplicate_keys=False, parse_float=str)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}.") from None
+
+
+def section_of(document: Json) -> tuple[str, ...] | None:
+    return next((section for section in SECTIONS if isinstance(entries_at(document, section), dict)), None)
+
+
+def entries_at(document: Json, section: tuple[str, ...]) -> Any:
+    for name in section:
+        document = document.get(name) if isinstance(document, dict) else None
+    return document

@@ -1,0 +1,109 @@
+"""The servers of one `mcp.json`, run on this machine: a warm process for each server and `env`."""
+
+import os
+import sys
+import threading
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.runners.mcp.stdio import function_suffix
+from toolstash.stdio.config import Config, ConfigError, Program
+from toolstash.stdio.relay import Launch, Relay
+
+_MOST_PROCESSES = 16
+
+
+def warded(launch: Launch) -> Launch:
+    warden = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")), str(os.getpid())]
+    return launch._replace(command=[*warden, *launch.command])
+
+
+@dataclass
+class _Slot:
+    launch: Launch
+    relay: Relay
+    busy: threading.Lock = field(default_factory=threading.Lock)
+    # The calls that have it, or wait for it.
+    users: int = 0
+
+
+class Servers:
+    """Calls with one `env` take turns at one process, as a server that keeps state or locks a file needs."""
+
+    def __init__(self) -> None:
+        # By the end of each server's function name: its launch, or why it has none.
+        self._launches: dict[str, Launch | str] = {}
+        self._absent = "Give `toolstash dev` an agent file with an mcp.json beside it."
+        # The one that was used last comes last.
+        self._slots: dict[tuple[str, str], _Slot] = {}
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._launches = {}
+        for slot in list(self._slots.values()):
+            slot.relay.interrupt()
+        self._retire()
+
+    def use(self, config: Config) -> list[str]:
+        """Runs this file's servers from now on. Returns those that it starts otherwise than the last did."""
+        before = self._launches
+        self._launches = {function_suffix(name): _launch(config, name) for name in config.entries}
+        self._absent = f"{config.path} doesn't have it."
+        now = {name: self._launches[function_suffix(name)] for name in config.entries}
+        return [name for name, launch in now.items() if before.get(function_suffix(name), launch) != launch]
+
+    def why_not(self, name: str) -> str | None:
+        """Why that server can't be run."""
+        launch = self._launches.get(
+            function_suffix(name), f"The server `{name}` can't be run. {self._absent}"
+        )
+        return launch if isinstance(launch, str) else None
+
+    def answer(self, suffix: str, event: JsonObject) -> JsonObject:
+        launch = self._launches.get(suffix, self._absent)
+        if isinstance(launch, str):
+            return {"failure": "unstarted", "detail": launch}
+        key = suffix, repr((launch, sorted(event["env"].items())))
+        with self._lock:
+            slot = self._slots.pop(key, _Slot(launch, Relay(warded(launch))))
+            self._slots[key] = slot
+            slot.users += 1
+        try:
+            self._retire()
+            if not slot.busy.acquire(timeout=max(event["deadline"] - time.time(), 0)):
+                return {"failure": "timeout"}
+            try:
+                return slot.relay.answer(event)
+            finally:
+                slot.busy.release()
+        finally:
+            with self._lock:
+                slot.users -= 1
+            self._retire()
+
+    def _retire(self) -> None:
+        """Ends idle processes: those of an entry that has changed, and the least used if there are many."""
+        with self._lock:
+            retired = []
+            for key, slot in list(self._slots.items()):
+                is_outdated = slot.launch != self._launches.get(key[0])
+                if not slot.users and (is_outdated or len(self._slots) > _MOST_PROCESSES):
+                    retired.append(self._slots.pop(key))
+        for slot in retired:
+            slot.relay.stop()
+
+
+def _launch(config: Config, name: str) -> Launch | str:
+    try:
+        server = config.server(name)
+    except ConfigError as error:
+        return str(error)
+    if isinstance(server, Program):
+        return server.launch(config.folder)
+    return str(config.fault(name, "has a `url`, which its upstream should have in place of `server`"))
