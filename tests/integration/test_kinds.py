@@ -18,7 +18,7 @@ SECRET = "${secret:key}"
 # By kind, the fields that a runner never expands, and those that change no result.
 NEVER_EXPANDED = {
     "http": {"upstream", "response_headers", "paginate"},
-    "mcp": {"upstream", "tool"},
+    "mcp": {"upstream", "tool", "server"},
     "code": {"source", "tools"},
     "ai": {"instruction", "tools", "output", ("model", "options")},
 }
