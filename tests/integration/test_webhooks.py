@@ -4,6 +4,7 @@ import base64
 import hmac
 import json
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
@@ -152,9 +153,32 @@ def test_separate_accounts_are_named_and_may_each_have_a_secret(stack, define):
     assert (reads(stack), reads(stack, account="acme")) == (["hit", "hit"], ["invalidated", "hit"])
 
 
+@contextmanager
+def down_for(stack, seconds, operation):
+    """Each request that fails takes a quarter of a second by the handlers' clock."""
+    until = time.time() + seconds
+
+    def is_down(request):
+        if request.operation != operation or time.time() >= until:
+            return False
+        stack.advance(0.25)
+        return True
+
+    with stack.failing(is_down):
+        yield
+
+
+@pytest.mark.parametrize("operation", ["BatchGetItem", "UpdateItem"])
+def test_a_delivery_outlasts_an_outage_that_its_sender_would_wait_for(stack, define, operation):
+    define()
+    with down_for(stack, 7, operation):
+        assert deliver(stack).status == 200
+    assert reads(stack) == ["invalidated", "hit"]
+
+
 def test_a_delivery_that_could_not_be_recorded_fails_so_that_it_is_sent_again(stack, define):
     define()
-    with stack.failing(lambda request: request.operation == "UpdateItem"):
+    with down_for(stack, 20, "UpdateItem"):
         assert deliver(stack).status == 503
     assert [deliver(stack, name="other").status, deliver(stack, query="?environment=qa").status] == [404, 404]
 
