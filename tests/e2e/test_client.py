@@ -137,6 +137,28 @@ def test_a_turn_keeps_its_order_around_an_approval(gateway, client, upstream):
     assert bad.status == 422
 
 
+@pytest.mark.parametrize("reads_between", [0, 1, 30])
+def test_no_write_overtakes_a_call_that_still_waits_when_the_time_is_up(client, upstream, reads_between):
+    order = {"id": "1"}
+    turn = [("refund", order), *[("read", order)] * reads_between, ("write", order), ("read", order)]
+
+    refund, *reads, write, last = client.call_many(turn, wait=0)
+
+    assert refund.status == "awaiting_approval"
+    assert [call.ok for call in reads] == [True] * reads_between
+    assert [(each.status, each.resend) for each in (write, last)] == [(503, True)] * 2
+    assert "/write" not in [request.path for request in upstream.requests]
+
+
+def test_a_model_is_told_of_a_write_that_was_held_back(client, upstream):
+    asked = [chat("refund", {"id": "1"}), chat("script", {})]
+
+    _, held = client.run_tool_calls(asked, wait=0)
+
+    assert held["content"].startswith("Error: This call did not run, because one before it hasn't ended.")
+    assert not upstream.requests
+
+
 @pytest.mark.parametrize("in_a_turn", [False, True])
 @pytest.mark.parametrize(("tool", "arguments"), [("write", {"id": "1"}), ("script", {})])
 def test_a_write_whose_reply_is_lost_happens_once(gateway, client, upstream, tool, arguments, in_a_turn):

@@ -235,7 +235,7 @@ def _message(exchange: Exchange, asked: ToolCall, answer: Answer) -> Flow[Messag
 
 
 def _correction(exchange: Exchange, tool: str, error: ToolstashError) -> Flow[str]:
-    if error.status in (413, 422):
+    if error.status in (413, 422) or error.resend:
         return str(error)
     # A `caller` tool gives 403 to a key that can't run it, and isn't among that key's tools.
     if error.status in (403, 404):

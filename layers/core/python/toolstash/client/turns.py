@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import dropwhile
 from typing import Any, Literal, Required, TypeAlias, TypedDict, TypeGuard
 from uuid import uuid4
 
@@ -74,6 +75,12 @@ def answer_all(exchange: Exchange, calls: list[CallRequest]) -> Flow[list[Answer
             answers[place] = error
     failures, is_behind_others = 0, False
     while waiting := [place for place in sizes if place not in answers]:
+        if any(answer.pending for answer in answers.values()):
+            # `wait` is up. Reads may go on, but a write may depend on the call that hasn't ended.
+            reads = yield from exchange.read_only_tools()
+            if held := _from_first_write(waiting, calls, reads):
+                answers |= {place: _held_back(calls[place]) for place in held}
+                continue
         # Only a call that is sent alone may wait for another caller's run of its function.
         batch = waiting[:1] if is_behind_others else _first_that_fit(waiting, sizes)
         bodies = {place: exchange.prepared(calls[place]["tool"], calls[place]) for place in batch}
@@ -126,6 +133,18 @@ def _completed(exchange: Exchange, call: Call, body: runs.Body) -> Flow[Call]:
         return (yield from exchange.poll(call.id))
     call = yield from runs.completed(exchange, call, body)
     return (yield from runs.declined(exchange, call)) if call.run else call
+
+
+def _from_first_write(places: list[int], calls: list[CallRequest], reads: frozenset[str]) -> list[int]:
+    return list(dropwhile(lambda place: calls[place]["tool"] in reads, places))
+
+
+def _held_back(call: CallRequest) -> ToolstashError:
+    error = ToolstashError(
+        503, "This call did not run, because one before it hasn't ended. Send it after that."
+    )
+    error.resend, error.idempotency_key = True, call.get("idempotency_key")
+    return error
 
 
 def _did_not_run(item: Answer) -> TypeGuard[ToolstashError]:
