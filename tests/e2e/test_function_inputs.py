@@ -3,13 +3,14 @@
 import json
 import logging
 import sqlite3
+import sys
 import threading
 from collections import defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache, partial
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -157,6 +158,25 @@ def keyword_default(user):
     return lambda: helper()
 
 
+def constructors_closure(user):
+    held = {"user": user}
+
+    class Session:
+        def __init__(self):
+            self.user = held["user"]
+
+    return lambda: ran(Session().user)
+
+
+def attribute_of(make_holder):
+    def make(user):
+        holder = make_holder()
+        holder.user = user
+        return lambda: ran(holder.user)
+
+    return make
+
+
 def cycle(user):
     ring = {"user": user}
     ring["ring"] = [ring]
@@ -179,6 +199,9 @@ WAYS_TO_HOLD = {
     "class attribute": class_attribute,
     "helper's default": helpers_default,
     "keyword default": keyword_default,
+    "constructor's closure": constructors_closure,
+    "function's attribute": attribute_of(lambda: lambda: None),
+    "module": attribute_of(lambda: ModuleType("settings")),
     "cycle": cycle,
     "partial": holding(lambda user: partial(str, object=user), lambda held: held()),
     "builtin method": holding(lambda user: {"user": user}.get, lambda held: held("user")),
@@ -219,6 +242,15 @@ def test_what_is_changed_between_calls_counts(shop):
         "NONE = object()\ndef helper(a=NONE, *, b={}): return b\ndef get(): return helper()",
         "import time\nreal = time.time()\ndef get(): return int({}).real",
         "class Tax:\n  vat = {}\ndef get(): return Tax().vat",
+        "import pydantic\nclass Tax(pydantic.BaseModel):\n  vat: int = {}\ndef get(): return Tax().vat",
+        "import pydantic\nclass Tax(pydantic.BaseModel):\n  _vat: int = {}\ndef get(): return Tax()._vat",
+        "import pydantic as p\nclass Tax(p.BaseModel):\n  vat: int = p.Field(default_factory=lambda: {})\n"
+        "def get(): return Tax().vat",
+        "import msgspec\nclass Tax(msgspec.Struct):\n  vat: int = {}\ndef get(): return Tax().vat",
+        "import typing\nclass Tax(typing.NamedTuple):\n  vat: int = {}\ndef get(): return Tax().vat",
+        "class Tax:\n  def __init__(self, vat=[{}]): self.vat = vat\ndef get(): return Tax().vat[0]",
+        "class Tax:\n  def __new__(cls): return {}\ndef get(): return Tax()",
+        "def helper(): return helper.vat\nhelper.vat = {}\ndef get(): return helper()",
         "HANDLERS = {{'a': lambda: {}}}\ndef get(): return HANDLERS['a']()",
     ],
 )
@@ -231,6 +263,56 @@ def test_a_new_version_of_a_module_misses(shop, source):
         return call.result, call.hit
 
     assert [call_with(19), call_with(21), call_with(19)] == [(19, False), (21, False), (19, True)]
+
+
+@pytest.mark.parametrize("body", ["from rates import VAT; return VAT", "import rates; return rates.VAT"])
+def test_a_new_version_of_what_a_function_imports_as_it_runs_misses(shop, tmp_path, monkeypatch, body):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def calls_after_a_start_with(vat):
+        (tmp_path / "rates.py").write_text(f"VAT = {vat}")
+        # Stands for a process of its own.
+        monkeypatch.setattr("toolstash.client.captures._THIS_PROCESS", uuid4().hex)
+        module = {"__name__": "tax"}
+        exec(f"def get(): {body}", module)
+        shop.function(module["get"])
+        calls = [shop.call("get"), shop.call("get")]
+        del sys.modules["rates"]
+        return [(call.result, call.hit) for call in calls]
+
+    assert calls_after_a_start_with(19) == [(19, False), (19, False)]
+    assert calls_after_a_start_with(21) == [(21, False), (21, False)]
+    assert calls_after_a_start_with(19) == [(19, False), (19, True)]
+
+
+class Query:
+    def of(self, user):
+        self.user = user
+        return self
+
+
+class Querying(Plain):
+    def get(self):
+        return ran(Query().of(self.user).user)
+
+
+class Tidying(Plain):
+    def get(self):
+        self.user = self.user.strip()
+        return ran(self.user)
+
+
+@pytest.mark.parametrize("identity", [None, "mail"])
+@pytest.mark.parametrize(("kind", "users"), [(Querying, [1, 2, 1]), (Tidying, ["ann", "bob", "ann"])])
+def test_an_objects_user_counts_though_its_code_sets_an_attribute_of_that_name(shop, kind, users, identity):
+    tools = kind(None)
+    get = shop.function(tools.get, identity=identity)
+
+    for user in users:
+        tools.user = user
+        assert get() == user
+    assert users[:2] == RUNS
 
 
 def test_what_a_function_changes_itself_costs_no_hits_and_is_shared_with_no_other(shop):

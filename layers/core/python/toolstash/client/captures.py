@@ -13,16 +13,16 @@ import re
 import sys
 import weakref
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
 from functools import cached_property, partial, partialmethod
+from importlib.util import resolve_name
 from numbers import Number
 from pathlib import PurePath
 from types import (
     BuiltinMethodType,
-    CodeType,
     FunctionType,
     MappingProxyType,
     MemberDescriptorType,
@@ -34,7 +34,16 @@ from types import (
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
-from toolstash.client.code import digest_of, globals_used, hashed, is_installed, names_changed, names_used
+from toolstash.client.code import (
+    digest_of,
+    globals_used,
+    hashed,
+    imports_in,
+    is_installed,
+    is_source_of_program,
+    names_changed,
+    names_used,
+)
 
 _CONSTANTS = (NoneType, str, bytes, Number, UUID, date, time, timedelta, tzinfo, PurePath, range)
 _COMPARABLE = (*_CONSTANTS, Enum, type, FunctionType, MethodType, partial, re.Pattern, logging.Logger)
@@ -45,9 +54,12 @@ _PLAIN_MODULES = ("abc", "argparse", "collections", "pydantic", "pydantic_settin
 _PLAIN_BASES = (object, SimpleNamespace, *_CONTAINERS)
 # What `abc` and `enum` keep on a class for themselves.
 _MACHINERY = ("_abc_impl", "_value2member_map_")
+# The types of what pydantic and msgspec hold for a field that has no default.
+_NO_DEFAULT = ("PydanticUndefinedType", "NoDefaultType", "UnsetType")
 _SETTING_UP = ("__new__", "__init__", "__post_init__", "__setattr__", "__setitem__", "__setstate__")
 # Past these it is a store of data, which would take too long to compare for each call.
 _MOST_MEMBERS, _MOST_OBJECTS, _DEEPEST = 1_000, 10_000, 24
+_THIS_PROCESS = uuid4().hex
 
 
 class _Token:
@@ -87,6 +99,7 @@ class Captures:
         self._depth = 0
         self._functions: list[FunctionType] = []
         self._methods: dict[object, str] = {}
+        self._class_of: dict[object, str] = {}
         self.tokens: list[_Token] = []
         self.holds_a_tool = False
         self.digest = hashed([identity, self._form(function, is_captured=True)])
@@ -107,7 +120,9 @@ class Captures:
             left -= reached
             for each in reached:
                 used.update(names_used(each.__code__))
-                changed |= names_changed(each.__code__)
+                # What a method changes of its own object says nothing of another class's objects.
+                owner = self._class_of.get(each, "")
+                changed |= {name.replace("self.", f"{owner}.") for name in names_changed(each.__code__)}
         return Names(frozenset(used), changed)
 
     def _form(self, value: Any, is_captured: bool) -> Any:
@@ -153,6 +168,9 @@ class Captures:
             return self._form(value.__func__, is_captured)
         if issubclass(kind, re.Pattern):
             return value.pattern, value.flags
+        if kind is ModuleType and is_captured and self._is_own(value.__name__):
+            named = sorted(self._named)
+            return value.__name__, self._of_globals(vars(value), named, named)
         if issubclass(kind, ModuleType | logging.Logger):
             return kind.__name__, vars(value).get("__name__"), vars(value).get("name")
         return self._of_object(value, is_captured)
@@ -164,7 +182,8 @@ class Captures:
         self.holds_a_tool |= module.startswith("toolstash.client")
         is_own = self._is_own(module)
         # A dataclass's `__init__` and `__repr__` hold only Python's own machinery.
-        holds_captures = (is_own or is_captured) and function.__name__ not in ("__init__", "__repr__")
+        is_generated = function.__name__ == "__repr__" or code.co_qualname.startswith("__create_fn__")
+        holds_captures = (is_own or is_captured) and not is_generated
         form = [self._of_defaults(function, holds_captures), self._form(wrapped, is_captured)]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # The variable has no value yet.
@@ -177,7 +196,32 @@ class Captures:
         if not is_own:
             return module, code.co_qualname, form
         self._functions.append(function)
-        return digest_of(code), form, self._of_globals(function.__globals__, globals_used(code), code)
+        for name in sorted(self._named.intersection(vars(function))):
+            if self._is_working_state(FunctionType, name, vars(function)[name]):
+                form.append(self._itself(function, is_captured))
+            else:
+                form.append((name, self._form(vars(function)[name], is_captured)))
+        named = self._of_globals(function.__globals__, globals_used(code), names_used(code))
+        return digest_of(code), form, named, self._of_imports(function)
+
+    def _of_imports(self, function: FunctionType) -> Any:
+        """What it imports of the program as it runs. Until that is loaded, nobody knows what it says."""
+        forms: list[Any] = []
+        named = names_used(function.__code__)
+        for written, members in imports_in(function.__code__):
+            try:
+                name = resolve_name(written, function.__globals__.get("__package__"))
+            except ImportError:
+                continue
+            package = _package_of(name)
+            if not (self._is_own(package) if package in sys.modules else is_source_of_program(package)):
+                continue
+            module = sys.modules.get(name)
+            if module and all(member in vars(module) for member in members):
+                forms.append(self._of_globals(vars(module), named, named))
+            else:
+                forms.append((_THIS_PROCESS, os.getpid()))
+        return forms
 
     def _of_defaults(self, function: FunctionType, is_captured: bool) -> Any:
         named = function.__kwdefaults__ or {}
@@ -198,15 +242,15 @@ class Captures:
         return self._itself(value, is_captured), self._form(value, is_captured)
 
     def _of_globals(
-        self, namespace: dict[str, Any], names: Iterable[str], code: CodeType, depth: int = 3
+        self, namespace: dict[str, Any], names: Iterable[str], named: Sequence[str], depth: int = 3
     ) -> Any:
-        """In one of the program's modules, any name in the code may be a global: `taxes.VAT`."""
+        """In one of the program's modules, all that is `named` may be a global: `taxes.VAT`."""
         forms = []
         for name in names:
             if name in self._working_state or (value := namespace.get(name)) is None:
                 continue
             if type(value) is ModuleType and self._is_own(value.__name__) and depth:
-                forms.append(self._of_globals(vars(value), names_used(code), code, depth - 1))
+                forms.append(self._of_globals(vars(value), named, named, depth - 1))
             elif form := self._form(value, is_captured=False):
                 forms.append((name, form))
         return forms
@@ -214,12 +258,16 @@ class Captures:
     def _of_class(self, kind: type, is_captured: bool) -> Any:
         form: list[Any] = [kind.__qualname__]
         for base in (each for each in kind.__mro__ if self._is_own(each.__module__)):
+            form += self._forms(_defaults_of_fields(base), is_captured=True)
             for name, member in list(vars(base).items()):
+                if name == "__new__":
+                    member = getattr(member, "__func__", member)
                 if type(member) is FunctionType:
-                    self._methods[member] = self._methods[inspect.unwrap(member)] = name
+                    for method in (member, inspect.unwrap(member)):
+                        self._methods[method], self._class_of[method] = name, base.__qualname__
                 elif name.startswith("__") or name in _MACHINERY or _is_field(member):
                     continue
-                if f".{name}" in self._working_state:
+                if self._is_working_state(kind, name, member):
                     form.append(self._itself(base, is_captured))
                 else:
                     form.append((name, self._form(member, is_captured)))
@@ -241,7 +289,14 @@ class Captures:
         return form
 
     def _has_working_state(self, value: Any) -> bool:
-        return any(f".{name}" in self._working_state for name in _attributes(value))
+        return any(self._is_working_state(type(value), *each) for each in _attributes(value).items())
+
+    def _is_working_state(self, kind: type, name: str, member: Any) -> bool:
+        """Text is no counter or memo, and may well say whom the object is for."""
+        if not self._working_state or issubclass(type(member), str):
+            return False
+        owners = ("", *(base.__qualname__ for base in kind.__mro__))
+        return any(f"{owner}.{name}" in self._working_state for owner in owners)
 
     def _of_attributes(self, value: Any, is_captured: bool) -> Any:
         attributes = _attributes(value)
@@ -249,7 +304,7 @@ class Captures:
         is_connected = not all(issubclass(kind, _COMPARABLE) or self._is_plain(kind) for kind in kinds)
         forms = []
         for name, member in sorted(attributes.items()):
-            if f".{name}" in self._working_state:
+            if self._is_working_state(type(value), name, member):
                 continue
             # Beside a connection stand its queues and logs, which change all the time.
             is_aside = is_connected and name not in self._named and not name.startswith("__")
@@ -306,6 +361,15 @@ def _package_of(module: str | None) -> str:
 def _is_field(member: object) -> bool:
     """Whether it is Python's own way to an object's slot, or to a member of a named tuple."""
     return type(member).__name__ in ("member_descriptor", "getset_descriptor", "_tuplegetter")
+
+
+def _defaults_of_fields(kind: type) -> list[Any]:
+    """Those that pydantic and msgspec take out of a class's body."""
+    body = vars(kind)
+    defaults = [getattr(each, "factory", each) for each in getattr(kind, "__struct_defaults__", ())]
+    for name, field in (body.get("__pydantic_fields__", {}) | body.get("__private_attributes__", {})).items():
+        defaults += [name, field.default, field.default_factory]
+    return [each for each in defaults if type(each).__name__ not in _NO_DEFAULT]
 
 
 def _attributes(value: Any) -> dict[str, Any]:

@@ -5,15 +5,22 @@ import hashlib
 import sys
 import sysconfig
 from functools import lru_cache
+from importlib.util import find_spec
 from itertools import pairwise
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 _CHANGING_METHODS = frozenset(
     {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "move_to_end"}
     | {"pop", "popitem", "popleft", "remove", "setdefault", "update"}
 )
 _LOOKUPS = ("LOAD_ATTR", "LOAD_METHOD")
+
+
+class Import(NamedTuple):
+    # With its leading dots, if it is relative.
+    module: str
+    members: tuple[str, ...]
 
 
 def hashed(value: Any) -> str:
@@ -53,10 +60,23 @@ def globals_used(code: CodeType) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
+def imports_in(code: CodeType) -> tuple[Import, ...]:
+    """The import statements in its body."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    own = (
+        Import("." * level.argval + step.argval, members.argval or ())
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False)
+        if step.opname == "IMPORT_NAME"
+    )
+    return (*own, *(found for each in _inner(code) for found in imports_in(each)))
+
+
+@lru_cache(maxsize=4096)
 def names_changed(code: CodeType, outer: frozenset[str] | None = None) -> frozenset[str]:
     """The variables and attributes that outlive a call, and that this code plainly changes.
 
-    `runs.append(1)` gives `runs`, and `self.count += 1` or `self.memo[key] = 1` give `.count` and `.memo`.
+    `runs.append(1)` gives `runs`, `self.count += 1` gives `self.count`, and `self.memo[key] = 1` `self.memo`.
+    Another object's attribute, as in `stats.count += 1`, gives `.count`.
     `outer` has those of the enclosing function's variables that outlive its call.
     """
     lasting = frozenset({*code.co_freevars, "self", "cls"})
@@ -78,12 +98,16 @@ def names_changed(code: CodeType, outer: frozenset[str] | None = None) -> frozen
         elif place not in holders:
             continue
         elif kind == "STORE_ATTR":
-            changed.add(f".{name}")
+            changed.add(_attribute(holders[place], name))
         elif kind in ("STORE_SUBSCR", "DELETE_SUBSCR") or (kind in _LOOKUPS and name in _CHANGING_METHODS):
             changed.add(holders[place])
         elif kind in _LOOKUPS:
-            holders[place] = f".{name}"
+            holders[place] = _attribute(holders[place], name)
     return frozenset(changed.union(*(names_changed(each, lasting) for each in _inner(code))))
+
+
+def _attribute(holder: str, name: str) -> str:
+    return f"self.{name}" if holder in ("self", "cls") else f".{name}"
 
 
 def _inner(code: CodeType) -> list[CodeType]:
@@ -99,4 +123,16 @@ def is_installed(module: str) -> bool:
         return package in (*sys.stdlib_module_names, "toolstash")
     if module == "__main__":
         return False
+    return _is_in_a_library(file)
+
+
+@lru_cache(maxsize=4096)
+def is_source_of_program(package: str) -> bool:
+    """Whether importing a package that isn't loaded yet would bring code of the program's own."""
+    if package in sys.stdlib_module_names or not (spec := find_spec(package)):
+        return False
+    return not all(map(_is_in_a_library, spec.submodule_search_locations or [spec.origin or ""]))
+
+
+def _is_in_a_library(file: str) -> bool:
     return file.startswith(sysconfig.get_path("stdlib")) or "site-packages" in file or "dist-packages" in file
