@@ -18,6 +18,7 @@ from tests.benchmarks.installs import install_peers, unpack_layer
 from tests.benchmarks.interfaces import interfaces
 from tests.benchmarks.other_calls import other_calls
 from tests.benchmarks.rows import table_of
+from tests.benchmarks.search import tool_search
 from tests.benchmarks.wire import Wire
 from tests.support.upstream import Upstream
 from toolstash.local.aws import EmbeddedAws
@@ -41,7 +42,7 @@ MEASURES = {
 }
 ON_TRACE = {"replay": replay.airline_replay, "advised": advice.airline_advice}
 TABLES = {"other": other_calls, "interfaces": interfaces, "console": screens}
-PARTS = (*MEASURES, *ON_TRACE, *TABLES)
+PARTS = (*MEASURES, *ON_TRACE, "search", *TABLES)
 
 
 def main():
@@ -51,6 +52,8 @@ def main():
     on_trace = [name for name in ON_TRACE if name in options.only]
     if options.trace:
         measures |= {name: partial(ON_TRACE[name], trace=options.trace) for name in on_trace}
+    if options.queries and "search" in options.only:
+        measures["search"] = partial(tool_search, folder=options.queries)
     rows = []
     with _bench() as bench:
         for name, measure in measures.items():
@@ -72,6 +75,8 @@ def _options():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     files = f"the folder that holds {replay.CALLS_FILE} and {replay.RECORDS_FILE}"
     parser.add_argument("--trace", type=_trace, metavar="DIR", help=files)
+    queries = "the folder that holds queries.jsonl and answers.jsonl, for the search"
+    parser.add_argument("--queries", type=Path, metavar="DIR", help=queries)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
     return parser.parse_args()
 

@@ -166,6 +166,7 @@ class WebhookQuery(Query):
 
 class ToolListQuery(Query):
     format: Format = "mcp"
+    all: Annotated[bool, doc("Also the tools that a model would have to search for.")] = False
 
 
 class WaitQuery(Query):

@@ -75,9 +75,8 @@ def call_tools(request: Request, agent: str) -> Turn:
 def list_tools(request: Request, agent: str) -> Page:
     session = open_session(request.bearer, agent)
     session.principal.check_requested(request.scope)
-    return page(
-        tool_lists.tool_list(session, request.query(forms.ToolListQuery).format, with_caller_tools=True)
-    )
+    query = request.query(forms.ToolListQuery)
+    return page(tool_lists.tool_list(session, query.format, with_caller_tools=True, is_whole=query.all))
 
 
 @routes.add(

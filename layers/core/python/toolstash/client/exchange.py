@@ -32,6 +32,8 @@ from toolstash.protocol.replies import CLAIMING_RUNNER
 
 _LONGEST_POLL = 25
 _TOOL_LIST_SECONDS = 60
+# With the tools that a model would have to search for.
+_WHOLE_LIST = {"format": "mcp", "all": "true"}
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
@@ -119,7 +121,7 @@ class Exchange:
         """An idempotency key costs the gateway three writes, which a read can do without."""
         if time.monotonic() >= self._agent.list_expires:
             try:
-                response = yield from send(self.request("GET", "/tools", params={"format": "mcp"}))
+                response = yield from send(self.request("GET", "/tools", params=_WHOLE_LIST))
                 self._remember(json_of(response)["items"])
             except ToolstashError:
                 return frozenset()
@@ -142,7 +144,8 @@ class Exchange:
                 yield pause(failures - 1)
                 if unkeyed:
                     # An edit may have made one a write since the list was fetched.
-                    self._remember((yield from self.tools()))
+                    listed = yield from send_with_retries(self.request("GET", "/tools", params=_WHOLE_LIST))
+                    self._remember(json_of(listed)["items"])
                     if not unkeyed <= self._agent.read_only_tools:
                         raise
 

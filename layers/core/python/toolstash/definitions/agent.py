@@ -5,6 +5,7 @@ Tools and JWTs are both *producers*. A tool goes by its name and a JWT by `jwt:N
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from msgspec import Struct
@@ -98,6 +99,13 @@ class Agent:
     def is_for_model(self, tool: str) -> bool:
         """Whether its results may be shown in a conversation's context."""
         return not (self.tools[tool].context == "skip" or self.tools[tool].internal or self.is_hidden(tool))
+
+    def is_listed(self, tool: str) -> bool:
+        """Whether a model is given it from the start. Otherwise the model finds it by a search."""
+        for_models = self.definition.for_models
+        if for_models.tools == "all" or self.tools[tool].caller:
+            return True
+        return any(fnmatchcase(tool, glob) for glob in for_models.always)
 
     def may_write(self, tool: str) -> bool:
         return any(self.tools[name].is_write for name in self.may_call(tool))

@@ -12,14 +12,69 @@ class BuiltIn(NamedTuple):
     tool: Tool
     is_on: Callable[[Agent], bool]
     # `module:function` of its handler, which is imported on first use. `services/built_ins.py` has the forms.
-    handler: str
-    # It has no answer of its own: its handler names one of the agent's tools to call in its place.
-    forwards: bool = False
+    # Without one it forwards: the call is that of the tool which its arguments name.
+    handler: str | None = None
     # The model of an `ai` tool is offered it too.
     is_for_ai_tools: bool = False
 
 
-BUILT_INS: dict[str, BuiltIn] = {}
+def _has_search(agent: Agent) -> bool:
+    return agent.definition.for_models.tools == "search"
+
+
+_QUERY = {
+    "type": "object",
+    "properties": {
+        "query": {
+            "type": "string",
+            "minLength": 1,
+            "maxLength": 4000,
+            "description": "What you want to do, in a few words, or a tool's exact name.",
+        }
+    },
+    "required": ["query"],
+}
+_FOUND_CALL = {
+    "type": "object",
+    "properties": {
+        "tool": {"type": "string", "description": "The tool's name, from find_tools."},
+        "arguments": {
+            "type": "object",
+            "additionalProperties": True,
+            "description": "Its arguments, as its inputSchema asks.",
+        },
+    },
+    "required": ["tool"],
+}
+
+BUILT_INS: dict[str, BuiltIn] = {
+    "find_tools": BuiltIn(
+        Tool(
+            description="There are many more tools than are listed. This gives the five that best match your "
+            "words, each with its inputSchema. If none fits, try other words.",
+            parameters=_QUERY,
+            read_only=True,
+        ),
+        _has_search,
+        "toolstash.services.calls.finding:find_tools",
+    ),
+    "call_read_tool": BuiltIn(
+        Tool(
+            description="Call a tool from find_tools that is read_only. This never changes anything.",
+            parameters=_FOUND_CALL,
+            read_only=True,
+        ),
+        _has_search,
+    ),
+    "call_tool": BuiltIn(
+        Tool(
+            description="Call any tool from find_tools. For one that is read_only, use call_read_tool.",
+            parameters=_FOUND_CALL,
+            read_only=False,
+        ),
+        _has_search,
+    ),
+}
 
 
 def built_ins_of(agent: Agent) -> dict[str, BuiltIn]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from toolstash.definitions import limits
 from toolstash.definitions.base import (
+    TOOL_GLOB_PATTERN,
     UUID_PATTERN,
     Dollars,
     Model,
@@ -222,6 +223,13 @@ class ForModels(Model):
     result_chars: Annotated[
         ResultChars | None, doc("A longer result reaches a model as a preview, which `read_result` reads on.")
     ] = None
+    tools: Annotated[
+        Literal["all", "search"],
+        doc("With `search`, a model finds tools by words, and isn't given them all."),
+    ] = "all"
+    always: Annotated[
+        list[Annotated[str, matching(TOOL_GLOB_PATTERN)]], doc("Names or globs, listed beside the search.")
+    ] = []
 
 
 class AgentDefinition(Model):

@@ -4,12 +4,14 @@ Such an API refuses a whole request over one keyword that it dislikes. What has 
 and the gateway still enforces it.
 """
 
+from collections.abc import Mapping
 from typing import Literal, TypeAlias, assert_never
 
 from toolstash.definitions.jsontext import Json, JsonObject, encode
 from toolstash.definitions.kinds.mcp import HEADER_KEYWORD
 from toolstash.definitions.models import Tool
 from toolstash.definitions.subschemas import Subschemas, rewritten, without_nullable
+from toolstash.protocol.model_text import REFRESH
 
 Format: TypeAlias = Literal["mcp", "openai", "responses", "anthropic", "bedrock"]
 _REFUSED_AT_ROOT = frozenset({"oneOf", "anyOf", "allOf", "not", "enum", "const", "$ref"})
@@ -18,6 +20,12 @@ _BEDROCK_ROOT = frozenset({"type", "properties", "required"})
 _DEFINITIONS = ("$defs", "definitions")
 # References that refer to others can double a schema's size at each level.
 _INLINED_CHARACTERS = 100_000
+# Past this, a list of all tools takes a quarter of a large model's window.
+LONGEST_LIST = 200_000
+_REFRESH_SCHEMA = {
+    "type": "boolean",
+    "description": "Set to true to get fresh data instead of a recent result.",
+}
 
 
 def described(name: str, tool: Tool, format: Format, more_parameters: JsonObject | None = None) -> JsonObject:
@@ -41,6 +49,18 @@ def described(name: str, tool: Tool, format: Format, more_parameters: JsonObject
             return {"toolSpec": _bedrock(named, schema)}
         case _:
             assert_never(format)
+
+
+def listed_for_model(name: str, tool: Tool, format: Format) -> JsonObject:
+    """As an agent's model sees it, which may ask a tool that has hits for a fresh result."""
+    has_hits = tool.reuse and tool.reuse.mode != "shadow"
+    return described(name, tool, format, {REFRESH: _REFRESH_SCHEMA} if has_hits else None)
+
+
+def list_size(tools: Mapping[str, Tool]) -> int:
+    """The characters that a model reads if it is given all of these."""
+    listed = [listed_for_model(name, tool, "mcp") for name, tool in tools.items() if not tool.internal]
+    return len(encode(listed))
 
 
 def _portable(schema: JsonObject) -> JsonObject:

@@ -1,8 +1,6 @@
 """Calling a built-in tool. MCP, a turn over REST and the model of an `ai` tool all come here.
 
 A handler is `(Asker, arguments) -> result`, and raises CallFailed for what the model should be told.
-That of a tool which `forwards` is `(Access, arguments) -> (tool, arguments)`. It does no I/O, and refuses
-with Invalid.
 """
 
 import time
@@ -16,7 +14,7 @@ from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.protocol.replies import CacheReport, CallReply
 from toolstash.rules.outcome import CallFailed
-from toolstash.services.auth.session import Access, Session
+from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
 from toolstash.store.addresses import ScopeAddresses, new_call_id
 
@@ -39,17 +37,11 @@ def accept(name: str, given: Json) -> JsonObject:
     return arguments
 
 
-def forward(access: Access, name: str, given: Json) -> tuple[str, Json]:
-    """The tool and the arguments that a call of one which `forwards` stands for."""
-    tool, arguments = resolve_name(BUILT_INS[name].handler)(access, accept(name, given))
-    return tool, arguments
-
-
 def answer(asker: Asker, name: str, arguments: JsonObject) -> CallReply:
     """It runs none of the agent's tools, so it leaves no call in the history."""
     began, result, error = time.time(), None, None
     try:
-        result = resolve_name(BUILT_INS[name].handler)(asker, arguments)
+        result = resolve_name(str(BUILT_INS[name].handler))(asker, arguments)
     except CallFailed as failed:
         error = failed.failure
     return CallReply(

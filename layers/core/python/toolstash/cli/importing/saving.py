@@ -19,7 +19,8 @@ from toolstash.definitions.files import (
     read_source,
 )
 from toolstash.definitions.jsontext import Json, JsonObject
-from toolstash.definitions.models import KINDS
+from toolstash.definitions.models import KINDS, Tool
+from toolstash.definitions.tool_formats import LONGEST_LIST, list_size
 from toolstash.definitions.wording import listed
 from toolstash.definitions.yamltext import dump_yaml
 from toolstash.importers.offers import Offer
@@ -48,7 +49,10 @@ def save_import(offer: Offer, selection: Selection, name: str, file: Path, as_js
     rest = read_agent_file(file, without=generated) if file.exists() and file.stat().st_size else None
     require_fit(result.tools, _tools_of_others(rest, before or {}, result) if rest else {})
     secrets = _secrets_needed(result, rest)
-    wanted = {"include": [generated.name], "upstreams": result.upstreams, "secrets": secrets}
+    wanted: JsonObject = {"include": [generated.name], "upstreams": result.upstreams, "secrets": secrets}
+    size = list_size({name: Tool.read(tool) for name, tool in result.tools.items()})
+    if rest is None and size > LONGEST_LIST:
+        wanted["for_models"] = {"tools": "search"}
     content, added, kept = with_additions(file, name, wanted)
     for upstream, settings in result.upstreams.items():
         if f"upstreams.{upstream}" in added and "url" not in settings:
@@ -59,9 +63,12 @@ def save_import(offer: Offer, selection: Selection, name: str, file: Path, as_js
         replace_file(file, content)
     changes = _changes(before or {}, result.tools)
     if as_json:
-        print_json(result.report() | vars(changes) | {"file": str(generated)})
+        print_json(result.report() | vars(changes) | {"file": str(generated), "list_chars": size})
     else:
         _print_import(result, generated, selection, None if before is None else changes)
+        say(f"As a list for a model, they take {size:,} characters.")
+        if rest is None and size > LONGEST_LIST:
+            say("That is too many to list, so a model will find them with a search.")
         if added:
             say(f"Added to {file}: {', '.join(added)}.")
     for place in kept:

@@ -4,7 +4,7 @@ import { go } from "../core/routes.js";
 import { choice, code, insist, number, prose } from "../forms/controls.js";
 import { editor } from "../forms/editor.js";
 import { field, labelled } from "../forms/form.js";
-import { members, rows } from "../forms/rows.js";
+import { members, rows, strings } from "../forms/rows.js";
 import { load } from "../forms/saving.js";
 import { button, copyable } from "../ui/buttons.js";
 import { confirmDelete, confirmOrAbandon } from "../ui/dialog.js";
@@ -15,6 +15,10 @@ import { HISTORIES } from "./tool/traits.js";
 
 const DEFAULT_ENVIRONMENTS = { production: {} };
 const allOrNumber = number({ placeholder: "All" });
+const TOOL_LISTS = [
+  ["all", "Every tool"],
+  ["search", "A search for tools"],
+];
 const ACCOUNTS = [
   ["shared", "Every account in its environment"],
   ["separate", "Only its own account"],
@@ -69,6 +73,11 @@ function fields(draft) {
       field(draft, "for_models.result_chars", "Characters of a result for a model", allOrNumber, {
         hint: "A longer result reaches a model as a preview, and the model reads on with read_result.",
       }),
+      field(draft, "for_models.tools", "A model is given", choice(TOOL_LISTS), {
+        fallback: "all",
+        hint: "A model reads its list of tools on every turn. With many tools, a search costs far less.",
+      }),
+      field(draft, "for_models.always", "Tools listed beside the search", strings("pattern", "get_*")),
     ),
   );
 }

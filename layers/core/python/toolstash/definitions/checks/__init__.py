@@ -16,6 +16,7 @@ from toolstash.definitions.checks.tool_warnings import (
     reads_by_default,
     refused_by_vendors,
     short_timeouts,
+    tool_list_warnings,
     writes_by_default,
 )
 from toolstash.definitions.checks.tools import check_tools
@@ -63,6 +64,7 @@ def warnings(agent: Agent) -> list[Finding]:
         record_warnings,
         request_warnings,
         short_timeouts,
+        tool_list_warnings,
         refused_by_vendors,
     )
     return [finding for find in finders for finding in find(agent)]

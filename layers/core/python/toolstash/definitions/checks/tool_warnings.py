@@ -1,5 +1,6 @@
 """Warns of tools that would skip a write, cost hits, cut nested calls short, or be refused by a model API."""
 
+import fnmatch
 import re
 from collections.abc import Iterator
 
@@ -7,6 +8,7 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.effects import says_it_writes
 from toolstash.definitions.findings import Finding
 from toolstash.definitions.models import Tool
+from toolstash.definitions.tool_formats import LONGEST_LIST, list_size
 from toolstash.definitions.wording import listed, shorten
 
 # The strictest of the vendors' rules for a parameter's name, which is Anthropic's.
@@ -50,6 +52,19 @@ def _is_reached_by_writes(agent: Agent, tool: str) -> bool:
         return False
     called = (name for name in agent.may_call(tool) if not agent.makes_credential(name))
     return any(agent.tools[name].records_read != [] for name in called)
+
+
+def tool_list_warnings(agent: Agent) -> Iterator[Finding]:
+    for_models = agent.definition.for_models
+    listed_tools = {name: tool for name, tool in agent.tools.items() if agent.is_listed(name)}
+    if (size := list_size(listed_tools)) > LONGEST_LIST:
+        advice = (
+            "say `for_models: {tools: search}`" if for_models.tools == "all" else "list fewer in `always`"
+        )
+        yield Finding(("tools",), f"take {size:,} characters, which a model reads on every turn; {advice}")
+    for index, glob in enumerate(for_models.always):
+        if not fnmatch.filter(agent.tools, glob):
+            yield Finding(("for_models", "always", index), f"{glob} matches no tool")
 
 
 def short_timeouts(agent: Agent) -> Iterator[Finding]:

@@ -8,10 +8,11 @@ from typing import TypeAlias
 from msgspec import Struct, field, structs
 
 from toolstash.definitions import limits
-from toolstash.definitions.built_ins import BUILT_INS, built_ins_of
-from toolstash.definitions.findings import Invalid
-from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.built_ins import BUILT_INS, BuiltIn, built_ins_of
+from toolstash.definitions.findings import Finding, Invalid
+from toolstash.definitions.jsontext import Json, JsonObject, encode
 from toolstash.definitions.scope import DEFAULT, LEVELS
+from toolstash.definitions.tool_formats import listed_for_model
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan, plan_of_call
@@ -46,6 +47,8 @@ class CallRequest(Struct, frozen=True):
     # Without a runner, as over MCP, there are no such tools.
     code: str | None = None
     runner: str | None = None
+    # The built-in tool through which a model has called this one.
+    via: str | None = None
 
 
 class Prepared(Struct, frozen=True):
@@ -91,6 +94,7 @@ def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRe
     for request in requests:
         try:
             at = at or calling_at(access, requested)
+            request = _forwarded(access, request)
             calls.append(_prepare_any(access, at, request, names_person=requested.person is not None))
         except (Refused, Invalid) as error:
             calls.append(Rejected(request, error))
@@ -100,14 +104,46 @@ def prepare(access: Access, requested: RequestedScope, requests: Sequence[CallRe
     return [_as_step(step, follows_others=step is not steps[0]) for step in steps] or [[]]
 
 
+def _forwarded(access: Access, request: CallRequest) -> CallRequest:
+    """A call of `call_tool` or `call_read_tool` is that of the tool which it names. Any other is itself."""
+    built_in = _built_in_named(access, request.tool)
+    if built_in is None or built_in.handler:
+        return request
+    named = built_ins.accept(request.tool, request.arguments)
+    # Only the program that has a `caller` tool's function can run it, and that program calls it directly.
+    return structs.replace(
+        request, tool=named["tool"], arguments=named.get("arguments", {}), via=request.tool, runner=None
+    )
+
+
+def _built_in_named(access: Access, name: str) -> BuiltIn | None:
+    return built_ins_of(access.snapshot).get(name) if name in BUILT_INS else None
+
+
 def _prepare_any(access: Access, at: ScopeAddresses, request: CallRequest, names_person: bool) -> TurnCall:
     """A call of one of the agent's tools, or of a built-in one."""
-    if request.tool in access.snapshot.tools or request.tool not in built_ins_of(access.snapshot):
-        return prepare_one(access, at, request, names_person)
-    if not BUILT_INS[request.tool].forwards:
+    if request.via:
+        return _prepare_found(access, at, request, request.via)
+    if _built_in_named(access, request.tool):
         return ForBuiltIn(request, at, built_ins.accept(request.tool, request.arguments))
-    tool, arguments = built_ins.forward(access, request.tool, request.arguments)
-    return prepare_one(access, at, structs.replace(request, tool=tool, arguments=arguments), names_person)
+    return prepare_one(access, at, request, names_person)
+
+
+def _prepare_found(access: Access, at: ScopeAddresses, request: CallRequest, via: str) -> Prepared:
+    """The model may never have seen this tool's definition, so a refusal tells it what it needs."""
+    try:
+        prepared = prepare_one(access, at, request)
+    except UnknownTool:
+        message = f"there is no tool {request.tool[:80]!r}; search for it with find_tools"
+        raise Invalid([Finding(("tool",), message)]) from None
+    except Invalid as error:
+        schema = listed_for_model(request.tool, at.snapshot.tools[request.tool], "mcp")["inputSchema"]
+        raise Invalid(
+            [*error.findings[:5], Finding((), f"the tool's inputSchema is {encode(schema)}")]
+        ) from None
+    if BUILT_INS[via].tool.read_only and prepared.plan.may_write:
+        raise Invalid([Finding(("tool",), "this call may change something; call it with call_tool")])
+    return prepared
 
 
 def _as_step(calls: Step, follows_others: bool) -> Step:

@@ -205,9 +205,9 @@ def _answer_once(
     """A call with an idempotency key. A repeat gets the first reply, even if an edit now refuses it."""
     request, runner = prepared.request, prepared.request.runner
     session.principal.require("call")
-    if not session.may_call(request.tool):
-        # Raises. A tool that has only been deleted gets past this, since its repeats are still answered.
-        session.plan(request.tool)
+    if isinstance(prepared, Rejected) and not session.may_call(request.tool):
+        # A tool that has only been deleted gets past this, since its repeats are still answered.
+        raise prepared.error
     sent = digest(request.tool, as_input(request.arguments))
     if reply := idempotency.first_call_of_repeat(session, session.scope(requested), key, sent, runner):
         return reply
