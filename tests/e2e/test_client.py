@@ -218,3 +218,16 @@ def test_the_async_client_runs_calls_side_by_side(gateway, client, upstream):
     assert [call.result for call in calls] == [{"run": 1}] * 5
     assert len(context.entries) == 1
     assert "input_schema" in tools[0]
+
+
+def test_a_secret_needs_its_environment_only_where_there_are_several(gateway):
+    agent = {"agent": f"a{uuid4().hex}", "secrets": {"token": {}}}
+    gateway.apply(agent)
+    gateway.admin.set_secret(agent["agent"], "token", "a-long-enough-value")
+
+    [secret] = gateway.admin.request("GET", f"/agents/{agent['agent']}/secrets").json()["items"]
+    assert [each["environment"] for each in secret["set"]] == ["production"]
+
+    gateway.apply(agent | {"environments": ["production", "staging"]})
+    with pytest.raises(ToolstashError, match="environment: is required: the agent has more than one"):
+        gateway.admin.set_secret(agent["agent"], "token", "a-long-enough-value")

@@ -91,11 +91,11 @@ class AdminClient:
         name: str,
         value: str,
         *,
-        environment: str,
+        environment: str | None = None,
         account: str | None = None,
         person: str | None = None,
     ) -> None:
-        """Name the scope down to the secret's `per`, and no further."""
+        """Name the scope down to the secret's `per`, and no further. An only environment needs no name."""
         body = _given(value=value, environment=environment, account=account, person=person)
         self.request("PUT", f"{agent_path(agent)}/secrets/{quote(name, safe='')}", json=body)
 
