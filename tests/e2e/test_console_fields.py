@@ -52,6 +52,9 @@ def test_the_tool_form_has_a_field_for_every_setting(console):
         if choice == "AI":
             console.box("Provider").select_option("openai")
         shown |= paths_shown(console)
+    for rule in ("sql", "graphql", "when"):
+        console.front.locator('[data-path="read_only"] select').select_option(rule, force=True)
+        shown |= paths_shown(console)
     assert {kind.lower() for kind in kinds} >= {kind.name for kind in KINDS.values()}
     assert set(settings_of(Tool)) - shown == set()
 

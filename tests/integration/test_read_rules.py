@@ -5,11 +5,12 @@ import sys
 
 import pytest
 
-from tests.support.tools import TIMEOUT, TTL, calling, kept, read, served, write
+from tests.support.tools import TIMEOUT, TTL, calling, is_bump, kept, read, served, write
 from tests.support.upstream import Reply
 
 SQL = {"sql": "query", "dialect": "postgres"}
 SELECT, INSERT = {"query": "SELECT * FROM orders"}, {"query": "INSERT INTO orders VALUES (1)"}
+NOW = {"query": "SELECT now()"}
 CACHE_ID = "0b0e1c52-3f5b-4c0a-9d53-6a1f0c6f7a11"
 
 
@@ -55,7 +56,7 @@ def test_a_read_drops_no_other_result(stack, upstream):
     stack.apply(tools={"query": both(upstream), "read": read(upstream)})
     stack.call("read")
     stack.call("query", SELECT)
-    stack.call("query", {"query": "SELECT now()"})
+    stack.call("query", NOW)
     assert served(stack.call("read")) == "hit"
 
 
@@ -243,3 +244,39 @@ def test_the_text_may_be_a_whole_field_of_a_url(stack, upstream, ending):
 def test_the_parsers_are_loaded_only_when_a_call_needs_one():
     program = "import sys, functions.gateway.handler; print({'sqlglot', 'graphql'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_a_call_says_why_it_was_not_looked_up(stack, upstream):
+    stack.apply(tools={"query": both(upstream)})
+    calls = [stack.call("query", each) for each in (NOW, NOW, INSERT)]
+    assert [(served(call), call["result"]["run"]) for call in calls] == [
+        ("volatile", 1),
+        ("volatile", 2),
+        ("write", 3),
+    ]
+
+
+def test_a_result_made_from_a_volatile_read_is_not_stored(stack, upstream):
+    stack.apply(tools={"query": both(upstream, approval=True), "outer": calling("query")})
+    assert [kept(stack.call("outer", NOW)) for _ in range(2)] == ["volatile", "volatile"]
+
+
+def test_a_key_that_is_only_for_a_write_costs_a_read_nothing(stack, upstream):
+    stack.apply(tools={"query": both(upstream)})
+    key = {"Idempotency-Key": "if-write-1"}
+    stack.call("query", SELECT)
+    with stack.counting() as requests:
+        assert served(stack.call("query", SELECT, headers=key)) == "hit"
+    first, again = (stack.call("query", INSERT, headers=key) for _ in range(2))
+    assert (len(requests), again["id"], len(upstream.requests)) == (2, first["id"], 2)
+
+    stack.apply(tools={"query": both(upstream, {"when": "query"})})
+    assert stack.call("query", INSERT, headers=key)["id"] == first["id"]
+
+
+def test_while_the_store_fails_a_write_is_not_sent(stack, upstream):
+    stack.apply(tools={"query": both(upstream)})
+    with stack.failing(is_bump):
+        assert stack.call("query", SELECT)["status"] == "succeeded"
+        assert stack.gateway("POST", "/tools/query/calls", {"arguments": INSERT}).status == 503
+    assert len(upstream.requests) == 1

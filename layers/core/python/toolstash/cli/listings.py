@@ -64,6 +64,8 @@ def _tool_row(item: dict[str, Any]) -> list[str | Styled]:
         use = f"reused for {phrases.span(item['effective_ttl'])}"
     else:
         use = "writes" if item["is_write"] else "may write" if item.get("may_write") else "reads"
+        if isinstance(item.get("read_only"), dict):
+            use = "reads or writes"
     traits = [trait for trait in ("approval", "internal") if item.get(trait)]
     return [item["name"], item["kind"], ", ".join([use, *traits]), _first_line(item)]
 

@@ -18,6 +18,8 @@ Reason: TypeAlias = Literal[
     "reuse_off",
     "no_person",
     "approval",
+    "write",
+    "volatile",
     "shadow",
     "verify",
 ]
@@ -30,6 +32,7 @@ NotStored: TypeAlias = Literal[
     "expiring_link",
     "wrote",
     "called_tools",
+    "volatile",
     "write_in_flight",
     "superseded",
     "store_unavailable",

@@ -28,6 +28,8 @@ class Fingerprints:
             {name: self._behaviour(name, environment) for name in agent.shaped_by(producer)},
             [(name, agent.is_hidden(name), agent.tools[name].approval) for name in nested],
             any(agent.tools[name].is_write for name in nested),
+            # Under another rule, a call that a stored result made may be a write.
+            *(repr(agent.tools[name].read_only) for name in nested if agent.tools[name].does_both),
         )[:16]
 
     def _behaviour(self, producer: str, environment: str) -> str:

@@ -9,7 +9,7 @@ from toolstash.reply_models import Figures
 # Figures by tool.
 Totals: TypeAlias = dict[str, JsonObject]
 # A tool that runs for one of these reasons is `stale` where a nested call was.
-_NO_LOOKUP = ("reuse_off", "no_person", "approval", "shadow")
+_NO_LOOKUP = ("reuse_off", "no_person", "approval", "write", "volatile", "shadow")
 
 
 def no_figures() -> JsonObject:

@@ -190,7 +190,11 @@ class Call(Struct, frozen=True):
             return CacheReport("miss", "refresh" if self.cache_control.refresh else "cold")
         if self.plan.lacks_person:
             return CacheReport("bypass", "no_person")
-        return CacheReport("bypass", "approval" if self.plan.tool.approval else "reuse_off")
+        if self.plan.tool.approval:
+            return CacheReport("bypass", "approval")
+        if self.plan.is_volatile:
+            return CacheReport("bypass", "volatile")
+        return CacheReport("bypass", "write" if self.plan.both else "reuse_off")
 
     def learn_of_erasures(self) -> None:
         """Have the store refuse what a slow call would bring back. The sweep finds a quick one's."""

@@ -11,6 +11,8 @@ const REASONS = {
   reuse_off: ["Reuse off", "Reuse is off for this tool, so every call runs it."],
   no_person: ["No person", "The function's results are per person, and the call named nobody."],
   approval: ["Needs approval", "A call that needs approval is never reused."],
+  write: ["A write", "This call was not surely a read, so it ran as a write."],
+  volatile: ["Changes by itself", "This read asks for something like the time or a random value."],
   shadow: ["Shadow", "Reuse is in shadow, so every call runs the tool."],
   verify: ["Verified", "A result was stored, and the tool ran to check it."],
 };
@@ -23,6 +25,7 @@ const NOT_STORED = {
   expiring_link: "it holds a link that expires",
   wrote: "the run changed something through a nested call",
   called_tools: "the function called other tools, whose results may change first",
+  volatile: "it holds a value that changes by itself, such as the time",
   write_in_flight: "a write was under way, and may have changed it",
   superseded: "it was overtaken by another run, or by a change while it ran",
   store_unavailable: "the store could not be reached",

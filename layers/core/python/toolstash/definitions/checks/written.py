@@ -49,7 +49,7 @@ def writes_imported_as_reads(agent: Agent, imported: JsonObject, own: JsonObject
     """0.2.0 imported more tools as reads. A `read_only` in the agent file itself is its owner's word."""
     for name, written in imported.get("tools", {}).items():
         tool = agent.tools.get(name)
-        if not (tool and (tool.http or tool.mcp) and tool.read_only and written.get("read_only")):
+        if not (tool and (tool.http or tool.mcp) and tool.read_only is True and written.get("read_only")):
             continue
         is_confirmed = "read_only" in own.get("tools", {}).get(name, {})
         if not is_confirmed and says_it_writes(_telling_name(name, tool), written.get("description", "")):

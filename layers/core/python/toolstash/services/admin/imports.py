@@ -126,7 +126,10 @@ def _beside(selected: Import, present: JsonObject, replaces: bool, leaks: dict[s
 def _renewed(old: JsonObject, new: JsonObject) -> JsonObject:
     """The source says what the tool is, and the user's settings for it stay."""
     own = {key: value for key, value in old.items() if key not in _FROM_THE_SOURCE}
-    if own.get("writes") is not None or own.get("read_only") is False:
+    if isinstance(own.get("read_only"), dict):
+        # Its owner's rule says which calls are reads, whatever the source says.
+        new = {key: value for key, value in new.items() if key != "reuse"}
+    elif own.get("writes") is not None or own.get("read_only") is False:
         new = {key: value for key, value in new.items() if key not in ("reuse", "read_only")}
     elif not new["read_only"] and ("mcp" in new or _method_of(old) != _method_of(new)):
         # It may have become a write. Only a method that is the same shows that the user knew better.

@@ -108,6 +108,8 @@ def _provenance(call: Call, ticket: Ticket, outcome: Outcome, verdict: Verdict) 
 def _validity(call: Call, ticket: Ticket, verdict: Verdict, provenance: Provenance) -> Validity:
     flaws = (verdict.uncacheable, *(nested.validity.uncacheable for nested in call.effects.nested))
     uncacheable = next(filter(None, flaws), None)
+    if call.plan.is_volatile and not uncacheable:
+        uncacheable = "volatile"
     if call.plan.makes_credential:
         # No write ends a credential.
         inherited, race = without(call.effects.inherited, STAMP), None
