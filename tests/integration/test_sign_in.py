@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+import yaml
 from joserfc import jwk
 
 from tests.support.issuers import RSA_KEY, ScriptedIssuer
@@ -19,6 +20,7 @@ from toolstash.definitions.files import read_agent_file
 
 EC_KEY = jwk.ECKey.generate_key("P-256", {"kid": "second"})
 PLAIN = {"typ": "JWT"}
+MANUALS_ENDPOINT = "https://tools.example.com/v1/agents/support/mcp"
 
 
 @pytest.fixture
@@ -265,6 +267,38 @@ def test_a_token_of_another_client_or_with_too_few_scopes_is_refused(stack, issu
     assert refused.headers["www-authenticate"] == 'Bearer error="insufficient_scope", scope="a b"'
 
 
+def test_a_401_says_where_to_sign_in_and_what_to_ask_for(stack, issuer, allow):
+    allow(scopes=["tools"], request_scopes=["api://app/tools"])
+    host, path = (
+        {"Host": "tools.example"},
+        f"/.well-known/oauth-protected-resource/v1/agents/{stack.agent}/mcp",
+    )
+    directions = f'Bearer resource_metadata="https://tools.example{path}", scope="api://app/tools"'
+    for token, error in (("", ""), (issuer.token(exp=1), ', error="invalid_token"')):
+        for route in ("/mcp", "/tools/get_order/calls"):
+            refused = stack.gateway("POST", route, {}, key=token, headers=host)
+            assert (refused.status, refused.headers["www-authenticate"]) == (401, directions + error)
+    assert stack.request("GET", path, key="").json["scopes_supported"] == ["api://app/tools"]
+    assert 'scope="api://app/tools"' in call(stack, issuer.token()).headers["www-authenticate"]
+    assert call(stack, issuer.token(scope="tools")).status == 200
+
+
+@pytest.mark.parametrize("token", ["ya29.a0AfB_byC", "an-opaque-token", "a.b.c.d.e"])
+def test_an_opaque_token_is_told_that_it_is_one(stack, allow, token):
+    assert "opaque" in call(stack, token).json["detail"]
+
+
+def test_an_access_token_may_have_a_nonce_as_azure_b2cs_do(stack, issuer, allow):
+    assert call(stack, issuer.token(header=PLAIN, nonce="n", azp="app", scp="tools")).status == 200
+
+
+def test_an_issuer_with_only_rfc_8414_metadata_works(stack, upstream, issuer, allow):
+    upstream.on("/issuer/.well-known/openid-configuration", Reply(status=404))
+    metadata = {"issuer": issuer.url, "jwks_uri": f"{upstream.url}/jwks"}
+    upstream.on("/.well-known/oauth-authorization-server/issuer", metadata)
+    assert call(stack, issuer.token()).status == 200
+
+
 def test_a_new_key_is_fetched_and_a_withdrawn_one_stops_working(stack, issuer, allow):
     old, new = issuer.token(), issuer.token(EC_KEY, {"alg": "ES256"})
     assert call(stack, old).status == 200
@@ -379,8 +413,23 @@ def test_a_faulty_sign_in_is_refused_with_its_place(stack, settings, place, mess
     assert message in error["message"]
 
 
+@pytest.mark.parametrize(
+    ("recipe", "claims"),
+    [
+        (1, {"aud": "APP_CLIENT_ID", "azp": "app", "scp": "tools", "tid": "tenant", "oid": "object"}),
+        (2, {"client_id": "APP_CLIENT_ID", "token_use": "access", "scope": f"{MANUALS_ENDPOINT}/tools"}),
+    ],
+    ids=["Entra", "Cognito"],
+)
+def test_the_manuals_recipes_admit_their_providers_tokens(stack, issuer, allow, recipe, claims):
+    settings = yaml.safe_load(blocks(page("sign-in.md"), "yaml")[recipe])["sign_in"]["staff"]
+    allow(**{"audience": None, **settings, "issuer": issuer.url})
+    assert f'scope="{MANUALS_ENDPOINT}/tools"' in call(stack, "").headers["www-authenticate"]
+    assert call(stack, issuer.token(header=PLAIN, **claims)).status == 200
+
+
 def test_the_manuals_agent_works(stack, upstream, issuer, tmp_path):
-    file, [text] = tmp_path / "agent.yaml", blocks(page("sign-in.md"), "yaml")
+    file, [text, *_] = tmp_path / "agent.yaml", blocks(page("sign-in.md"), "yaml")
     file.write_text(
         text.replace("https://login.example", issuer.url).replace("https://api.shop.example", upstream.url)
     )

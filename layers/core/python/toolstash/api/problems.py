@@ -24,7 +24,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.Outdated: 412,
     errors.TooLarge: 413,
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {503: {"Retry-After": "1"}}
 _MOST_FINDINGS = 200
 
 
@@ -36,6 +36,9 @@ def problem_for(error: Exception) -> Response[Any]:
 def problem_headers(error: Exception, status: int) -> Mapping[str, str]:
     if isinstance(error, errors.InsufficientScope):
         return {"WWW-Authenticate": f'Bearer error="insufficient_scope", scope="{" ".join(error.scopes)}"'}
+    if isinstance(error, errors.Unauthenticated):
+        parameters = ", ".join(f'{name}="{value}"' for name, value in error.challenge.items())
+        return {"WWW-Authenticate": f"Bearer {parameters}".strip()}
     return _HEADERS.get(status, {})
 
 

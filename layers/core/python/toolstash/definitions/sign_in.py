@@ -22,6 +22,9 @@ class SignIn(Model):
         doc("The IDs of the only clients whose tokens are accepted."),
     ] = None
     scopes: Annotated[list[str], doc("A token must have them all.")] = []
+    request_scopes: Annotated[
+        list[str] | None, doc("What clients are told to ask for, where that differs from `scopes`.")
+    ] = None
     environment: Annotated[Name | None, doc("The agent's first, if left out.")] = None
     account: Text | Claim = DEFAULT
     person: Annotated[Claim, doc("The person is NAME:VALUE; by default of `sub`.")] = Claim(claim="sub")
@@ -29,6 +32,10 @@ class SignIn(Model):
     same_people: Annotated[
         bool, doc("Lets this edit change `issuer` or `person`: every ID still means the same person.")
     ] = False
+
+    @property
+    def scopes_to_ask_for(self) -> list[str]:
+        return self.scopes if self.request_scopes is None else self.request_scopes
 
 
 def with_same_people(document: JsonObject, same_people: bool) -> JsonObject:

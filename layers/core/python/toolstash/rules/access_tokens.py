@@ -7,7 +7,7 @@ from toolstash.definitions.sign_in import SignIn
 _CLIENT_CLAIMS = ("client_id", "azp", "appid", "cid")
 # Auth0 gives `permissions`, and Entra gives an application `roles`.
 _SCOPE_CLAIMS = ("scope", "scp", "permissions", "roles")
-_ONLY_IN_ID_TOKENS = frozenset({"nonce", "at_hash", "c_hash", "s_hash"})
+_ONLY_IN_ID_TOKENS = frozenset({"at_hash", "c_hash", "s_hash"})
 _ONLY_IN_ACCESS_TOKENS = frozenset({"scope", "scp", "azpacr", "appidacr"})
 
 
@@ -22,9 +22,12 @@ def is_access_token(header: JsonObject, claims: JsonObject) -> bool:
         return bool(claims["typ"] == "Bearer")
     if not _ONLY_IN_ID_TOKENS.isdisjoint(claims):
         return False
+    if not _ONLY_IN_ACCESS_TOKENS.isdisjoint(claims):
+        # Whether or not it has a `nonce`, as those of Azure AD B2C do.
+        return True
     # An ID token is addressed to the client that asked for it.
     is_for_another = client_of(claims) not in (None, *_strings(claims.get("aud")))
-    return is_for_another or not _ONLY_IN_ACCESS_TOKENS.isdisjoint(claims)
+    return is_for_another and "nonce" not in claims
 
 
 def client_of(claims: JsonObject) -> str | None:

@@ -14,7 +14,10 @@ class Malformed(Refused):
 
 
 class Unauthenticated(Refused):
-    pass
+    def __init__(self, message: str, challenge: dict[str, str] | None = None) -> None:
+        """`challenge` has the parameters for `WWW-Authenticate`."""
+        super().__init__(message)
+        self.challenge = challenge or {}
 
 
 class Forbidden(Refused):

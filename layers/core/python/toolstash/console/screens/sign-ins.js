@@ -60,6 +60,10 @@ const fields = (agent, draft) => [
     field(draft, "clients", "Clients", strings("client", "Client ID"), { fallback: [] }),
     field(draft, "scopes", "Required scopes", strings("scope"), { fallback: [] }),
   ),
+  field(draft, "request_scopes", "Scopes that clients ask for", strings("scope to ask for"), {
+    fallback: [],
+    hint: "Only where they differ from what tokens hold, as with Entra.",
+  }),
   sideBySide(
     field(draft, "environment", "Environment", choice([[undefined, "The first"], ...agent.environments])),
     field(draft, "person.claim", "Claim for the person", code({ placeholder: "sub" }), {

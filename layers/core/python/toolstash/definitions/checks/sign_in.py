@@ -39,9 +39,10 @@ def _check_tokens(sign_in: SignIn, place: Place) -> Iterator[Finding]:
         )
     if sign_in.audience is None and sign_in.clients is None:
         yield Finding(place, "needs `audience` or `clients`, or a token for any other service would do")
-    for index, scope in enumerate(sign_in.scopes):
-        if not re.fullmatch(SCOPE_PATTERN, scope):
-            yield Finding((*place, "scopes", index), "must be one scope, with no space or quote in it")
+    for field, scopes in (("scopes", sign_in.scopes), ("request_scopes", sign_in.request_scopes)):
+        for index, scope in enumerate(scopes or ()):
+            if not re.fullmatch(SCOPE_PATTERN, scope):
+                yield Finding((*place, field, index), "must be one scope, with no space or quote in it")
 
 
 def _check_grant(agent: Agent, sign_in: SignIn, place: Place) -> Iterator[Finding]:

@@ -3,7 +3,9 @@
 import math
 import threading
 import time
+from contextlib import suppress
 from functools import lru_cache
+from urllib.parse import urlsplit
 
 from jwt import PyJWK, PyJWTError
 
@@ -72,8 +74,7 @@ class IssuerKeys:
             self._tried_at = time.time()
 
     def _fetch(self, deadline: float) -> list[JsonObject]:
-        url = f"{self._issuer.rstrip('/')}/.well-known/openid-configuration"
-        configuration = self._get("configuration", url, deadline)
+        configuration = self._configuration(deadline)
         if (named := configuration.get("issuer")) != self._issuer:
             raise _BadDocument(f"Its configuration names another issuer, {str(named)[:200]!r}.")
         if not (isinstance(url := configuration.get("jwks_uri", ""), str) and is_secure_url(url)):
@@ -81,6 +82,18 @@ class IssuerKeys:
         if not isinstance(keys := self._get("key set", url, deadline).get("keys"), list):
             raise _BadDocument("Its key set has no list of `keys`.")
         return [key for key in keys if isinstance(key, dict) and key.get("use", "sig") == "sig"]
+
+    def _configuration(self, deadline: float) -> JsonObject:
+        """OpenID Connect's, or else RFC 8414's, whose name goes before the issuer's path."""
+        issuer = self._issuer.rstrip("/")
+        try:
+            return self._get("configuration", f"{issuer}/.well-known/openid-configuration", deadline)
+        except _BadDocument:
+            parts = urlsplit(issuer)
+            url = parts._replace(path=f"/.well-known/oauth-authorization-server{parts.path}").geturl()
+            with suppress(_BadDocument):
+                return self._get("configuration", url, deadline)
+            raise
 
     def _get(self, what: str, url: str, deadline: float) -> JsonObject:
         reply = exchange(Request("GET", url, {}, None, repeatable=True), self._allowed, deadline)

@@ -15,6 +15,7 @@ from toolstash.rules.snapshots import Snapshot
 from toolstash.services.auth.principal import Principal, RequestedScope, sign_in_of
 from toolstash.services.errors import Conflict, Forbidden, NotFound, Unauthenticated, UnknownTool
 from toolstash.services.runtime import Runtime
+from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import Address, head_address
 from toolstash.store.agents import UnreadableDefinition, is_agent_name
 from toolstash.store.keys import Key
@@ -22,6 +23,10 @@ from toolstash.store.reads import ReadSet
 from toolstash.store.store import Store
 
 _BAD_KEY = "The key is missing, unknown or revoked. Send it as `Authorization: Bearer KEY`."
+_OPAQUE = (
+    "The token is no toolstash key, and no signed JWT. An opaque or encrypted token can't be checked. "
+    "Have the issuer give a JWT, usually by naming an audience. Google never does."
+)
 
 
 class Bearer(Struct, frozen=True):
@@ -107,10 +112,37 @@ def expected_access(bearer: Bearer, agent: str) -> Access | None:
 
 def open_session(bearer: Bearer, agent: str, also_read: Iterable[Address] = ()) -> Session:
     """Check the key and find the current definition, in one read that brings `also_read` too."""
-    if bearer.is_jwt:
-        return _sign_in(bearer, agent, also_read)
+    reads = ReadSet(bearer.runtime.store.table)
+    try:
+        if bearer.is_jwt:
+            return _sign_in(bearer, agent, reads, also_read)
+        return _use_key(bearer, agent, reads, also_read)
+    except Unauthenticated as refusal:
+        raise _with_directions(refusal, bearer, agent, reads) from None
+
+
+def _with_directions(refusal: Unauthenticated, bearer: Bearer, agent: str, reads: ReadSet) -> Unauthenticated:
+    """For an agent that has `sign_in`, a refusal says where to sign in (RFC 9728)."""
+    store, snapshot = bearer.runtime.store, None
+    with tolerating_store_trouble("looking for an agent's sign-in"):
+        snapshot = find_agent(store, agent, reads)
+    if not (snapshot and snapshot.definition.sign_in):
+        return refusal
+    challenge = {
+        "resource_metadata": f"{bearer.origin}/.well-known/oauth-protected-resource/v1/agents/{agent}/mcp"
+    }
+    if scopes := next(iter(snapshot.definition.sign_in.values())).scopes_to_ask_for:
+        challenge["scope"] = " ".join(scopes)
+    # RFC 6750 names no error where no token was sent.
+    if bearer.token:
+        challenge["error"] = "invalid_token"
+    is_opaque = bearer.token and not bearer.is_jwt and not store.keys.address_of(bearer.token)
+    return Unauthenticated(_OPAQUE if is_opaque else str(refusal), challenge)
+
+
+def _use_key(bearer: Bearer, agent: str, reads: ReadSet, also_read: Iterable[Address]) -> Session:
     store = bearer.runtime.store
-    reads, address = ReadSet(store.table), store.keys.address_of(bearer.token)
+    address = store.keys.address_of(bearer.token)
     if address and is_agent_name(agent):
         reads.fetch([address, head_address(agent), *also_read])
     key = _valid_key(bearer, reads)
@@ -142,9 +174,8 @@ def find_agent(store: Store, agent: str, reads: ReadSet | None = None) -> Snapsh
         return None
 
 
-def _sign_in(bearer: Bearer, agent: str, also_read: Iterable[Address]) -> Session:
+def _sign_in(bearer: Bearer, agent: str, reads: ReadSet, also_read: Iterable[Address]) -> Session:
     store = bearer.runtime.store
-    reads = ReadSet(store.table)
     if is_agent_name(agent):
         reads.fetch([head_address(agent), *also_read])
     snapshot = find_agent(store, agent, reads)

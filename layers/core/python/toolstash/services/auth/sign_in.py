@@ -45,7 +45,7 @@ def resource_metadata(snapshot: Snapshot, resource: str) -> JsonObject:
         "authorization_servers": list(dict.fromkeys(each.issuer for each in sign_ins)),
         "bearer_methods_supported": ["header"],
     }
-    if scopes := sign_ins[0].scopes:
+    if scopes := sign_ins[0].scopes_to_ask_for:
         metadata["scopes_supported"] = scopes
     return metadata
 
@@ -120,7 +120,7 @@ def _first_that_admits(snapshot: Snapshot, claims: JsonObject) -> tuple[str, Sig
     for name, each in addressed:
         if granted.issuperset(each.scopes):
             return name, each
-    raise InsufficientScope(addressed[0][1].scopes)
+    raise InsufficientScope(addressed[0][1].scopes_to_ask_for)
 
 
 def _claim(claims: JsonObject, wanted: Claim) -> str:
