@@ -228,6 +228,6 @@ def test_a_secret_needs_its_environment_only_where_there_are_several(gateway):
     [secret] = gateway.admin.request("GET", f"/agents/{agent['agent']}/secrets").json()["items"]
     assert [each["environment"] for each in secret["set"]] == ["production"]
 
-    gateway.apply(agent | {"environments": ["production", "staging"]})
+    gateway.apply(agent | {"environments": {"production": {}, "staging": {}}})
     with pytest.raises(ToolstashError, match="environment: is required: the agent has more than one"):
         gateway.admin.set_secret(agent["agent"], "token", "a-long-enough-value")
