@@ -11,6 +11,8 @@ HIDDEN_OUTPUT = "The call succeeded. Its output is hidden."
 REFRESH = "_refresh"
 # The built-in tool by which a model collects a call that was pending.
 GET_CALL_RESULT = "get_call_result"
+# The one by which it reads on in a result of which it got a preview.
+READ_RESULT = "read_result"
 
 
 def describe(call: CallReply) -> str:
@@ -74,6 +76,8 @@ def notices(call: CallReply) -> list[str]:
     if call.reason:
         decided = "denied" if call.status == "denied" else "approved"
         told.append(f"[The person who {decided} this call said: {_json(call.reason)}]")
+    if call.preview:
+        told.append(call.preview.notice)
     if call.truncated:
         told.append("[The call succeeded, but this is only the start of its result: the rest has been cut.]")
     if call.next_page is not None and not call.hidden:

@@ -104,6 +104,16 @@ class RunOrder:
     heartbeat_seconds: float
 
 
+@dataclass(frozen=True)
+class ResultPreview:
+    """Says that a reply's `result` is only a preview, for a model."""
+
+    # The length of the whole.
+    chars: int
+    # What the model must be told with it.
+    notice: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class CallFields:
     """What a reply shares with the call's line in the history."""
@@ -144,6 +154,7 @@ class CallReply(CallFields):
     content: list[Any] | None = None
     # Set where the status is `run`.
     run: RunOrder | None = None
+    preview: ResultPreview | None = None
 
     @classmethod
     def from_json(cls, raw: Mapping[str, Any], **more: Any) -> Self:
@@ -152,6 +163,7 @@ class CallReply(CallFields):
             "error": raw["error"] and from_known(CallError, raw["error"]),
             "cache": from_known(CacheReport, raw["cache"]),
             "run": raw.get("run") and from_known(RunOrder, raw["run"]),
+            "preview": raw.get("preview") and from_known(ResultPreview, raw["preview"]),
         }
         return from_known(cls, {**raw, **parts, **more})
 
@@ -160,7 +172,8 @@ class CallReply(CallFields):
         head = {"id": self.id, "tool": self.tool, "status": self.status}
         run = {"run": vars(self.run)} if self.run else {}
         output = {"result": None} if self.hidden else self.output
-        return head | output | self.summary() | run
+        preview = {"preview": vars(self.preview)} if self.preview else {}
+        return head | output | self.summary() | run | preview
 
     @property
     def output(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.protocol.model_text import READ_RESULT
 from toolstash.rules.times import iso
 
 # Whatever the budget: more would not fit a Lambda's reply.
@@ -52,6 +53,8 @@ class Entry:
     guidance: str
     note: str | None = None
     already_cut: bool = False
+    # The ID by which `read_result` gives all of the result, if it does.
+    read_id: str | None = None
 
 
 class Shown(NamedTuple):
@@ -89,9 +92,9 @@ def compose(newest_first: Iterable[Entry], budget: int, now: float) -> tuple[str
     return ("".join([opening, *(each.text for each in shown), closing]) if shown else ""), shown
 
 
-def _show(entry: Entry, room: int) -> Shown:
+def _show(entry: Entry, room: int, pointer: str = "") -> Shown:
     """The entry in half of the room at most, so that it can't push all others out."""
-    frame = len(_frame(entry, "", "", ""))
+    frame = len(_frame(entry, pointer, "", ""))
     spare = max(room // 2 - frame, min(room - frame, _LEAST_SHOWN))
     note = f" {' '.join(entry.note.split())}".translate(_ESCAPES) if entry.note else ""
     arguments = entry.arguments.translate(_ESCAPES)
@@ -100,8 +103,10 @@ def _show(entry: Entry, room: int) -> Shown:
     spare -= len(short_note)
     short_arguments = cut(arguments, max(spare // 3, spare - len(result)))
     short_result = cut(result, spare - len(short_arguments))
+    if entry.read_id and short_result.endswith(CUT) and not pointer:
+        return _show(entry, room, f' Only a part is shown: {READ_RESULT} with id "{entry.read_id}" has all.')
     truncated = entry.already_cut or short_arguments != arguments or short_result != result
-    return Shown(entry, _frame(entry, short_note, short_arguments, short_result), truncated)
+    return Shown(entry, _frame(entry, pointer + short_note, short_arguments, short_result), truncated)
 
 
 def _frame(entry: Entry, note: str, arguments: str, result: str) -> str:

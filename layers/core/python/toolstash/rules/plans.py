@@ -51,6 +51,8 @@ class ToolPlan(Struct, frozen=True):
     in_shadow: bool
     # The history keeps neither its arguments nor its results.
     is_summarized: bool
+    # The length past which a model gets a preview of its result. None if it gets all of any.
+    result_chars: int | None
     # What every result depends on, whatever its arguments.
     dependencies: tuple[str, ...]
     # The stamps that a result depends on, or None if they vary with the arguments.

@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 from typing import NotRequired, TypedDict, cast
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from toolstash.definitions import limits
 from toolstash.definitions.agent import Agent
@@ -238,6 +238,9 @@ def _plan_as(snapshot: Snapshot, name: str, tool: Tool) -> ToolPlan:
         is_checked=in_shadow or bool(tool.reuse and tool.reuse.verify),
         in_shadow=in_shadow,
         is_summarized=(tool.history or snapshot.definition.history) == "summary",
+        result_chars=snapshot.definition.for_models.result_chars
+        if tool.result_chars is UNSET
+        else tool.result_chars,
         dependencies=tuple(snapshot.standing_dependencies(name)),
         stamps_read=None if records else tuple(stamps_read(records, snapshot.stamps_read)),
         stamp_prefix_written=snapshot.stamps_written,

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from toolstash.definitions.jsontext import Json, JsonObject
-from toolstash.protocol.replies import CallError, CallReply, NotStored
+from toolstash.protocol.replies import CallError, CallReply, NotStored, ResultPreview
 from toolstash.rules.basis import VALUE, Basis
 from toolstash.rules.freshness import Provenance
 from toolstash.rules.outcome import Cause
@@ -66,6 +66,19 @@ class Notes(Struct, frozen=True):
     conceals_children: bool = False
 
 
+class Shortened(Struct, frozen=True):
+    """What a model gets in place of a long result."""
+
+    result: Json
+    content: list[Json] | None
+    preview: ResultPreview
+    # The characters that a model is spared. None are where the preview is only for a conversation.
+    held_chars: int
+
+    def applied_to(self, reply: CallReply) -> CallReply:
+        return replace(reply, result=self.result, content=self.content, preview=self.preview)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Answer(CallReply):
     """A reply, with all that is known of its call. Only the reply's own fields leave the gateway."""
@@ -81,6 +94,12 @@ class Answer(CallReply):
     cause: Cause | None = None
     # The result as it is stored, so that it needn't be compressed or uploaded again.
     payload: bytes | None = None
+    # The name under which a long result is kept for `read_result`, and its preview if a model is to see it.
+    kept_as: str | None = None
+    shortened: Shortened | None = None
+
+    def for_model(self) -> CallReply:
+        return self.shortened.applied_to(self) if self.shortened else self
 
     def with_report(self, **changes: Any) -> "Answer":
         return replace(self, cache=replace(self.cache, **changes))
@@ -95,6 +114,8 @@ class Answer(CallReply):
             savings = {"reused": reused.run, "saved_ms": reused.duration_ms, "saved_cost": reused.cost}
         else:
             savings = {"reused": None, "saved_ms": 0, "saved_cost": 0}
+        if self.shortened and self.shortened.held_chars:
+            savings["held_chars"] = self.shortened.held_chars
         return shown.summary() | savings
 
     def _unquoting(self) -> "Answer":

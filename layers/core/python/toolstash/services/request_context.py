@@ -31,12 +31,15 @@ class Requester(Struct, frozen=True):
     approval: JsonObject = {}
     # Where they reach the gateway, for the links that they are given.
     origin: str = ""
+    # The reply goes to a model.
+    is_model: bool = False
 
     @classmethod
     def of(cls, record: CallRecord, origin: str = "") -> "Requester":
         summary = record.summary
         approval = {name: summary[name] for name in _OF_A_DECISION if name in summary}
-        return cls(summary["key_id"], summary["source"], approval, origin)
+        is_model = "by_model" in summary.get("trace", ())
+        return cls(summary["key_id"], summary["source"], approval, origin, is_model=is_model)
 
 
 class Descendants:

@@ -85,6 +85,10 @@ def prefetch_slot(number: int) -> Address:
     return Address(f"{layout.LOCKS}prefetch", str(number))
 
 
+def kept_result_address(agent_uid: str, name: str) -> Address:
+    return reply_address(agent_uid, name)._replace(sk="whole")
+
+
 def secrets_stamp(secret: Address) -> Address:
     """The stamp that moves with this secret, and with every other of the same owner."""
     return Address(layout.STAMPS + digest(secret.pk, secret.sk.partition("#")[2])[:40])

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec import Struct, convert, structs
@@ -17,6 +18,7 @@ from toolstash.store.payloads import PayloadAttribute, Payloads, pack, unpack
 from toolstash.store.table import Table
 
 _CLOCK_SKEW_SECONDS = 2
+_MOST_SEARCHED = 200
 # Added to a sort key, it gives one that comes right after it.
 _AFTER = "~"
 
@@ -36,6 +38,8 @@ class About(Struct, frozen=True):
     started: float | None = None
     # The ID of a call that hadn't ended when it was saved. Its record says how it stands. Since format 3.
     open_call: str | None = None
+    # The call's ID, if all of its result can be read by that. Since format 3.
+    read_id: str | None = None
 
     @property
     def question(self) -> str | None:
@@ -120,6 +124,14 @@ class Conversations:
                 return
             if isinstance(item, SavedCall):
                 yield item
+
+    def find(self, key: str, call_id: str) -> SavedCall | None:
+        """The entry of a call that has ended, which is among the first that were saved after it began."""
+        since = Item.sk.between(SAVED + id_floor(started_at(call_id) - _CLOCK_SKEW_SECONDS), SAVED + _AFTER)
+        for saved in islice(self._table.query(key, SavedCall, since, page_size=10), _MOST_SEARCHED):
+            if saved.about.read_id == call_id and saved.ttl > time.time():
+                return saved
+        return None
 
     def count(self, key: str, limit: int) -> int:
         return self._table.count(key, Item.sk.startswith(SLOT), Item.ttl > time.time(), limit)

@@ -42,6 +42,8 @@ class Entry(Item, discriminator="entry/1"):
     # An MCP result's other blocks. Such a tool makes no nested calls, so these have their room in the item.
     content = PayloadAttribute(null=True)
     next_page = PackedAttribute(null=True)
+    # The last run whose result was long, and so was also kept to be read.
+    kept_run = UnicodeAttribute(null=True)
     # Set when a refresh begins: the result ends then, even if that run never reports back.
     retires_at = NumberAttribute(null=True)
     # How the last run that stored nothing ended: with an outcome for its waiters, or for its caller alone.
@@ -52,6 +54,12 @@ class Entry(Item, discriminator="entry/1"):
 
     def was_used(self, run: str) -> bool:
         return (self.used or "").startswith(f"{run} ")
+
+    @property
+    def kept_as(self) -> str | None:
+        """The name under which its present result is kept to be read, if it is."""
+        is_present = self.origin is not None and self.kept_run == self.origin.provenance.run
+        return str(self.kept_run) if is_present else None
 
     @property
     def lease(self) -> Lease:
@@ -77,6 +85,7 @@ class PackedResult(Struct, frozen=True):
     # When it can't even be served stale any more.
     ends: float
     whose: str
+    is_kept: bool = False
 
 
 class SharedOutcome(Struct, frozen=True):
@@ -122,11 +131,17 @@ class Entries:
         return self._payloads.dump(content, whose) if content else None
 
     def pack(
-        self, result: Json, nested: Mapping[str, CacheValue], whose: str, seal_to: Address | None
+        self,
+        result: Json,
+        nested: Mapping[str, CacheValue],
+        whose: str,
+        seal_to: Address | None,
+        payload: bytes | None = None,
     ) -> tuple[bytes, bytes | None]:
+        """`payload` spares packing a result that has been packed already."""
         values = {cache: value.as_json() for cache, value in nested.items()}
         packed_values = self._payloads.dump(values, whose) if values else None
-        return self._payloads.dump(result, whose, seal_to=seal_to), packed_values
+        return payload or self._payloads.dump(result, whose, seal_to=seal_to), packed_values
 
     def shared_outcome(self, entry: Entry) -> SharedOutcome | None:
         if not entry.shared:
@@ -193,6 +208,7 @@ class Entries:
             Entry.ttl.set(int(ends) + _GRACE_SECONDS),
         ]
         actions += [Entry.alone.set(lease.generation)] if alone else []
+        actions += [Entry.kept_run.set(result.origin.provenance.run)] if result.is_kept else []
         # A later generation on another basis means that a change has overtaken this run.
         return self._end_lease(address, lease, actions, Entry.lease_basis == lease.basis)
 
@@ -225,6 +241,9 @@ class Entries:
         use = f"{run} {call_id}"
         is_unused = ~Entry.used.startswith(f"{run} ") | (Entry.used == use)
         return self._table.update(address, Entry, [Entry.used.set(use)], Entry.value.exists() & is_unused)
+
+    def note_kept(self, address: Address, run: str) -> None:
+        self._table.update(address, Entry, [Entry.kept_run.set(run)], Entry.value.exists())
 
     def keep_for_shadow(self, address: Address) -> None:
         """End the stored result for callers, and leave it for shadow mode to compare with."""

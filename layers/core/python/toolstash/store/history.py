@@ -14,10 +14,10 @@ from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
-from pynamodb.attributes import NumberAttribute, UnicodeAttribute
+from pynamodb.attributes import BooleanAttribute, NumberAttribute, UnicodeAttribute
 
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import JsonObject, size_of
+from toolstash.definitions.jsontext import Json, JsonObject, size_of
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallReply
 from toolstash.store import layout
@@ -25,6 +25,8 @@ from toolstash.store.addresses import (
     CALL_ID,
     Address,
     ScopeAddresses,
+    kept_result_address,
+    new_call_id,
     owner_tag,
     record_address,
     reply_address,
@@ -102,6 +104,27 @@ class KeptReply(Item, discriminator="reply/1"):
     content = PayloadAttribute(null=True)
     # Its `error` and `next_page`, which `history: summary` leaves out of its record.
     rest = PackedAttribute(null=True)
+
+
+class KeptResult(Item, discriminator="whole/1"):
+    """A long result, for a reader. It has the name of its run, so that all hits on that run share it."""
+
+    result = PayloadAttribute()
+    content = PayloadAttribute(null=True)
+    # The stamps that it rests on, and whether a write was in flight during its run.
+    stamps = PackedAttribute()
+    met_write = BooleanAttribute()
+
+
+class ReadRecord(Item, discriminator="read/1"):
+    """That a part of a result was read. It lies among the calls to be counted with them, and names nobody."""
+
+    tool = UnicodeAttribute()
+    chars = NumberAttribute()
+
+    @property
+    def id(self) -> str:
+        return self.sk
 
 
 class History:
@@ -186,6 +209,30 @@ class History:
             output["content"] = self._payloads.load(kept.content, kept.address)
         return output | (kept.rest or {})
 
+    def new_kept_result(
+        self, agent_uid: str, name: str, reply: CallReply, payload: bytes | None, whose: str, ends: float
+    ) -> KeptResult:
+        return KeptResult(
+            *kept_result_address(agent_uid, name),
+            result=payload or self._payloads.dump(reply.result, whose),
+            content=self._payloads.dump(reply.content, whose) if reply.content else None,
+            whose=whose,
+            ttl=int(ends),
+        )
+
+    def kept_result(self, agent_uid: str, name: str) -> KeptResult | None:
+        kept = self._table.get(kept_result_address(agent_uid, name), KeptResult)
+        return kept if kept and kept.ttl > time.time() else None
+
+    def output_of(self, kept: KeptResult) -> tuple[Json, list[Json] | None]:
+        content = self._payloads.load(kept.content, kept.address) if kept.content else None
+        return self._payloads.load(kept.result, kept.address), content
+
+    def new_read_record(self, agent_uid: str, tool: str, chars: int) -> ReadRecord:
+        read_id = new_call_id(time.time(), deferred=False)
+        ttl = _expiry(read_id, self.seconds_kept)
+        return ReadRecord(*record_address(agent_uid, read_id), tool=tool, chars=chars, ttl=ttl)
+
     def find(self, agent_uid: str, call_id: str) -> Record | None:
         """It takes one read for a call that has an item to itself, and two for any other."""
         if not CALL_ID.fullmatch(call_id):
@@ -205,6 +252,18 @@ class History:
         page_size: int | None = None,
     ) -> Iterator[Record]:
         """The records whose IDs lie strictly between two bounds, in order. `page_size` counts items."""
+        records = self.with_reads_between(agent_uid, lanes, low, high, descending, page_size)
+        return (record for record in records if not isinstance(record, ReadRecord))
+
+    def with_reads_between(
+        self,
+        agent_uid: str,
+        lanes: Sequence[str],
+        low: str,
+        high: str,
+        descending: bool = False,
+        page_size: int | None = None,
+    ) -> Iterator[Record | ReadRecord]:
         if low >= high:
             return iter(())
         bounds = Item.sk.between(step_of(low), high)
@@ -217,14 +276,14 @@ class History:
         return (record for record in merged if low < record.id < high)
 
 
-def _records_in(lane: Iterable[Item], descending: bool) -> Iterator[Record]:
+def _records_in(lane: Iterable[Item], descending: bool) -> Iterator[Record | ReadRecord]:
     """A step's items are neighbours. A call that was recorded again has the later word in its own."""
     for _, items in groupby(lane, lambda item: step_of(item.sk)):
-        records: dict[str, Record] = {}
+        records: dict[str, Record | ReadRecord] = {}
         for item in items:
             if isinstance(item, StepRecord):
                 records = {**item.calls(), **records}
-            elif isinstance(item, CallRecord):
+            elif isinstance(item, CallRecord | ReadRecord):
                 records[item.id] = item
         yield from (records[call_id] for call_id in sorted(records, reverse=descending))
 

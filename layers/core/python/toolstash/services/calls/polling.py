@@ -32,15 +32,21 @@ def await_reply(
     return reply
 
 
-def own_call(
-    session: Session, scope: Scope, call_id: str, wait: float, runner: str | None = None
-) -> CallReply:
+def own_record(session: Session, scope: Scope, call_id: str) -> Record:
+    """That of a call which was made in this scope, of a tool that the principal may call."""
     session.principal.require("call")
     record = session.runtime.store.history.find(session.snapshot.uid, call_id)
     if not (
         record and record.summary["scope"] == scope._asdict() and session.may_call(record.summary["tool"])
     ):
         raise NotFound(NO_SUCH_CALL)
+    return record
+
+
+def own_call(
+    session: Session, scope: Scope, call_id: str, wait: float, runner: str | None = None
+) -> CallReply:
+    record = own_record(session, scope, call_id)
     if record.state and wait and (ended := await_reply(session, call_id, wait, runner=runner)):
         return ended
     return _reply(session, record, runner)

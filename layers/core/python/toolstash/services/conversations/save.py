@@ -1,5 +1,7 @@
 """Saving calls to their conversation, within the requests that a call makes anyway."""
 
+from msgspec import structs
+
 from toolstash.definitions.jsontext import Json, as_input, encode
 from toolstash.protocol.mcp_content import whole_output, without_file_contents
 from toolstash.rules.basis import VALUE, only, without
@@ -34,7 +36,12 @@ def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
     about = _about(call, answer, answer.validity.provenance.began)
     if replaced and replaced.question == about.question and replaced.fetched_at > about.fetched_at:
         return [], []
-    content = _content(answer, whole_output(answer.result, answer.content))
+    if answer.shortened:
+        content = _content(answer, answer.shortened.result, is_preview=True)
+    else:
+        content = _content(answer, whole_output(answer.result, answer.content))
+    if answer.kept_as or not content.result.endswith(CUT):
+        about = structs.replace(about, read_id=call.id)
     items = call.store.conversations.new_items(slot, call.id, about, content, at.whose())
     return items, [Address(slot.pk, replaced.latest)] if replaced else []
 
@@ -103,10 +110,10 @@ def _about(call: Call, answer: Answer, fetched_at: float) -> About:
     )
 
 
-def _content(answer: Answer, output: Json) -> Content:
+def _content(answer: Answer, output: Json, is_preview: bool = False) -> Content:
     whole = _text(answer.arguments), _text(output)
     arguments = cut(whole[0], _ARGUMENT_CHARACTERS)
-    result = cut(whole[1] + (CUT if answer.truncated else ""), _RESULT_CHARACTERS)
+    result = cut(whole[1] + (CUT if answer.truncated or is_preview else ""), _RESULT_CHARACTERS)
     return Content(arguments, result, cut=(arguments, result) != whole)
 
 

@@ -137,6 +137,7 @@ def _stored_result(call: Call, inputs: Inputs) -> Hit | Miss:
         content=content,
         next_page=entry.next_page,
         payload=entry.value,
+        kept_as=entry.kept_as,
         validity=Validity(found.provenance, found.basis),
         filled=filled,
         cost=0,

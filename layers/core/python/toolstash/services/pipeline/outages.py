@@ -85,6 +85,7 @@ def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answ
         result=result,
         content=content,
         next_page=entry.next_page,
+        kept_as=entry.kept_as,
         error=None,
         cause=None,
         cache=CacheReport("stale", "expired", not_stored="failed", age=age, joined=failed.cache.joined),

@@ -53,7 +53,7 @@ def _store(call: Call, address: Address, lease: Lease, answer: Answer) -> Answer
     assert provenance and plan.tool.reuse  # noqa: PT018
     nested = {cache: value for cache, value in answer.named_caches.filled.items() if value}
     whose, seal_to = call.state.at.whose(plan.share_depth), address if plan.makes_credential else None
-    value, nested_values = entries.pack(answer.result, nested, whose, seal_to)
+    value, nested_values = entries.pack(answer.result, nested, whose, seal_to, answer.payload)
     content = entries.pack_content(None if answer.hidden else answer.content, whose)
     ends = provenance.ends + (plan.tool.reuse.stale_if_error or 0)
     result = PackedResult(
@@ -64,6 +64,7 @@ def _store(call: Call, address: Address, lease: Lease, answer: Answer) -> Answer
         answer.next_page,
         ends,
         whose,
+        is_kept=answer.kept_as == provenance.run,
     )
     # A result whose window has ended during its run can answer no waiter.
     if not entries.store(address, lease, result, alone=provenance.ends <= time.time()):
