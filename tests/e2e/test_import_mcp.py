@@ -149,7 +149,7 @@ def test_a_server_that_gives_no_list_is_explained_and_nothing_is_written(
 def test_a_source_that_is_no_server_and_no_list_is_explained(run):
     Path("tools.json").write_text('{"mcpServers": {}}')
 
-    assert "needs a bridge" in run("import mcp 'npx server-memory' --as notes", code=1).err
+    assert "use --command" in run("import mcp 'npx server-memory' --as notes", code=1).err
     assert "no result of `tools/list`" in run("import mcp tools.json --as notes", code=1).err
 
 

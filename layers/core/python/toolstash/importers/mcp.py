@@ -14,14 +14,15 @@ from toolstash.protocol.replies import CallError
 from toolstash.rules.credential_parts import sensitive_parts
 from toolstash.rules.redaction import Redactor
 from toolstash.runners.mcp.channel import Server
-from toolstash.runners.mcp.client import HttpClient
+from toolstash.runners.mcp.client import Client, HttpClient
 from toolstash.runners.mcp.failures import RequestFailed
 
 _QUOTED_CHARACTERS = 300
+_SHOWN_OUTPUT = 4_000
 _HINTS = ("destructiveHint", "idempotentHint", "openWorldHint")
 _NO_ENDPOINT = (
     "Is this its Streamable HTTP endpoint? That often ends in /mcp. "
-    "A server that speaks only stdio or the older SSE transport needs a bridge."
+    "A server that speaks only the older SSE transport needs a bridge."
 )
 _FURTHER_PAGES = "The list has further pages. Import from the server's URL to get them."
 _SESSIONS = (
@@ -43,6 +44,33 @@ def offer_of_server(url: str, name: str, access: Access, url_for_calls: str | No
     template = url_for_calls or url.replace("{", quote("{")).replace("}", quote("}"))
     offer = offer_of_listing(listing, template, name, access.headers)
     return replace(offer, notes=(*offer.notes, _SESSIONS)) if has_sessions else offer
+
+
+def offer_of_program(client: Client, server: str, name: str, credentials: dict[str, str]) -> Offer:
+    """`credentials` are the variables that the client's server was started with, which become secrets."""
+    secrets = secrets_for(list(credentials), name)
+    try:
+        listing = list(client.list_tools())
+    except RequestFailed as failed:
+        named = {value: secrets[variable] for variable, value in credentials.items()}
+        output = Redactor(named, words=named).text(failed.error.body or "").strip()
+        said = f" It said:\n{output[:_SHOWN_OUTPUT]}" if output else ""
+        raise CannotImport(f"The server's tools could not be listed. {failed.error.message}{said}") from None
+    env = {variable: f"${{secret:{secret}}}" for variable, secret in secrets.items()}
+    upstream = {"server": server, "env": env, "timeout": limits.WAIT_SECONDS}
+    return replace(
+        offer_of_listing(listing, None, name, {}),
+        upstreams={name: {field: value for field, value in upstream.items() if value}},
+        secrets={secret: {"description": f"Given to {name} as {each}."} for each, secret in secrets.items()},
+    )
+
+
+def secrets_for(variables: list[str], name: str) -> dict[str, str]:
+    """The name of a secret for each of a server's variables."""
+    secrets: dict[str, str] = {}
+    for variable in variables:
+        secrets[variable] = unused_name(secret_name(name, variable), secrets.values())
+    return secrets
 
 
 def offer_of_listing(listing: Json, url: str | None, name: str, headers: dict[str, str]) -> Offer:

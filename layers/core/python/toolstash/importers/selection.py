@@ -175,7 +175,9 @@ def _faults(tools: list[tuple[str, JsonObject]], offer: Offer) -> dict[str, str]
 def _first_finding(tools: dict[str, JsonObject], offer: Offer) -> Finding | None:
     upstreams, secrets = needed_by(list(tools.values()), offer.upstreams, offer.secrets)
     # The real URL may be missing still, or use the agent's variables.
-    upstreams = {name: each | {"url": "https://host"} for name, each in upstreams.items()}
+    upstreams = {
+        name: each if "server" in each else each | {"url": "https://host"} for name, each in upstreams.items()
+    }
     try:
         checks.check({"agent": "trial", "upstreams": upstreams, "secrets": secrets, "tools": tools})
     except Invalid as invalid:

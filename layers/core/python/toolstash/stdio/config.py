@@ -1,6 +1,7 @@
 """Reads `mcp.json`, as Claude Desktop, Claude Code, Cursor and VS Code write it."""
 
 import json
+import os
 import re
 import shlex
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ _HOLDS_A_CREDENTIAL = re.compile(
     re.I,
 )
 # A member of a query, of a connection string, of JSON or of a command line.
-_MEMBER = re.compile(r"""([\w-]+)["']?\s*[=:]\s*["']?([^\s&;,"'=]+)""")
+_MEMBER = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[=:]\s*(?=["']?([^\s&;,"'=]+))""")
 _IS_A_PATH = re.compile(r"(~|\.{1,2})?/.*\.\w{1,5}")
 _IS_A_SETTING = re.compile(r"true|false|none|\d{0,5}", re.I)
 
@@ -98,6 +99,18 @@ class Program:
         )
 
 
+def from_environment(text: str) -> str | None:
+    """The text with the values of the variables that it names, or None if one of them has none."""
+
+    def value(placeholder: re.Match[str]) -> str:
+        given = None if placeholder["kind"] == "input" else os.environ.get(placeholder["name"])
+        return given or placeholder["default"] or ""
+
+    if all(map(value, PLACEHOLDER.finditer(text))):
+        return PLACEHOLDER.sub(value, text)
+    return None
+
+
 def looks_like_credential(name: str, value: str) -> bool:
     members = [(name, value), *_MEMBER.findall(value)]
     return bool(_HOLDS_A_CREDENTIAL.search(value)) or any(_is_named_so(*member) for member in members)
@@ -115,7 +128,9 @@ class Config:
 
     def __init__(self, path: Path, entries: JsonObject) -> None:
         self.path, self.entries = path, entries
-        self.folder = path.absolute().parent
+        # Where its servers run. An editor keeps the file in a folder of its own, inside the project's.
+        folder = path.parent.resolve()
+        self.folder = folder.parent if folder.name in (".vscode", ".cursor") else folder
 
     @classmethod
     def read(cls, path: Path) -> "Config":
@@ -132,7 +147,7 @@ class Config:
 
     def server(self, name: str) -> Program | HttpServer:
         if name not in self.entries:
-            raise ConfigError(f"{self.path} has no server `{name}`{hint(name, self.entries)}".rstrip("."))
+            raise ConfigError(f"{self.path} has no server `{name}`{hint(name, self.entries)}")
         try:
             entry = msgspec.convert(self.entries[name], _Entry)
         except msgspec.ValidationError as error:
@@ -178,8 +193,7 @@ class Config:
 
     def _expanded(self, text: str, variable: str = "") -> str:
         """With the folders that clients fill in, and the defaults of what is no credential."""
-        workspace = self.folder.parent if self.folder.name in (".vscode", ".cursor") else self.folder
-        known = {"workspaceFolder": workspace, "userHome": Path.home(), "HOME": Path.home()}
+        known = {"workspaceFolder": self.folder, "userHome": Path.home(), "HOME": Path.home()}
         known |= {"pathSeparator": Path("/"), "/": Path("/")}
 
         def value(placeholder: re.Match[str]) -> str:

@@ -57,11 +57,11 @@ def _joined(present: Json, part: Json) -> Json:
 
 def _other_urls(present: Json, wanted: JsonObject) -> list[str]:
     return [
-        f"upstreams.{name}.url"
+        f"upstreams.{name}.{'server' if 'server' in present[name] else 'url'}"
         for name, upstream in wanted.items()
         if isinstance(present[name], dict)
         and "${" not in str(url := present[name].get("url"))
-        and upstream.get("url", url) != url
+        and (upstream.get("url", url) != url or upstream.get("server") != present[name].get("server"))
     ]
 
 

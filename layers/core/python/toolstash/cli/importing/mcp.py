@@ -11,10 +11,22 @@ from toolstash.cli.output import CliError, progress
 
 
 def import_mcp(
-    source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="The server's URL, or its tools/list result: a file or -.")
-    ],
     name: options.As,
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="[SOURCE]", help="The server's URL, or its tools/list result: a file or -."),
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option("--config", metavar="FILE", help="A client's mcp.json, in place of SOURCE.")
+    ] = None,
+    server: Annotated[
+        str | None,
+        typer.Option("--server", metavar="NAME", help="Its name in mcp.json, if not that of --as."),
+    ] = None,
+    command: Annotated[
+        str | None,
+        typer.Option("--command", metavar="LINE", help="The command of a stdio server, in place of SOURCE."),
+    ] = None,
     url: Annotated[
         str | None, typer.Option("--url", metavar="URL", help="Where calls go, if not to SOURCE.")
     ] = None,
@@ -27,22 +39,33 @@ def import_mcp(
     file: options.Into = DEFAULT_FILE,
     as_json: AsJson = False,
 ) -> None:
-    """Make tools from those of an MCP server that speaks Streamable HTTP.
+    """Make tools from those of an MCP server, which speaks Streamable HTTP or stdio.
 
     The tools go to NAME.tools.yaml, and the agent file gains what it lacks to use them. Only a tool that the
-    server marks with readOnlyHint can count as read-only. No tool is called.
+    server marks with readOnlyHint can count as read-only. No tool is called. A stdio server is run to list
+    its tools, and its entry goes to the mcp.json beside the agent file, without its credentials.
 
     \b
     Examples:
+      toolstash import mcp --config claude_desktop_config.json --server db --as db --reuse 60
+      toolstash import mcp --command "uvx mcp-server-time" --as time
       toolstash import mcp http://127.0.0.1:8080/mcp --as memory --reuse 60
       toolstash import mcp https://crm.example/mcp --as crm --header 'Authorization: Bearer $CRM_TOKEN'
     """
+    from toolstash.cli.importing import servers
     from toolstash.cli.importing.saving import save_import
     from toolstash.importers.documents import parse_document
     from toolstash.importers.mcp import offer_of_listing, offer_of_server
 
-    access = options.access_with(headers)
-    if "://" in source:
+    if [source, config, command].count(None) != 2:
+        raise CliError("Give one of SOURCE, --config and --command.")
+    if server and source:
+        raise CliError("--server names an entry of mcp.json, so it goes with --config or --command.")
+    access, addition = options.access_with(headers), None
+    if source is None:
+        with progress("Listing the server's tools"):
+            offer, addition = servers.offer_of_entry(config, command, server, name, access, url, file)
+    elif "://" in source:
         with progress("Listing the server's tools"):
             offer = offer_of_server(source, name, access, url)
     elif source == "-" or Path(source).exists():
@@ -50,6 +73,7 @@ def import_mcp(
     else:
         raise CliError(
             "SOURCE is neither a file nor a URL that starts with http:// or https://. "
-            "A server that speaks stdio needs a bridge, such as mcp-proxy, to give it a URL."
+            "For a server that speaks stdio, use --command or --config."
         )
-    save_import(offer, options.selection_of(only, excluded, None, prefix, reuse, shadow), name, file, as_json)
+    selection = options.selection_of(only, excluded, None, prefix, reuse, shadow)
+    save_import(offer, selection, name, file, as_json, addition)

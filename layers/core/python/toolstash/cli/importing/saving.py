@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from toolstash.cli import phrases
 from toolstash.cli.files import replace_file
@@ -39,8 +40,18 @@ class _Changes:
     changed: dict[str, list[str]]
 
 
-def save_import(offer: Offer, selection: Selection, name: str, file: Path, as_json: bool) -> None:
-    """Nothing is written unless both files can be."""
+class Addition(NamedTuple):
+    """A further file's new content, and what that adds to it."""
+
+    path: Path
+    content: bytes
+    place: str
+
+
+def save_import(
+    offer: Offer, selection: Selection, name: str, file: Path, as_json: bool, addition: Addition | None = None
+) -> None:
+    """Nothing is written unless all the files can be."""
     result = select(offer, selection)
     generated = file.with_name(f"{name}.tools.yaml")
     if generated == file:
@@ -55,10 +66,12 @@ def save_import(offer: Offer, selection: Selection, name: str, file: Path, as_js
         wanted["for_models"] = {"tools": "search"}
     content, added, kept = with_additions(file, name, wanted)
     for upstream, settings in result.upstreams.items():
-        if f"upstreams.{upstream}" in added and "url" not in settings:
+        if f"upstreams.{upstream}" in added and not settings.keys() & {"url", "server"}:
             raise CliError("The source doesn't say where the API is. Give its base URL with --url.")
     file.parent.mkdir(parents=True, exist_ok=True)
     replace_file(generated, (_heading(selection) + dump_yaml({"tools": result.tools}, compact=True)).encode())
+    if addition:
+        replace_file(addition.path, addition.content)
     if added:
         replace_file(file, content)
     changes = _changes(before or {}, result.tools)
@@ -71,6 +84,8 @@ def save_import(offer: Offer, selection: Selection, name: str, file: Path, as_js
             say("That is too many to list, so a model will find them with a search.")
         if added:
             say(f"Added to {file}: {', '.join(added)}.")
+        if addition:
+            say(f"Added to {addition.path}: {addition.place}.")
     for place in kept:
         warn(f"{file} keeps its own {place}, which differs from this import's.")
     if _passes_check(file) and before is None and not as_json:
