@@ -17,4 +17,4 @@ def handler(event: dict[str, Any], context: LambdaContext) -> None:
         if event.get("action") == "sweep":
             sweep(current_runtime(), time.time() + seconds_left * 0.8)
         else:
-            work(current_runtime(), event["agent"], event["call"], seconds_left)
+            work(current_runtime(), event["agent"], event["call"], seconds_left, event.get("origin", ""))

@@ -34,7 +34,13 @@ def settings_of(model, prefix=""):
 
 def paths_shown(console):
     """With every optional group of fields switched on."""
-    for label in ("Reuse results", "Limit runs", "Use basic authentication", "Fetch further pages"):
+    for label in (
+        "Reuse results",
+        "Limit runs",
+        "Use basic authentication",
+        "People connect their own accounts",
+        "Fetch further pages",
+    ):
         if console.box(label).count():
             console.box(label).check()
     return set(console.front.locator("[data-path]").evaluate_all(PATHS))

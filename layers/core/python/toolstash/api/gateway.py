@@ -6,7 +6,7 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
-from toolstash.api import caller_runs, forms, keyless
+from toolstash.api import caller_runs, connections, forms, keyless
 from toolstash.api.http import Request, call_reply, page, reply, validated
 from toolstash.api.mcp import dispatcher
 from toolstash.api.mcp.agent import AgentServer
@@ -26,7 +26,7 @@ from toolstash.services.errors import Malformed, Refused
 from toolstash.services.pipeline import invalidation
 
 routes = Routes("/v1")
-routes += keyless.routes + caller_runs.routes
+routes += keyless.routes + caller_runs.routes + connections.routes
 _CALL = {200: Call, 202: Call}
 _OF_A_CONVERSATION: dict[str, Any] = {
     "headers": forms.CONVERSATION_HEADERS,

@@ -12,10 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolstash.definitions.base import Place, Scalar
-from toolstash.definitions.jsontext import strings
+from toolstash.definitions.jsontext import digest, strings
 from toolstash.definitions.kinds.kind import TemplateRules
-from toolstash.definitions.kinds.remote import Remote, Upstream
-from toolstash.definitions.models import DEFAULT_TTL, AgentDefinition, Jwt, Tool
+from toolstash.definitions.kinds.remote import Remote, Upstream, origin_of, with_variables
+from toolstash.definitions.models import DEFAULT_TTL, AgentDefinition, Jwt, Secret, Tool
+from toolstash.definitions.oauth import CONNECTION, REGISTRATION, OAuth
 from toolstash.definitions.scope import LEVELS, Level, Scope, narrowest
 from toolstash.definitions.templates import Part, Reference, Templates
 
@@ -40,7 +41,12 @@ class Agent:
         self.name = definition.agent
         self.upstreams = definition.upstreams
         self.caches = definition.caches
-        self.secrets = definition.secrets
+        self.oauth_upstreams = {name: each.oauth for name, each in self.upstreams.items() if each.oauth}
+        # Those that are declared, and those in which toolstash keeps what providers have given it.
+        self.secrets = dict(definition.secrets)
+        for name, oauth in self.oauth_upstreams.items():
+            self.secrets[CONNECTION + name] = Secret(per=oauth.per)
+            self.secrets[REGISTRATION + name] = Secret(redact=False)
         self.environments = definition.environments
         self.cache_ids = {cache.id: name for name, cache in self.caches.items() if cache.id}
         # Each as it runs: with what its upstream supplies, and as a write where there is doubt.
@@ -177,7 +183,35 @@ class Agent:
         harmless = {
             name: value for name, value in upstream.headers.items() if not self._is_credential(name, value)
         }
-        return replace(upstream, headers=harmless, basic=None)
+        return replace(upstream, headers=harmless, basic=None, oauth=None)
+
+    def connection_used_by(self, tool: str) -> str | None:
+        """The upstream whose access token the tool sends."""
+        written = self.definition.tools[tool].kind
+        if not (isinstance(written, Remote) and written.upstream in self.oauth_upstreams):
+            return None
+        if "authorization" in written.headers_set or not self.upstream_for(written).oauth:
+            return None
+        return written.upstream
+
+    def oauth(self, upstream: str, environment: str) -> OAuth:
+        """An upstream's `oauth`, with the environment's variables filled in."""
+        oauth, variables = self.oauth_upstreams[upstream], self.environments[environment]
+        texts = {name: text for name, text in oauth.as_dict().items() if isinstance(text, str)}
+        return replace(oauth, **{name: with_variables(text, variables) for name, text in texts.items()})
+
+    def audience(self, upstream: str, environment: str) -> str:
+        """Where an upstream's tokens may go: its origin, or the URL of a server that names its provider."""
+        url, variables = self.upstreams[upstream].url, self.environments[environment]
+        if self.oauth_upstreams[upstream].is_discovered:
+            return with_variables(url, variables).partition("?")[0]
+        return origin_of(url, variables)
+
+    def binding(self, upstream: str, environment: str) -> str:
+        """A digest of all that a connection is held to. With another, its tokens are never sent."""
+        oauth = self.oauth(upstream, environment)
+        provider = [(oauth.authorize_url or "").partition("?")[0], oauth.token_url, oauth.issuer]
+        return digest(self.audience(upstream, environment), provider, oauth.client_id, oauth.per)[:32]
 
     def _is_credential(self, header: str, value: Scalar) -> bool:
         parts = Templates((), self.cache_ids).parse(str(value))
@@ -227,6 +261,8 @@ class Agent:
         else:
             tool = self.tools[producer]
             secrets.update(tool.saves)
+            if upstream := self.connection_used_by(producer):
+                secrets.add(CONNECTION + upstream)
             caches.update(tool.accepts_caches)
             tools = tool.nested_tools
         return Uses(references, frozenset(secrets), frozenset(map(self.cache_name, caches)), tuple(tools))

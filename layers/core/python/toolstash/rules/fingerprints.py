@@ -51,11 +51,14 @@ class Fingerprints:
     def _referred_to(self, producer: str, environment: str) -> Json:
         agent, uses = self._agent, self._agent.uses(producer)
         variables = agent.environments[environment]
-        return [
+        referred: list[Json] = [
             {each.name: variables[each.name] for each in uses.references if each.kind == "var"},
             {name: (self._identities[f"secret:{name}"], agent.secrets[name].redact) for name in uses.secrets},
             {cache: agent.fillers.get(cache) for cache in uses.caches & agent.credentials},
         ]
+        if producer in agent.tools and (upstream := agent.connection_used_by(producer)):
+            referred.append(agent.binding(upstream, environment))
+        return referred
 
 
 def _without_descriptions(schema: Json) -> Json:

@@ -12,6 +12,7 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import RateLimit
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import AgentDefinition, Tool
+from toolstash.definitions.oauth import CONNECTION
 from toolstash.definitions.read_rules import ReadRule
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.scope import LEVELS
@@ -126,8 +127,9 @@ class Snapshot(Agent):
 
     @cached_property
     def saved_secrets(self) -> set[str]:
-        """Those that some tool replaces when it runs."""
-        return {name for tool in self.tools.values() for name in tool.saves}
+        """Those that a run may replace."""
+        connections = {CONNECTION + upstream for upstream in self.oauth_upstreams}
+        return connections | {name for tool in self.tools.values() for name in tool.saves}
 
     @cached_property
     def stamped_secrets(self) -> list[list[str]]:

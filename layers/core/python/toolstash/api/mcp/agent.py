@@ -8,7 +8,7 @@ from toolstash.api.mcp.results import ToolResult
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.protocol import model_text
-from toolstash.protocol.replies import CallReply
+from toolstash.protocol.replies import NOT_CONNECTED, CallReply
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls import polling, tool_lists
@@ -26,6 +26,9 @@ _GET_CALL_RESULT: JsonObject = {
     },
     "annotations": {"readOnlyHint": True},
 }
+_THEN_THE_CODE = "If you are then shown a code, enter it in this chat."
+_HAS_OPENED = "[The user has opened such a link already. Give them this one only if that didn't work.]"
+_HAS_DECLINED = "[The user was offered such a link, and didn't open it. Don't call again unless they ask.]"
 
 
 class AgentServer:
@@ -53,9 +56,12 @@ class AgentServer:
         key, traceparent = message.idempotency_key, self._request.traceparent
         wanted = CallRequest(name, arguments, idempotency_key=key, traceparent=traceparent)
         try:
-            return _present(submit_call(self._request.bearer, self._agent, requested, wanted))
+            call = submit_call(self._request.bearer, self._agent, requested, wanted)
         except UnknownTool:
             raise unknown_tool(name) from None
+        if call.error and call.error.code == NOT_CONNECTED and call.error.connect_url:
+            return _ask_to_connect(message, call, call.error.connect_url)
+        return _present(call)
 
     def _collect(self, requested: RequestedScope, arguments: JsonObject) -> ToolResult:
         session, call_id = self.admit(requested), arguments.get("id")
@@ -77,6 +83,19 @@ def _present(call: CallReply) -> ToolResult:
     summary = call.summary()
     about = {name: summary[name] for name in summary if name not in ("tool", "error", "cache", "duration_ms")}
     result.meta = {"toolstash/cache": summary["cache"], "toolstash/call": about}
+    return result
+
+
+def _ask_to_connect(message: Message, call: CallReply, url: str) -> ToolResult:
+    if message.may_be_sent_to_a_url:
+        return results.elicitation(url, f"{call.tool} needs you to connect your account. {_THEN_THE_CODE}")
+    result = _present(call)
+    match message.params.get("inputResponses"):
+        # It means that the person has agreed to open the link, and not that they have finished.
+        case {"connect": {"action": "accept"}}:
+            result.content += results.notice(_HAS_OPENED).content
+        case {"connect": {"action": "decline" | "cancel"}}:
+            result.content += results.notice(_HAS_DECLINED).content
     return result
 
 

@@ -37,6 +37,17 @@ class Message:
         return any(version is not None and version not in mcp.LEGACY for version in named)
 
     @property
+    def may_be_sent_to_a_url(self) -> bool:
+        """Whether the client takes URL elicitation, and hasn't just answered one.
+
+        Only a modern client says so in each request. An empty `elicitation` means forms alone.
+        """
+        match self.meta.get(mcp.CAPABILITIES_KEY):
+            case {"elicitation": {"url": dict()}}:
+                return self.is_modern and "inputResponses" not in self.params
+        return False
+
+    @property
     def scope(self) -> RequestedScope:
         """The scope and conversation, from the headers and `_meta` together."""
         values = []

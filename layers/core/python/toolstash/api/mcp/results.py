@@ -25,8 +25,12 @@ class ToolResult:
     value: Json = ABSENT
     is_error: bool = False
     meta: JsonObject = field(default_factory=dict)
+    # In place of all the rest: what the client is to ask of its user, before it calls again.
+    input_requests: JsonObject | None = None
 
     def fields(self, is_modern: bool) -> JsonObject:
+        if self.input_requests:
+            return {"resultType": "input_required", "inputRequests": self.input_requests}
         fields: JsonObject = {"content": self.content, "isError": self.is_error}
         if self.value is not ABSENT:
             # The legacy era allows only an object there.
@@ -41,6 +45,12 @@ def notice(text: str, is_error: bool = False) -> ToolResult:
 
 def failure(text: str) -> ToolResult:
     return notice(f"Error: {text}", is_error=True)
+
+
+def elicitation(url: str, message: str) -> ToolResult:
+    """It needs no `requestState`, since the call that follows is like any other."""
+    request = {"method": "elicitation/create", "params": {"mode": "url", "url": url, "message": message}}
+    return ToolResult([], input_requests={"connect": request})
 
 
 def data(value: Json) -> ToolResult:

@@ -6,6 +6,7 @@ import { field } from "../forms/form.js";
 import { partButtons } from "../forms/parts.js";
 import { emptyCard, none, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
+import { oauthFields } from "./connections/fields.js";
 import { upstreamOf } from "./tool/traits.js";
 import { basicFields, headersField, limitFields, limitText, serverFields, templateHelp } from "./tool/upstream-fields.js";
 
@@ -54,6 +55,7 @@ function fields(draft, { definition }) {
     templateHelp(definition, "the URL and headers", { hasArguments: false }),
     headersField(draft, "headers"),
     basicFields(draft, "basic"),
+    oauthFields(draft),
     serverFields(draft, "", url.redraw),
     limitFields(draft, "The runs of all its tools count together. Hits are free."),
     field(draft, "timeout", "Timeout (seconds)", number({ placeholder: "10" }), {

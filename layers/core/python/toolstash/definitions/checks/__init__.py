@@ -7,6 +7,7 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.checks.caches import check_caches, check_jwts
 from toolstash.definitions.checks.caller import check_caller_tools
 from toolstash.definitions.checks.graph import check_graph
+from toolstash.definitions.checks.oauth import check_oauth
 from toolstash.definitions.checks.record_warnings import record_warnings
 from toolstash.definitions.checks.references import check_references
 from toolstash.definitions.checks.request_warnings import request_warnings
@@ -43,6 +44,7 @@ def check(document: Json, syntax_error: SyntaxCheck | None = None) -> Agent:
         *check_caches(agent),
         *check_jwts(agent),
         *check_sign_in(agent),
+        *check_oauth(agent),
         *check_webhooks(agent),
     ]
     # A misshapen tool may be the filler that a cache seems to lack.

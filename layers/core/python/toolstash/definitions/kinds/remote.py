@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from toolstash.definitions.base import Model, Name, Place, RateLimit, Scalar, Text, Timeout, doc
 from toolstash.definitions.kinds.kind import Kind, TemplateRules
+from toolstash.definitions.oauth import OAuth
 
 _WHOLE_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|\$\{")
 _VARIABLE = re.compile(r"\$\{var:([^}]*)\}")
@@ -27,6 +28,7 @@ class Upstream(Model):
     env: Annotated[dict[str, Scalar], doc("Values for variables that the server's entry lists.")] = {}
     headers: dict[str, Scalar] = {}
     basic: Basic | None = None
+    oauth: Annotated[OAuth | None, doc("Each person connects their own account.")] = None
     timeout: Timeout | None = None
     limit: Annotated[RateLimit | None, doc("Counts the runs of all its tools together.")] = None
 
@@ -61,7 +63,7 @@ class Remote(Kind):
     def leaves(self, upstream: Upstream, variables: Mapping[str, Scalar]) -> bool:
         """Whether its own URL replaces the upstream's with one that may have another scheme, host or port."""
         is_whole = _WHOLE_URL.match(self.url) is not None
-        return is_whole and _origin(self.url, variables) != _origin(upstream.url, variables)
+        return is_whole and origin_of(self.url, variables) != origin_of(upstream.url, variables)
 
     @property
     def headers_set(self) -> set[str]:
@@ -79,10 +81,13 @@ class Remote(Kind):
         return TemplateRules(braces_are_text=True)
 
 
-def _origin(url: str, variables: Mapping[str, Scalar]) -> str:
+def with_variables(text: str, variables: Mapping[str, Scalar]) -> str:
     """Any reference but a variable stays as it is written, since its value isn't known before a call."""
-    known = _VARIABLE.sub(lambda reference: str(variables.get(reference[1], reference[0])), url)
-    origin: str = _ORIGIN.findall(known)[0]
+    return _VARIABLE.sub(lambda reference: str(variables.get(reference[1], reference[0])), text)
+
+
+def origin_of(url: str, variables: Mapping[str, Scalar]) -> str:
+    origin: str = _ORIGIN.findall(with_variables(url, variables))[0]
     return origin if "${" in origin else origin.lower()
 
 

@@ -68,7 +68,8 @@ def _relay(job: Job, server: str, event: JsonObject) -> JsonObject:
 def _failure(failed: RequestFailed, tool_was_called: bool) -> Outcome:
     if tool_was_called and failed.oversized_start is not None:
         return Outcome(failed.oversized_start, oversized=True)
-    return Outcome(error=failed.error, unsettled=tool_was_called and failed.unsettled)
+    unsettled = tool_was_called and failed.unsettled
+    return Outcome(error=failed.error, unsettled=unsettled, scopes_needed=failed.scopes_needed)
 
 
 def _mirrored(schema: Json, value: Json) -> Iterator[tuple[str, str]]:

@@ -217,7 +217,7 @@ def new_call(session: Session, prepared: Prepared, is_trial: bool = False) -> Ca
         runtime=session.runtime,
         id=prepared.call_id or new_call_id(now, plan.is_deferred),
         deadline=session.deadline,
-        requester=Requester(session.principal.id, request.source),
+        requester=Requester(session.principal.id, request.source, origin=session.origin),
         traceparent=request.traceparent,
         is_trial=is_trial,
         head_read_at=session.confirmed_at,

@@ -34,7 +34,7 @@ _STARTING_SECONDS = 10
 _CLOSING_SECONDS = 20
 
 
-def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> None:
+def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float, origin: str) -> None:
     deadline = time.time() + seconds_left - _CLOSING_SECONDS
     taken = retry_until(
         time.time() + _STARTING_SECONDS, partial(_take, runtime, agent, call_id, secrets.token_hex(8))
@@ -52,7 +52,7 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float) -> Non
     )
     plan = plan_of_call(snapshot.plans[summary["tool"]], arguments)
     call = Call(
-        context=RequestContext(runtime, call_id, deadline, Requester.of(pending), order.traceparent),
+        context=RequestContext(runtime, call_id, deadline, Requester.of(pending, origin), order.traceparent),
         pipeline=answer_or_fail,
         id=call_id,
         plan=plan,

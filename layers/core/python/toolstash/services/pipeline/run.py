@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
@@ -21,6 +22,9 @@ from toolstash.services.pipeline.lookup import Permit
 from toolstash.services.pipeline.nested import call_nested, tools_for
 from toolstash.services.pipeline.references import References
 from toolstash.services.pipeline.single_flight import LeaseKeeper
+
+if TYPE_CHECKING:
+    from toolstash.services.connections.tokens import AccessToken
 
 
 class Ticket(Struct, frozen=True):
@@ -48,22 +52,39 @@ def run(call: Call, ticket: Ticket) -> tuple[Ticket, Outcome]:
     call.context.sensitive.load(call.state)
     keeper = LeaseKeeper(call, ticket.inputs.entry, ticket.permit.lease)
     references = References(call, before_filling=keeper.cover)
-    status = None
+    token, status = _access_token(call), None
     try:
         with refresh_tokens.one_at_a_time(call):
-            ticket, outcome = _attempt(call, ticket, references, keeper)
-            if _deserves_new_credentials(call, outcome) and references.reject_credentials():
+            ticket, outcome = _attempt(call, ticket, references, keeper, token)
+            if _deserves_new_credentials(call, outcome) and _reject(references, token):
                 # If the renewal fails, the upstream's last word is still a refusal, and no outage.
                 status = 401
                 invalidation.end_write(call, ticket.marks, outcome.unsettled)
                 ticket = structs.replace(ticket, marks=None)
-                ticket, outcome = _attempt(call, ticket, references, keeper)
+                ticket, outcome = _attempt(call, ticket, references, keeper, token)
             refresh_tokens.save(call, outcome.result)
+        if token:
+            outcome = token.explained(outcome)
     except CallFailed as failed:
         outcome = Outcome(error=replace(failed.failure, status=status))
     if call.effects.fatal:
         outcome = replace(outcome, result=None, error=call.effects.fatal)
     return ticket, outcome
+
+
+def _access_token(call: Call) -> "AccessToken | None":
+    upstream = call.snapshot.connection_used_by(call.name)
+    if upstream is None:
+        return None
+    # It brings the whole OAuth client, which a hit never needs.
+    from toolstash.services.connections.tokens import AccessToken
+
+    return AccessToken(call, upstream)
+
+
+def _reject(references: References, token: "AccessToken | None") -> bool:
+    """After a 401, have all that was sent renewed. False if nothing can be."""
+    return any([references.reject_credentials(), token and token.reject()])
 
 
 def _deserves_new_credentials(call: Call, outcome: Outcome) -> bool:
@@ -73,7 +94,7 @@ def _deserves_new_credentials(call: Call, outcome: Outcome) -> bool:
 
 
 def _attempt(
-    call: Call, ticket: Ticket, references: References, keeper: LeaseKeeper
+    call: Call, ticket: Ticket, references: References, keeper: LeaseKeeper, token: "AccessToken | None"
 ) -> tuple[Ticket, Outcome]:
     plan = call.plan
     values = references.resolve(
@@ -83,6 +104,7 @@ def _attempt(
     cached = [value for reference, value in values.items() if reference.kind == "cache"]
     if plan.is_write and cached and (why := why_not_written(call.snapshot, cached)):
         raise CallFailed("invalid_arguments", f"A value that `{call.name}` takes from a cache {why}.")
+    access_token = token.current(before_renewing=keeper.cover) if token else None
     keeper.cover()
     was_hurried = call.deadline - time.time() < plan.timeout
     tool_deadline = min(time.time() + plan.timeout, call.deadline)
@@ -100,6 +122,7 @@ def _attempt(
         call_tool=partial(call_nested, call, tool_deadline),
         traceparent=call.context.traceparent,
         makes_credential=plan.makes_credential,
+        access_token=access_token,
     )
     marks = invalidation.begin_write(call, ticket.inputs.stamps_written, tool_deadline)
     return structs.replace(ticket, started=True, was_hurried=was_hurried, marks=marks), _start(job)

@@ -1,0 +1,1 @@
+"""Accounts that people have connected by OAuth. An agent without `oauth` never imports this."""

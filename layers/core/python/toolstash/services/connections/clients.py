@@ -1,0 +1,82 @@
+"""An upstream's provider, and which client toolstash is there."""
+
+import time
+
+from msgspec import Struct, json
+
+from toolstash.definitions import limits
+from toolstash.definitions.oauth import REGISTRATION
+from toolstash.runners.oauth.discovery import Discovered, discover, register
+from toolstash.runners.oauth.provider import Client, Provider, Requests
+from toolstash.services.scope_state import ScopeState
+
+CALLBACK_PATH, CLIENT_DOCUMENT_PATH = "/v1/oauth/callback", "/v1/oauth/client.json"
+# A provider that has forgotten a client only tells the person, so none is used for new connections for long.
+_REGISTRATION_SECONDS = limits.DAY
+
+
+class _Registration(Struct, frozen=True):
+    """The client that an environment has at one issuer. Of a configured one, it only pins the issuer."""
+
+    binding: str
+    issuer: str | None
+    callback: str
+    client: Client
+    made_at: float
+
+
+def find_provider(
+    state: ScopeState, upstream: str, requests: Requests, origin: str
+) -> tuple[Provider, Client, list[str]]:
+    """The provider, the client, and the scopes to ask for. `origin` is the gateway's own."""
+    environment = state.scope.environment
+    oauth = state.snapshot.oauth(upstream, environment)
+    if oauth.authorize_url and oauth.token_url and oauth.client_id:
+        provider = Provider(oauth.authorize_url, oauth.token_url, oauth.revoke_url, oauth.issuer)
+        return provider, Client(oauth.client_id), oauth.scopes or []
+    known = _registration(state, upstream)
+    # A configured client's secret must not follow a server that begins to name another provider.
+    pinned = known.issuer if known and oauth.client_id else None
+    found = discover(requests, state.snapshot.audience(upstream, environment), oauth.issuer or pinned)
+    callback = origin + CALLBACK_PATH
+    if oauth.client_id:
+        client = Client(oauth.client_id, auth=found.client_auth)
+        if not pinned:
+            _remember(state, upstream, found, callback, client)
+    elif found.takes_client_documents and origin.startswith("https://"):
+        client = Client(origin + CLIENT_DOCUMENT_PATH)
+    elif known and _is_usable(known, found, callback):
+        client = known.client
+    else:
+        client = register(requests, found, callback)
+        _remember(state, upstream, found, callback, client)
+    return found.provider, client, found.scopes if oauth.scopes is None else oauth.scopes
+
+
+def forget_registration(state: ScopeState, upstream: str, client: Client) -> None:
+    """For a client that its provider no longer knows."""
+    known, address = _registration(state, upstream), state.at.secret(REGISTRATION + upstream)
+    if known and known.client.id == client.id:
+        state.store.secrets.unset(address, state.reads.find(address))
+
+
+def _is_usable(known: _Registration, found: Discovered, callback: str) -> bool:
+    is_recent = time.time() < known.made_at + _REGISTRATION_SECONDS
+    return is_recent and (known.issuer, known.callback) == (found.provider.issuer, callback)
+
+
+def _registration(state: ScopeState, upstream: str) -> _Registration | None:
+    stored = state.stored_secret(REGISTRATION + upstream)
+    text = state.store.secrets.reveal(stored) if stored else None
+    known = json.decode(text, type=_Registration) if text else None
+    if known and known.binding == state.snapshot.binding(upstream, state.scope.environment):
+        return known
+    return None
+
+
+def _remember(state: ScopeState, upstream: str, found: Discovered, callback: str, client: Client) -> None:
+    """Of two that register at once, one is remembered. Both work, since a grant holds its own client."""
+    name, binding = REGISTRATION + upstream, state.snapshot.binding(upstream, state.scope.environment)
+    text = json.encode(_Registration(binding, found.provider.issuer, callback, client, time.time())).decode()
+    secret = state.store.secrets.seal(state.at, name, text, version=None)
+    state.store.secrets.replace(state.reads.find(secret.address), secret)
