@@ -88,6 +88,23 @@ def test_a_login_that_may_come_first_needs_its_time_too(stack, upstream):
     assert outcomes(turn(stack, ask("slow"), ask("pay"))) == ["succeeded", "resend"]
 
 
+def test_so_does_the_login_that_such_a_login_needs(stack, upstream):
+    def sending(cache, path):
+        return {"url": upstream.url + path, "headers": {"X-Token": f"${{cache:{cache}}}"}}
+
+    tools = {
+        "slow": write(upstream),
+        "login": {"http": {"url": upstream.url + "/login"}, "reuse": {"cache": "session"}, "timeout": 8},
+        "exchange": {"http": sending("session", "/exchange"), "reuse": {"cache": "token"}, "timeout": 8},
+        "pay": {"http": {"method": "POST", **sending("token", "/pay")}, "timeout": 8},
+    }
+    caches = {name: {"description": "A token", "credential": True} for name in ("session", "token")}
+    stack.apply(caches=caches, tools=tools)
+    upstream.on("/write", taking(stack, 8))
+
+    assert outcomes(turn(stack, ask("slow"), ask("pay"))) == ["succeeded", "resend"]
+
+
 def is_s3(request):
     return request.service == "s3"
 

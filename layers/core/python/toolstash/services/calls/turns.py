@@ -112,7 +112,11 @@ def latest_start(session: Session, plan: ToolPlan) -> float:
         # It runs on its caller's time.
         return math.inf
     snapshot = session.snapshot
-    fillers = {snapshot.fillers.get(cache, "") for cache in snapshot.uses(plan.name).caches}
-    seconds = plan.timeout + sum(snapshot.plans[name].timeout for name in fillers if name in snapshot.tools)
+    needed = [plan.name]
+    for name in needed:
+        # A filler may need another before it.
+        fillers = {snapshot.fillers.get(cache, "") for cache in snapshot.uses(name).caches}
+        needed += [each for each in fillers if each in snapshot.tools and each not in needed]
+    seconds = sum(snapshot.plans[name].timeout for name in needed)
     # No request promises more than this, even to a call that has it to itself.
     return session.deadline - min(seconds, limits.WAIT_SECONDS) - _SECONDS_TO_START
