@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.stack import outage
-from tests.support.tools import Held, at_first, is_bump, is_lookup, kept, read, served, write
+from tests.support.tools import Held, at_first, calling, is_bump, is_lookup, kept, read, served, write
 from tests.support.upstream import Reply
 from toolstash.services.runtime import current_runtime
 from toolstash.store import dynamodb
@@ -312,6 +312,22 @@ def test_a_result_from_before_writes_passed_the_stamp_by_never_comes_back(stack,
     stack.advance(80)
 
     assert served(stack.call("read")) == "invalidated"
+
+
+@pytest.mark.parametrize("keeps_a_reader", [False, True])
+def test_a_run_from_before_writes_passed_the_stamp_by_gets_no_result_that_one_overtook(
+    stack, upstream, keeps_a_reader
+):
+    pause = read(upstream, "/pause", reads=[])
+    readers = {"read": read(upstream), "pause": pause, "twice": calling("read", "pause", "read")}
+    stack.apply(tools=declared(upstream, **readers))
+    held = Held(stack, upstream, "twice", path="/pause")
+    stack.apply(tools=declared(upstream, **({"other": read(upstream)} if keeps_a_reader else {})))
+    assert stamps_moved(stack) == (2 if keeps_a_reader else 1)
+
+    before, _, after = held.finish()["result"]
+
+    assert after["run"] > before["run"]
 
 
 def test_results_that_an_edit_keeps_still_feel_any_write(stack, upstream):

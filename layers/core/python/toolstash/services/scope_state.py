@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 
 from msgspec import Struct, field
 
@@ -24,6 +25,7 @@ from toolstash.rules.snapshots import Snapshot
 from toolstash.store import layout
 from toolstash.store.addresses import ScopeAddresses, head_address
 from toolstash.store.agents import Head
+from toolstash.store.errors import StoreUnavailable
 from toolstash.store.items import UnknownItem
 from toolstash.store.reads import ReadSet
 from toolstash.store.secrets import StoredSecret
@@ -141,12 +143,23 @@ class ScopeState(Struct, frozen=True):
 
     def _stamp_state(self, name: str) -> str | int | None:
         stamp = self.reads.find(self.at.stamp(name))
-        since = self.snapshot.any_write_from if is_any_write(name) else 0
+        since = self._any_write_from() if is_any_write(name) else 0
         if isinstance(stamp, UnknownItem) or since is None:
             return _unknown_state()
         count = int(stamp.n) if isinstance(stamp, Stamp) else None
         # The count stood still while writes passed the stamp by, so one from before then must not match.
         return f"{count}@{since}" if since else count
+
+    def _any_write_from(self) -> float | None:
+        """None too for a call that has outlived its definition, if writes have passed the stamp by since."""
+        since, head = self.snapshot.any_write_from, self.reads.peek(head_address(self.snapshot.name))
+        if not isinstance(head, Head) or head.version == self.snapshot.version:
+            return since
+        with suppress(StoreUnavailable):
+            latest = self.store.agents.current(self.snapshot.name, self.reads)
+            if latest and latest.any_write_from == since:
+                return since
+        return None
 
 
 def _unknown_state() -> str:
