@@ -25,7 +25,8 @@ _ANALYZER = (
     .build()
 )
 _BEFORE_INNER_WORD = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_NAME_WEIGHT = 2
+# A long text counts for less, so name and description also count by themselves, whatever the parameters.
+_WEIGHTS = {"whole": 1.0, "heading": 0.5}
 # Below a tool's own parameters lie shared schemas, which say little about any one tool.
 _DEEPEST_PLACE = 4
 # The least that tantivy takes.
@@ -35,14 +36,17 @@ _WRITER_BYTES = 15_000_000
 class ToolIndex:
     def __init__(self, tools: Mapping[str, Tool]) -> None:
         fields = tantivy.SchemaBuilder()
-        fields.add_text_field("words", tokenizer_name="english", index_option="freq")
+        for field in _WEIGHTS:
+            fields.add_text_field(field, tokenizer_name="english", index_option="freq")
         fields.add_text_field("name", stored=True, tokenizer_name="raw")
         self._schema = fields.build()
         index = tantivy.Index(self._schema)
         index.register_tokenizer("english", _ANALYZER)
         writer = index.writer(_WRITER_BYTES, num_threads=1)
         for name, tool in tools.items():
-            writer.add_document(tantivy.Document(name=name, words=_spaced(" ".join(_texts(name, tool)))))
+            heading = f"{name} {tool.description}"
+            whole = " ".join([name, heading, *_texts_of_parameters(tool)])
+            writer.add_document(tantivy.Document(name=name, heading=_spaced(heading), whole=_spaced(whole)))
         writer.commit()
         writer.wait_merging_threads()
         index.reload()
@@ -55,16 +59,18 @@ class ToolIndex:
         yield from sorted(named, key=lambda name: name != query.strip())
         # Terms, and not tantivy's query language: what a model writes is only ever words.
         words = dict.fromkeys(_ANALYZER.analyze(_spaced(query)))
-        terms = [(Occur.Should, Query.term_query(self._schema, "words", word, "freq")) for word in words]
+        terms = [
+            (Occur.Should, Query.boost_query(Query.term_query(self._schema, field, word, "freq"), weight))
+            for word in words
+            for field, weight in _WEIGHTS.items()
+        ]
         for _, address in self._searcher.search(Query.boolean_query(terms), len(self._names) + 1).hits:
             [name] = self._searcher.doc(address)["name"]
             if name not in named:
                 yield name
 
 
-def _texts(name: str, tool: Tool) -> Iterator[str]:
-    yield from [name] * _NAME_WEIGHT
-    yield tool.description
+def _texts_of_parameters(tool: Tool) -> Iterator[str]:
     for place, schema in subschemas(tool.schema_of_arguments):
         if len(place) <= _DEEPEST_PLACE and place[:1] not in (("$defs",), ("definitions",)):
             yield from schema.get("properties", ())
