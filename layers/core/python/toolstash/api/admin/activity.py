@@ -1,6 +1,6 @@
 """Routes for what an agent has done and stored: results, tests, history, approvals and statistics."""
 
-from typing import Any, cast
+from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
@@ -31,9 +31,7 @@ def clear_cache(request: Request, agent: str, name: str) -> Response[Any]:
 @routes.add("GET", "/caches/<name>/value", "View a cache's value", query=forms.ScopeQuery)
 def view_value(request: Request, agent: str, name: str) -> CacheValue:
     session = admin_session(request, agent)
-    return cast(
-        CacheValue, caches.view_value(session, name, session.scope(request.query(forms.ScopeQuery).scope))
-    )
+    return caches.view_value(session, name, session.scope(request.query(forms.ScopeQuery).scope))
 
 
 @routes.add(
@@ -47,7 +45,7 @@ def test_tool(request: Request, agent: str, name: str) -> TestPage:
     session, query = admin_session(request, agent), request.query(forms.TestQuery)
     draft = request.body(forms.TestBody).definition
     return {
-        "items": cast(Any, tool_tests.run_tests(session, query.scope, name, query.refresh, draft)),
+        "items": tool_tests.run_tests(session, query.scope, name, query.refresh, draft),
         "cursor": None,
     }
 

@@ -1,7 +1,7 @@
 """What operators do to stored results: view them and clear them."""
 
-from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
+from toolstash.reply_models import CacheValue
 from toolstash.rules.redaction import Redactor
 from toolstash.rules.times import iso
 from toolstash.services.admin.definitions import part_of
@@ -22,7 +22,7 @@ def clear_cache(session: Session, name: str) -> None:
         session.runtime.store.agents.clear(session.snapshot, filler)
 
 
-def view_value(session: Session, name: str, scope: Scope) -> JsonObject:
+def view_value(session: Session, name: str, scope: Scope) -> CacheValue:
     snapshot = session.snapshot
     part_of(snapshot, "caches", name)
     state = ScopeState(session.runtime.store, ScopeAddresses(snapshot, scope), session.reads)

@@ -4,6 +4,7 @@ from msgspec import structs
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import ToolTest
+from toolstash.reply_models import TestResult
 from toolstash.rules.expressions import ExpressionError, holds
 from toolstash.rules.plans import plan_of_call
 from toolstash.services.admin.trials import open_trial
@@ -22,7 +23,7 @@ def run_tests(
     tool: str,
     refresh: bool = False,
     draft: JsonObject | None = None,
-) -> list[JsonObject]:
+) -> list[TestResult]:
     """With `draft`, a whole definition, the tool and its tests are that one's."""
     is_trial = draft is not None
     if is_trial:
@@ -42,7 +43,7 @@ def run_tests(
 
 def _run(
     session: Session, requested: RequestedScope, tool: str, test: ToolTest, refresh: bool, is_trial: bool
-) -> JsonObject:
+) -> TestResult:
     # Each test reads for itself, so that it sees what the ones before it did.
     own = structs.replace(session, reads=ReadSet(session.runtime.store.table))
     reply = submit_test(own, requested, CallRequest(tool, test.arguments, refresh, source="test"), is_trial)
@@ -55,5 +56,10 @@ def _run(
         passed = reply.ok and (test.expect is None or holds(test.expect, reply.result))
     except ExpressionError as error:
         passed, problem = False, str(error)
-    outcome = {"passed": passed, "problem": problem, "call": reply.as_json()}
-    return {"name": test.name, "expect": test.expect, **outcome}
+    return {
+        "name": test.name,
+        "expect": test.expect,
+        "passed": passed,
+        "problem": problem,
+        "call": reply.as_json(),
+    }
