@@ -380,6 +380,38 @@ def test_a_field_that_is_unset_stays_unset_and_differs_from_its_default(shop, na
         assert shop.call(name, {"changes": [fields]}).result == fields
 
 
+class Batch(pydantic.RootModel[list[Changes]]):
+    def __iter__(self):
+        return iter(self.root)
+
+
+@pytest.mark.parametrize("first", ["direct", "by a model"])
+def test_a_returned_models_unset_fields_stay_unset_and_a_model_sees_them_all(shop, first):
+    fields = [{"city": "Bergen"}, {"phone": None, "vip": False}, {}]
+    talk = shop.bind(conversation="chat")
+
+    @shop.function
+    def get() -> dict[str, Batch]:
+        return ran({"all": Batch([Changes(**each) for each in fields])})
+
+    if first == "by a model":
+        talk.call("get")
+    assert [get()["all"].model_dump(exclude_unset=True) for _ in range(2)] == [fields] * 2
+    told = talk.run_tool_call(chat("get"))["content"]
+    assert json.loads(told.partition("\n\n")[0]) == {"all": [Changes(**each).model_dump() for each in fields]}
+    assert "Bergen" in talk.context().text
+    assert "unset" not in told + talk.context().text
+    assert len(RUNS) == 1
+
+
+def test_an_argument_may_be_a_model_that_iterates_in_its_own_way(shop):
+    @shop.function
+    def get(batch: Batch):
+        return [each.city for each in batch]
+
+    assert get(Batch([Changes(city="Bergen")])) == ["Bergen"]
+
+
 def test_a_direct_call_gets_its_callers_own_objects(shop):
     class Note(pydantic.BaseModel):
         id: str = pydantic.Field(default_factory=lambda: uuid4().hex)

@@ -10,6 +10,7 @@ from toolstash.api.http import Request, call_reply, empty, validated
 from toolstash.api.routing import Routes
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonError
+from toolstash.protocol.mcp_content import UNSET_FIELDS
 from toolstash.protocol.replies import CallError
 from toolstash.reply_models import Call
 from toolstash.rules.outcome import Outcome, is_outage
@@ -57,7 +58,8 @@ def _outcome(request: Request) -> Outcome:
     if body.error is None:
         if body.result is UNSET:
             raise Invalid([Finding((), "needs a `result` or an `error`")])
-        return Outcome(body.result, called_tools=body.called_tools)
+        content = [{"type": UNSET_FIELDS, "fields": body.unset_fields}] if body.unset_fields else None
+        return Outcome(body.result, content=content, called_tools=body.called_tools)
     if body.result not in (None, UNSET):
         raise Invalid([Finding(("result",), "can't stand beside `error`")])
     report = forms.RunError(message=body.error) if isinstance(body.error, str) else body.error

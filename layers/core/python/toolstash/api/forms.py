@@ -84,6 +84,10 @@ class ResultBody(Body):
     result: Any | UnsetType = UNSET
     error: RunError | str | None = None
     called_tools: Annotated[bool, doc("The run called other tools, so its outcome is not reused.")] = False
+    unset_fields: Annotated[
+        list[list[str]] | None,
+        doc("For each model in the result, the fields that hold a default. They come back in `content`."),
+    ] = None
 
 
 class DecisionBody(Body):

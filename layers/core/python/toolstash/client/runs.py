@@ -15,6 +15,8 @@ from toolstash.client.functions import Arguments, Function
 from toolstash.client.nesting import nested
 from toolstash.client.replies import Call
 from toolstash.client.transport import ATTEMPTS, Flow, Invoke, Ran, encode, may_pass, send, send_with_retries
+from toolstash.client.values import unset_fields, with_unset_fields
+from toolstash.protocol.mcp_content import unset_fields_in
 from toolstash.protocol.replies import RunOrder
 
 RESULT_BYTES = 4 * 1024 * 1024
@@ -74,7 +76,7 @@ def call_function(exchange: Exchange, function: Function, own: Arguments) -> Flo
     function.is_read |= call.hit
     if call.cache.status == "stale":
         _log.warning("%s failed, so a stale result answers: it is %.0f s old.", function.name, call.cache.age)
-    return Ran(function.result.load(call.result))
+    return Ran(with_unset_fields(function.result.load(call.result), unset_fields_in(call.content)))
 
 
 def completed(exchange: Exchange, call: Call, body: Body) -> Flow[Call]:
@@ -155,9 +157,11 @@ def _report(function: Function, order: RunOrder, ran: Ran, called_tools: bool) -
     if ran.error is not None:
         return _Report(encode({"error": report_of(ran.error), "called_tools": called_tools}))
     try:
-        result = function.result.dump(ran.value)
-        if len(result) <= RESULT_BYTES:
-            return _Report(b'{"result":%b,"called_tools":%b}' % (result, encode(called_tools)))
+        members = function.result.dump(ran.value)
+        if any(unset := unset_fields(ran.value)):
+            members += b',"unset_fields":%b' % encode(unset)
+        if len(members) <= RESULT_BYTES:
+            return _Report(b'{"result":%b,"called_tools":%b}' % (members, encode(called_tools)))
         why = "it is larger than 4 MB"
     except ValueError as error:
         why = f"{error}. Does its annotation name its type?"
@@ -173,7 +177,8 @@ def _as_typed(function: Function, ran: Ran) -> Ran:
     """With the value that a hit would give, if JSON can carry it."""
     if ran.error is None:
         with suppress(ValueError):
-            return Ran(function.result.load_text(function.result.dump(ran.value)))
+            loaded = function.result.load_text(function.result.dump(ran.value))
+            return Ran(with_unset_fields(loaded, unset_fields(ran.value)))
     return ran
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import types
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
@@ -119,14 +120,41 @@ def _with_lists(value: Any) -> Any:
 
 def types_in(value: Any) -> Any:
     """What JSON may not show of a value: the types in it, and which of a model's fields are set."""
-    kind = type(value)
-    members: Any = ()
-    if hasattr(kind, "__pydantic_fields__") and hasattr(value, "model_fields_set"):
-        members = [sorted(value.model_fields_set), *(types_in(member) for _, member in value)]
-    elif dataclasses.is_dataclass(kind):
-        members = [types_in(getattr(value, field.name, None)) for field in dataclasses.fields(kind)]
-    elif isinstance(value, dict):
-        members = list(map(types_in, value.values()))
-    elif isinstance(value, list | tuple):
-        members = list(map(types_in, value))
-    return kind.__qualname__, members
+    fields_set = sorted(value.model_fields_set) if _is_model(value) else None
+    return type(value).__qualname__, fields_set, list(map(types_in, _members(value)))
+
+
+def unset_fields(value: Any) -> list[list[str]]:
+    """For each model in a value, the fields that were never set. JSON shows those as it does the others."""
+    return [sorted(type(model).model_fields.keys() - model.model_fields_set) for model in _models_in(value)]
+
+
+def with_unset_fields(value: Any, unset: list[list[str]]) -> Any:
+    """A value that has just been loaded, with what `unset_fields` said of the original put back."""
+    models = list(_models_in(value)) if unset else []
+    if len(models) == len(unset):
+        for model, names in zip(models, unset, strict=True):
+            model.model_fields_set.difference_update(names)
+    return value
+
+
+def _models_in(value: Any) -> Iterator[Any]:
+    if _is_model(value):
+        yield value
+    for member in _members(value):
+        yield from _models_in(member)
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(type(value), "__pydantic_fields__") and hasattr(value, "model_fields_set")
+
+
+def _members(value: Any) -> list[Any]:
+    if _is_model(value):
+        # Not by iterating, which a model of a list often does in its own way.
+        return [*map(vars(value).get, type(value).model_fields), *(value.model_extra or {}).values()]
+    if dataclasses.is_dataclass(type(value)):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    if isinstance(value, dict):
+        return list(value.values())
+    return list(value) if isinstance(value, list | tuple) else []

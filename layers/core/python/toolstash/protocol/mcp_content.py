@@ -6,6 +6,9 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
+# The type of toolstash's own block beside a function's result. It is for the client, and no reader sees it.
+UNSET_FIELDS = "unset_fields"
+
 
 def file_in(block: Any) -> dict[str, Any] | None:
     """The `media_type`, `name` and `base64` of an image, a sound or a binary resource."""
@@ -41,7 +44,19 @@ def with_base64(block: dict[str, Any], change: Callable[[str], str]) -> dict[str
 
 def parts_of(blocks: list[Any]) -> list[Any]:
     """Each block as a text, a `{"file"}`, or itself."""
-    return [{"file": file} if (file := file_in(block)) else _text_in(block) for block in blocks]
+    return [{"file": file} if (file := file_in(block)) else _text_in(block) for block in readable(blocks)]
+
+
+def readable(blocks: list[Any] | None) -> list[Any]:
+    return [block for block in blocks or () if not unset_fields_in([block])]
+
+
+def unset_fields_in(blocks: list[Any] | None) -> list[list[str]]:
+    """For each model in a function's result, the fields that it left unset."""
+    match blocks:
+        case [{"type": kind, "fields": list(fields)}] if kind == UNSET_FIELDS:
+            return fields
+    return []
 
 
 def parts_with_files(result: Any) -> list[Any] | None:

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from toolstash.definitions.jsontext import Json, as_input, encode
-from toolstash.protocol.mcp_content import whole_output, without_file_contents
+from toolstash.protocol.mcp_content import readable, whole_output, without_file_contents
 from toolstash.rules.basis import VALUE, only, without
 from toolstash.rules.context import CUT, cut, in_place_of_result
 from toolstash.rules.soft_failures import looks_failed
@@ -39,7 +39,7 @@ def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
     if answer.shortened:
         content = _content(answer, answer.shortened.result, is_preview=True)
     else:
-        content = _content(answer, whole_output(answer.result, answer.content))
+        content = _content(answer, whole_output(answer.result, readable(answer.content)))
     if answer.kept_as or not content.result.endswith(CUT):
         about = structs.replace(about, read_id=call.id)
     items = call.store.conversations.new_items(slot, call.id, about, content, at.whose())
