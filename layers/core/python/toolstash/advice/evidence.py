@@ -26,11 +26,11 @@ def reach_evidence(read: str, reach: Mapping[str, Reach]) -> Iterator[str]:
         elif assumed:
             yield f"`{write}` is assumed to reach `{read}` only {_where(assumed)}: with it between, {held}."
         else:
-            harmless.append(f"`{write}` ({found.harmless:,})")
+            harmless.append(f"`{write}` ({count(found.harmless, 'repeat')})")
     if harmless:
         pooled = any(found.borrowed and not found.causes for found in reach.values())
-        whose = "it, or a tool with the same parameters," if pooled else "it"
-        yield f"Not reaching `{read}`, with the repeats in which {whose} outlived them: {listed(harmless)}."
+        also = " The counts include tools with the same parameters." if pooled else ""
+        yield f"The result of `{read}` stayed the same across these writes: {listed(harmless)}.{also}"
     if unknown:
         yield f"Too seldom seen to be harmless, and so still assumed to reach `{read}`: {listed(unknown)}."
 

@@ -76,11 +76,11 @@ def check_settings_of_kind(agent: Agent, name: str) -> Iterator[Finding]:
 def _effects(tool: Tool, place: Place) -> Iterator[Finding]:
     why = "only a tool that changes nothing can reuse results"
     if tool.reuse and tool.writes is not None and not tool.does_both:
-        yield Finding((*place, "writes"), f"can't stand beside `reuse`: {why}")
+        yield Finding((*place, "writes"), f"makes the tool a write, but {why}")
     if tool.reuse and tool.read_only is False:
-        yield Finding((*place, "read_only"), f"can't be false beside `reuse`: {why}")
+        yield Finding((*place, "read_only"), f"says that the tool changes something, but {why}")
     if tool.read_only is True and tool.writes is not None:
-        yield Finding((*place, "read_only"), "can't be true beside `writes`, which makes the tool a write")
+        yield Finding((*place, "read_only"), "says that the tool changes nothing, but it declares `writes`")
     for inside, record in strings({"reads": tool.reads, "writes": tool.writes}):
         if not record.strip():
             yield Finding((*place, *inside), "can't be empty")

@@ -32,7 +32,7 @@ def take_run(call: Call) -> CallError | None:
         }
         for address, limit in wanted.items():
             if (window := windows[address]) and window.is_full(limit, time.time()):
-                return _refusal(call, limit, window)
+                return _refusal(call, address, limit, window)
         for address, limit in list(wanted.items()):
             if call.store.rate_limits.take(address, windows[address], limit, token):
                 del wanted[address]
@@ -56,7 +56,11 @@ def limits_on(at: ScopeAddresses, tool: str) -> dict[Address, RateLimit]:
     return {at.limit(subject, limit.per): limit for subject, limit in at.snapshot.rate_limits(tool).items()}
 
 
-def _refusal(call: Call, limit: RateLimit, window: Window) -> CallError:
+def _refusal(call: Call, address: Address, limit: RateLimit, window: Window) -> CallError:
+    whose = "its limit"
+    upstream = call.snapshot.tools[call.name].kind.upstream_name
+    if address == call.state.at.limit(f"upstream:{upstream}", limit.per):
+        whose = f"the limit that all tools of the upstream `{upstream}` share"
     runs = count(limit.runs, "run")
-    message = f"`{call.name}` did not run: its limit is {runs} in {limit.seconds} s per {limit.per}."
+    message = f"`{call.name}` did not run: {whose} is {runs} in {limit.seconds} s per {limit.per}."
     return CallError("rate_limited", message, retry_after=max(math.ceil(window.ends - time.time()), 1))
