@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
+from operator import eq
 
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, digest
 from toolstash.definitions.models import Tool
@@ -11,6 +12,7 @@ from toolstash.rules.expressions import ExpressionError, evaluate
 
 _MOST_LISTED = 10
 _LONGEST_SHOWN = 200
+_SHOWN_BEFORE = 60
 _ABSENT = object()
 
 
@@ -42,13 +44,25 @@ def _differences(stored: Json, fresh: Json, pointer: str) -> Iterator[JsonObject
             name: value for name, value in (("stored", stored), ("fresh", fresh)) if value is not _ABSENT
         }
         if len(sides) == 1 or digest(stored) != digest(fresh):
-            yield {"path": pointer} | {name: _shown(value) for name, value in sides.items()}
+            start = _start_of_excerpt([as_text(value) for value in sides.values()])
+            yield {"path": pointer} | {name: _shown(value, start) for name, value in sides.items()}
         return
     for key in stored | fresh:
         step = str(key).replace("~", "~0").replace("/", "~1")
         yield from _differences(stored.get(key, _ABSENT), fresh.get(key, _ABSENT), f"{pointer}/{step}")
 
 
-def _shown(value: Json) -> Json:
-    text = as_text(value)
-    return value if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
+def _start_of_excerpt(texts: list[str]) -> int:
+    """Long values are shown from a little before their first difference, unless that is near their start."""
+    if len(texts) == 1 or max(map(len, texts)) <= _LONGEST_SHOWN:
+        return 0
+    alike = sum(1 for _ in takewhile(bool, map(eq, *texts)))
+    return alike - _SHOWN_BEFORE if alike > 2 * _SHOWN_BEFORE else 0
+
+
+def _shown(value: Json, start: int) -> Json:
+    text, end = as_text(value), start + _LONGEST_SHOWN
+    if not start and len(text) <= end:
+        return value
+    before, after = "…" if start else "", "…" if len(text) > end else ""
+    return before + text[start:end] + after
