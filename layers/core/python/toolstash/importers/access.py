@@ -32,7 +32,8 @@ def as_secrets(headers: dict[str, str], name: str) -> tuple[dict[str, str], dict
         scheme = found[0] if authorizes and (found := _SCHEME.match(value)) else ""
         secret = unused_name(secret_name(name, "token" if authorizes else header), secrets)
         templates[header] = f"{scheme}${{secret:{secret}}}"
-        secrets[secret] = {"description": f"Sent to {name} in the {header} header."}
+        after = f', after "{scheme}". Leave that word out' if scheme else ""
+        secrets[secret] = {"description": f"Sent to {name} in the {header} header{after}."}
     return templates, secrets
 
 

@@ -96,7 +96,7 @@ async function confirmNewLevel(name, { original, value }) {
 // A value copied from a file or a terminal brings along a line break, which no header can hold.
 const withoutLastNewline = (pasted) => pasted.replace(/\n+$/, "");
 
-function setValue(agent, { name, per }, scope = { environment: agent.environments[0] }) {
+function setValue(agent, { name, per, description }, scope = { environment: agent.environments[0] }) {
   const levels = LEVELS.slice(0, LEVELS.indexOf(per) + 1);
   const draft = new Draft(Object.fromEntries(levels.map((level) => [level, scope[level]])));
   const submit = async () => {
@@ -104,7 +104,7 @@ function setValue(agent, { name, per }, scope = { environment: agent.environment
     toast(`Set ${name}.`);
   };
   return formDialog(
-    { title: `Set ${name}`, verb: "Set value", submit },
+    { title: `Set ${name}`, about: description, verb: "Set value", submit },
     sideBySide(
       field(draft, "environment", "Environment", choice(agent.environments)),
       levels.includes("account") && field(draft, "account", "Account", scopePart({ required: true })),

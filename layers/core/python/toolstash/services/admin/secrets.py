@@ -4,7 +4,7 @@ import time
 
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import JsonObject, strings
 from toolstash.definitions.scope import LEVELS, Scope
 from toolstash.rules.redaction import SHORTEST_SECRET
 from toolstash.rules.signing import BadKey, load_key
@@ -28,6 +28,7 @@ def set_secret(session: Session, name: str, owner: RequestedScope, value: str) -
         raise Invalid(
             [Finding(("value",), f"must have {SHORTEST_SECRET} characters or more, to be redacted. {advice}")]
         )
+    _require_no_second_scheme(session, name, value)
     _require_fit_for_signing(session, name, value)
     secret = store.secrets.seal(ScopeAddresses(snapshot, scope), name, value, version=None)
     for _ in until(time.time() + limits.WAIT_SECONDS):
@@ -82,6 +83,17 @@ def _owning_scope(session: Session, name: str, owner: RequestedScope) -> Scope:
     if owner.environment and owner.environment not in session.snapshot.environments:
         raise Invalid([Finding(("environment",), f"the agent has no environment {owner.environment!r}")])
     return session.scope(owner, needed=())
+
+
+def _require_no_second_scheme(session: Session, name: str, value: str) -> None:
+    """A token is often copied with its header's first word, which would give `Bearer Bearer …`."""
+    scheme, _, token = value.strip().partition(" ")
+    template = f"{scheme} ${{secret:{name}}}".lower()
+    if token and any(text.lower() == template for _, text in strings(session.snapshot.document)):
+        message = (
+            f'must not start with "{scheme} ", since the header that it is sent in has that word already'
+        )
+        raise Invalid([Finding(("value",), message)])
 
 
 def _require_fit_for_signing(session: Session, name: str, value: str) -> None:
