@@ -1,7 +1,6 @@
 // Keeps a page from being left, by whatever way, while that would lose edits or hide how a save ends.
 
-import { h } from "../core/dom.js";
-import { confirmDialog } from "../ui/dialog.js";
+import { confirmDiscard } from "../ui/dialog.js";
 import { toast } from "../ui/toast.js";
 
 const isSaving = () => [...document.forms].some((form) => form.isSaving?.());
@@ -14,6 +13,5 @@ export async function mayLeave() {
     toast("This is still being sent. Try again when it has ended.", "warn");
     return false;
   }
-  const question = { title: "Leave without saving?", verb: "Discard changes", cancel: "Keep editing" };
-  return Boolean(await confirmDialog(question, h("p", "Your changes on this page will be lost.")));
+  return Boolean(await confirmDiscard("Leave without saving?", "Your changes on this page will be lost."));
 }

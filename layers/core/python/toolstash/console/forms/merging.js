@@ -1,6 +1,7 @@
 // A three-way merge of two people's edits to one definition.
 
 import { isObject, same } from "../core/json.js";
+import { KINDS } from "../core/kinds.js";
 
 // Lists whose items stand alone, so that two people can each add one. Any other list is one value.
 // In the first, absent means empty.
@@ -8,6 +9,12 @@ const OPTIONAL = ["tests", "required", "accepts_caches", "response_headers", "sc
 const COLLECTIONS = [...OPTIONAL, "reads", "writes", "tools", "records", "enum", "clients"];
 // What lies inside these is the user's own data, whatever its members are called.
 const DATA = ["body", "query", "form", "multipart", "arguments", "default", "claims", "options"];
+// By their place in a tool, the members of which it can have only one.
+const EXCLUSIVE = new Map([
+  ["", Object.keys(KINDS)],
+  ["http", ["body", "form", "multipart", "text", "binary"]],
+  ["reuse", ["ttl", "cache"]],
+]);
 
 /** Gives the merged `value`, and `changes`: theirs, as `{ path, theirs, mine, isLost }`. */
 export function merge(base, mine, theirs) {
@@ -18,7 +25,12 @@ export function merge(base, mine, theirs) {
     if ([before ?? {}, own, other].every(isObject)) {
       const at = (name) => walk([...path, name], ...sides.map((side) => member(side ?? {}, name)));
       const names = new Set([other, own, before ?? {}].flatMap(Object.keys));
-      return Object.fromEntries([...names].map((name) => [name, at(name)]));
+      const merged = Object.fromEntries([...names].map((name) => [name, at(name)]));
+      for (const name of displaced(path, merged, own)) {
+        delete merged[name];
+        for (const change of changes) change.isLost ||= same(change.path, [...path, name]);
+      }
+      return merged;
     }
     const isLost = !same(before, own) && !same(own, other);
     const items = isLost && asCollections(path, sides);
@@ -31,6 +43,13 @@ export function merge(base, mine, theirs) {
 
 /** The places where `theirs` isn't as `mine`. */
 export const differences = (mine, theirs) => merge(mine, mine, theirs).changes;
+
+/** Those of their members that can't stand beside one of mine, such as another kind of tool. */
+function displaced(path, merged, mine) {
+  const rivals = (EXCLUSIVE.get(path.join(".")) ?? []).filter((name) => merged[name] !== undefined);
+  const theirs = rivals.filter((name) => member(mine, name) === undefined);
+  return theirs.length < rivals.length ? theirs : [];
+}
 
 const member = (object, name) => (Object.hasOwn(object, name) ? object[name] : undefined);
 

@@ -2,37 +2,74 @@
 
 import { Problem, request } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { withMember } from "../core/json.js";
+import { clone, withMember } from "../core/json.js";
 import { changeList } from "../ui/changes.js";
 import { formDialog } from "../ui/dialog.js";
 import { badge } from "../ui/layout.js";
 import { Abandoned, checkbox } from "./form.js";
-import { merge } from "./merging.js";
+import { differences, merge } from "./merging.js";
 
 /** Gives `{ url, body, etag }`, which is what `save` wants back. */
 export const load = async (url) => ({ url, ...(await request("GET", url)) });
 
+// By URL, the last definition that was sent, and that may have been saved though no reply said so.
+const unconfirmed = new Map();
+
 export async function create(url, body) {
-  try {
-    return await request("PUT", url, { body, headers: { "If-None-Match": "*" } });
-  } catch (error) {
-    if (error.status !== 412) throw error;
-    throw new Problem({ detail: "That name has just been taken by someone else. Choose another." });
-  }
+  const saved = await put(url, body, { "If-None-Match": "*" });
+  if (saved) return saved;
+  const latest = await load(url);
+  if (isOwn(latest, body)) return save(latest, body);
+  throw new Problem({ detail: "That name has just been taken by someone else. Choose another." });
 }
 
 export async function save(loaded, body, keepResults) {
   const { url, etag } = loaded;
-  const options = { body, query: { keep_results: keepResults }, headers: { "If-Match": etag } };
-  try {
-    return { url, ...(await request("PUT", url, options)) };
-  } catch (error) {
-    if (error.status !== 412) throw error;
-    const latest = await load(url);
-    const { value, changes } = merge(loaded.body, body, latest.body);
-    if (!(await agreeToMerge(changes))) throw new Abandoned();
-    return save(latest, value, keepResults);
+  const saved = await put(url, body, { "If-Match": etag }, keepResults);
+  if (saved) return saved;
+  const latest = await loadIfAny(url);
+  if (!latest) {
+    if (!(await agreeToRecreate())) throw new Abandoned();
+    return create(url, body);
   }
+  if (isOwn(latest, body)) return save(latest, body, keepResults);
+  const { value, changes } = merge(loaded.body, body, latest.body);
+  if (!(await agreeToMerge(changes))) throw new Abandoned();
+  return save(latest, value, keepResults);
+}
+
+/** Gives nothing if what is stored doesn't meet the `condition`. */
+async function put(url, body, condition, keepResults) {
+  try {
+    const saved = await request("PUT", url, {
+      body,
+      query: { keep_results: keepResults },
+      headers: condition,
+    });
+    unconfirmed.delete(url);
+    return { url, ...saved };
+  } catch (error) {
+    if (error.status === 412) return undefined;
+    if (!error.status || error.status >= 500) unconfirmed.set(url, clone(body));
+    throw error;
+  }
+}
+
+async function loadIfAny(url) {
+  try {
+    return await load(url);
+  } catch (error) {
+    if (error.status === 404) return undefined;
+    throw error;
+  }
+}
+
+/** Whether what is stored is what this tab sent, now or in a save whose reply was lost. */
+function isOwn(latest, body) {
+  // The gateway gives a cache its ID.
+  const isAddedId = ({ path, mine }) => path.at(-1) === "id" && mine === undefined;
+  const sent = [body, unconfirmed.get(latest.url)].filter(Boolean);
+  return sent.some((each) => differences(each, latest.body).every(isAddedId));
 }
 
 /** The agent's definition with one part set, or removed if `value` is undefined. */
@@ -45,6 +82,12 @@ export function keepResultsOption() {
     "An edit to what a tool does drops its stored results. With this they last until they expire.";
   return element;
 }
+
+const agreeToRecreate = () =>
+  formDialog(
+    { title: "Someone else deleted this", verb: "Create it again", cancel: "Keep editing" },
+    h("p", "Nothing was saved, and your input is still in the form. It can be created again from that."),
+  );
 
 function agreeToMerge(changes) {
   const shown = ({ path, theirs, mine, isLost }) => ({

@@ -1,12 +1,13 @@
 import { get, list, post } from "../core/api.js";
 import { fill, h, live, withCode } from "../core/dom.js";
 import { period, plural } from "../core/format.js";
+import { KINDS } from "../core/kinds.js";
 import { replaceQuery } from "../core/routes.js";
 import { text } from "../forms/controls.js";
 import { icon } from "../ui/icons.js";
 import { badge, emptyCard, emptyState, none, notice, pageHeader } from "../ui/layout.js";
 import { named, table } from "../ui/table.js";
-import { foundBy, KINDS, upstreamOf } from "./tool/traits.js";
+import { foundBy, upstreamOf } from "./tool/traits.js";
 
 export default async function tools({ agent, query }) {
   const all = await list(agent.url("tools"));

@@ -42,7 +42,13 @@ export function signIn(reason, enter) {
 export function signInAgain(reason) {
   const draft = new Draft();
   const submit = () => begin(draft.value.key);
-  const options = { title: "Sign in again", verb: "Sign in", cancel: "Discard changes", submit };
+  const options = {
+    title: "Sign in again",
+    verb: "Sign in",
+    cancel: "Discard changes",
+    guardsWork: true,
+    submit,
+  };
   return formDialog(options, notice("warn", reason, " Your changes are still on the page."), keyField(draft));
 }
 

@@ -1,11 +1,15 @@
-// Native modal dialogs, which keep the focus inside. Escape closes one, unless its form is being sent.
+// Native modal dialogs, which keep the focus inside.
+// Escape closes one, unless its form is being sent. It asks first if that would lose something.
 
 import { h, uniqueId } from "../core/dom.js";
 import { Abandoned, form, submitButton } from "../forms/form.js";
 import { button } from "./buttons.js";
 
-/** `draw(close)` gives the content. Resolves, once closed, to what `close` was given. */
-export function openDialog({ title, about, wide }, draw) {
+/**
+ * `draw(close)` gives the content. Resolves, once closed, to what `close` was given. With `guardsWork`, closing
+ * it loses edits on the page behind.
+ */
+export function openDialog({ title, about, wide, guardsWork }, draw) {
   const { promise, resolve } = Promise.withResolvers();
   const id = uniqueId();
   const close = (answer) => {
@@ -23,6 +27,12 @@ export function openDialog({ title, about, wide }, draw) {
     dialog.closedBy = dialog.querySelector("form[aria-busy]") ? "none" : "closerequest";
   }).observe(dialog, { subtree: true, attributeFilter: ["aria-busy"] });
   dialog.oncancel = () => dialog.closedBy !== "none";
+  dialog.onkeydown = async (event) => {
+    const hasWork = guardsWork || dialog.querySelector("form")?.isUnsaved?.();
+    if (event.key !== "Escape" || !hasWork || dialog.closedBy === "none") return;
+    event.preventDefault();
+    if (await confirmDiscard("Close without saving?", "What you have entered will be lost.")) close();
+  };
   document.body.append(dialog);
   dialog.showModal();
   return promise;
@@ -60,6 +70,9 @@ export const confirmDialog = (options, ...content) => formDialog({ danger: true,
 
 export const confirmDelete = (noun, name, submit, warning, ...fields) =>
   confirmDialog({ title: `Delete ${name}?`, verb: `Delete ${noun}`, submit }, h("p", warning), fields);
+
+export const confirmDiscard = (title, warning) =>
+  confirmDialog({ title, verb: "Discard changes", cancel: "Keep editing" }, h("p", warning));
 
 /** For use in another form's `submit`, which a refusal leaves as it is. */
 export async function confirmOrAbandon(question, ...warning) {

@@ -1,13 +1,13 @@
 // How a tool runs: one set of fields for each kind.
 
 import { h, live } from "../../core/dom.js";
+import { kindOf, KINDS } from "../../core/kinds.js";
 import { choice, code, number, prose, several, source } from "../../forms/controls.js";
 import { field, labelled, sideBySide } from "../../forms/form.js";
 import { oneOf } from "../../forms/one-of.js";
 import { orJson, typedMembers } from "../../forms/rows.js";
 import { httpFields, mcpFields } from "./http.js";
 import { schemaEditor } from "./schema-editor.js";
-import { kindOf, KINDS } from "./traits.js";
 
 const PROVIDERS = [
   ["bedrock", "Amazon Bedrock"],

@@ -1,8 +1,8 @@
 // What screens know about tools, and about the agent around one.
 
 import { get, list } from "../../core/api.js";
+import { kindOf } from "../../core/kinds.js";
 
-export const KINDS = { http: "HTTP", mcp: "MCP", lambda: "Lambda", code: "Code", ai: "AI", caller: "Caller" };
 export const DEFAULT_TTL = 60;
 
 export const HISTORIES = [
@@ -10,7 +10,6 @@ export const HISTORIES = [
   ["summary", "A summary, with no arguments or results"],
 ];
 
-export const kindOf = (tool) => Object.keys(KINDS).find((kind) => tool[kind]);
 export const upstreamOf = (tool) => tool[kindOf(tool)].upstream;
 
 /** A filter for the tools whose name or description has the text. */
