@@ -1,11 +1,13 @@
 import { get, list, queryString } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { h, live } from "../core/dom.js";
 import { choice } from "../forms/controls.js";
+import { Draft } from "../forms/draft.js";
 import { field, sideBySide } from "../forms/form.js";
 import { partButtons } from "../forms/parts.js";
 import { stringsIfAny } from "../forms/rows.js";
+import { scopePart } from "../forms/scope.js";
 import { copyable } from "../ui/buttons.js";
-import { badge, card, emptyCard, pageHeader } from "../ui/layout.js";
+import { badge, card, emptyCard, padded, pageHeader } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 
 const SIGNATURES = {
@@ -40,9 +42,10 @@ export default async function webhooks({ agent, thenReload }) {
       webhook.records
         ? ["It changes ", h("code", webhook.records.join(", ")), "."]
         : "It drops every stored result.",
-      secret.per === "account" && " In its URL, put the account in place of ACCOUNT.",
     ];
-    return card({ title: name, about, actions }, addresses(agent, name, secret));
+    const isPerAccount = secret.per === "account" || definition.accounts === "separate";
+    const urls = isPerAccount ? accountAddresses(agent, name, secret) : addresses(agent, name, secret);
+    return card({ title: name, about, actions }, urls);
   };
   const about = "A service reports its own changes here, and the results that they overtake are dropped.";
   const advice = "A webhook needs a secret that holds the service's signing key.";
@@ -52,14 +55,25 @@ export default async function webhooks({ agent, thenReload }) {
   ];
 }
 
-function addresses(agent, name, secret) {
+/** No URL is shown with a stand-in for the account: copied as it is, it would drop nobody's results. */
+function accountAddresses(agent, name, secret) {
+  const draft = new Draft();
+  const urls = live("div", () => draft.value.account && addresses(agent, name, secret, draft.value.account));
+  const box = field(draft, "account", "Account", scopePart({ placeholder: "Such as default" }), {
+    hint: "Each account has its own URL. Enter an account to see it.",
+    after: urls.redraw,
+  });
+  return [padded(box), urls];
+}
+
+function addresses(agent, name, secret, account) {
   const url = (environment) => {
-    const query = queryString({ environment, account: secret.per === "account" && "ACCOUNT" });
-    const address = `${agent.endpoint}/webhooks/${name}${query}`;
+    const address = `${agent.endpoint}/webhooks/${name}${queryString({ environment, account })}`;
     return copyable(address, `the URL of ${name} in ${environment}`);
   };
+  const values = secret.set.filter((scope) => secret.per !== "account" || scope.account === account);
   const status = (environment) =>
-    secret.set.some((scope) => scope.environment === environment)
+    values.some((scope) => scope.environment === environment)
       ? badge("Set", "good")
       : h("a", { href: agent.link("secrets") }, badge("Not set", "warn"));
   const columns = [
