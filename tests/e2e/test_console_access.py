@@ -188,7 +188,8 @@ def test_environments_and_variables_are_edited_in_settings(console, upstream):
     environments = {**before["environments"], "staging": {"shop": "https://b.example", "tier": ""}}
     assert console.stored() == {**before, "environments": environments}
     console.go("History")
-    expect(console.box("Environment").get_by_role("option")).to_have_text(["Any", "production", "staging"])
+    offered = ["Any", "production", "staging", "A removed one…"]
+    expect(console.box("Environment").get_by_role("option")).to_have_text(offered)
 
 
 def test_removing_an_environment_asks_first(console):

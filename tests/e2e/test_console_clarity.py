@@ -104,7 +104,7 @@ def test_a_secret_in_use_says_where_with_no_raw_backticks(console):
     console.expect_refusal(422)
     console.press("Delete secret")
     expect(console.dialog.get_by_role("alert")).to_contain_text(
-        re.compile(r"token is in use.* tools\.ping\.")
+        "token is in use, so it was not deleted. First take it out of the tool ping."
     )
     console.open("tools/ping")
     console.section("Implementation").click()

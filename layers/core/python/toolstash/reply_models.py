@@ -72,6 +72,7 @@ class IdenticalCall:
 class CallDetail(CallSummary):
     arguments: Any
     result: Any
+    key_name: str | None = None
     content: list[Any] | None = None
     substituted: dict[str, Any] = field(default_factory=dict)
     logs: list[str]
@@ -151,6 +152,7 @@ class CacheValue(TypedDict):
 class Preview(TypedDict):
     warnings: list[PlacedFinding]
     edited: list[str]
+    may_write: list[str]
 
 
 class OfferedTool(TypedDict):
@@ -230,6 +232,7 @@ class StatsPage(TypedDict):
     total: Figures
     periods: list[Period]
     counted_until: str | None
+    last_erased_at: str | None
 
 
 class Erasure(TypedDict):

@@ -110,7 +110,12 @@ def _prepare(file: "AgentFile") -> tuple[RemoteAgent, Plan, list[str]]:
     """The agent, the plan, and the tools whose stored results it would drop."""
     agent = RemoteAgent(connect(), file.document["agent"])
     with progress(f"Comparing with {agent.connection.url}"), checking.placing_errors_in(file):
-        return agent, make_plan(agent, file), agent.ask("POST", "check", json=file.document)["edited"]
+        plan, preview = make_plan(agent, file), agent.ask("POST", "check", json=file.document)
+    # Only the gateway can try the secrets' values. The file's own check gives the other warnings.
+    for warning in preview["warnings"]:
+        if warning["path"][::2] == ["jwts", "key"]:
+            warn(f"{warning['place']}: {warning['message']}")
+    return agent, plan, preview["edited"]
 
 
 def _put(agent: RemoteAgent, file: "AgentFile", current: Version | None, keep_results: bool) -> Version:

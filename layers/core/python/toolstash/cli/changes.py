@@ -46,6 +46,18 @@ def undone(applied: JsonObject, current: JsonObject, planned: list[Change]) -> l
     return [change for change in planned if any(map(change.touches, edits))]
 
 
+def consequences(before: JsonObject, after: JsonObject) -> Iterator[str]:
+    """What going from one definition to the other does beyond what its changes show."""
+    old, new = (next(iter(each.get("environments") or ["production"])) for each in (before, after))
+    if old != new:
+        yield (
+            f"The default environment changes from {old} to {new}. "
+            "Admin requests, webhook URLs and sign-ins that name no environment go there."
+        )
+    if before.get("accounts", "shared") != after.get("accounts", "shared"):
+        yield "The change to `accounts` drops all of the agent's stored results."
+
+
 def _new_default_environment(old: JsonObject, new: JsonObject) -> Iterator[Change]:
     """The first environment is the default."""
     before, after = list(old.get("environments", ())), list(new.get("environments", ()))

@@ -114,7 +114,7 @@ def _print_call(call: dict[str, Any]) -> None:
         "Started": phrases.moment(call["started_at"]),
         "Scope": phrases.scope(call["scope"]),
         "Conversation": call.get("conversation"),
-        "Source": f"{call['source']}, with the key {call['key_id']}",
+        "Source": f"{call['source']}, with the key {_key(call)}",
         "Denied by" if call["status"] == "denied" else "Approved by": _decider(call),
         "Reason": call.get("reason"),
         "Reused run": call.get("reused"),
@@ -160,6 +160,10 @@ def _result(call: dict[str, Any]) -> str:
     if call.get("hidden"):
         return "(hidden)"
     return f"{call['result']}… (cut)" if call.get("truncated") else json_text(call["result"])
+
+
+def _key(call: dict[str, Any]) -> str:
+    return f"{call['key_name']} ({call['key_id']})" if call.get("key_name") else str(call["key_id"])
 
 
 def _print_difference(difference: dict[str, Any]) -> None:

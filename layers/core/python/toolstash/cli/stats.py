@@ -74,7 +74,7 @@ def _print_misses(total: Figures) -> None:
         say(Styled("Served stale during outages: ", "bold"), f"{total['stale']:,}")
     if writers := Counter({phrases.writer(name): count for name, count in total["invalidated_by"].items()}):
         say(Styled("Invalidated by: ", "bold"), _ranked(writers))
-        say("`toolstash advise` proposes the `reads` and `writes` that would keep more results.")
+        say("`toolstash advise` says whether other `reads` and `writes` would keep more results.")
     if ANOTHER_ACCOUNT in total["invalidated_by"]:
         say("If accounts have no data in common, `accounts: separate` keeps their writes apart.")
 

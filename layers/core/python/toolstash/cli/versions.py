@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from toolstash.cli import phrases
-from toolstash.cli.changes import changes, details, headline
+from toolstash.cli.changes import changes, consequences, details, headline
 from toolstash.cli.connection import RemoteAgent, find_agent
 from toolstash.cli.options import AgentName, AsJson
 from toolstash.cli.output import CliError, Column, Styled, print_json, print_table, progress, say, warn
@@ -90,17 +90,22 @@ def rollback(
         say(f"Rolled {agent.name} back to version {done['restored']}.")
     else:
         say(f"{agent.name} matches version {done['restored']} already.")
+    for consequence in consequences(before.definition, done["definition"]):
+        warn(consequence)
     for change in made:
         if change.path[0] == "secrets" and len(change.path) == 2 and change.kind == "added":
             warn(f"The secret is back, but not its values: toolstash secrets set {change.path[1]}")
 
 
 def _print_difference(agent: RemoteAgent, version: int, definition: JsonObject) -> None:
-    planned = changes(fetch(agent).definition, definition)
+    current = fetch(agent).definition
+    planned = changes(current, definition)
     for change in planned:
         say(headline(change))
         for line in details(change):
             say(line)
+    for consequence in consequences(current, definition):
+        warn(consequence)
     say(f"To make these changes: toolstash rollback {version}" if planned else f"{agent.name} matches it.")
 
 

@@ -46,8 +46,9 @@ def delete_agent(request: Request, agent: str) -> Response[Any]:
 
 @routes.add("POST", "/<agent>/check", "Check a definition", body=models.AgentDefinition)
 def check_agent(request: Request, agent: str) -> Preview:
-    warnings, edited = definitions.preview(admin_store(request), agent, request.required_json)
-    return {"warnings": [finding_fields(each) for each in warnings], "edited": edited}
+    found = definitions.preview(admin_store(request), agent, request.required_json)
+    warnings = [finding_fields(each) for each in found.warnings]
+    return {"warnings": warnings, "edited": found.edited, "may_write": found.may_write}
 
 
 def _add_section(

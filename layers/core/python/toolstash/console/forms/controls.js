@@ -1,6 +1,6 @@
 // Controls for single values. Each is `(value, change) => element`, and reports an empty box as undefined.
 
-import { h, uniqueId } from "../core/dom.js";
+import { h, live, uniqueId } from "../core/dom.js";
 import { asText, isNumber, isObject, parse, pretty, repeatedName } from "../core/json.js";
 import { judge } from "./errors.js";
 import { checkbox } from "./form.js";
@@ -34,6 +34,16 @@ export function insist(condition, message) {
 export const text = (options) => typed("input", options);
 export const prose = (options) => typed("textarea", options);
 export const verbatim = (options) => typed("input.mono", { spellcheck: "false", ...options });
+/** Text of the user's own, in a box that keeps pasted line breaks. Enter sends the form; Shift+Enter doesn't. */
+export function anyText(options) {
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    event.target.form.requestSubmit();
+  };
+  return typed("textarea.one-line", { rows: 1, onkeydown, ...options });
+}
+
 /** For names, URLs and expressions, where spaces at the ends come from pasting and mean nothing. */
 export const code = ({ read = (trimmed) => trimmed, ...options } = {}) =>
   verbatim({ ...options, read: (pasted) => (pasted.trim() ? read(pasted.trim()) : undefined) });
@@ -109,6 +119,25 @@ export function choice(options, { label, ...attributes } = {}) {
     );
     select.selectedIndex = indexOf();
     return select;
+  };
+}
+
+/** A choice whose last option, `other`, opens `box` for a value that isn't listed. Options are pairs. */
+export function choiceOr(options, { label, other }, box) {
+  const OTHER = { other };
+  return (value, change) => {
+    let isOther = !options.some(([each]) => each === value);
+    const unlisted = live("div.unlisted", () => isOther && box(value, change));
+    const choose = (chosen) => {
+      isOther = chosen === OTHER;
+      change((value = isOther ? undefined : chosen));
+      unlisted.redraw().querySelector("input")?.focus();
+    };
+    return h(
+      "div",
+      choice([...options, [OTHER, other]], { label })(isOther ? OTHER : value, choose),
+      unlisted,
+    );
   };
 }
 

@@ -38,7 +38,7 @@ export function editor(loaded, { fields, errorRoot, onChange, beforeSave, onRest
       trials.forEach(
         ({ isOffered }, index) => (tryOut[index].hidden = !(draft.isChanged && isOffered(draft))),
       );
-      onChange?.(page.isUnsaved());
+      onChange?.(page.isUnsaved(), draft);
     };
     draft.addEventListener("change", showChanges);
     // Removing a row is a click, and may take refused text with it.

@@ -76,9 +76,14 @@ async function removeFromAgent(agent, section, name) {
     await save(loaded, withPart(loaded.body, section, name, undefined));
   } catch (error) {
     if (!error.errors?.length) throw error;
-    const uses = someOf([...new Set(error.errors.map(({ place }) => `\`${place}\``))]);
+    const uses = someOf([...new Set(error.errors.map(partAt))]);
     throw new Problem({
       detail: `\`${name}\` is in use, so it was not deleted. First take it out of ${uses}.`,
     });
   }
 }
+
+const NOUNS = { tools: "tool", jwts: "JWT", upstreams: "upstream", webhooks: "webhook", sign_in: "issuer" };
+
+const partAt = ({ path: [section, name], place }) =>
+  Object.hasOwn(NOUNS, section) ? `the ${NOUNS[section]} \`${name}\`` : `\`${place}\``;

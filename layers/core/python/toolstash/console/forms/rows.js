@@ -5,7 +5,7 @@ import { capital } from "../core/format.js";
 import { asText, isNumber, isObject } from "../core/json.js";
 import { button, iconButton } from "../ui/buttons.js";
 import { icon } from "../ui/icons.js";
-import { choice, code, json, number, readJson, verbatim } from "./controls.js";
+import { anyText, choice, code, json, number, readJson } from "./controls.js";
 import { clearErrors, hasRefusedText, judge, showInvalidInputs } from "./errors.js";
 
 /** `cells(item, change)` draws a row. With `nameOf`, the first boxes of the rows must all differ. */
@@ -129,7 +129,7 @@ const TYPES = { text: "Text", number: "Number", boolean: "True or false", json: 
 function anyValue(noun) {
   const label = `${noun} value`;
   const controls = {
-    text: plainValue(verbatim, label),
+    text: plainValue((options) => anyText({ class: "mono", spellcheck: "false", ...options }), label),
     number: number({ label, required: true }),
     boolean: choice([true, false], { label }),
     json: code({ label, required: true, read: readJson, show: JSON.stringify }),

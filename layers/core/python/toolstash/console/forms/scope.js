@@ -1,7 +1,7 @@
 // The choice of environment, account and person, remembered for each agent while the tab is open.
 
 import { h } from "../core/dom.js";
-import { choice, code, insist } from "./controls.js";
+import { choice, choiceOr, code, insist } from "./controls.js";
 import { Draft } from "./draft.js";
 import { field } from "./form.js";
 
@@ -14,6 +14,14 @@ export function scopePart(options) {
   };
   return code({ read, ...options });
 }
+
+/** One of `environments`, or one that was removed, whose history is still there. `first` are pairs. */
+export const anyEnvironment = (environments, { first = [], required } = {}) =>
+  choiceOr(
+    [...first, ...environments.map((name) => [name, name])],
+    { label: "Environment", other: "A removed one…" },
+    code({ label: "Removed environment", placeholder: "Its name", required }),
+  );
 
 /** Text that isn't ASCII can't stand in a header as it is. Nor can text that looks encoded already. */
 export function scopeHeaders(scope) {

@@ -37,7 +37,7 @@ export default async function callScreen({ agent, id, reload }) {
   return [
     header,
     warnings(agent, call),
-    h("div.card", padded(h("p.lead", cacheExplanation(call), reused), callFacts(call))),
+    h("div.card", padded(h("p.lead", cacheExplanation(call), reused), callFacts(agent, call))),
     call.difference && differenceCards(agent, call),
     call.outage && card({ title: "Why the run failed" }, padded(failure(call.outage))),
     call.children.length > 0 &&
@@ -58,7 +58,12 @@ function callArguments(call) {
   );
 }
 
-const callFacts = (call) =>
+const keyLink = (agent, { key_id: id, key_name: name }) => [
+  h("a", { href: agent.link("history", null, { key: id }), title: "Show its calls" }, name || h("code", id)),
+  Boolean(name) && h("p.hint", h("code", id)),
+];
+
+const callFacts = (agent, call) =>
   facts([
     ["Started", moment(call.started_at)],
     ["Time", elapsed(call.duration_ms)],
@@ -70,7 +75,7 @@ const callFacts = (call) =>
     ["Person", call.scope.person],
     ["Conversation", call.conversation],
     ["Source", { live: "Live", try: "Try It", test: "Test" }[call.source]],
-    ["Key", call.key_id && h("code", call.key_id)],
+    ["Key", call.key_id && keyLink(agent, call)],
     [call.status === "denied" ? "Denied by" : "Approved by", call.decided_by],
     ["Decided", call.decided_at && moment(call.decided_at)],
     ["Reason", call.reason],

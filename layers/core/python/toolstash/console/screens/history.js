@@ -1,12 +1,12 @@
-import { get, list } from "../core/api.js";
+import { adminUrl, get, list } from "../core/api.js";
 import { h, live } from "../core/dom.js";
 import { dollars, elapsed, moment, scopeText } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
-import { choice, time } from "../forms/controls.js";
+import { choice, choiceOr, code, time } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
 import { filtered } from "../forms/filters.js";
 import { field } from "../forms/form.js";
-import { scopePart } from "../forms/scope.js";
+import { anyEnvironment, scopePart } from "../forms/scope.js";
 import { button, iconButton } from "../ui/buttons.js";
 import { CACHE_STATUSES, cacheSummary, CHECKS, statusBadge, STATUSES } from "../ui/call.js";
 import { emptyState, none, pageHeader } from "../ui/layout.js";
@@ -16,14 +16,21 @@ import { rememberPlace, takePlace } from "./history/place.js";
 const ANY = [undefined, "Any"];
 
 export default async function historyScreen({ agent, query }) {
-  const [definition, keys] = await Promise.all([get(agent.url()), list(agent.url("keys"))]);
+  const [definition, keys, adminKeys] = await Promise.all([
+    get(agent.url()),
+    list(agent.url("keys")),
+    list(adminUrl("keys")),
+  ]);
   const filters = new Draft(query);
   const labels = (statuses) => Object.entries(statuses).map(([status, [label]]) => [status, label]);
   const pick = (name, label, options) => field(filters, name, label, choice([ANY, ...options]));
   const keyNames = [
+    ANY,
     ...keys.map(({ id, name }) => [id, name || id]),
+    ...adminKeys.map(({ id, name }) => [id, `Admin: ${name || id}`]),
     ...Object.keys(definition.sign_in ?? {}).map((name) => [`sign_in:${name}`, `Signed in: ${name}`]),
   ];
+  const keyId = code({ label: "Key ID", placeholder: "Its ID" });
   const boxes = h(
     "search.filters",
     { onchange: () => replaceQuery(filters.value) },
@@ -31,8 +38,8 @@ export default async function historyScreen({ agent, query }) {
     pick("cache", "Cache", labels(CACHE_STATUSES)),
     pick("check", "Check", labels(CHECKS)),
     pick("status", "Status", labels(STATUSES)),
-    pick("key", "Key", keyNames),
-    pick("environment", "Environment", agent.environments),
+    field(filters, "key", "Key", choiceOr(keyNames, { label: "Key", other: "A revoked one…" }, keyId)),
+    field(filters, "environment", "Environment", anyEnvironment(agent.environments, { first: [ANY] })),
     field(filters, "account", "Account", scopePart({ placeholder: "Any" })),
     field(filters, "person", "Person", scopePart({ placeholder: "Any" })),
     field(filters, "since", "From", time()),

@@ -7,7 +7,7 @@ import { checkbox, field, labelled, sideBySide } from "../forms/form.js";
 import { toolGlobs } from "../forms/rows.js";
 import { scopePart } from "../forms/scope.js";
 import { button, rowButton } from "../ui/buttons.js";
-import { confirmDialog, formDialog, viewDialog } from "../ui/dialog.js";
+import { confirmDialog, confirmOrAbandon, formDialog, viewDialog } from "../ui/dialog.js";
 import { textView } from "../ui/json-view.js";
 import { badge, card, emptyState, none, notice, pageHeader, when } from "../ui/layout.js";
 import { table } from "../ui/table.js";
@@ -95,8 +95,12 @@ async function newAgentKey(agent) {
       const others = draft.value.can.filter((each) => each !== name);
       draft.set("can", checked ? [...others, name] : others);
     });
+  const submit = async () => {
+    if (draft.value.tools) await confirmIdlePatterns(agent, draft.value.tools);
+    return post(agent.url("keys"), draft.value);
+  };
   const made = await formDialog(
-    { title: "Create agent key", verb: "Create key", submit: () => post(agent.url("keys"), draft.value) },
+    { title: "Create agent key", verb: "Create key", submit },
     nameAndExpiry(draft),
     field(draft, "environment", "Environment", choice(agent.environments)),
     sideBySide(
@@ -118,6 +122,24 @@ async function newAgentKey(agent) {
       labelled("MCP endpoint", textView(mcp, "MCP endpoint"), { hint: "Send the key as a bearer token." }),
     )
   );
+}
+
+/** A pattern may be for tools that are still to come, so one that matches nothing is only questioned. */
+async function confirmIdlePatterns(agent, patterns) {
+  const tools = await list(agent.url("tools"));
+  const idle = patterns.filter((pattern) => !tools.some(({ name }) => matches(pattern, name)));
+  if (!idle.length) return;
+  const question = { title: "Create the key anyway?", verb: "Create anyway", cancel: "Keep editing" };
+  await confirmOrAbandon(question, `No tool of ${agent.name} matches `, h("code", idle.join(", ")), ".");
+}
+
+/** As the gateway does: `*` is any text, `?` any one character, and `[ab]` or `[!ab]` one of a set. */
+function matches(pattern, name) {
+  const source = pattern.replace(/\[(!?)([\w-]+)\]|\W/g, (sign, negated, set) => {
+    if (set) return `[${negated && "^"}${set}]`;
+    return { "*": ".*", "?": "." }[sign] ?? `\\${sign}`;
+  });
+  return new RegExp(`^${source}$`).test(name);
 }
 
 async function newAdminKey() {

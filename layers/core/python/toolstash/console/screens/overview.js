@@ -61,12 +61,14 @@ export default async function overview({ agent, query }) {
 
 function report(agent, range, statistics, tools) {
   const { total, counted_until: countedUntil } = statistics;
-  if (!total.calls) return h("div.card", nothingYet(agent, tools));
+  const erasure = erasureNotice(statistics, range);
+  if (!total.calls) return [erasure, h("div.card", nothingYet(agent, tools))];
   const points = overTime(statistics, range);
   const inHistory = (filters) => agent.link("history", null, { ...filters, since: startOf(range) });
   const calls = chart({ title: "Calls", points, series: OUTCOMES, scale: SCALES.calls, tall: true });
   return [
     countedUntil && notice("info", `Calls after ${moment(countedUntil)} are not in these figures yet.`),
+    erasure,
     total.wrong > 0 && wrongHits(total, inHistory),
     total.checked > 0 && total.hit_rate === null && onlyShadow(agent, total),
     h("div.columns.three", headlines(total, points)),
@@ -74,6 +76,15 @@ function report(agent, range, statistics, tools) {
     h("div.columns", missReasons(statistics), costlyWrites(agent, statistics, tools)),
     card({ title: "By tool" }, toolTable(agent, statistics, tools, inHistory)),
   ];
+}
+
+function erasureNotice({ last_erased_at: time }, range) {
+  if (!time || new Date(time) < new Date(startOf(range))) return null;
+  return notice(
+    "info",
+    `Someone's data was erased on ${moment(time)}. Their calls have left History and Recent. `,
+    "The longer periods may still count them, in hourly totals that name nobody.",
+  );
 }
 
 const wrongHits = ({ checked, wrong }, inHistory) =>

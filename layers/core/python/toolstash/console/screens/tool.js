@@ -24,7 +24,7 @@ export default async function tool({ agent, id: name }) {
   const settings = editor(loaded, {
     errorRoot: () => ["tools", name],
     fields: (draft) => toolSections({ ...around, agent, draft, name, listed: listed(), opened }),
-    onChange: panel.showUnsaved,
+    onChange: panel.follow,
     trials: [
       {
         label: "Test changes",

@@ -3,7 +3,7 @@
 import secrets
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -13,7 +13,9 @@ from toolstash.definitions.checks import check, warnings
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, digest, encode, size_of, with_floats
 from toolstash.definitions.sign_in import with_same_people
+from toolstash.definitions.wording import listed
 from toolstash.rules.people import mix_ups
+from toolstash.rules.signing import BadKey, load_key
 from toolstash.rules.snapshots import Applied, Edition, Snapshot
 from toolstash.rules.succession import succeed
 from toolstash.rules.times import iso
@@ -26,6 +28,10 @@ from toolstash.store.agents import UnreadableDefinition
 from toolstash.store.keys import Key
 from toolstash.store.secrets import StoredSecret
 from toolstash.store.store import Store
+
+# Each takes a request to KMS, and a key may be set for each person.
+_MOST_KEYS_TRIED = 10
+_NOUNS = {"tools": "tool", "caches": "cache", "jwts": "JWT", "upstreams": "upstream"}
 
 
 class Terms(Struct, frozen=True):
@@ -75,7 +81,12 @@ def put_part(store: Store, agent: str, section: str, name: str, part: Json, term
     def change(current: Snapshot | None) -> Json:
         document = existing(current, agent).document
         terms.require(document.get(section, {}).get(name))
-        return {**document, section: {**document.get(section, {}), name: part}}
+        edited = {**document, section: {**document.get(section, {}), name: part}}
+        if section == "jwts" and current:
+            checked, _ = _checked(agent, edited, current)
+            if findings := list(_unfit_keys(store, current, checked)):
+                raise Invalid(findings)
+        return edited
 
     return dict(edit(store, agent, change, terms)[section][name])
 
@@ -92,7 +103,17 @@ def delete_part(store: Store, agent: str, section: str, name: str, terms: Terms)
     try:
         edit(store, agent, change, terms)
     except Invalid as error:
-        raise Conflict(f"`{name}` is in use. Without it: {error}") from None
+        users = listed(dict.fromkeys(_part_at(finding) for finding in error.findings))
+        raise Conflict(f"`{name}` is in use, so it was not deleted. First take it out of {users}.") from None
+
+
+def _part_at(finding: Finding) -> str:
+    """Such as "the tool `get_order`"."""
+    match finding.place:
+        case (str(section), name, *_) if section in _NOUNS:
+            return f"the {_NOUNS[section]} `{name}`"
+        case _:
+            return f"`{finding.dotted_place}`"
 
 
 def delete_agent(store: Store, name: str, terms: Terms) -> None:
@@ -105,12 +126,19 @@ def delete_agent(store: Store, name: str, terms: Terms) -> None:
     raise Conflict(EDITS_CONTESTED)
 
 
-def preview(store: Store, name: str, document: Json) -> tuple[list[Finding], list[str]]:
-    """The warnings about a definition, and the tools whose results applying it would drop."""
+class Preview(Struct, frozen=True):
+    warnings: list[Finding]
+    # The tools whose results applying the definition would drop.
+    edited: list[str]
+    may_write: list[str]
+
+
+def preview(store: Store, name: str, document: Json) -> Preview:
     current = stored_agent(store, name)
     agent, document = _checked(name, document, current)
+    may_write = list(filter(agent.may_write, agent.tools))
     if current is None:
-        return warnings(agent), []
+        return Preview(warnings(agent), [], may_write)
     _require_same_people(current, agent)
     editions = succeed(current, agent, document, False, _new_id)["editions"]
     reusing = [tool for tool in agent.tools if tool in current.tools and current.ttl(tool)]
@@ -119,7 +147,7 @@ def preview(store: Store, name: str, document: Json) -> tuple[list[Finding], lis
         for tool in reusing
         if any(current.edition(tool, name) not in (None, new) for name, new in editions[tool].items())
     ]
-    return warnings(agent), edited
+    return Preview([*warnings(agent), *_unfit_keys(store, current, agent)], edited, may_write)
 
 
 def successor(current: Snapshot, document: Json) -> Snapshot:
@@ -188,6 +216,9 @@ def _about(current: Snapshot | None, document: JsonObject, restores: int | None)
     earlier = current.document if current else {"agent": document["agent"]}
     before, after = _parts(earlier), _parts(document)
     changed = [part for part in after | before if before.get(part) != after.get(part)]
+    old, new = (list(each.get("environments", ())) for each in (earlier, document))
+    if old != new and sorted(old) == sorted(new):
+        changed.insert(0, "environments")
     return {
         "applied_at": iso(time.time()),
         "changed": changed[:5],
@@ -226,6 +257,32 @@ def _checked(name: str, document: Json, current: Snapshot | None) -> tuple[Agent
 def _require_same_people(current: Snapshot, agent: Agent) -> None:
     if findings := list(mix_ups(current.people, agent.definition.sign_in)):
         raise Invalid(findings)
+
+
+def _unfit_keys(store: Store, current: Snapshot, agent: Agent) -> Iterator[Finding]:
+    """The new or changed JWTs that a stored value can't sign. Setting a value checks it the other way round.
+
+    For a whole definition this is only a warning, since a file is applied before its secrets are set.
+    """
+    if not current.is_readable:
+        return
+    for name, jwt in agent.definition.jwts.items():
+        if jwt == current.definition.jwts.get(name) or jwt.key not in current.secrets:
+            continue
+        values = [
+            each for each in store.secrets.of(current.uid) if each.secret_id == current.secret_id(jwt.key)
+        ]
+        for stored in values[:_MOST_KEYS_TRIED]:
+            try:
+                if value := store.secrets.reveal(stored):
+                    load_key(jwt, value)
+            except BadKey as error:
+                value_of = f"the value of `{jwt.key}` in {' / '.join(stored.owner)}"
+                advice = "Use another secret, or unset that value first"
+                yield Finding(
+                    ("jwts", name, "key"), f"{value_of} can't sign {jwt.algorithm}: {error}. {advice}"
+                )
+                break
 
 
 def _with_cache_ids(document: JsonObject, current: Snapshot | None) -> JsonObject:

@@ -12,6 +12,7 @@ from toolstash.services.admin import sweeping
 from toolstash.services.admin.definitions import amend_agent
 from toolstash.services.auth.session import Session
 from toolstash.services.errors import NotFound
+from toolstash.services.history.queries import CallFilter, list_calls
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import owner_tag
 from toolstash.store.erasures import Erasure, Erasures
@@ -66,10 +67,15 @@ def describe_erasure(session: Session, id: str) -> reply_models.Erasure:
 
 
 def _was_listed(session: Session, environment: str) -> bool:
-    """The history of an environment that has been removed is still there to be erased."""
+    """The history of an environment that has been removed is still there to be erased.
+
+    It may outlast the versions that list the environment.
+    """
     agents = session.runtime.store.agents
     documents = filter(None, map(agents.document, agents.versions(session.snapshot)))
-    return any(environment in document.get("environments", ["production"]) for document in documents)
+    if any(environment in document.get("environments", ["production"]) for document in documents):
+        return True
+    return bool(list_calls(session, CallFilter(environment=environment), limit=1, cursor=None)["items"])
 
 
 def _described(erasure: Erasure) -> reply_models.Erasure:

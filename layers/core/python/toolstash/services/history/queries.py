@@ -19,6 +19,7 @@ from toolstash.services.errors import NO_SUCH_CALL, NotFound
 from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
 from toolstash.store.history import Record
+from toolstash.store.keys import ADMIN
 
 # History has no index, so a filter that matches little gives a short page and a cursor.
 MOST_EXAMINED = 5_000
@@ -112,7 +113,19 @@ def describe_call_in(session: Session, record: Record | None, call_id: str) -> J
         call["children"] = [_outline(child) for child in call["children"]]
     if "difference" in call:
         call["difference"] |= _writes_between(session, call)
+    key_name = _key_name(session, call["key_id"])
+    for each in _with_descendants(call):
+        each.update(key_name)
     return call | _reused_result(session, call)
+
+
+def _key_name(session: Session, key_id: str | None) -> JsonObject:
+    """A revoked key is gone, and its name with it."""
+    if key_id and session.principal.is_admin:
+        for owner in (session.snapshot.uid, ADMIN):
+            if key := session.runtime.store.keys.find(owner, key_id):
+                return {"key_name": key.grant.get("name", "")}
+    return {}
 
 
 def _writes_between(session: Session, call: JsonObject) -> JsonObject:

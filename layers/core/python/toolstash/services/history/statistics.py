@@ -58,7 +58,14 @@ def statistics(session: Session, hours: int, step: int | None = None, origin: fl
         "total": summed(*by_tool.values()),
         "periods": _periods(by_time, step, origin) if step else [],
         "counted_until": iso(counted_until) if counted_until else None,
+        "last_erased_at": _last_erasure(session),
     }
+
+
+def _last_erasure(session: Session) -> str | None:
+    """An erasure takes calls out of the history, and so out of all figures but those rolled up before it."""
+    moments = [moment for _, moment in session.snapshot.applied.get("erasures", {}).values()]
+    return iso(max(moments)) if moments else None
 
 
 def _by_hour(session: Session, since: int) -> tuple[dict[int, Totals], float | None]:

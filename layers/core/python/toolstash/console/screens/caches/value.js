@@ -3,6 +3,7 @@
 import { get, post } from "../../core/api.js";
 import { h, live } from "../../core/dom.js";
 import { moment, period, secondsUntil } from "../../core/format.js";
+import { same } from "../../core/json.js";
 import { filtered } from "../../forms/filters.js";
 import { scopePicker } from "../../forms/scope.js";
 import { button } from "../../ui/buttons.js";
@@ -14,11 +15,19 @@ import { toast } from "../../ui/toast.js";
 export function showValue(agent, cache) {
   const scope = scopePicker(agent);
   const viewer = filtered(scope.element, async () => {
-    const current = await get(agent.url("caches", cache.name, "value"), scope.value());
-    return current.empty
-      ? emptyState("caches", "No value in this scope", whyEmpty(cache))
-      : valueView(current);
+    const asked = scope.value();
+    const current = await get(agent.url("caches", cache.name, "value"), asked);
+    // A value is shown only under the names that it was fetched for.
+    return live("div.stack", () => {
+      if (!same(asked, scope.value()))
+        return emptyState("caches", "Another scope", "Press Enter to see its value.");
+      return current.empty
+        ? emptyState("caches", "No value in this scope", whyEmpty(cache))
+        : valueView(current);
+    });
   });
+  for (const event of ["input", "change"])
+    scope.element.addEventListener(event, () => viewer.firstChild.redraw?.());
   const clear = async () => (await clearCache(agent, cache.name)) && viewer.reload();
   return openDialog({ title: `Value of ${cache.name}`, about: cache.description, wide: true }, (close) => [
     h("div.dialog-body.stack", scope.element, viewer),

@@ -29,7 +29,12 @@ export function costlyWrites(agent, statistics, tools) {
   };
   const item = ([writer, number]) =>
     ranked(label(writer), number, missesOf(total), diagnosis(agent, writer, statistics, tools));
-  const items = ranking(total.invalidated_by).slice(0, MOST_WRITERS).map(item);
+  const writers = ranking(total.invalidated_by).slice(0, MOST_WRITERS);
+  const items = writers.map(item);
+  const canDeclare = writers.some(([writer]) => {
+    const { isWriteUndeclared, undeclaredReads } = costOf(writer, statistics, tools);
+    return isWriteUndeclared || undeclaredReads.length > 0;
+  });
   const hint = notice(
     "info",
     ["Declare ", h("code", "reads"), " on reusing tools and ", h("code", "writes"), " on writing ones. "],
@@ -37,12 +42,13 @@ export function costlyWrites(agent, statistics, tools) {
     [h("a", { href: agent.link("advice") }, "Advice"), " proposes them from the history."],
   );
   const content = items.length
-    ? [h("ul.ranking", items), hint]
+    ? [h("ul.ranking", items), canDeclare && hint]
     : h("p.muted", "No write cost a hit in this period.");
   return card({ title: "Writes that cost the most hits" }, padded(content));
 }
 
-function diagnosis(agent, writer, statistics, tools) {
+/** The tools that a writer made miss, and what is left to declare on either side. */
+function costOf(writer, statistics, tools) {
   const readers = byTool(statistics)
     .filter((figures) => Object.hasOwn(figures.invalidated_by, writer))
     .map(({ name }) => name);
@@ -50,10 +56,16 @@ function diagnosis(agent, writer, statistics, tools) {
     ({ name, reads, code, ai }) => readers.includes(name) && !(reads || code || ai),
   );
   const tool = tools.find(({ name }) => name === writer);
+  const undeclaredReads = undeclared.map(({ name }) => name);
+  return { readers, undeclaredReads, isWriteUndeclared: Boolean(tool && !tool.writes) };
+}
+
+function diagnosis(agent, writer, statistics, tools) {
+  const { readers, undeclaredReads, isWriteUndeclared } = costOf(writer, statistics, tools);
   return [
     `Made ${someOf(readers)} miss.`,
-    tool && !tool.writes && " It declares no writes.",
-    undeclared.length > 0 && ` No reads are declared on ${someOf(undeclared.map(({ name }) => name))}.`,
+    isWriteUndeclared && " It declares no writes.",
+    undeclaredReads.length > 0 && ` No reads are declared on ${someOf(undeclaredReads)}.`,
     writer === ANOTHER_ACCOUNT && [
       " If accounts have no data in common, keep them separate under ",
       h("a", { href: agent.link("settings") }, "Settings"),

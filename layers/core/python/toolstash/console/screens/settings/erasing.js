@@ -3,10 +3,10 @@
 import { get, post } from "../../core/api.js";
 import { fill, h, withCode } from "../../core/dom.js";
 import { count, scopeText } from "../../core/format.js";
-import { choice, segments } from "../../forms/controls.js";
+import { segments } from "../../forms/controls.js";
 import { Draft } from "../../forms/draft.js";
 import { field, labelled, sideBySide } from "../../forms/form.js";
-import { scopePart } from "../../forms/scope.js";
+import { anyEnvironment, scopePart } from "../../forms/scope.js";
 import { button } from "../../ui/buttons.js";
 import { confirmDialog } from "../../ui/dialog.js";
 import { card, notice } from "../../ui/layout.js";
@@ -44,7 +44,7 @@ function askWhom(draft, environments, submit) {
     { title: "Erase data", about: "This can't be undone.", verb: "Erase for good", submit },
     labelled("Whose", segments(EXTENTS)("person", chooseExtent)),
     sideBySide(
-      field(draft, "environment", "Environment", choice(environments)),
+      field(draft, "environment", "Environment", anyEnvironment(environments, { required: true })),
       field(draft, "account", "Account", scopePart({ required: true })),
     ),
     person,

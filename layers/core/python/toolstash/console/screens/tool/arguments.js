@@ -2,7 +2,7 @@
 
 import { h } from "../../core/dom.js";
 import { asText, isObject, withMember } from "../../core/json.js";
-import { choice, json, jsonObject, number, text } from "../../forms/controls.js";
+import { anyText, choice, json, jsonObject, number } from "../../forms/controls.js";
 import { labelled } from "../../forms/form.js";
 import { orJson } from "../../forms/rows.js";
 
@@ -35,7 +35,7 @@ function controlFor(property, required) {
     const leftOut = required ? [] : [[undefined, placeholder ? `Default (${placeholder})` : "Not given"]];
     return choice([...leftOut, ...options.map((option) => [option, asText(option)])], { required });
   }
-  if (type === "string") return text({ required, placeholder });
+  if (type === "string") return anyText({ required, placeholder });
   if (type === "integer" || type === "number") return number({ required, placeholder });
   return json({
     required,

@@ -4,7 +4,7 @@ import { post } from "../../core/api.js";
 import { h, live } from "../../core/dom.js";
 import { period } from "../../core/format.js";
 import { choice, code, number, segments } from "../../forms/controls.js";
-import { field, optional, sideBySide, toggle } from "../../forms/form.js";
+import { field, folded, optional, sideBySide, toggle } from "../../forms/form.js";
 import { ttl } from "../../forms/ttl.js";
 import { button } from "../../ui/buttons.js";
 import { confirmDialog } from "../../ui/dialog.js";
@@ -25,6 +25,16 @@ const MODES = [
 const SOURCES = [
   ["ttl", "For a duration"],
   ["cache", "In a named cache"],
+];
+const ANNOTATIONS = {
+  destructiveHint: "May destroy data",
+  idempotentHint: "Safe to repeat",
+  openWorldHint: "Reaches the outside world",
+};
+const ANSWERS = [
+  [undefined, "Not said"],
+  [true, "Yes"],
+  [false, "No"],
 ];
 
 export function behaviorSummary({ reuse, approval, internal, limit }, { definition }) {
@@ -57,7 +67,22 @@ export function behavior(context) {
     toggle(draft, "internal", "Internal", {
       hint: "Only other tools and admins can call it. Agents don't see it.",
     }),
+    annotationFields(draft),
   ];
+}
+
+function annotationFields(draft) {
+  const hint = ([name, label]) => field(draft, `annotations.${name}`, label, choice(ANSWERS));
+  return folded(
+    draft,
+    "Hints for MCP clients",
+    ["annotations"],
+    h(
+      "p.hint",
+      "The tool list passes these on, and the gateway doesn't act on them. Read-only follows the tool's Effect.",
+    ),
+    sideBySide(Object.entries(ANNOTATIONS).map(hint)),
+  );
 }
 
 function reuseSettings(context) {

@@ -2,18 +2,20 @@
 
 import { post, request } from "../../core/api.js";
 import { fill, h, live, withCode } from "../../core/dom.js";
-import { dollars, elapsed, plural } from "../../core/format.js";
-import { same } from "../../core/json.js";
+import { dollars, elapsed, plural, scopeText } from "../../core/format.js";
+import { clone, same } from "../../core/json.js";
 import { Draft } from "../../forms/draft.js";
 import { showInvalidInputs, clearErrors } from "../../forms/errors.js";
 import { field, plainForm, submitButton, toggle } from "../../forms/form.js";
 import { scopeHeaders, scopePicker } from "../../forms/scope.js";
 import { button } from "../../ui/buttons.js";
 import { cacheExplanation, cacheSummary, callOutcome, statusBadge } from "../../ui/call.js";
+import { confirmOrAbandon } from "../../ui/dialog.js";
 import { badge, card, notice, padded } from "../../ui/layout.js";
 import { argumentsEditor } from "./arguments.js";
 
 const WAIT_SECONDS = 20;
+const SAFE_METHODS = ["GET", "HEAD", "OPTIONS"];
 
 /** `tool` is as the gateway lists it. */
 export function tryIt(agent, tool) {
@@ -26,11 +28,21 @@ export function tryIt(agent, tool) {
     { hidden: true },
     notice("info", "This runs the saved tool, without your unsaved changes."),
   );
-  const submit = () => showCall(output, agent, name, draft.value, scope.value());
-  const test = (definition) => {
+  // The tool's definition as it is saved, and the one that the output is about.
+  let stored, tried;
+  // A reply that comes after the output was emptied goes into an element that is no longer on the page.
+  const outputAbout = (definition) => {
+    tried = definition;
+    return fill(output, h("div")).firstChild;
+  };
+  const submit = () => showCall(outputAbout(stored), agent, name, draft.value, scope.value());
+  const test = async (definition) => {
     clearErrors(scope.element);
-    if (showInvalidInputs(scope.element)) return undefined;
-    return showTests(output, agent, name, { ...scope.value(), refresh: draft.value.refresh }, definition);
+    if (showInvalidInputs(scope.element)) return;
+    const edited = definition && clone(definition.tools[name]);
+    if (edited && (await mayWrite(agent, tool, definition))) await confirmWrites(edited, scope.value());
+    const query = { ...scope.value(), refresh: draft.value.refresh };
+    await showTests(outputAbout(edited ?? stored), agent, name, query, definition);
   };
   const inputs = live("div", () => field(draft, "arguments", "Arguments", argumentsEditor(tool.parameters)));
   const hasTests = () => tool.tests?.length > 0;
@@ -50,8 +62,10 @@ export function tryIt(agent, tool) {
   return {
     element: card({ title: "Try It", about }, h("div.padded", body), output),
     testUnsaved: test,
-    showUnsaved(isUnsaved) {
+    follow(isUnsaved, { original, value }) {
       unsaved.hidden = !isUnsaved;
+      stored = original;
+      if (!same(tried, original) && !same(tried, value)) fill(output);
     },
     useTool(saved) {
       const [before, now] = [tool, saved].map(({ parameters }) => parameters?.properties ?? {});
@@ -67,10 +81,24 @@ export function tryIt(agent, tool) {
   };
 }
 
+/** Settings such as reuse make a read of any request, and may be left over from when it was a GET. */
+async function mayWrite(agent, saved, definition) {
+  const { may_write: writers } = await post(agent.url("check"), definition);
+  const [before, now] = [saved, definition.tools[saved.name]].map(({ http }) => http?.method ?? "GET");
+  return saved.may_write || writers.includes(saved.name) || (now !== before && !SAFE_METHODS.includes(now));
+}
+
+function confirmWrites({ tests, http }, scope) {
+  const effect = http ? `sends its ${http.method ?? "GET"} request` : "runs the tool";
+  return confirmOrAbandon(
+    { title: "Test a tool that may write?", verb: `Run ${plural(tests.length, "test")}` },
+    `Each test really ${effect}, as ${scopeText(scope)}. What it changes stays changed.`,
+  );
+}
+
 async function showCall(output, agent, name, body, scope) {
   const headers = scopeHeaders(scope);
   const url = agent.endpoint;
-  fill(output);
   let { body: call } = await request("POST", `${url}/tools/${name}/calls`, { body, headers });
   fill(output, callReport(agent, call)).scrollIntoView({ block: "nearest" });
   while (call.status === "running" && output.isConnected) {
@@ -102,7 +130,6 @@ function callReport(agent, call) {
 
 /** With `definition`, the tests run against that, and store no result. */
 async function showTests(output, agent, name, query, definition) {
-  fill(output);
   const { items } = await post(agent.url("tools", name, "test"), { definition }, query);
   const report = ({ name: title, passed, expect, problem, call }) =>
     h(
