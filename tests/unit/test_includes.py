@@ -51,6 +51,48 @@ def test_calling_an_included_read_a_write_ends_its_reuse(load, settings):
     assert "reuse" not in load(f"{HEAD}tools:\n  read: {settings}")["tools"]["read"]
 
 
+def test_globs_are_laid_over_included_tools_in_order_and_before_names(load):
+    own = """tools:
+  search: {select: mine}
+  "*": {select: all, cost: 1, timeout: 5}
+  "s[aeiou]ar?h": {read_only: true, reuse: {}, cost: 2}
+  second: {code: {source: ''}}
+"""
+    tools = load(HEAD + own)["tools"]
+    shown = {name: [tool.get(key) for key in ("select", "cost", "reuse")] for name, tool in tools.items()}
+    assert shown == {"read": ["all", 1, {"ttl": 60}], "search": ["mine", 2, {}], "second": [None] * 3}
+
+
+def test_a_glob_removes_tools_but_those_that_are_named(load):
+    assert list(load(f"{HEAD}tools: {{'*': null, read: {{}}}}")["tools"]) == ["read"]
+
+
+@pytest.mark.parametrize("mend", ["{read_only: true}", "{reuse: null}", "null"])
+def test_a_globs_reuse_of_a_write_is_refused_until_its_name_mends_that(load, mend):
+    own = f"{HEAD}tools:\n  '*': {{reuse: {{}}}}\n"
+    with pytest.raises(AgentFileError, match=r"agent.yaml:4: .*is for search, which is included as a write"):
+        load(own)
+    assert "read" in load(f"{own}  search: {mend}")["tools"]
+
+
+@pytest.mark.parametrize(
+    ("own", "message"),
+    [
+        (f"{HEAD}tools:\n  'raed*': {{cost: 1}}", "agent.yaml:4: .* matches no included tool; choose from"),
+        ("agent: shop\ntools:\n  'a*': {cost: 1}", "agent.yaml:3: .* matches no included tool; a glob is"),
+        (f"{HEAD}tools:\n  'r*':\n    reuse: {{ttl: 0}}", "agent.yaml:5: tools.read.reuse.ttl: must be"),
+    ],
+)
+def test_a_mistake_in_a_glob_is_shown_at_its_line(load, own, message):
+    with pytest.raises(AgentFileError, match=message):
+        load(own)
+
+
+def test_a_rule_with_records_leaves_an_included_reads_reuse(load):
+    tool = load(f"{HEAD}tools:\n  read: {{read_only: {{when: a}}, writes: [a]}}")["tools"]["read"]
+    assert (tool["read_only"], tool["reuse"]) == ({"when": "a"}, {"ttl": 60})
+
+
 def test_records_for_an_included_write_change_nothing_else_of_it(load):
     plain = load(HEAD)["tools"]["search"]
     assert load(f"{HEAD}tools:\n  search: {{writes: [a]}}")["tools"]["search"] == plain | {"writes": ["a"]}

@@ -118,6 +118,7 @@ def _starter(as_json: bool) -> str:
 
 
 def _schema_for_editors() -> dict[str, Any]:
+    from toolstash.definitions.base import TOOL_GLOB_PATTERN
     from toolstash.definitions.model_schemas import schema_of
     from toolstash.definitions.models import AgentDefinition
 
@@ -132,5 +133,6 @@ def _schema_for_editors() -> dict[str, Any]:
         "description": "Files with more tools.",
     }
     tools = fields["tools"]
+    tools["propertyNames"] = {"pattern": TOOL_GLOB_PATTERN}
     tools["additionalProperties"] = {"anyOf": [tools["additionalProperties"], {"type": "null"}]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "toolstash agent"}

@@ -77,22 +77,39 @@ class AgentFile:
 
     def locate(self, findings: Sequence[Finding]) -> list[Located]:
         paths = [source.path for source in self.sources]
-        located = (self._source_of(finding.place).locate(finding) for finding in findings)
+        located = (self._located(finding) for finding in findings)
         return sorted(located, key=lambda each: (paths.index(each.path), each.line or 0))
 
     def refusal(self, errors: Sequence[JsonObject]) -> AgentFileError:
         """A gateway's `errors` about this file, each with its line."""
         return AgentFileError(self.locate([Finding(tuple(each["path"]), each["message"]) for each in errors]))
 
-    def _source_of(self, place: Place) -> Source:
-        """The file that has most of the way to the place. Of two, the agent file, whose settings win."""
-        return max(self.sources, key=lambda source: includes.steps_present(source.value, place))
+    def _located(self, finding: Finding) -> Located:
+        """Where most of the way to its place is written. Of two such spots, the one whose settings win."""
+        own, *included = self.sources
+        spots = [(own, finding.place), *((own, place) for place in self._under_globs(finding.place))]
+        spots += [(source, finding.place) for source in included]
+        source, place = max(spots, key=lambda spot: includes.steps_present(spot[0].value, spot[1]))
+        return Located(source.path, source.parsed.line_of(place), finding)
+
+    def _under_globs(self, place: Place) -> list[Place]:
+        """The same setting under each glob that has it for this tool, the last first."""
+        own = self.sources[0].value
+        if len(place) < 3 or place[0] != "tools" or not isinstance(own, dict):
+            return []
+        globs = includes.keys_laid_over(str(place[1]), {}, includes.globs_in(own.get("tools")))
+        places = (("tools", glob, *place[2:]) for glob in reversed(globs))
+        return [each for each in places if includes.steps_present(own, each) > 2]
 
 
 def read_agent_file(path: Path | str, without: Path | None = None) -> AgentFile:
     """Reads a file and those that it includes, other than `without`. Raises AgentFileError."""
     own = read_source(Path(path))
-    if not isinstance(own.value, dict) or "include" not in own.value:
+    if not isinstance(own.value, dict):
+        return AgentFile([own], own.value)
+    if "include" not in own.value:
+        if without is None:
+            _refuse(own, includes.check_overlays({"tools": includes.globs_in(own.value.get("tools"))}, []))
         return AgentFile([own], own.value)
     included = _read_included(own, without)
     earlier: dict[str, JsonObject] = {}

@@ -1,6 +1,7 @@
 """`include`: parts of a definition in other files, with the agent file's settings laid over them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 
 from toolstash.definitions.base import Place
 from toolstash.definitions.checks.names import hint
@@ -19,13 +20,35 @@ def combine(own: JsonObject, included: Sequence[JsonObject]) -> JsonObject:
         parts, settings = _parts(included, section), own.get(section) or {}
         if not parts or not isinstance(settings, dict):
             continue
-        whole[section] = parts | settings
-        for name in parts.keys() & settings.keys():
-            if settings[name] is None:
+        globs = globs_in(settings) if section == "tools" else {}
+        whole[section] = parts | {name: part for name, part in settings.items() if name not in globs}
+        for name, part in parts.items():
+            overlays = [settings[key] for key in keys_laid_over(name, settings, globs)]
+            if overlays and overlays[-1] is None:
                 del whole[section][name]
             else:
-                whole[section][name] = merge_patch(parts[name], _displacing(parts[name], settings[name]))
+                whole[section][name] = _laid_over(part, overlays)
     return whole
+
+
+def globs_in(tools: Json) -> JsonObject:
+    """Those of an agent file's `tools` whose key is a glob."""
+    members = tools.items() if isinstance(tools, dict) else ()
+    return {key: settings for key, settings in members if any(sign in key for sign in "*?[")}
+
+
+def keys_laid_over(name: str, settings: JsonObject, globs: JsonObject) -> list[str]:
+    """In the order in which they apply: the globs as they are written, and then the name itself."""
+    matching = [glob for glob in globs if fnmatchcase(name, glob)]
+    return [*matching, name] if name in settings else matching
+
+
+def _laid_over(part: Json, overlays: Sequence[Json]) -> Json:
+    """A null that something follows removes nothing, so a name can spare its tool from a glob."""
+    for overlay in overlays:
+        if overlay is not None:
+            part = merge_patch(part, _displacing(part, overlay))
+    return part
 
 
 def merge_patch(target: Json, patch: Json) -> Json:
@@ -70,19 +93,32 @@ def check_included(document: Json, earlier: Mapping[str, JsonObject]) -> Iterato
 
 def check_overlays(own: JsonObject, included: Sequence[JsonObject]) -> Iterator[Finding]:
     tools, settings_by_name = _parts(included, "tools"), own.get("tools")
-    for name, settings in settings_by_name.items() if isinstance(settings_by_name, dict) else ():
-        given = settings if isinstance(settings, dict) else {}
-        if name not in tools:
-            # A misspelt kind is better explained by the usual check.
-            if not any(
-                isinstance(given.get(field), dict) for field in given.keys() - {"reuse", "parameters"}
-            ):
-                kinds = listed([kind.name for kind in KINDS.values()])
-                advice = hint(name, tools, f"a tool of your own needs one of {kinds}")
-                yield Finding(("tools", name), f"is not an included tool{advice}")
-        elif _reuses_a_write(tools[name], given):
+    if not isinstance(settings_by_name, dict):
+        return
+    globs = globs_in(settings_by_name)
+    for name, settings in settings_by_name.items():
+        if name in globs:
+            if not any(fnmatchcase(tool, name) for tool in tools):
+                advice = hint(name, tools) or "; a glob is only for the tools of the files under `include`"
+                yield Finding(("tools", name), f"matches no included tool{advice}")
+        elif name not in tools and not _may_have_a_kind(settings):
+            kinds = listed([kind.name for kind in KINDS.values()])
+            advice = hint(name, tools, f"a tool of your own needs one of {kinds}")
+            yield Finding(("tools", name), f"is not an included tool{advice}")
+    for name, tool in tools.items():
+        keys = keys_laid_over(name, settings_by_name, globs)
+        if key := _reuses_a_write(tool, {key: settings_by_name[key] for key in keys}):
+            which = "a tool that" if key == name else f"{name}, which"
             advice = "if it changes nothing, say `read_only: true` too"
-            yield Finding(("tools", name, "reuse"), f"is for a tool that is included as a write; {advice}")
+            yield Finding(("tools", key, "reuse"), f"is for {which} is included as a write; {advice}")
+
+
+def _may_have_a_kind(settings: Json) -> bool:
+    """A misspelt kind is better explained by the usual check."""
+    given = settings if isinstance(settings, dict) else {}
+    return any(
+        isinstance(given[field], dict) for field in given.keys() - {"reuse", "parameters", "read_only"}
+    )
 
 
 def steps_present(document: Json, place: Place) -> int:
@@ -111,8 +147,17 @@ def _displacing(included: Json, settings: Json) -> Json:
     return settings
 
 
-def _reuses_a_write(tool: Json, settings: JsonObject) -> bool:
-    return _is_marked_a_write(tool) and settings.get("reuse") is not None and "read_only" not in settings
+def _reuses_a_write(tool: Json, overlays: JsonObject) -> str | None:
+    """The key whose `reuse` the tool ends up with, where none says that it may be a read."""
+    culprit = None
+    for key, settings in overlays.items():
+        if not isinstance(settings, dict):
+            culprit = None
+        elif "read_only" in settings:
+            return None
+        elif "reuse" in settings:
+            culprit = None if settings["reuse"] is None else key
+    return culprit if _is_marked_a_write(tool) else None
 
 
 def _is_marked_a_write(tool: Json) -> bool:

@@ -26,7 +26,7 @@ def write_advice(file: AgentFile, advice: Advice) -> None:
 
 def _advised_text(file: AgentFile, advice: Advice) -> str:
     own, included = as_written(file.sources[0]), [source.value for source in file.sources[1:]]
-    beneath = includes.combine({}, included)
+    beneath = includes.combine({"tools": includes.globs_in(own.get("tools"))}, included)
     for path, value in (change for proposal in advice.proposals for change in proposal.changes):
         own = _laid_over(own, beneath, path, value)
     if file.path.suffix.lower() == ".json":

@@ -8,6 +8,7 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import Place
 from toolstash.definitions.effects import says_it_writes
 from toolstash.definitions.findings import Finding
+from toolstash.definitions.includes import globs_in, keys_laid_over
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.models import Tool
 from toolstash.definitions.wording import shorten
@@ -51,7 +52,9 @@ def writes_imported_as_reads(agent: Agent, imported: JsonObject, own: JsonObject
         tool = agent.tools.get(name)
         if not (tool and (tool.http or tool.mcp) and tool.read_only is True and written.get("read_only")):
             continue
-        is_confirmed = "read_only" in own.get("tools", {}).get(name, {})
+        settings = own.get("tools", {})
+        keys = keys_laid_over(name, settings, globs_in(settings))
+        is_confirmed = any("read_only" in (settings[key] or ()) for key in keys)
         if not is_confirmed and says_it_writes(_telling_name(name, tool), written.get("description", "")):
             risk = "a hit skips it" if tool.reuse else "its calls drop no stored result"
             yield Finding(

@@ -24,6 +24,8 @@ _SETTINGS = {"query": "query", "header": "headers", "cookie": "cookies"}
 # Of two fields with one name, the earlier keeps it.
 _PRECEDENCE = ("path", "query", "body", "header", "cookie")
 _TRANSPORT_HEADERS = ("accept-encoding", "connection", "content-length", "host", "transfer-encoding")
+# The extensions are GitHub's and Azure's.
+_KEEPS_SLASHES = ("allowReserved", "x-multi-segment", "x-ms-skip-url-encoding")
 _COMPARISONS = {"<=": "_lte", ">=": "_gte", "!=": "_ne", "<": "_lt", ">": "_gt"}
 
 
@@ -177,7 +179,7 @@ def _named(fields: list[Field]) -> dict[str, Field]:
 
 
 def _expression_form(parameter: JsonObject) -> str:
-    if parameter.get("allowReserved") is True or parameter.get("x-multi-segment") is True:
+    if any(parameter.get(mark) is True for mark in _KEEPS_SLASHES):
         return "+{}"
     operator = {"label": ".", "matrix": ";"}.get(text_at(parameter, "style"), "")
     return f"{operator}{{}}{'*' if parameter.get('explode') is True else ''}"
