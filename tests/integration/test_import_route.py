@@ -89,7 +89,7 @@ def test_what_the_agent_has_stays_unless_it_is_replaced_and_then_its_settings_do
     tool["http"]["paginate"] = {"next": "link"}
     stack.admin("PUT", "/tools/listOrders", tool)
 
-    report = send(reuse=60, url="https://elsewhere.example")
+    report = send(reuse=60, document=shop() | {"servers": [{"url": "https://elsewhere.example"}]})
     assert (report["imported"], report["skipped"][-1]["name"]) == (["createOrder"], "listOrders")
     assert stack.admin("GET", "/tools/listOrders").json == tool
     assert report["upstreams"] == {"shop": f"{upstream.url}/api"}
@@ -97,6 +97,25 @@ def test_what_the_agent_has_stays_unless_it_is_replaced_and_then_its_settings_do
 
     send(reuse=60, replace=True)
     assert stack.admin("GET", "/tools/listOrders").json == tool | {"description": "List orders."}
+
+
+def test_tools_for_another_server_are_never_attached_to_an_upstream_of_the_same_name(send, stack):
+    send(only=["listOrders"], url="https://old.example")
+    before = stack.admin("GET", "").json
+    refusal = send(422, url="https://new.example")["detail"]
+    assert "would call https://old.example and not https://new.example" in refusal
+    listing = {"tools": [{"name": "notes"}]}
+    for url in (None, "https://notes.example/mcp"):
+        assert "`shop` is an HTTP API" in send(422, kind="mcp", document=listing, url=url)["detail"]
+    assert stack.admin("GET", "").json == before
+    assert send(url="https://old.example/")["imported"] == ["createOrder"]
+
+
+def test_a_url_that_the_upstream_has_in_some_environment_is_the_same_server(send, stack):
+    environments = {"production": {"host": "shop.example"}, "staging": {"host": "staging.example"}}
+    stack.apply(environments=environments, upstreams={"shop": {"url": "https://${var:host}/v1"}})
+    assert "would call https://${var:host}/v1" in send(422, url="https://other.example/v1")["detail"]
+    assert send(url="https://staging.example/v1")["applied"]
 
 
 def test_a_read_that_has_become_a_write_is_no_longer_reused(send, stack):

@@ -10,6 +10,7 @@ from toolstash.definitions.jsontext import JsonObject, size_of
 from toolstash.definitions.models import KINDS
 from toolstash.importers.access import Access
 from toolstash.importers.confined import confined
+from toolstash.importers.destinations import require_same_server
 from toolstash.importers.offers import CannotImport, Skipped
 from toolstash.importers.selection import Import, needed_by, require_fit
 from toolstash.importers.sources import ImportRequest, read_source
@@ -65,6 +66,7 @@ def _add(
     if is_applied:
         if excess:
             raise CannotImport(excess)
+        require_same_server(result, wanted.name, current, is_url_given=wanted.url is not None)
         if not all("url" in upstream for upstream in upstreams.values()):
             raise CannotImport("The source doesn't say where the server is. Give its base URL as `url`.")
         parts = {"upstreams": upstreams, "secrets": secrets}

@@ -28,7 +28,9 @@ export function pickForm(offer, choices, send) {
     skippedList(unusable, notes),
     sideBySide(
       field(choices, "url", "Base URL", code({ required: address === null, placeholder: address }), {
-        hint: "Where the tools' calls go.",
+        hint: address
+          ? ["If left empty, calls go to ", h("code", address), "."]
+          : "Where the tools' calls go.",
       }),
       field(choices, "reuse", "Reuse reads for (seconds)", ttl({ placeholder: "Off" }), {
         hint: "For the tools marked Read. Check that they change nothing.",
