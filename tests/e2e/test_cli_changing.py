@@ -68,6 +68,24 @@ def test_the_recipe_stops_a_bad_file_on_staging_and_applies_a_good_one(run, shop
     assert "from 1 to 3" in run("rollback 9", code=1).err
 
 
+def test_a_rollback_warns_of_a_new_default_environment_and_of_dropped_results(run, shop):
+    run.write(shop | {"environments": dict(reversed(shop["environments"].items())), "accounts": "separate"})
+    run("apply")
+    for command in ("versions 1", "rollback"):
+        warnings = run(command).err
+        assert "changes from staging to production" in warnings
+        assert "drops all of the agent's stored results" in warnings
+
+
+def test_apply_warns_of_a_jwt_that_its_stored_key_cannot_sign(run, shop):
+    shop |= {"secrets": {"signing": {}}, "caches": {"token": {"description": "A JWT."}}}
+    run.write(shop)
+    run("apply")
+    run("secrets set signing -e staging", stdin=b"a-shared-secret-of-32-characters")
+    run.write(shop | {"jwts": {"shop": {"algorithm": "RS256", "key": "signing", "cache": "token"}}})
+    assert "`signing` in staging can't sign RS256" in run("apply").err
+
+
 def test_refresh_finds_an_upstream_that_is_down(run, upstream):
     run("test")
     upstream.on("/", Reply(status=500))

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import json
 import re
 
 from playwright.sync_api import expect
@@ -15,6 +16,49 @@ PING = {"http": {"url": "https://shop.example/ping"}}
 
 def alert(console):
     return console.front.get_by_role("alert")
+
+
+def test_a_rollback_says_that_the_default_environment_moves_and_that_results_are_dropped(console):
+    staff = {"issuer": "https://id.example", "audience": "toolstash"}
+    for order in (["staging", "production"], ["production", "staging"]):
+        second = console.apply(environments={name: {} for name in order}, sign_in={"staff": staff})
+    console.open("versions")
+    expect(console.page.locator("td[data-label='What changed']").first).to_have_text("environments")
+    console.press("Roll back to version 1")
+    expect(console.dialog).to_contain_text(
+        re.compile("changes from production to staging.*people who sign in through staff")
+    )
+    expect(console.dialog.locator(".changes")).to_contain_text('After["staging","production"]')
+    console.confirm("Cancel")
+    console.apply(**second, accounts="separate")
+    console.open("versions")
+    console.press("Roll back to version 2")
+    expect(console.dialog.locator(".notice")).to_have_text("This drops all of the agent's stored results.")
+
+
+def test_an_import_is_refused_where_its_calls_would_go_to_another_server(console):
+    paths = {"/orders": {"get": {"operationId": "list"}, "delete": {"operationId": "purge"}}}
+    document = {"openapi": "3.0.3", "paths": paths}
+    first = {"kind": "openapi", "as": "shop", "document": document, "url": "https://old.example"}
+    console.api("POST", "/import", json=first | {"only": ["list"]})
+    before = console.stored()
+    console.open("import")
+    console.expect_refusal(422)
+    console.box("Paste a document").check()
+    console.box("Name of the service").fill("shop")
+    attempts = [
+        ("OpenAPI or Swagger", document, "would call https://old.example and not https://new.example"),
+        ("MCP server", [{"name": "purge"}], "shop is an HTTP API"),
+    ]
+    for kind, pasted, refusal in attempts:
+        console.box(kind).check()
+        console.box("Document").fill(json.dumps(pasted))
+        console.press("List its tools")
+        console.box("purge").check()
+        console.box("Base URL").fill("https://new.example")
+        console.press("Import")
+        expect(alert(console)).to_contain_text(refusal)
+    assert console.stored() == before
 
 
 def test_a_test_report_goes_with_the_definition_that_it_is_about(console, upstream):
@@ -323,6 +367,31 @@ def test_refusals_are_in_the_words_of_the_screen(console, upstream):
     console.call("ping")
     console.open(f"history/{console.call('ping')['id']}")
     expect(alert(console)).to_contain_text("the limit that all tools of the upstream shop share is 1 run")
+
+
+def test_a_reported_change_is_not_shown_as_a_path(console, upstream):
+    console.apply(tools=order_tools(upstream))
+    console.call("get_order", order_id="A1")
+    address = f"{console.server.url}/v1/agents/{console.agent}/invalidate"
+    headers = {"Authorization": f"Bearer {console.server.admin_key}"}
+    assert console.page.request.post(address, headers=headers, data={}).ok
+    console.call("get_order", order_id="A1")
+    console.open("history")
+    expect(console.page.locator("tbody tr").first).to_contain_text("Invalidated by a change made elsewhere")
+
+
+def test_advice_names_each_tool_that_it_edits_and_the_writes_that_did_no_harm(console, upstream):
+    upstream.on("/orders", {"state": "open"})
+    tools = order_tools(upstream)
+    del tools["get_order"]["reuse"]
+    console.apply(tools={name: tools[name] for name in ("get_order", "cancel_order")})
+    for tool in ["get_order", "cancel_order"] * 7:
+        console.call(tool, order_id="A1")
+    console.open("advice")
+    expect(console.region("records")).to_contain_text(re.compile("It edits get_order, cancel_order."))
+    expect(console.region("records")).to_contain_text(
+        "The result of get_order stayed the same across these writes: cancel_order (6 repeats)."
+    )
 
 
 def test_a_tools_hints_for_mcp_clients_are_set_and_taken_away(console):

@@ -7,7 +7,7 @@ from typing import Any
 from toolstash.cli.output import Styled
 from toolstash.definitions.wording import count as count
 from toolstash.definitions.wording import span as span
-from toolstash.protocol.replies import ANOTHER_ACCOUNT
+from toolstash.protocol.replies import ANOTHER_ACCOUNT, REPORTED_CHANGE
 
 _STATUS_STYLES = {"succeeded": "green", "failed": "red", "denied": "red"}
 CACHE_STYLES = {"hit": "green", "miss": "yellow", "bypass": "dim", "stale": "magenta"}
@@ -50,7 +50,8 @@ def status(call: Mapping[str, Any]) -> Styled:
 
 
 def writer(invalidated_by: str) -> str:
-    return "another account" if invalidated_by == ANOTHER_ACCOUNT else invalidated_by
+    others = {ANOTHER_ACCOUNT: "another account", REPORTED_CHANGE: "a change made elsewhere"}
+    return others.get(invalidated_by, invalidated_by)
 
 
 def cache_outcome(call: Mapping[str, Any]) -> Styled:

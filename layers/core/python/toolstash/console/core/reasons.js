@@ -35,7 +35,9 @@ const NOT_STORED = {
 export const OUTSIDE_WRITE = "/invalidate";
 export const ANOTHER_ACCOUNT = "/another-account";
 
-export const writerLabel = (writer) => (writer === ANOTHER_ACCOUNT ? "another account" : writer);
+const WRITERS = { [OUTSIDE_WRITE]: "a change made elsewhere", [ANOTHER_ACCOUNT]: "another account" };
+
+export const writerLabel = (writer) => (Object.hasOwn(WRITERS, writer) ? WRITERS[writer] : writer);
 
 export const reasonLabel = (reason) => REASONS[reason]?.[0] ?? reason;
 export const reasonSentence = (reason) => REASONS[reason]?.[1];
@@ -44,6 +46,6 @@ export const notStoredSentence = (reason) =>
 
 export function whyItRan({ reason, invalidated_by: writer }) {
   if (!writer) return reasonSentence(reason);
-  if (writer === OUTSIDE_WRITE) return "A change made elsewhere was reported, by /invalidate or a webhook.";
+  if (writer === OUTSIDE_WRITE) return "A webhook or one of your programs reported a change made elsewhere.";
   return `A write by ${writerLabel(writer)} may have changed what the stored result said.`;
 }

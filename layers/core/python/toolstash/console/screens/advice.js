@@ -8,6 +8,7 @@ import { formDialog } from "../ui/dialog.js";
 import { card, emptyCard, loader, notice, padded, pageHeader } from "../ui/layout.js";
 import { toast } from "../ui/toast.js";
 import { coverage, figureTable, NOT_JUDGED, wrongCalls } from "./advice/backtest.js";
+import { consequences } from "./settings/consequences.js";
 
 export default async function adviceScreen({ agent }) {
   const body = loader(async () => {
@@ -29,7 +30,7 @@ function report(agent, advice, apply) {
   const proposalCard = (proposal) => {
     const actions = button("Apply", apply([proposal]), { name: `Apply ${proposal.id}` });
     const evidence = proposal.evidence.map((sentence) => h("li", withCode(sentence)));
-    const heading = h("header", h("div", h("h2", withCode(proposal.summary))), actions);
+    const heading = h("header", h("div", h("h2", withCode(proposal.summary)), edits(proposal)), actions);
     return h("section.card", { "aria-label": proposal.id }, heading, padded(h("ul.plain-list", evidence)));
   };
   const note = ({ tool, message }) => h("li", tool && [toolLink(agent, tool), ": "], withCode(message));
@@ -49,6 +50,12 @@ function report(agent, advice, apply) {
 }
 
 const toolLink = (agent, name) => h("a.mono.name", { href: agent.link("tools", name) }, name);
+
+/** A proposal that is about no one tool may edit some that its evidence doesn't mention. */
+function edits({ tool, changes }) {
+  const names = changes.filter(({ path }) => path[0] === "tools").map(({ path }) => `\`${path[1]}\``);
+  return !tool && names.length > 0 && h("p.muted", withCode(`It edits ${names.join(", ")}.`));
+}
 
 function contradiction(agent, { tool, message, calls }) {
   const call = (id, index) => [" · ", h("a", { href: agent.link("history", id) }, `call ${index + 1}`)];
@@ -91,17 +98,18 @@ function applyProposals(loaded, proposals) {
       ["After", value],
     ],
   });
+  const edited = changes.reduce(
+    (definition, [path, value]) => withValue(definition, path, value),
+    loaded.body,
+  );
   const submit = async () => {
-    const edited = changes.reduce(
-      (definition, [path, value]) => withValue(definition, path, value),
-      loaded.body,
-    );
     await save(loaded, edited);
     toast("Applied. It can be rolled back under Versions.");
   };
   const about = proposals.map(({ summary }) => [withCode(summary), ". "]);
   return formDialog(
     { title: "Apply these changes?", about, verb: "Apply", wide: true, submit },
+    consequences(loaded.body, edited),
     changeList(changes.map(shown)),
   );
 }

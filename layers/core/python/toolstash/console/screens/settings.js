@@ -10,10 +10,15 @@ import { button, copyable } from "../ui/buttons.js";
 import { confirmDelete, confirmOrAbandon } from "../ui/dialog.js";
 import { card, facts, padded, pageHeader } from "../ui/layout.js";
 import { toast } from "../ui/toast.js";
+import {
+  DEFAULT_ENVIRONMENTS,
+  environmentsOf,
+  newDefaultEnvironment,
+  newReach,
+} from "./settings/consequences.js";
 import { erasingCard } from "./settings/erasing.js";
 import { HISTORIES } from "./tool/traits.js";
 
-const DEFAULT_ENVIRONMENTS = { production: {} };
 const allOrNumber = number({ placeholder: "All" });
 const TOOL_LISTS = [
   ["all", "Every tool"],
@@ -48,8 +53,6 @@ export default async function settings({ agent }) {
     }),
   );
 }
-
-const environmentsOf = (definition) => Object.keys(definition.environments ?? DEFAULT_ENVIRONMENTS);
 
 function fields(draft) {
   const hint = [
@@ -105,24 +108,24 @@ function environments(value, change) {
 }
 
 async function beforeSave(draft) {
-  await confirmRemovals(draft);
+  await confirmEnvironments(draft);
   await confirmReach(draft);
 }
 
 async function confirmReach({ original, value }) {
-  if ((original.accounts ?? "shared") === (value.accounts ?? "shared")) return;
   const question = { title: "Change how far a write reaches?", verb: "Drop results and save" };
-  const risk =
-    value.accounts === "separate" && " If two accounts do see the same data, one may then get stale answers.";
-  await confirmOrAbandon(question, "This drops all of the agent's stored results.", risk);
+  const warning = newReach(original, value);
+  if (warning) await confirmOrAbandon(question, warning);
 }
 
-async function confirmRemovals({ original, value }) {
+async function confirmEnvironments({ original, value }) {
   const removed = environmentsOf(original).filter((name) => !environmentsOf(value).includes(name));
-  if (!removed.length) return;
-  const question = { title: `Remove ${removed.join(", ")}?`, verb: "Remove and save" };
-  const warning = "An environment's keys, secrets and results go with it. Renaming one removes it too.";
-  await confirmOrAbandon(question, warning);
+  const moved = newDefaultEnvironment(original, value);
+  if (removed.length) {
+    const question = { title: `Remove ${removed.join(", ")}?`, verb: "Remove and save" };
+    const warning = "An environment's keys, secrets and results go with it. Renaming one removes it too. ";
+    await confirmOrAbandon(question, warning, moved);
+  } else if (moved) await confirmOrAbandon({ title: "Change the default environment?", verb: "Save" }, moved);
 }
 
 async function deleteAgent(agent) {

@@ -1,6 +1,7 @@
 import { get, list, request } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { someOf } from "../core/format.js";
+import { same } from "../core/json.js";
 import { Draft } from "../forms/draft.js";
 import { toggle } from "../forms/form.js";
 import { differences } from "../forms/merging.js";
@@ -12,6 +13,7 @@ import { jsonView } from "../ui/json-view.js";
 import { badge, none, pageHeader, when } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 import { toast } from "../ui/toast.js";
+import { consequences, environmentsOf } from "./settings/consequences.js";
 
 export default async function versions({ agent, thenReload }) {
   const all = await list(agent.url("versions"));
@@ -42,15 +44,26 @@ async function view(agent, version) {
   return viewDialog({ title: `Version ${version}`, wide: true }, jsonView(definition, "definition"));
 }
 
-async function rollBack(agent, version) {
-  const [current, earlier] = await Promise.all([load(agent.url()), get(agent.url("versions", version))]);
-  const changes = differences(current.body, earlier).map(({ path, mine, theirs }) => ({
+function changesBetween(current, earlier) {
+  const changes = differences(current, earlier);
+  const [now, after] = [current, earlier].map(environmentsOf);
+  const isReordered = !same(now, after) && same(now.toSorted(), after.toSorted());
+  if (isReordered) changes.unshift({ path: ["environments"], mine: now, theirs: after });
+  return changes.map(({ path, mine, theirs }) => ({
     place: path.join("."),
     sides: [
       ["Now", mine],
       ["After", theirs],
     ],
   }));
+}
+
+async function rollBack(agent, version) {
+  const [current, earlier] = await Promise.all([load(agent.url()), get(agent.url("versions", version))]);
+  const changes = changesBetween(current.body, earlier);
+  const noChange = same(current.body, earlier)
+    ? "It is the same as the current definition."
+    : "Only the order differs, such as that of the tools, or of the fields in a request's body.";
   const draft = new Draft({ version });
   const submit = async () => {
     // With If-Match, what is undone is what the dialog showed.
@@ -63,7 +76,8 @@ async function rollBack(agent, version) {
   const about = "Each tool that this changes starts with no stored results.";
   return formDialog(
     { title: `Roll back to version ${version}?`, about, verb: "Roll back", wide: true, submit },
-    changes.length ? changeList(changes) : h("p", "It is the same as the current definition."),
+    consequences(current.body, earlier),
+    changes.length ? changeList(changes) : h("p", noChange),
     toggle(draft, "force", "Force it", { hint: "Even if that deletes keys or secrets' values, for good." }),
     changes.some(({ place }) => place.startsWith("sign_in")) &&
       toggle(draft, "same_people", "The same people", {
