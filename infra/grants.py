@@ -36,6 +36,8 @@ def grant_storage(functions: Functions, storage: Storage) -> None:
     items(gateway, READ, *CONFIGURATION, *layout.WRITTEN_BY_CALLS)
     items(gateway, WRITE, *layout.WRITTEN_BY_CALLS)
     items(worker, READ, layout.DEFINITIONS, *layout.WRITTEN_BY_CALLS)
+    # Before each prefetch it looks whether the caller's key has been revoked.
+    items(worker, ["BatchGetItem"], *CONFIGURATION)
     items(worker, WRITE, *layout.WRITTEN_BY_CALLS)
     items(admin, READ, *CONFIGURATION, *layout.WRITTEN_BY_CALLS, layout.RENEWALS, layout.STATISTICS)
     items(admin, WRITE, *CONFIGURATION, *layout.WRITTEN_BY_CALLS)

@@ -1,4 +1,4 @@
-"""Long and approved calls, one an event; and the sweep that deletes erased data."""
+"""Long and approved calls, one an event; a turn's prefetches; and the sweep that deletes erased data."""
 
 import time
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from toolstash.services.admin.sweeping import sweep
+from toolstash.services.calls import prefetching
 from toolstash.services.calls.worker import work
 from toolstash.services.runtime import current_runtime
 from toolstash.services.telemetry import invocation
@@ -16,5 +17,7 @@ def handler(event: dict[str, Any], context: LambdaContext) -> None:
         seconds_left = context.get_remaining_time_in_millis() / 1000
         if event.get("action") == "sweep":
             sweep(current_runtime(), time.time() + seconds_left * 0.8)
+        elif event.get("action") == "prefetch":
+            prefetching.receive(current_runtime(), event)
         else:
             work(current_runtime(), event["agent"], event["call"], seconds_left, event.get("origin", ""))

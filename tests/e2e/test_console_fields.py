@@ -26,7 +26,7 @@ def settings_of(model, prefix=""):
     """The dotted path of each setting. A list's items have rows, and no paths."""
     for field in fields_of(model):
         path, inner = prefix + field.encode_name, models_in(field.type)
-        if inner and field.name not in ("tests", "account"):
+        if inner and field.name not in ("tests", "prefetch", "account"):
             yield from settings_of(inner[0], f"{path}.")
         else:
             yield path

@@ -45,9 +45,12 @@ def test_scheduled_functions_write_only_their_own_items(default):
     assert written_by("rollup") == {layout.STATISTICS}
 
 
-def test_only_functions_behind_the_api_read_keys(default):
-    readers = [job for job in JOBS if default.allows_items(job, "BatchGetItem", f"{layout.KEYS}x")]
-    assert readers == ["gateway", "admin"]
+def test_only_functions_behind_the_api_list_keys_and_the_worker_looks_one_up(default):
+    def readers(operation):
+        return [job for job in JOBS if default.allows_items(job, operation, f"{layout.KEYS}x")]
+
+    assert readers("Query") == ["gateway", "admin"]
+    assert readers("BatchGetItem") == ["gateway", "admin", "worker"]
 
 
 @pytest.mark.parametrize("operation", ["PartiQLSelect", "DeleteTable", "ExportTableToPointInTime"])

@@ -49,12 +49,14 @@ class CallSummary(CallFields):
     # The stored JSON is passed on as it is, with whatever a newer release has added.
     scope: Scope
     conversation: str | None
-    source: Literal["live", "try", "test"]
+    source: Literal["live", "try", "test", "prefetch"]
     key_id: str
     started_at: str
     reused: str | None
     saved_ms: int
     saved_cost: float
+    # On a prefetch that ran, and on the first hit on its result: the tool whose rule asked for it.
+    prefetched_after: str | None = None
     # Of a call that was approved or denied: the name of the key that did so, or its ID if it has none.
     decided_by: str | None = None
     decided_by_key_id: str | None = None
@@ -210,6 +212,11 @@ class Figures(TypedDict):
     misses: dict[str, int]
     failed_misses: dict[str, int]
     invalidated_by: dict[str, int]
+    prefetched: int
+    prefetches_used: int
+    # The same two, by the tool whose rule asked for them.
+    prefetched_after: dict[str, int]
+    used_after: dict[str, int]
     duration_ms: int
     saved_ms: int
     cost: float

@@ -69,6 +69,16 @@ class Annotations(Model, rename="camel", omit_defaults=True):
     open_world_hint: Annotated[bool | None, doc("It deals with the world outside, such as the web.")] = None
 
 
+class Prefetch(Model):
+    """Calls that the worker makes after one of this tool, so that their results are ready."""
+
+    tool: Annotated[Name, doc("A read with `reuse`.")]
+    arguments: Annotated[
+        Text, doc("JMESPath on `arguments` and `result`, which gives an object or a list of them.")
+    ]
+    max: Annotated[int, Meta(ge=1, le=limits.RULE_PREFETCHES), doc("The most calls that it makes.")] = 10
+
+
 class ToolTest(Model):
     name: Text
     arguments: JsonObject = {}
@@ -91,6 +101,9 @@ class Tool(Model, dict=True):
     annotations: Annotated[Annotations | None, doc("Hints that the MCP tool list passes on.")] = None
     reads: Annotated[list[str] | None, doc("The records that a result depends on.")] = None
     writes: Annotated[list[str] | None, doc("The records that a call changes.")] = None
+    prefetch: Annotated[
+        list[Prefetch], Meta(max_length=limits.PREFETCH_RULES), doc("What to fetch ahead after a call.")
+    ] = []
     timeout: Timeout | None = None
     fails_when: Annotated[str | None, doc("JMESPath on the raw result; truthy is a failure.")] = None
     select: Annotated[str | None, doc("JMESPath that trims a good result.")] = None

@@ -50,7 +50,7 @@ PENDING = ("running", "awaiting_approval", "run")
 
 T = TypeVar("T")
 # Members that the JSON has only where they are set.
-_OPTIONAL_IN_REPORT = frozenset({"joined", "check"})
+_OPTIONAL_IN_REPORT = frozenset({"prefetched", "joined", "check"})
 _OPTIONAL_IN_CALL = frozenset(
     {"hidden", "truncated", "withheld", "collect", "next_page", "dropped", "reason"}
 )
@@ -70,6 +70,8 @@ class CacheReport:
     # The call waited for another's run, which stored nothing, and shares its outcome.
     joined: bool = False
     check: Check | None = None
+    # The hit's result was fetched ahead, by a `prefetch` rule.
+    prefetched: bool = False
 
     def as_json(self) -> dict[str, Any]:
         return _members(self, vars(self), _OPTIONAL_IN_REPORT)

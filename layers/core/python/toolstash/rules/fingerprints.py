@@ -7,7 +7,7 @@ from toolstash.definitions.models import KINDS
 # A tool's fields that shape no result. Every other field does, so that one that is forgotten drops results.
 COSMETIC_FIELDS = frozenset(
     {"description", "context", "context_note", "cost", "tests", "timeout", "limit", "history", "result_chars"}
-    | {"reuse", "read_only", "writes", "hide_output", "internal", "approval", "annotations"}
+    | {"reuse", "read_only", "writes", "hide_output", "internal", "approval", "annotations", "prefetch"}
 )
 _HOLD_SCHEMAS = {"items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf", "then", "else"}
 _HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}

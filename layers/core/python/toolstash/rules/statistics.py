@@ -13,8 +13,18 @@ _NO_LOOKUP = ("reuse_off", "no_person", "approval", "write", "volatile", "shadow
 
 
 def no_figures() -> JsonObject:
-    counts = ("calls", "nested", "hits", "stale", "failed", "checked", "wrong")
-    tallies = ("misses", "failed_misses", "invalidated_by")
+    counts = (
+        "calls",
+        "nested",
+        "hits",
+        "stale",
+        "failed",
+        "checked",
+        "wrong",
+        "prefetched",
+        "prefetches_used",
+    )
+    tallies = ("misses", "failed_misses", "invalidated_by", "prefetched_after", "used_after")
     sums = ("duration_ms", "saved_ms", "cost", "saved_cost")
     return dict.fromkeys(counts, 0) | {name: {} for name in tallies} | dict.fromkeys(sums, 0)
 
@@ -24,6 +34,7 @@ def figures_of(call: JsonObject) -> JsonObject:
     cache, is_failed = call["cache"], call["status"] == "failed"
     is_miss = cache["status"] in ("miss", "stale") and cache["reason"] not in _NO_LOOKUP
     miss = {cache["reason"]: 1} if is_miss else {}
+    used_after = _rule_behind(call)
     figures = {
         "calls": 1,
         "hits": int(cache["status"] == "hit"),
@@ -31,6 +42,8 @@ def figures_of(call: JsonObject) -> JsonObject:
         "failed": int(is_failed),
         "checked": int("check" in cache),
         "wrong": int(cache.get("check") == "different"),
+        "prefetches_used": len(used_after),
+        "used_after": used_after,
         "misses": miss,
         "failed_misses": miss if is_failed else {},
         "invalidated_by": {cache["invalidated_by"]: 1} if cache["invalidated_by"] else {},
@@ -41,11 +54,24 @@ def figures_of(call: JsonObject) -> JsonObject:
 
 def count_call(totals: Totals, call: JsonObject, nested: Totals, is_nested: bool = False) -> None:
     """Count a call and the calls below it. Its cost includes theirs, which is counted once."""
+    if call.get("source") == "prefetch":
+        # Nobody asked for it, so it is no call, and its failure is nobody's.
+        after = _rule_behind(call)
+        add(
+            totals,
+            {call["tool"]: {"prefetched": len(after), "prefetched_after": after, "cost": call["cost"]}},
+        )
+        return
     own = figures_of(call) | {
         "cost": call["cost"] - sum(figures.get("cost", 0) for figures in nested.values())
     }
     add(totals, {call["tool"]: own | ({"nested": 1} if is_nested else {})})
     add(totals, nested)
+
+
+def _rule_behind(call: JsonObject) -> dict[str, int]:
+    """A tally of the tool whose rule is behind a prefetch, or behind the first hit on its result."""
+    return {call["prefetched_after"]: 1} if "prefetched_after" in call else {}
 
 
 def summed(*all_figures: JsonObject) -> Figures:

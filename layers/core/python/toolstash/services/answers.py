@@ -64,6 +64,8 @@ class Notes(Struct, frozen=True):
     outage: CallError | None = None
     # Its nested calls were handed hidden values, so the history shows nothing of them.
     conceals_children: bool = False
+    # For a prefetch that ran, and for the first hit on its result: the tool whose rule asked for it.
+    prefetched_after: str | None = None
 
 
 class Shortened(Struct, frozen=True):
@@ -116,6 +118,9 @@ class Answer(CallReply):
             savings = {"reused": None, "saved_ms": 0, "saved_cost": 0}
         if self.shortened and self.shortened.held_chars:
             savings["held_chars"] = self.shortened.held_chars
+        if after := self.notes.prefetched_after:
+            # The upstream has been paid all the same, only earlier.
+            savings |= {"saved_cost": 0, "prefetched_after": after}
         return shown.summary() | savings
 
     def _unquoting(self) -> "Answer":

@@ -148,6 +148,11 @@ class Call(Struct, frozen=True):
         return self.id == self.context.id
 
     @property
+    def prefetched_after(self) -> str | None:
+        """For a prefetch itself, and not for the calls below it: the tool whose rule asked for it."""
+        return self.context.requester.prefetched_after if self.is_top_level else None
+
+    @property
     def snapshot(self) -> Snapshot:
         return self.state.at.snapshot
 

@@ -15,6 +15,7 @@ from toolstash.services.runtime import Runtime
 from toolstash.store.history import CallRecord
 
 T = TypeVar("T")
+PREFETCH = "prefetch"
 # A run may last until the deadline. What is written after it has this much longer.
 _REPLY_SECONDS = 1.5
 # With S3 and the table both silent, and every retry made.
@@ -23,7 +24,7 @@ _OF_A_DECISION = ("decided_by", "decided_by_key_id", "decided_at", "reason")
 
 
 class Requester(Struct, frozen=True):
-    """Who asked for a call: a principal's ID, and `live`, `try` or `test`."""
+    """Who asked for a call: a principal's ID, and `live`, `try`, `test` or `prefetch`."""
 
     key_id: str
     source: str = "live"
@@ -33,6 +34,8 @@ class Requester(Struct, frozen=True):
     origin: str = ""
     # The reply goes to a model.
     is_model: bool = False
+    # For a prefetch, the tool whose rule asked for it.
+    prefetched_after: str | None = None
 
     @classmethod
     def of(cls, record: CallRecord, origin: str = "") -> "Requester":
@@ -85,6 +88,10 @@ class RequestContext(Struct, frozen=True):
     sensitive: SensitiveValues = field(default_factory=SensitiveValues)
     descendants: Descendants = field(default_factory=Descendants)
     erasures: ErasureWatch = field(default_factory=ErasureWatch)
+
+    @property
+    def is_prefetch(self) -> bool:
+        return self.requester.source == PREFETCH
 
     @property
     def reply_deadline(self) -> float:

@@ -8,6 +8,7 @@ from toolstash.definitions.checks.caches import check_caches, check_jwts
 from toolstash.definitions.checks.caller import check_caller_tools
 from toolstash.definitions.checks.graph import check_graph
 from toolstash.definitions.checks.oauth import check_oauth
+from toolstash.definitions.checks.prefetch import check_prefetch, idle_prefetch_rules
 from toolstash.definitions.checks.record_warnings import record_warnings
 from toolstash.definitions.checks.references import check_references
 from toolstash.definitions.checks.request_warnings import request_warnings
@@ -40,6 +41,7 @@ def check(document: Json, syntax_error: SyntaxCheck | None = None) -> Agent:
         *misshapen,
         *check_tools(agent),
         *check_caller_tools(agent),
+        *check_prefetch(agent),
         *check_references(agent),
         *check_caches(agent),
         *check_jwts(agent),
@@ -65,6 +67,7 @@ def warnings(agent: Agent) -> list[Finding]:
         writes_by_default,
         record_warnings,
         request_warnings,
+        idle_prefetch_rules,
         short_timeouts,
         tool_list_warnings,
         refused_by_vendors,

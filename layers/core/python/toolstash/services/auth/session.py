@@ -12,13 +12,13 @@ from toolstash.definitions.scope import LEVELS, Scope
 from toolstash.protocol.replies import ANOTHER_ACCOUNT, REPORTED_CHANGE, CallReply
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.snapshots import Snapshot
-from toolstash.services.auth.principal import Principal, RequestedScope, sign_in_of
+from toolstash.services.auth.principal import ANYONE, Principal, RequestedScope, sign_in_of
 from toolstash.services.errors import Conflict, Forbidden, NotFound, Unauthenticated, UnknownTool
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import Address, head_address
 from toolstash.store.agents import UnreadableDefinition, is_agent_name
-from toolstash.store.keys import Key
+from toolstash.store.keys import ADMIN, Key, key_address
 from toolstash.store.reads import ReadSet
 from toolstash.store.store import Store
 
@@ -81,7 +81,7 @@ class Access(Struct, frozen=True):
 
 
 class Session(Access, frozen=True):
-    """An authenticated request to one agent. Only `open_session` makes one."""
+    """An authenticated request to one agent. Only this module makes one."""
 
     runtime: Runtime
     reads: ReadSet
@@ -159,6 +159,17 @@ def _use_key(bearer: Bearer, agent: str, reads: ReadSet, also_read: Iterable[Add
     return Session(_principal(key), snapshot, bearer.runtime, reads, bearer.began, reads.began, bearer.origin)
 
 
+def reopen_session(runtime: Runtime, agent: str, principal_id: str) -> Session | None:
+    """For work on behalf of one who was authenticated earlier. None if they wouldn't be any more."""
+    store = runtime.store
+    reads = ReadSet(store.table)
+    snapshot = find_agent(store, agent, reads)
+    principal = snapshot and _principal_now(snapshot, principal_id, reads)
+    if not (snapshot and principal):
+        return None
+    return Session(principal, snapshot, runtime, reads, reads.began, reads.began, origin="")
+
+
 def authenticate_admin(bearer: Bearer) -> Principal:
     key = _valid_key(bearer, ReadSet(bearer.runtime.store.table))
     if not key.is_admin:
@@ -193,10 +204,26 @@ def _valid_key(bearer: Bearer, reads: ReadSet) -> Key:
         raise Unauthenticated(_BAD_KEY)
     if unknown := key.unknown_members:
         raise Unauthenticated(f"This key was made by a newer release: its `{min(unknown)}` isn't understood.")
-    expires_at = key.grant.get("expires_at")
-    if expires_at and datetime.fromisoformat(expires_at).timestamp() <= time.time():
-        raise Unauthenticated(f"This key expired at {expires_at}.")
+    if _has_expired(key):
+        raise Unauthenticated(f"This key expired at {key.grant['expires_at']}.")
     return key
+
+
+def _has_expired(key: Key) -> bool:
+    expires_at = key.grant.get("expires_at")
+    return expires_at is not None and datetime.fromisoformat(expires_at).timestamp() <= time.time()
+
+
+def _principal_now(snapshot: Snapshot, principal_id: str, reads: ReadSet) -> Principal | None:
+    if sign_in := snapshot.definition.sign_in.get(principal_id.partition("sign_in:")[2]):
+        tools = None if sign_in.tools is None else tuple(sign_in.tools)
+        return Principal(principal_id, Scope(ANYONE, ANYONE, ANYONE), frozenset({"call"}), tools)
+    addresses = [key_address(owner, principal_id) for owner in (snapshot.uid, ADMIN)]
+    reads.fetch(addresses)
+    for key in (reads.get(address, Key) for address in addresses):
+        if key and _opens(key, snapshot) and not (key.unknown_members or _has_expired(key)):
+            return _principal(key)
+    return None
 
 
 def _principal(key: Key) -> Principal:

@@ -1,6 +1,7 @@
 """Calls that outlast their request: those that a worker will run, because they are long or once approved."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from toolstash.definitions.templates import Reference
 from toolstash.rules.basis import VALUE
 from toolstash.rules.outcome import CallFailed
 from toolstash.services.answers import Answer
+from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
 from toolstash.services.calls.announcing import announce
 from toolstash.services.conversations.save import save_as_open
@@ -18,7 +20,7 @@ from toolstash.services.history.record import CallEvent
 from toolstash.services.pipeline.references import References
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import request_id, tolerating_store_trouble
-from toolstash.store.addresses import record_address
+from toolstash.store.addresses import ScopeAddresses, record_address
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.pending import Order, Question, State
 from toolstash.store.values import CacheValue
@@ -62,6 +64,16 @@ def queue_for_worker(call: Call, answer: Answer) -> None:
         # The event may have arrived all the same. Only a call that is taken back can be refused.
         if withdraw(call, "queued"):
             raise
+
+
+def prefetch_after(
+    session: Session, at: ScopeAddresses, answers: Sequence[Answer], traceparent: str | None
+) -> None:
+    """Wake the worker, once, if the rules of these calls ask for anything."""
+    from toolstash.services.calls.prefetching import errand_after, send_to_worker
+
+    if errand := errand_after(at, answers, session.principal.id, traceparent, session.may_call):
+        send_to_worker(session.runtime, errand)
 
 
 def withdraw(call: Call, state: State) -> bool:

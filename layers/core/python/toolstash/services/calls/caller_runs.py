@@ -15,7 +15,7 @@ from toolstash.rules.plans import ToolPlan
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
-from toolstash.services.calls.background import OVERRUN_SECONDS, order_of, withdraw
+from toolstash.services.calls.background import OVERRUN_SECONDS, order_of, prefetch_after, withdraw
 from toolstash.services.calls.worker import edited_since, fail_as_edited
 from toolstash.services.conversations.save import save_as_open
 from toolstash.services.errors import NO_SUCH_CALL, Conflict, Forbidden, NotFound
@@ -109,7 +109,10 @@ def end(session: Session, requested: RequestedScope, call_id: str, outcome: Outc
         return _failed_by_edit(session, running, "while it ran. It may have taken effect")
     call, _, ticket = resumed
     answered = in_caller.finish_from_caller(call, ticket, outcome)
-    return session.shown(record_one(call, answered, keep_result=True))
+    record_one(call, answered, keep_result=True)
+    if call.plan.tool.prefetch:
+        prefetch_after(session, call.state.at, [answered], call.context.traceparent)
+    return session.shown(answered)
 
 
 def _order_to_run(call: Call, begun: WithCaller, runner: str) -> CallReply:

@@ -66,11 +66,15 @@ def submit_turn(
             if stop_early and not late:
                 late = room.too_full_for(step)
             if late:
-                return replies + [late] * (len(requests) - len(replies))
+                replies += [late] * (len(requests) - len(replies))
+                break
             # A later step must see what the earlier ones did.
             session = structs.replace(session, reads=ReadSet(session.runtime.store.table))
         for reply in _answer_step(session, requested, step, room):
             replies.append(session.shown(reply) if isinstance(reply, CallReply) else reply)
+    # After the last step, so that no write of this turn outdates what is fetched.
+    if triggers := _with_prefetch_rules(session, replies):
+        background.prefetch_after(session, calling_at(session, requested), triggers, requests[0].traceparent)
     return replies
 
 
@@ -115,6 +119,11 @@ def _open(
         # What is wrong with the key or the scope is wrong with the whole request.
         calling_at(session, requested)
     return session, steps
+
+
+def _with_prefetch_rules(session: Session, replies: Sequence[ReplyOrRefusal]) -> list[Answer]:
+    tools, answers = session.snapshot.tools, (each for each in replies if isinstance(each, Answer))
+    return [each for each in answers if each.tool in tools and tools[each.tool].prefetch]
 
 
 def _writes(step: Step) -> bool:

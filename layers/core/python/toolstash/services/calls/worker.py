@@ -65,7 +65,12 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float, origin
         checks_hit=plan.is_checked,
     )
     with _heartbeat(runtime, pending):
-        record_one(call, answer_or_fail(call), keep_result=True)
+        answered = record_one(call, answer_or_fail(call), keep_result=True)
+    if plan.tool.prefetch:
+        from toolstash.services.calls.prefetching import carry_out_here, errand_after
+
+        if errand := errand_after(at, [answered], summary["key_id"], order.traceparent):
+            carry_out_here(runtime, errand)
 
 
 def edited_since(snapshot: Snapshot, summary: JsonObject, order: Order) -> bool:

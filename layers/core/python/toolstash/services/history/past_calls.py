@@ -71,6 +71,8 @@ def _newest_first(
         page_size=expected * 11 // (10 * len(QUICK_LANES)) + 10,
     )
     for record in records:
+        if record.summary["source"] == "prefetch":
+            continue
         call = summary_of(record) | _detail(session, record) | {"trace": trace_of(record)}
         yield _past_call(session.snapshot, call, Scope(**call["scope"]), started_at(record.id))
 

@@ -102,6 +102,9 @@ def amend(event: CallEvent) -> None:
 
 def log(events: Sequence[CallEvent]) -> None:
     for event in events:
+        if event.call.context.is_prefetch:
+            telemetry.count("Prefetches")
+            continue
         telemetry.count(_METRICS[event.answer.cache.status])
         if event.answer.error:
             telemetry.count("FailedCalls")
@@ -144,7 +147,7 @@ def _other_changes(events: Sequence[CallEvent]) -> tuple[list[Item], list[Addres
     deletes: list[Address] = []
     for event in events:
         puts += event.call.effects.viewed_values
-        if event.call.state.at.conversation:
+        if event.call.state.at.conversation and not event.call.context.is_prefetch:
             with telemetry.tolerating_store_trouble("saving to a conversation"):
                 saved, replaced = changes_for(event.call, event.answer)
                 puts += saved

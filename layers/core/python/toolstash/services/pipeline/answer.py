@@ -19,6 +19,7 @@ from toolstash.services.pipeline.in_caller import WithCaller, begin_in_caller
 from toolstash.services.pipeline.lookup import Defer, Hit, Joined, Permit, look_up
 from toolstash.services.pipeline.nested import invalid_arguments
 from toolstash.services.pipeline.outages import in_place_of_outage, wants_stand_in
+from toolstash.services.pipeline.prefetched import note_use
 from toolstash.services.pipeline.rate_limits import is_at_limit, take_run
 from toolstash.services.pipeline.resolve import resolve
 from toolstash.services.pipeline.run import begin, run
@@ -28,7 +29,10 @@ from toolstash.store.errors import StoreUnavailable
 
 
 class Deferred(Struct, frozen=True):
-    """The tool must run, but only in a worker or once it is approved. The answer's status is `running`."""
+    """The tool must run, but only in a worker or once it is approved. The answer's status is `running`.
+
+    A prefetch is deferred where its result couldn't be stored, and is then given up.
+    """
 
     answer: Answer
 
@@ -53,7 +57,7 @@ def answer(call: Call, may_run: bool = True) -> Ended | Deferred | WithCaller:
     found = look_up(call, inputs)
     match decide(call, inputs, found, may_run):
         case Hit(reused):
-            answered = reused
+            answered = note_use(call, inputs, reused)
         case Joined(shared):
             answered = in_place_of_outage(call, inputs, shared)
         case Defer(report):

@@ -6,6 +6,8 @@
 import time
 from dataclasses import replace
 
+from msgspec import structs
+
 from toolstash.definitions.jsontext import JsonObject, size_of
 from toolstash.protocol.replies import NOT_CONNECTED, CallError, NotStored
 from toolstash.rules.basis import ARGUMENTS, STAMP, changes, only, without
@@ -86,7 +88,10 @@ def _judged(call: Call, ticket: Ticket, outcome: Outcome) -> Answer:
         "inconclusive": is_inconclusive(answer, ticket.started),
     }
     trace = trace_of_run(call, ticket.inputs, ticket.permit.basis, answer, flags)
-    return replace(answer, notes=Notes(logs, trace, conceals_children=call.conceals_children))
+    notes = Notes(logs, trace, conceals_children=call.conceals_children)
+    if ticket.started:
+        notes = structs.replace(notes, prefetched_after=call.prefetched_after)
+    return replace(answer, notes=notes)
 
 
 def _provenance(call: Call, ticket: Ticket, outcome: Outcome, verdict: Verdict) -> Provenance:
@@ -102,7 +107,7 @@ def _provenance(call: Call, ticket: Ticket, outcome: Outcome, verdict: Verdict) 
     ends = began + ttl
     if call.plan.makes_credential:
         ends = credential_end([outcome.result, verdict.result], began, ttl)
-    return Provenance(call.id, began, ends, call.elapsed_ms, round(cost, 9))
+    return Provenance(call.id, began, ends, call.elapsed_ms, round(cost, 9), call.prefetched_after)
 
 
 def _validity(call: Call, ticket: Ticket, verdict: Verdict, provenance: Provenance) -> Validity:

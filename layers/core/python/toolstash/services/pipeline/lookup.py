@@ -79,6 +79,8 @@ def is_at_hand(state: ScopeState, plan: ToolPlan, inputs: Inputs, control: Cache
     with suppress(StoreUnavailable):
         found = _usable_entry(state, plan, inputs, plan.ttl, control)
         if isinstance(found, _Usable):
+            if found.provenance.prefetched_after and not found.entry.was_used(found.provenance.run):
+                return False
             return is_inline(found.entry.value) and not found.entry.nested_cache_values
     return False
 
@@ -131,8 +133,9 @@ def _stored_result(call: Call, inputs: Inputs) -> Hit | Miss:
     # A hit puts those values back, which it can't do once they have ended.
     if any(now >= value.provenance.window_end(snapshot.caches[cache].ttl) for cache, value in filled.items()):
         return Miss("expired")
+    age = round(max(now - found.provenance.began, 0), 3)
     answer = call.answer(
-        CacheReport("hit", age=round(max(now - found.provenance.began, 0), 3)),
+        CacheReport("hit", age=age, prefetched=found.provenance.prefetched_after is not None),
         result=result,
         content=content,
         next_page=entry.next_page,

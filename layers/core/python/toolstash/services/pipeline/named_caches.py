@@ -42,7 +42,7 @@ def before_run(call: Call, entry: Address | None, is_starting: bool = True) -> N
 
 def publish(call: Call, answer: Answer, entry: Address | None) -> Answer:
     """Put the call's result in the cache that it fills. Restore what another's run left in others."""
-    if _is_anothers(answer):
+    if _is_anothers(answer) and not call.context.is_prefetch:
         for nested_cache, nested_value in answer.named_caches.filled.items():
             _restore(call, nested_cache, nested_value)
     cache = call.plan.fills
@@ -85,6 +85,9 @@ def _may_replace(call: Call, cache: str) -> bool:
     """A call that was made on the spot must not undo what a caller has chosen since."""
     if call.confidential or call.context.is_trial:
         return False
+    if call.context.is_prefetch:
+        # It may renew a token, which changes nothing that a caller has chosen.
+        return call.plan.makes_credential and not _changes_arguments(call, cache)
     if not call.on_the_spot:
         return True
     if call.plan.makes_credential:

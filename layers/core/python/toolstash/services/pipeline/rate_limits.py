@@ -4,6 +4,8 @@ import math
 import secrets
 import time
 
+from msgspec import structs
+
 from toolstash.definitions.base import RateLimit
 from toolstash.definitions.wording import count
 from toolstash.protocol.replies import CallError
@@ -19,6 +21,11 @@ def take_run(call: Call) -> CallError | None:
     """Count a run against each limit; the error if one has none left. Raises StoreUnavailable."""
     reads, token = call.state.reads, secrets.token_urlsafe(6)
     wanted = limits_on(call.state.at, call.name)
+    if call.context.is_prefetch:
+        # The last half of each is for callers.
+        wanted = {address: structs.replace(limit, runs=limit.runs // 2) for address, limit in wanted.items()}
+        if not all(limit.runs for limit in wanted.values()):
+            return _left_to_callers(call)
     for _ in range(_MOST_TRIES):
         if not wanted:
             return None
@@ -56,7 +63,13 @@ def limits_on(at: ScopeAddresses, tool: str) -> dict[Address, RateLimit]:
     return {at.limit(subject, limit.per): limit for subject, limit in at.snapshot.rate_limits(tool).items()}
 
 
+def _left_to_callers(call: Call) -> CallError:
+    return CallError("rate_limited", f"`{call.name}` did not run: the rest of its limit is left to callers.")
+
+
 def _refusal(call: Call, address: Address, limit: RateLimit, window: Window) -> CallError:
+    if call.context.is_prefetch:
+        return _left_to_callers(call)
     whose = "its limit"
     upstream = call.snapshot.tools[call.name].kind.upstream_name
     if address == call.state.at.limit(f"upstream:{upstream}", limit.per):

@@ -40,7 +40,11 @@ def decide(call: Call, inputs: Inputs, found: Hit | Permit, may_run: bool) -> De
     if call.plan.in_shadow:
         # In shadow a caller must notice nothing, so it never waits.
         return flight.lead_if_free(found)
-    return flight.settle(found)
+    decision = flight.settle(found)
+    if call.prefetched_after and isinstance(decision, Permit) and not decision.lease:
+        # Nobody would get its result.
+        return Defer(found.cache)
+    return decision
 
 
 def _check(call: Call, inputs: Inputs, hit: Hit, may_run: bool) -> Decision:

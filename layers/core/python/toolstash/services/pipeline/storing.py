@@ -85,7 +85,8 @@ def _release(call: Call, address: Address, ticket: Ticket, answer: Answer) -> No
             entries.retire(address)
         return
     shared = None
-    if _is_shared(ticket, answer):
+    # A prefetch's failure is nobody's: whoever has waited for it runs the tool.
+    if _is_shared(ticket, answer) and not call.context.is_prefetch:
         outcome = _for_waiters(call, lease, answer)
         with telemetry.tolerating_store_trouble("sharing a failure"):
             shared = entries.pack_shared(outcome, call.state.at.whose(call.plan.share_depth))
@@ -93,6 +94,7 @@ def _release(call: Call, address: Address, ticket: Ticket, answer: Answer) -> No
     next_may_do_better = (
         answer.cache.not_stored in ("superseded", "store_unavailable")
         or _was_cut_short(ticket, answer)
+        or (call.context.is_prefetch and _is_shared(ticket, answer))
         or not ticket.started
         or _met_own_failure(answer)
     )

@@ -9,6 +9,7 @@ import { members, orJson, rows, typedMembers } from "../../forms/rows.js";
 import { icon } from "../../ui/icons.js";
 import { behavior, behaviorSummary } from "./behavior.js";
 import { implementation, implementationSummary } from "./implementation.js";
+import { prefetch, prefetchSummary } from "./prefetch.js";
 import { records, recordsSummary } from "./records.js";
 import { schemaEditor } from "./schema-editor.js";
 import { HISTORIES } from "./traits.js";
@@ -47,6 +48,7 @@ export function toolSections(context) {
     section("Implementation", implementationSummary, implementation),
     section("Behavior", behaviorSummary, behavior),
     section("Records", recordsSummary, records),
+    section("Fetch ahead", prefetchSummary, prefetch),
     section("Result", resultSummary, result),
     section("Conversation", conversationSummary, conversation),
     section("Tests", (tool) => (tool.tests?.length ? plural(tool.tests.length, "test") : "None"), tests),
