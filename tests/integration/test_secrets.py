@@ -238,3 +238,15 @@ def test_a_key_that_can_set_secrets_can_do_nothing_else(stack):
 
     assert [stack.admin("GET", path, key=key).status for path in ("", "/secrets", "/calls")] == [403] * 3
     assert stack.gateway("POST", "/tools/plain/calls", {}, key=key).status == 403
+
+
+def test_a_secret_that_lacks_its_account_is_told_which_one_calls_use(stack, upstream):
+    tool = {"http": {"url": upstream.url, "headers": {"X-Token": "${secret:token}"}}}
+    stack.apply(secrets={"token": {"per": "person"}}, tools={"read": tool})
+    body = {"value": "anns-own-token", "person": "ann"}
+
+    refused = stack.admin("PUT", "/secrets/token", body)
+
+    assert "For the calls that name no account, give the account `default`" in refused.json["detail"]
+    assert stack.admin("PUT", "/secrets/token", body | {"account": "default"}).status == 204
+    assert stack.call("read", person="ann")["status"] == "succeeded"

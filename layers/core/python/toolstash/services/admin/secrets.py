@@ -5,7 +5,7 @@ import time
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject, strings
-from toolstash.definitions.scope import LEVELS, Scope
+from toolstash.definitions.scope import DEFAULT, LEVELS, Scope
 from toolstash.rules.redaction import SHORTEST_SECRET
 from toolstash.rules.signing import BadKey, load_key
 from toolstash.rules.times import iso
@@ -76,7 +76,10 @@ def _owning_scope(session: Session, name: str, owner: RequestedScope) -> Scope:
         is_needed, is_given = LEVELS.index(level) <= LEVELS.index(per), getattr(owner, level) is not None
         if is_needed != is_given:
             advice = "is required" if is_needed else "must be left out"
-            raise Invalid([Finding((level,), f"{advice}: `{name}` is set per {per}")])
+            message = f"{advice}: `{name}` is set per {per}"
+            if is_needed:
+                message += f". For the calls that name no {level}, give the {level} `{DEFAULT}`"
+            raise Invalid([Finding((level,), message)])
     session.principal.require_reach(f"`{name}`", per)
     if owner.environment is None and session.principal.is_admin and len(session.snapshot.environments) > 1:
         raise Invalid([Finding(("environment",), "is required: the agent has more than one")])
