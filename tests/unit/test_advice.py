@@ -319,3 +319,20 @@ def test_each_airline_run_is_well_advised_by_the_others():
     total = sum(map(Counter, itertools.starmap(scored_advice, folds(Trace.load(SHARED_TRACES)))), Counter())
     assert (total["wrong"], total["possible"]) == (0, 74)
     assert total["hits"] >= 54
+
+
+def test_a_record_for_a_tool_that_never_ran_comes_with_its_reason():
+    past = Past(
+        get=read("id"),
+        uncalled=read("id", reads=["note:{id}"]),
+        update=write("id"),
+        refund=write("id", writes=["payment:{id}"]),
+    )
+    past.across("update", lambda id: {"id": id}, times=8, changes=True)
+    past.across("update", {"id": "other"}, times=30, changes=False)
+
+    [records] = [each for each in past.advice().proposals if each.id == "records"]
+
+    assert {"refund", "uncalled"} <= {change.path[1] for change in records.changes}
+    kept = "Not shown to be harmless, and so given a record that still reaches"
+    assert records.evidence[-2:] == [f"{kept} `get`: `refund`.", f"{kept} `uncalled`: `update`."]

@@ -1,11 +1,12 @@
 """Advice: what the history says should be declared and reused, held to a backtest of the whole."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from toolstash.advice.accounts import accounts_proposal, changes_across_accounts
 from toolstash.advice.backtest import Backtest, Figures, backtest, snapshot_of
 from toolstash.advice.declarations import Declarations, declare
-from toolstash.advice.evidence import missing_records, reach_evidence
+from toolstash.advice.evidence import kept_reach, missing_records, reach_evidence
 from toolstash.advice.history import History
 from toolstash.advice.links import Links
 from toolstash.advice.proposals import Advice, Change, Contradiction, Note, Proposal, applied
@@ -112,6 +113,7 @@ class _Adviser:
             reach = self._studies[name].findings.reach
             learnt = {write: reach[write] for write in reach if not is_declared(tools[name], tools[write])}
             evidence += reach_evidence(name, learnt)
+        evidence += [kept_reach(name, writes) for name, writes in self._unstudied(declarations).items()]
         if len(evidence) > _MOST_SENTENCES:
             evidence[_MOST_SENTENCES:] = [f"And {len(evidence) - _MOST_SENTENCES:,} more such findings."]
         changes = [
@@ -120,6 +122,15 @@ class _Adviser:
         ]
         summary = f"Declare records for {count(len(records), 'tool')}"
         return Proposal("records", None, summary, evidence, changes)
+
+    def _unstudied(self, declarations: Declarations) -> dict[str, list[str]]:
+        """By read, the writes that get a record for it which no finding accounts for."""
+        writes_of = defaultdict(list)
+        for name, write in declarations.added:
+            is_learnt = name in declarations.narrowed and write in self._studies[name].findings.reach
+            if not (is_learnt or is_declared(self._tools[name], self._tools[write])):
+                writes_of[name].append(write)
+        return writes_of
 
     def _missing(self, declarations: Declarations) -> Iterator[Contradiction]:
         for (name, write), records in declarations.added.items():

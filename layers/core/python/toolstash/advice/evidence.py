@@ -35,6 +35,12 @@ def reach_evidence(read: str, reach: Mapping[str, Reach]) -> Iterator[str]:
         yield f"Too seldom seen to be harmless, and so still assumed to reach `{read}`: {listed(unknown)}."
 
 
+def kept_reach(read: str, writes: Sequence[str]) -> str:
+    """For writes that get a record only so that they go on reaching a read, as they did undeclared."""
+    names = listed([f"`{write}`" for write in writes])
+    return f"Not shown to be harmless, and so given a record that still reaches `{read}`: {names}."
+
+
 def missing_records(read: str, write: str, cause: Cause, records: Sequence[str], has_own: bool) -> str:
     """`has_own` says that the read names those records already."""
     verb = "changes" if cause.is_blamed else "may change"
