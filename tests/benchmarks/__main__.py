@@ -11,7 +11,18 @@ from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
-from tests.benchmarks import advice, crowd, growth, hits, partitions, replay, scale, tls_write, turns
+from tests.benchmarks import (
+    advice,
+    crowd,
+    growth,
+    hits,
+    local_start,
+    partitions,
+    replay,
+    scale,
+    tls_write,
+    turns,
+)
 from tests.benchmarks.console import screens
 from tests.benchmarks.contenders import Bench
 from tests.benchmarks.installs import install_peers, unpack_layer
@@ -37,6 +48,7 @@ MEASURES = {
     "growth": growth.ten_times,
     "history": scale.long_history,
     "secrets": scale.many_secrets,
+    "local": lambda _: local_start.with_long_history(),
     "advice": lambda _: advice.made_advice(),
     "backtest": lambda _: advice.long_history(),
 }

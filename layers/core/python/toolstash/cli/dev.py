@@ -29,6 +29,7 @@ def dev(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one line, with url and admin_key, when ready.")
     ] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start empty, and keep nothing.")] = False,
     rotate_every: Annotated[float, typer.Option(metavar="SECONDS", help="How often JWTs are renewed.")] = 60,
     aws_endpoint: Annotated[
         str | None,
@@ -48,6 +49,8 @@ def dev(
 ) -> None:
     """Run the gateway on this machine, with no AWS account.
 
+    Keys, secrets and history are kept in .toolstash/ beside the file.
+
     A secret named api_key gets its value from TOOLSTASH_SECRET_API_KEY. MCP servers that speak stdio are
     run as the mcp.json beside the file says.
 
@@ -60,6 +63,7 @@ def dev(
     from toolstash.cli import serving
     from toolstash.client import AdminClient
     from toolstash.definitions.files import load_checked
+    from toolstash.local.data_folder import FOLDER_NAME
     from toolstash.local.server import LocalServer
     from toolstash.local.timer import every
     from toolstash.local.watching import FileWatcher
@@ -67,12 +71,20 @@ def dev(
 
     if not rotate_every > 0:
         raise typer.BadParameter("must be more than 0.", param_hint="--rotate-every")
+    if fresh and aws_endpoint:
+        raise typer.BadParameter("can't empty the emulator at --aws-endpoint.", param_hint="--fresh")
     if file:
         load_checked(file, syntax_error)  # A mistake shows at once, not after the server has started.
     on_log = serving.pass_log_on if as_json or verbose else serving.summarise_log
     handlers = {name: handler for name, _, handler in (each.partition("=") for each in lambdas or ())}
+    folder = file.with_name(FOLDER_NAME) if file and not (fresh or aws_endpoint) else None
     server = LocalServer(
-        port=port, aws_endpoint=aws_endpoint, rotate_every=rotate_every, lambdas=handlers, on_log=on_log
+        port=port,
+        aws_endpoint=aws_endpoint,
+        data_folder=folder,
+        rotate_every=rotate_every,
+        lambdas=handlers,
+        on_log=on_log,
     )
     with suppress(KeyboardInterrupt), serving.running(server), ExitStack() as stack:
         if file:
@@ -81,6 +93,8 @@ def dev(
             watcher = FileWatcher(file, lambda: _apply_again(admin, server, file, applied))
             _apply(admin, server, file, applied)
             stack.enter_context(every(_WATCH_SECONDS, watcher.poll))
+        if folder:
+            output.note(f"Keys, secrets and history are kept in {folder}/.")
         serving.announce(server, as_json)
         serving.wait_for_interrupt()
 

@@ -11,6 +11,7 @@ import botocore.session
 from botocore.config import Config
 
 from toolstash.local.child import Child
+from toolstash.local.data_folder import DataFolder
 from toolstash.local.loopback import listen, url_of
 from toolstash.store.layout import PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 REGION = "us-east-1"
 FAKE_KEY = "testing"
+# Of the table, the bucket and the key's alias.
+RESOURCE_NAME = "toolstash"
 
 # Spelled as in CloudFormation's AWS::DynamoDB::Table.
 TABLE_DEFINITION: dict[str, Any] = {
@@ -38,7 +41,7 @@ TABLE_DEFINITION: dict[str, Any] = {
 
 
 class EmbeddedAws:
-    """moto's DynamoDB, S3 and KMS at `url`, with the data in memory.
+    """moto's DynamoDB, S3 and KMS at `url`, with the data in memory, or in an open data `folder`.
 
     It is a process of its own, so it shares nothing with another one or with the caller's own use of moto.
     Requests that arrive while it is starting wait for it.
@@ -47,12 +50,16 @@ class EmbeddedAws:
     url: str
     pid: int
 
+    def __init__(self, folder: DataFolder | None = None) -> None:
+        self._folder = folder
+
     def __enter__(self) -> Self:
         with listen() as listener:
             self.url = url_of(listener)
             self._process = Child(
                 "toolstash.local.emulator",
                 str(listener.fileno()),
+                str(self._folder.path) if self._folder else "",
                 environment=isolated_environment(self.url) | {"MOTO_DISABLE_GLOBAL_CORS": "true"},
                 pass_fds=[listener.fileno()],
             )
@@ -102,7 +109,7 @@ def share_aws_models() -> None:
     setattr(botocore.session, "create_loader", cache(botocore.loaders.create_loader))  # noqa: B010
 
 
-def create_resources(endpoint: str, name: str = "toolstash") -> dict[str, str]:
+def create_resources(endpoint: str, name: str = RESOURCE_NAME) -> dict[str, str]:
     """Makes the table, bucket and key unless they exist, and returns the variables that name them."""
     session = _unconfigured_session()
     config = Config(proxies={}, connect_timeout=3, retries={"total_max_attempts": 1})

@@ -12,7 +12,8 @@ import sys
 import threading
 import traceback
 from collections import deque
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,13 +24,15 @@ from moto.dynamodb.parsing.expressions import UpdateExpressionParser  # type: ig
 from moto.dynamodb.responses import DynamoResult
 from moto.moto_server.werkzeug_app import create_backend_app
 
+from toolstash.local.data_folder import DataFolder
 from toolstash.local.loopback import ADDRESS, LoopbackServer, Request, Response, problem
+from toolstash.local.on_disk import OnDisk
 
 _SIGNED_SERVICE = re.compile(r"/([^/]+)/aws4_request")
 
 
 class Emulator:
-    def __init__(self) -> None:
+    def __init__(self, folder: DataFolder | None) -> None:
         self._apps = {
             "dynamodb": create_backend_app("dynamodb"),
             "kms": create_backend_app("kms"),
@@ -41,15 +44,17 @@ class Emulator:
         _query_one_partition()
         _serialize_plainly()
         _remember_what_repeats()
+        self._on_disk = OnDisk(folder.connect()) if folder else None
 
     def answer(self, request: Request) -> Response:
         signed = _SIGNED_SERVICE.search(request.headers.get("Authorization", ""))
         # moto lets any web page in, and a browser is the only caller that sends Origin.
         if not signed or signed[1] not in self._apps or "Origin" in request.headers:
             return problem(400, "The embedded AWS serves signed requests for DynamoDB, S3 and KMS only.")
+        ask_moto = partial(_call_wsgi, self._apps[signed[1]], request)
         try:
             with self._lock:
-                return _call_wsgi(self._apps[signed[1]], request)
+                return self._on_disk.answer(signed[1], request, ask_moto) if self._on_disk else ask_moto()
         except Exception as error:
             traceback.print_exc()
             return problem(500, f"moto failed: {error!r}")
@@ -120,9 +125,10 @@ def _remember_what_repeats() -> None:
 def main() -> None:
     # Nearly all that it makes is an item that stays, or is freed by its count of references.
     gc.set_threshold(100_000)
-    emulator = Emulator()
+    listener, folder = sys.argv[1:]
+    emulator = Emulator(DataFolder(Path(folder)) if folder else None)
     gc.freeze()
-    with LoopbackServer(emulator.answer, socket.socket(fileno=int(sys.argv[1]))):
+    with LoopbackServer(emulator.answer, socket.socket(fileno=int(listener))):
         sys.stdin.buffer.read()
         os._exit(0)
 

@@ -6,14 +6,17 @@ import os
 import socket
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from toolstash.client import AdminClient, ToolstashError
 from toolstash.local import front, invocations
 from toolstash.local.aws import EmbeddedAws, create_resources, isolated_environment
+from toolstash.local.data_folder import HISTORY_DAYS, DataFolder
 from toolstash.local.errors import LocalError
 from toolstash.local.functions import MCP_FUNCTIONS, PACKAGE, deployed_name
 from toolstash.local.loopback import LoopbackServer, is_loopback, listen
@@ -27,7 +30,10 @@ ROLLUP_SECONDS = 60
 
 
 class LocalServer:
-    """Runs from `start` to `stop`, or for a `with` block. `on_log` gets each line that a handler logs."""
+    """Runs from `start` to `stop`, or for a `with` block. `on_log` gets each line that a handler logs.
+
+    Its data is kept in the emulator at `aws_endpoint`, or else in `data_folder`, or else in memory.
+    """
 
     url: str
     admin_key: str
@@ -39,12 +45,14 @@ class LocalServer:
         *,
         port: int = 0,
         aws_endpoint: str | None = None,
+        data_folder: Path | None = None,
         rotate_every: float = 60,
         lambdas: Mapping[str, str] | None = None,
         on_log: Callable[[str], None] = lambda line: None,
     ) -> None:
         self._port = port
         self._emulator = aws_endpoint
+        self._folder = DataFolder(data_folder) if data_folder else None
         self._rotate_every = rotate_every
         self._lambdas = lambdas or {}
         self._on_log = on_log
@@ -53,11 +61,13 @@ class LocalServer:
 
     def start(self) -> Self:
         with ExitStack() as stack:
+            if self._folder:
+                stack.enter_context(self._folder.opened())
             listener = stack.enter_context(_listen(self._port))
-            self.aws_endpoint = self._emulator or stack.enter_context(EmbeddedAws()).url
+            self.aws_endpoint = self._emulator or stack.enter_context(EmbeddedAws(self._folder)).url
             self._start_functions(stack)
-            self.admin_key = self.invoke("admin", {"action": "create_admin_key", "name": "local"})["key"]
             self.url = stack.enter_context(LoopbackServer(partial(front.answer, self._pool), listener)).url
+            self.admin_key = self._kept_admin_key() or self._new_admin_key()
             stack.enter_context(every(self._rotate_every, partial(self._invoke_unattended, "rotator", {})))
             stack.enter_context(every(ROLLUP_SECONDS, partial(self._invoke_unattended, "rollup", {})))
             stack.enter_context(every(IDLE_SECONDS / 4, partial(self._pool.retire_idle, IDLE_SECONDS)))
@@ -86,6 +96,21 @@ class LocalServer:
         """The processes of that function, or of all; with `busy`, only those that are handling an event."""
         return self._pool.pids(function, busy=busy)
 
+    def _kept_admin_key(self) -> str | None:
+        """So that what was exported or bookmarked last time still works. It may have been revoked since."""
+        if not (self._folder and (key := self._folder.admin_key())):
+            return None
+        with suppress(ToolstashError), AdminClient(self.url, key) as admin:
+            admin.request("GET", "/keys")
+            return key
+        return None
+
+    def _new_admin_key(self) -> str:
+        key: str = self.invoke("admin", {"action": "create_admin_key", "name": "local"})["key"]
+        if self._folder:
+            self._folder.keep_admin_key(key)
+        return key
+
     def _start_functions(self, stack: ExitStack) -> None:
         own = stack.enter_context(OwnFunctions(self._lambdas, isolated_environment(self.aws_endpoint)))
         other_functions = self._stand_in("AWS_ENDPOINT_URL_LAMBDA")
@@ -113,7 +138,7 @@ class LocalServer:
             "POWERTOOLS_SERVICE_NAME": "toolstash",
             "TOOLSTASH_ALLOWED_NETWORKS": ",".join(filter(None, networks)),
             "TOOLSTASH_CONSOLE_DIR": str(PACKAGE / "console"),
-            "TOOLSTASH_HISTORY_DAYS": "30",
+            "TOOLSTASH_HISTORY_DAYS": str(HISTORY_DAYS),
             "TOOLSTASH_MCP_FUNCTIONS": MCP_FUNCTIONS,
             "TOOLSTASH_WORKER": deployed_name("worker"),
         }
