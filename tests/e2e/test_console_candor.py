@@ -8,6 +8,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.browser import ONE_ORDER, order_tools
+from tests.support.upstream import Reply
 
 pytest_plugins = ["tests.support.browser"]
 
@@ -228,6 +229,27 @@ def test_a_toast_covers_no_button_in_a_small_window(console):
         console.box("Description").fill("Two.")
         assert console.page.locator(".toast").evaluate(covered) == []
         console.save()
+
+
+def test_the_overviews_figures_lead_to_nested_calls_too(console, upstream):
+    upstream.on("/orders/broken", Reply("No", status=500))
+    tools = order_tools(upstream)
+    tools["get_order"]["reuse"]["mode"] = "shadow"
+    tools["summarize"]["code"]["source"] = "try { await tools.get_order(args); } catch {} return 1;"
+    console.apply(tools=tools)
+    for order in ("A1", "A1", "broken", "broken"):
+        console.call("summarize", order_id=order)
+    console.call("cancel_order", order_id="A1")
+    listed = console.page.locator("td[data-label=Tool]")
+    console.open("overview")
+    console.follow("2 failed")
+    expect(listed).to_have_text(["summarize", "summarize"])
+    console.go("Overview")
+    console.region("By tool").locator("td[data-label=Wrong]").get_by_role("link").click()
+    expect(console.box("Tool")).to_have_value("get_order")
+    expect(listed).to_have_text(["summarize"])
+    console.box("Match").select_option(label="The call itself")
+    expect(console.front).to_contain_text("No call matches")
 
 
 def test_the_overview_advises_records_only_where_some_are_missing(console, upstream):

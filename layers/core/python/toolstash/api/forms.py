@@ -193,6 +193,7 @@ class HistoryQuery(ScopeQuery):
     cache: CacheStatus | None = None
     check: Annotated[Check | None, doc("How a checked hit compared with a run.")] = None
     key: Annotated[str | None, doc("A key's ID.")] = None
+    nested: Annotated[bool, doc("Also list a call if one of its nested calls matches.")] = False
     since: Annotated[Time | None, doc("Only calls that began at this time or later.")] = None
     until: Annotated[Time | None, doc("Only calls that began before this time.")] = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50

@@ -41,6 +41,7 @@ def calls(
         datetime | None, typer.Option(metavar="TIME", help="Before this local date or time.")
     ] = None,
     key: Annotated[str | None, typer.Option(metavar="ID", help="Only calls made with this key.")] = None,
+    nested: Annotated[bool, typer.Option("--nested", help="Also calls whose nested calls match.")] = False,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many.")] = 20,
     agent_name: AgentName = None,
     environment: Environment = None,
@@ -63,7 +64,7 @@ def calls(
     filters = {"tool": tool, "status": status, "cache": cache, "check": check, "key": key}
     filters |= {"since": _as_query(since), "until": _as_query(until)}
     filters |= {"environment": environment, "account": account, "person": person}
-    items = _newest(agent, limit, filters)
+    items = _newest(agent, limit, filters | {"nested": "true" if nested else None})
     if as_json:
         print_json({"items": items})
     elif items:

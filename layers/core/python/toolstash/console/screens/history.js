@@ -14,6 +14,11 @@ import { table } from "../ui/table.js";
 import { rememberPlace, takePlace } from "./history/place.js";
 
 const ANY = [undefined, "Any"];
+const NESTED = "A nested call is listed as the call that it was made in. Open that to see it.";
+const DEPTHS = [
+  [undefined, "The call itself"],
+  ["true", "It, or a nested call"],
+];
 
 export default async function historyScreen({ agent, query }) {
   const [definition, keys, adminKeys] = await Promise.all([
@@ -44,6 +49,7 @@ export default async function historyScreen({ agent, query }) {
     field(filters, "person", "Person", scopePart({ placeholder: "Any" })),
     field(filters, "since", "From", time()),
     field(filters, "until", "Until", time()),
+    field(filters, "nested", "Match", choice(DEPTHS)),
   );
   const results = filtered(boxes, () => callList(agent, { ...filters.value }));
   return [
@@ -70,7 +76,7 @@ async function callList(agent, filters) {
   while (place && cursor && pages <= place.pages && !isPlaceShown());
   const open = (call) => rememberPlace(agent, { filters, pages, call: call.id });
   const rows = live("div", () => {
-    if (items.length) return callTable(agent, items, open);
+    if (items.length) return [filters.nested && h("p.padded.hint", NESTED), callTable(agent, items, open)];
     return cursor
       ? emptyState("history", "No recent call matches", "An older one may.")
       : nothingFound(agent, filters);

@@ -64,7 +64,9 @@ function report(agent, range, statistics, tools) {
   const erasure = erasureNotice(statistics, range);
   if (!total.calls) return [erasure, h("div.card", nothingYet(agent, tools))];
   const points = overTime(statistics, range);
-  const inHistory = (filters) => agent.link("history", null, { ...filters, since: startOf(range) });
+  // The figures count nested calls, so the history must find those too.
+  const always = { since: startOf(range), nested: total.nested > 0 };
+  const inHistory = (filters) => agent.link("history", null, { ...filters, ...always });
   const calls = chart({ title: "Calls", points, series: OUTCOMES, scale: SCALES.calls, tall: true });
   return [
     countedUntil && notice("info", `Calls after ${moment(countedUntil)} are not in these figures yet.`),
@@ -153,11 +155,9 @@ function toolTable(agent, statistics, tools, inHistory) {
       : h("code", tool.name),
     tool.nested > 0 && h("p.hint", `${plural(tool.nested, "call")} by other tools`),
   ];
-  // The history lists a nested call only inside its parent, so a link would find none of those.
   const calls = (numberOf, filters) => (tool) => {
     if (!numberOf(tool)) return none("0");
-    const href = tool.nested < tool.calls && inHistory({ tool: tool.name, ...filters });
-    return h(href ? "a" : "span", { href }, count(numberOf(tool)));
+    return h("a", { href: inHistory({ tool: tool.name, ...filters }) }, count(numberOf(tool)));
   };
   const rate = ({ hit_rate: share, checked: checks }) =>
     share === null

@@ -12,7 +12,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, size_of
 from toolstash.protocol.replies import PENDING
 from toolstash.reply_models import CallPage
-from toolstash.rules.statistics import Totals
+from toolstash.rules.statistics import Totals, summed
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
 from toolstash.services.errors import NO_SUCH_CALL, NotFound
@@ -24,6 +24,7 @@ from toolstash.store.keys import ADMIN
 # History has no index, so a filter that matches little gives a short page and a cursor.
 MOST_EXAMINED = 5_000
 _MOST_WRITES_LISTED = 50
+_OUTCOMES = ("status", "cache", "check")
 END_OF_TIME = "g"
 # The last that a call's ID has room for.
 _LAST_MOMENT = 4e9
@@ -38,6 +39,8 @@ class CallFilter(Struct, frozen=True, dict=True):
     account: str | None = None
     person: str | None = None
     key: str | None = None
+    # Whether a call also matches through one of its nested calls.
+    nested: bool = False
     # These bound the range that is read.
     since: datetime | None = None
     until: datetime | None = None
@@ -57,7 +60,32 @@ class CallFilter(Struct, frozen=True, dict=True):
             "check": "different" if is_wrong_below else cache.get("check"),
             "key": call["key_id"],
         }
-        return all(facts[name] == wanted for name, wanted in self.facts.items())
+        unmet = {name for name, wanted in self.facts.items() if facts[name] != wanted}
+        if unmet and self.nested and unmet <= {"tool", *_OUTCOMES}:
+            return any(self._is_counted_in(tool, figures) for tool, figures in nested.items())
+        return not unmet
+
+    def _is_counted_in(self, tool: str, figures: JsonObject) -> bool:
+        """Nested calls are known by their tool's figures, so each fact may be true of another of them."""
+        wanted = {fact for name, fact in self.facts.items() if name in _OUTCOMES}
+        return self.tool in (None, tool) and wanted <= _outcomes_in(figures)
+
+
+def _outcomes_in(figures: JsonObject) -> set[str]:
+    """The statuses, cache statuses and checks that at least one of the counted calls had."""
+    total = summed(figures)
+    lookups = sum(total["misses"].values())
+    counts = {
+        "succeeded": total["calls"] - total["failed"],
+        "failed": total["failed"],
+        "hit": total["hits"],
+        "miss": lookups - total["stale"],
+        "stale": total["stale"],
+        "bypass": total["calls"] - total["hits"] - lookups,
+        "same": total["checked"] - total["wrong"],
+        "different": total["wrong"],
+    }
+    return {outcome for outcome, count in counts.items() if count > 0}
 
 
 def list_calls(
