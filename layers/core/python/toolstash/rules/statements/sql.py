@@ -6,6 +6,7 @@ into pieces by rules that refuse whatever can be read in two ways, and sqlglot p
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from sqlglot import Dialect as SqlglotDialect
@@ -14,8 +15,9 @@ from sqlglot import exp
 from toolstash.definitions.read_rules import CallKind, Dialect
 from toolstash.rules.statements.sql_dialects import SYNTAX, Grammar, grammar_of
 
-# Some nestings make the parser try each level several times. This ends such a parse early.
-_NODES_FOR_EACH_PIECE = 8
+# Some nestings make the parser try each level several times, and arrays most of all. These bound its work.
+_NODES_FOR_EACH_PIECE = 4
+_DEEPEST_ARRAY = 3
 _QUERY_OPENINGS = ("select", "with", "values", "table", "(")
 _SCHEMA_PRAGMAS = "(?:table_x?info|table_list|index_list|index_x?info|foreign_key_list)"
 # These act with no brackets after them, and even in quotes: `ids.nextval`, `FROM 'pragma_optimize'`.
@@ -34,6 +36,7 @@ _EXPLAIN = re.compile(r"explain (?:\( (?:\w+ |, )+\) |analy[sz]e |verbose |query
 _SHOW = re.compile(r"show (?:create )?(?:[\w\"`'.]+ )+|(?:describe|desc) [\w\"`]+ (?:\. [\w\"`]+ )?")
 _PRAGMA = re.compile(rf"pragma {_SCHEMA_PRAGMAS} (?:\( \S+ \) )?")
 _CHANGES_OR_LOCKS = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock, exp.NextValueFor, exp.Operator)
+_SOURCES = (exp.Table, exp.Lateral, exp.Unnest)
 
 
 class _Piece(NamedTuple):
@@ -92,6 +95,8 @@ def _is_pure_query(pieces: list[_Piece], dialect: Dialect | None) -> bool:
         return False
     if any(piece.text in grammar.writing for piece in pieces):
         return False
+    if max(accumulate((piece.text == "[") - (piece.text == "]") for piece in pieces)) > _DEEPEST_ARRAY:
+        return False
     text, starts = _joined(pieces)
     tree = _parsed(text, dialect, len(pieces) * _NODES_FOR_EACH_PIECE)
     if not isinstance(tree, exp.Query | exp.Values):
@@ -100,14 +105,16 @@ def _is_pure_query(pieces: list[_Piece], dialect: Dialect | None) -> bool:
     for node in nodes:
         if isinstance(node, _CHANGES_OR_LOCKS):
             return False
-        # A word of the syntax, such as `filter`, may also be the name of someone's function.
+        # A word of the syntax may also name someone's function. sqlglot takes `FROM over(1)` for a table.
+        if isinstance(node, exp.TableAlias) and not node.this:
+            return False
         if isinstance(node, exp.Func) and "start" in node.meta:
             name = text[node.meta["start"] : node.meta["end"] + 1]
             if name not in known and name not in ("array", "row", "all", "some"):
                 return False
-    aliases = [node for node in nodes if isinstance(node, exp.TableAlias) and node.this]
-    if dialect == "postgres" and _may_call_by_dot(nodes, aliases):
+    if dialect in ("postgres", None) and _may_call_by_dot(nodes):
         return False
+    aliases = (node for node in nodes if isinstance(node, exp.TableAlias))
     alias_starts = {alias.this.meta.get("start") for alias in aliases}
     return all(starts[index] in alias_starts for index in _unknown_calls(pieces, known))
 
@@ -117,7 +124,8 @@ def _joined(pieces: list[_Piece]) -> tuple[str, list[int]]:
     text, starts, previous = "", [], "symbol"
     for kind, piece in pieces:
         is_prefixed = kind == "string" and text[-2:] in (" e", " n", " x", " b")
-        if not (is_prefixed or (kind == previous == "symbol" and piece not in "-*/")):
+        continues_operator = kind == previous == "symbol" and text[-1:] + piece not in ("--", "/*", "//")
+        if not (is_prefixed or continues_operator):
             text += " "
         starts.append(len(text))
         text, previous = text + piece, kind
@@ -141,22 +149,30 @@ def _unknown_calls(pieces: list[_Piece], known: frozenset[str]) -> Iterator[int]
     for index in range(1, len(pieces) - 1):
         before, (kind, text), after = pieces[index - 1 : index + 2]
         if after.text == "(" and kind in ("word", "quoted"):
-            if before.text == "." or not (text in known or text in SYNTAX):
+            is_in_a_schema = before.text == "." and pieces[index - 2].text != "pg_catalog"
+            if is_in_a_schema or not (text in known or text in SYNTAX):
                 yield index
         elif text == "." and before.kind not in ("word", "quoted") and after.kind != "value":
             # PostgreSQL reads `(1).bump` as `bump(1)`.
             yield index
 
 
-def _may_call_by_dot(nodes: list[exp.Expr], aliases: list[exp.TableAlias]) -> bool:
+def _may_call_by_dot(nodes: list[exp.Expr]) -> bool:
     """After `FROM generate_series(1, 3) n`, PostgreSQL reads `n.bump` as `bump(n)`."""
-    columns_of = {}
-    for alias in aliases:
-        source = alias.parent
-        if source and (isinstance(source, exp.Unnest) or isinstance(source.this, exp.Func)):
-            columns_of[alias.name] = {alias.name, "key", "value", *(each.name for each in alias.columns)}
+    sources = (node for node in nodes if isinstance(node, _SOURCES))
+    functions = [each for each in sources if not _is_relation(each)]
+    if not functions:
+        return False
+    columns_of = {each.alias: {each.alias, "key", "value", *each.alias_column_names} for each in functions}
+    if "" in columns_of:
+        # Without an alias, a function's rows go by its own name.
+        return any(isinstance(node, exp.Column) and node.table for node in nodes)
     qualified = (node for node in nodes if isinstance(node, exp.Column) and node.table in columns_of)
     return any(not column.is_star and column.name not in columns_of[column.table] for column in qualified)
+
+
+def _is_relation(source: exp.Expr) -> bool:
+    return isinstance(source.this, exp.Identifier | exp.Subquery)
 
 
 def _takes_the_present(pieces: list[_Piece]) -> bool:

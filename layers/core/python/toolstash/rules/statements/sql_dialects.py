@@ -16,7 +16,7 @@ SYNTAX = _set_of(
     """against all and any array as bernoulli between binary bit by case char character cube decimal distinct
     else escape except exists filter float from group having ilike in intersect interval is join lateral like
     limit materialized not numeric nvarchar offset on or over rollup row select sets some system then time
-    timestamp timestamptz to top union using values varchar varying when where zone"""
+    timestamp timestamptz to top union using values varchar varying when where with zone"""
 )
 _WRITING = _set_of("alter create delete drop grant insert into merge revoke sql_calc_found_rows update")
 # SQL Server needs no semicolon between statements, so `SELECT 1 COMMIT` is two. It also locks by hints.
