@@ -132,6 +132,8 @@ class Call(Struct, frozen=True):
     concealed: bool = False
     # Made to fill an empty cache or to renew a credential, and not because a caller chose its arguments.
     on_the_spot: bool = False
+    # A nested call that the model of an `ai` tool made.
+    is_by_parents_model: bool = False
     # Until when it may wait for another's run. After that it is refused, to be sent again.
     waits_until: float = math.inf
     # Until when its tool may be started. Later it would have less time than in a request of its own.
@@ -151,6 +153,10 @@ class Call(Struct, frozen=True):
     def prefetched_after(self) -> str | None:
         """For a prefetch itself, and not for the calls below it: the tool whose rule asked for it."""
         return self.context.requester.prefetched_after if self.is_top_level else None
+
+    @property
+    def is_by_model(self) -> bool:
+        return self.context.requester.is_model if self.is_top_level else self.is_by_parents_model
 
     @property
     def snapshot(self) -> Snapshot:

@@ -52,6 +52,17 @@ def own_call(
     return _reply(session, record, runner)
 
 
+def for_model(session: Session, reply: CallReply) -> CallReply:
+    """The reply, with a preview in place of a result that is too long for a model."""
+    snapshot = session.snapshot
+    limit = snapshot.plans[reply.tool].result_chars if reply.tool in snapshot.tools else None
+    if limit is None or reply.preview:
+        return reply
+    from toolstash.services.pipeline.large_results import as_preview
+
+    return as_preview(reply, limit)
+
+
 def _reply(session: Session, record: Record, runner: str | None) -> CallReply:
     if runner is not None and isinstance(record, CallRecord) and record.state in ("approved", "run"):
         resumed = caller_runs.resume(session, record, runner)

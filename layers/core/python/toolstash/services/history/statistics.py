@@ -16,7 +16,7 @@ from toolstash.services.history.summaries import current_summary, trace_of
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import report_store_trouble, tolerating_store_trouble
 from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
-from toolstash.store.history import Record
+from toolstash.store.history import ReadRecord, Record
 from toolstash.store.rollups import new_rollup
 
 # Counted apart, so that a call that waits a day for approval holds up only its own lane.
@@ -79,7 +79,9 @@ def _by_hour(session: Session, since: int) -> tuple[dict[int, Totals], float | N
         for rollup in rollups:
             add(by_hour[rollup.hour], rollup.totals)
         after = rollups[0].through if rollups else id_floor(since)
-        records = store.history.between(uid, lanes, after, END_OF_TIME, page_size=_page_size(lanes))
+        records = store.history.with_reads_between(
+            uid, lanes, after, END_OF_TIME, page_size=_page_size(lanes)
+        )
         for record in islice(records, _MOST_UNROLLED):
             _count(by_hour[_hour_of(record)], record)
         stops += [started_at(record.id) for record in islice(records, 1)]
@@ -88,7 +90,7 @@ def _by_hour(session: Session, since: int) -> tuple[dict[int, Totals], float | N
 
 def _by_minute(session: Session, now: float) -> tuple[dict[int, Totals], float | None]:
     since, lanes = int(now) // _MINUTE * _MINUTE - 59 * _MINUTE, "".join(_LANE_GROUPS)
-    records = session.runtime.store.history.between(
+    records = session.runtime.store.history.with_reads_between(
         session.snapshot.uid, lanes, id_floor(since), END_OF_TIME, page_size=_page_size(lanes)
     )
     by_minute: dict[int, Totals] = defaultdict(dict)
@@ -111,7 +113,10 @@ def _page_size(lanes: str) -> int:
     return _MOST_UNROLLED // len(lanes) + 100
 
 
-def _count(totals: Totals, record: Record) -> None:
+def _count(totals: Totals, record: Record | ReadRecord) -> None:
+    if isinstance(record, ReadRecord):
+        add(totals, {record.tool: {"read_chars": int(record.chars)}})
+        return
     count_call(totals, current_summary(record), trace_of(record).get("nested", {}))
 
 
@@ -131,8 +136,10 @@ def _count_some(runtime: Runtime, uid: str, lanes: str) -> bool:
     """True if there may be more."""
     store, settled = runtime.store, time.time() - SETTLING_SECONDS
     rollup = next(store.rollups.newest_first(uid, lanes, since=0, page_size=1), None)
-    records = store.history.between(uid, lanes, rollup.through if rollup else id_floor(0), id_floor(settled))
-    final = takewhile(lambda record: not record.state or record.expires_at < settled, records)
+    records = store.history.with_reads_between(
+        uid, lanes, rollup.through if rollup else id_floor(0), id_floor(settled)
+    )
+    final = takewhile(lambda record: _is_final(record, settled), records)
     stop_at = time.time() + _SECONDS_AT_A_TIME
     for hour, calls in groupby(_until(stop_at, final), _hour_of):
         if rollup is None or rollup.hour != hour:
@@ -146,7 +153,11 @@ def _count_some(runtime: Runtime, uid: str, lanes: str) -> bool:
     return next(final, None) is not None
 
 
-def _until(moment: float, records: Iterator[Record]) -> Iterator[Record]:
+def _is_final(record: Record | ReadRecord, settled: float) -> bool:
+    return isinstance(record, ReadRecord) or not record.state or record.expires_at < settled
+
+
+def _until(moment: float, records: Iterator[Record | ReadRecord]) -> Iterator[Record | ReadRecord]:
     """At least one, so that counting goes forward however slow the table is."""
     for record in records:
         yield record
@@ -158,5 +169,5 @@ def _hour(moment: float) -> int:
     return int(moment) // limits.HOUR * limits.HOUR
 
 
-def _hour_of(record: Record) -> int:
+def _hour_of(record: Record | ReadRecord) -> int:
     return _hour(started_at(record.id))

@@ -14,7 +14,7 @@ from toolstash.services.call import Call, Inputs
 from toolstash.services.errors import NO_TIME_LEFT, OutOfTime
 from toolstash.services.pipeline import named_caches
 from toolstash.services.pipeline.closing import Ended, close
-from toolstash.services.pipeline.finish import finish
+from toolstash.services.pipeline.finish import finish, ready_to_read
 from toolstash.services.pipeline.in_caller import WithCaller, begin_in_caller
 from toolstash.services.pipeline.lookup import Defer, Hit, Joined, Permit, look_up
 from toolstash.services.pipeline.nested import invalid_arguments
@@ -72,7 +72,8 @@ def answer(call: Call, may_run: bool = True) -> Ended | Deferred | WithCaller:
         case other:
             assert_never(other)
 
-    # 5. Bring named caches in step with the answer.
+    # 5. Make a long result ready for a model, and bring named caches in step with the answer.
+    answered = ready_to_read(call, answered, inputs.entry if answered.hit else None)
     return Ended(call, named_caches.publish(call, answered, inputs.entry))
 
 

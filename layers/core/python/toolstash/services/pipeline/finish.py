@@ -24,7 +24,9 @@ from toolstash.services.pipeline.closing import Ended
 from toolstash.services.pipeline.outages import is_inconclusive
 from toolstash.services.pipeline.references import note_refused_credentials
 from toolstash.services.pipeline.run import Ticket
+from toolstash.services.pipeline.storing import may_store
 from toolstash.services.telemetry import tolerating_store_trouble
+from toolstash.store.addresses import Address
 
 _LOG_CHARACTERS = 2_000
 # It has to fit in an item, and 25 times in a reply.
@@ -42,7 +44,17 @@ def finish(call: Call, ticket: Ticket, outcome: Outcome) -> Ended:
     if ticket.permit.is_check:
         answer = checked(call, ticket, answer)
     answer = answer.with_report(not_stored=_why_not_stored(ticket, answer))
+    answer = ready_to_read(call, answer, ticket.inputs.entry if may_store(ticket, answer) else None)
     return Ended(call, answer, ticket, outcome.unsettled)
+
+
+def ready_to_read(call: Call, answer: Answer, entry: Address | None) -> Answer:
+    """Keep and preview a long result, where its tool has `result_chars`. `entry` is where it is stored."""
+    if call.plan.result_chars is None:
+        return answer
+    from toolstash.services.pipeline.large_results import kept_and_previewed
+
+    return kept_and_previewed(call, answer, entry)
 
 
 def _why_not_stored(ticket: Ticket, answer: Answer) -> NotStored | None:
