@@ -45,7 +45,9 @@ def follow(run, session):
         assert re.fullmatch(pattern, (ran.out + ran.err).strip(), re.DOTALL), ran
 
 
-@pytest.mark.parametrize("name", ["agent-file.md", "tools.md", "credentials.md", "checking.md"])
+@pytest.mark.parametrize(
+    "name", ["agent-file.md", "tools.md", "credentials.md", "checking.md", "statements.md"]
+)
 def test_the_opening_session_goes_as_shown(run, folder_url, name):
     opening = page(name).partition("\n## ")[0].replace("http://127.0.0.1:8000", folder_url)
     for command in re.findall(r"^echo .*", opening, re.MULTILINE):

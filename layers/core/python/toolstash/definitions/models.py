@@ -191,7 +191,9 @@ class Tool(Model, dict=True):
     @property
     def records_read(self) -> list[str] | None:
         """None means undeclared: any write may change the result."""
-        return [] if self.reads is None and self.kind.is_composite else self.reads
+        if self.reads is None and self.kind.is_composite and not self.does_both:
+            return []
+        return self.reads
 
     @property
     def seconds_allowed(self) -> float:

@@ -205,7 +205,7 @@ def _plan(snapshot: Snapshot, name: str) -> ToolPlan:
 def _plan_as(snapshot: Snapshot, name: str, tool: Tool) -> ToolPlan:
     uses, fills = snapshot.uses(name), snapshot.cache_filled_by(name)
     may_write = tool.is_write or any(map(snapshot.may_write, tool.nested_tools))
-    records = [] if tool.is_write or snapshot.makes_credential(name) else tool.records_read
+    records = [] if tool.is_write or snapshot.makes_credential(name) else snapshot.tools[name].records_read
     declared = tool.writes if tool.is_write else records
     in_shadow = tool.reuse is not None and tool.reuse.mode == "shadow"
     return ToolPlan(

@@ -85,8 +85,8 @@ def _any_write_from(previous: Snapshot | None, agent: Agent, keep_results: bool,
 
 def _may_read_any_write(agent: Agent, name: str) -> bool:
     """Whether the tool is a read that declares no records, or of which some call could fail to name them."""
-    tool = agent.tools[name].as_read
-    if tool.is_write or agent.makes_credential(name):
+    tool = agent.tools[name]
+    if tool.as_read.is_write or agent.makes_credential(name):
         return False
     if tool.records_read is None:
         return True

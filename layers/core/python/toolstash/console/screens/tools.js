@@ -8,6 +8,7 @@ import { icon } from "../ui/icons.js";
 import { badge, emptyCard, emptyState, none, notice, pageHeader } from "../ui/layout.js";
 import { named, table } from "../ui/table.js";
 import { foundBy, upstreamOf } from "./tool/traits.js";
+import { doesBoth } from "./tool/records.js";
 
 export default async function tools({ agent, query }) {
   const all = await list(agent.url("tools"));
@@ -77,14 +78,16 @@ function toolTable(agent, tools) {
   );
 }
 
-function reuseSummary({ effective_ttl: ttl, reuse, approval }) {
+function reuseSummary(tool) {
+  const { effective_ttl: ttl, reuse, approval } = tool;
   if (!ttl) return none("Off");
-  if (approval) return none("Never, as it needs approval");
+  if (approval && !doesBoth(tool)) return none("Never, as it needs approval");
   if (reuse.mode === "shadow") return badge("In shadow", "info");
   return h("span.inline", badge(period(ttl), "good"), reuse.cache && h("code.muted", reuse.cache));
 }
 
 function effect(tool) {
+  if (doesBoth(tool)) return badge("Read or write", "warn");
   if (tool.is_write) return badge("Write", "warn");
   return tool.may_write ? badge("May write", "warn") : badge("Read");
 }

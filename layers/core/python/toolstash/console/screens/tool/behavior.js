@@ -12,6 +12,7 @@ import { badge } from "../../ui/layout.js";
 import { toast } from "../../ui/toast.js";
 import { DEFAULT_TTL, fillableCaches } from "./traits.js";
 import { limitFields, limitText } from "./upstream-fields.js";
+import { doesBoth } from "./records.js";
 
 const SHARES = [
   ["person", "Only the same person"],
@@ -37,10 +38,11 @@ const ANSWERS = [
   [false, "No"],
 ];
 
-export function behaviorSummary({ reuse, approval, internal, limit }, { definition }) {
+export function behaviorSummary(tool, { definition }) {
+  const { reuse, approval, internal, limit } = tool;
   const seconds = reuse?.cache ? definition.caches?.[reuse.cache]?.ttl : reuse?.ttl;
   const where = reuse?.cache ? ` in ${reuse.cache}` : "";
-  const [isReused, isShadow] = [reuse && !approval, reuse?.mode === "shadow"];
+  const [isReused, isShadow] = [reuse && (!approval || doesBoth(tool)), reuse?.mode === "shadow"];
   return h(
     "span.inline",
     isReused && !isShadow

@@ -13,6 +13,7 @@ import { cacheExplanation, cacheSummary, callOutcome, statusBadge } from "../../
 import { confirmOrAbandon } from "../../ui/dialog.js";
 import { badge, card, notice, padded } from "../../ui/layout.js";
 import { argumentsEditor } from "./arguments.js";
+import { doesBoth } from "./records.js";
 
 const WAIT_SECONDS = 20;
 const SAFE_METHODS = ["GET", "HEAD", "OPTIONS"];
@@ -48,7 +49,7 @@ export function tryIt(agent, tool) {
   const hasTests = () => tool.tests?.length > 0;
   const controls = live("div.stack", () => [
     tool.is_write
-      ? notice("warn", "This tool is a write, and trying it really runs it.")
+      ? notice("warn", `This tool ${doesBoth(tool) ? "may" : "is a"} write, and trying it really runs it.`)
       : tool.may_write && notice("warn", "This tool may call a write, and trying it really runs that."),
     toggle(draft, "refresh", "Refresh: run even if a result is stored"),
     h("div.inline", submitButton("Run"), hasTests() && !tool.approval && button("Run tests", () => test())),
