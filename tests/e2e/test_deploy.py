@@ -26,6 +26,7 @@ from tests.infra.deployment import SETTINGS, Deployment, Shop
 from tests.infra.projects import Project
 from tests.support.installs import install_from_git, install_from_wheel
 from tests.support.ministack import ACCOUNT, ENVIRONMENT, MiniStack, eventually
+from tests.support.oauth_provider import CLIENT_SECRET, Provider, code_in
 from tests.support.upstream import Reply
 from toolstash.cdk import bundling
 from toolstash.store import layout, schedules
@@ -253,6 +254,28 @@ def test_tools_cannot_invoke_the_admin_function_or_an_unlisted_one(stack, runner
 
     assert [call["status"] for call in calls] == ["failed", "failed"]
     assert [refusal[:2] for refusal in stack.take_refusals()] == [(runner, "lambda")] * 2
+
+
+@in_each_function
+def test_a_person_connects_an_account_whose_token_is_then_renewed(stack, shop, runner):
+    provider = Provider(shop)
+    upstreams = {"shop": {"url": f"{shop.url}/api", "oauth": provider.settings()}}
+    tools = {"me": {"http": {"upstream": "shop"}, "reuse": {"ttl": 600}}}
+    agent = stack.agent(f"oauth_{runner}", runner, secrets={"app": {}}, upstreams=upstreams, tools=tools)
+    agent.set_secret("app", CLIENT_SECRET)
+
+    link = agent.attempt("me")["error"]["connect_url"]
+    opened = stack.http.get(f"/v1/{link.partition('/v1/')[2]}")
+    callback = provider.consent(opened.headers["Location"], "ann")
+    code = code_in(stack.http.get(f"/v1/{callback.partition('/v1/')[2]}").text)
+    agent.gateway("POST", "/connections/shop/confirm", {"code": code})
+    provider.access.clear()
+    calls = [agent.call("me") for _ in range(2)]
+
+    assert link.partition("://")[2].startswith(stack.outputs["Url"].partition("://")[2])
+    assert (statuses(*calls), calls[1]["result"]) == (["miss", "hit"], {"user": "ann"})
+    assert len(provider.renewals()) == 1
+    assert agent.gateway("DELETE", "/connections/shop") == {"revoked": True}
 
 
 @in_each_function

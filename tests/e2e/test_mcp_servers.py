@@ -158,7 +158,7 @@ async def test_every_tool_of_server_everything_returns_something_usable(peers, g
     assert [block.type for block in results["get-tiny-image"].content] == ["text", "image", "text"]
 
 
-# The other client scenarios are about OAuth and elicitation, which toolstash doesn't offer a server.
+# Those about OAuth are in test_oauth_mcp.py. toolstash doesn't offer a server elicitation.
 @pytest.mark.parametrize("scenario", ["initialize", "tools_call", "sse-retry"])
 def test_the_conformance_suites_client_scenario_passes(node, scenario):
     ran = mcp_servers.run_conformance(node, scenario)

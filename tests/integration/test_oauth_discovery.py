@@ -114,11 +114,11 @@ def test_discovered_urls_pass_the_address_guard(stack, browser, provider, upstre
     monkeypatch.setenv("TOOLSTASH_ALLOWED_NETWORKS", "127.0.0.1/32")
     stack.restart()
     with Upstream("127.0.0.2") as barred:
-        provider.be_discoverable(registration_endpoint=f"{barred.url}/register".replace("http:", "https:"))
+        provider.be_discoverable(registration_endpoint=f"{barred.url}/register")
         first = browser.get(browser.link())
-        issuer = barred.url.replace("http:", "https:")
-        upstream.on(RESOURCE, {"resource": provider.url, "authorization_servers": [issuer]})
+        upstream.on(RESOURCE, {"resource": provider.url, "authorization_servers": [barred.url]})
         second = browser.get(browser.link())
     monkeypatch.setenv("TOOLSTASH_ALLOWED_NETWORKS", "127.0.0.0/8")
     stack.restart()
     assert ["private" in page.text for page in (first, second)] == [True, True], first.text
+    assert barred.requests == []

@@ -10,6 +10,7 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import OctKey
 
+from tests.support.oauth_provider import Browser
 from toolstash.services.runtime import current_runtime
 from toolstash.store.addresses import step_of
 from toolstash.store.items import Item
@@ -172,3 +173,12 @@ def test_what_keeps_an_action_from_being_repeated_and_people_apart_carries_on(st
     assert [call["id"] for call in again["identical"]] == [stored.waiting["id"]]
     other = {"staff": {"issuer": "https://other.example", "audience": "fixture"}}
     assert stack.admin("PUT", "", stored.definition | {"sign_in": other}).status == 422
+
+
+@pytest.mark.parametrize("stored", FIXTURES[2:], indirect=True, ids=lambda path: f"format {path.stem}")
+def test_connections_carry_on_from_every_stage(stack, stored):
+    stack.agent, browser = "connected", Browser(stack, provider=None)
+    assert browser.state(person="ann") == "connected"
+    assert stack.call("me", person="ann")["cache"]["status"] == "hit"
+    assert browser.confirm(stored.connections["code"], person="bob").json["state"] == "connected"
+    assert browser.authorization_url(stored.connections["link"]) == stored.connections["leads_to"]

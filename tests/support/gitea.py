@@ -37,6 +37,8 @@ ENABLED = false
 [picture]
 DISABLE_GRAVATAR = true
 ENABLE_FEDERATED_AVATAR = false
+[oauth2]
+INVALIDATE_REFRESH_TOKENS = true
 [webhook]
 ALLOWED_HOST_LIST = loopback
 [indexer]
@@ -83,6 +85,23 @@ class Gitea:
         for number in range(1, issues + 1):
             self.request("POST", f"/repos/{name}/issues", {"title": f"Issue {number}"}, user=owner)
         return name
+
+    def new_application(self, redirect_uri):
+        """The ID and the secret of a new OAuth client."""
+        settings = {
+            "name": secrets.token_hex(4),
+            "redirect_uris": [redirect_uri],
+            "confidential_client": True,
+        }
+        made = self.request("POST", "/user/applications/oauth2", settings)
+        return made["client_id"], made["client_secret"]
+
+    def consent(self, page, user):
+        """In a browser's page that is at Gitea's login: log in as that user, and agree."""
+        page.locator("#user_name").fill(user)
+        page.locator("#password").fill(_PASSWORD)
+        page.get_by_role("button", name="Sign In", exact=True).click()
+        page.locator("#authorize-app").click()
 
     def is_ready(self):
         with suppress(httpx.TransportError):

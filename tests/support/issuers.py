@@ -59,9 +59,10 @@ def real_issuer(folder):
 
 
 def log_in(url, person):
-    """Does what that person would in a browser: the login form, and then the consent form."""
+    """Does what that person would in a browser: the login form, and the consent form. Gives the last page."""
     with httpx.Client(trust_env=False, follow_redirects=True, timeout=30) as browser:
         page = browser.get(url)
         for form in ({"prompt": "login", "login": person, "password": "any"}, {"prompt": "consent"}):
             assert page.is_success, page.text
             page = browser.post(page.url, data=form)
+        return page.text

@@ -8,6 +8,7 @@ import json
 import time
 from pathlib import Path
 
+from tests.support.oauth_provider import CLIENT_SECRET, Browser, Provider, code_in
 from toolstash.store import payloads
 
 FORMAT = 3
@@ -58,7 +59,22 @@ def as_base64(data):
     return base64.b64encode(data).decode()
 
 
-def test_record(stack, monkeypatch):
+def record_connections(stack, upstream):
+    """In an agent of its own: one person has connected, one has a code, and one has opened a link."""
+    provider = Provider(upstream)
+    browser, stack.agent = Browser(stack, provider), "connected"
+    me = {"http": {"upstream": "service"}, "reuse": {"ttl": 3600}}
+    service = {"url": f"{provider.url}/api", "oauth": provider.settings()}
+    stack.apply(secrets={"app": {}}, upstreams={"service": service}, tools={"me": me})
+    stack.set_secret("app", CLIENT_SECRET)
+    browser.connect("ann", person="ann")
+    stack.call("me", person="ann")
+    code, link = code_in(browser.finish(browser.link(person="bob"), "bob").text), browser.link(person="eve")
+    stack.agent = "fixture"
+    return {"code": code, "link": link, "leads_to": browser.authorization_url(link)}
+
+
+def test_record(stack, upstream, monkeypatch):
     # Lowered, so that the fixture has objects in S3 and stays small.
     monkeypatch.setattr(payloads, "LARGEST_INLINE", 1500)
     stack.runs_worker = False
@@ -97,6 +113,7 @@ def test_record(stack, monkeypatch):
         stack.run_worker({"action": "sweep"})
         stack.advance(200)
         stack.roll_up()
+        connections = record_connections(stack, upstream)
 
     fixture = {
         "now": time.time(),
@@ -106,6 +123,7 @@ def test_record(stack, monkeypatch):
         "definition": definition,
         "write": write,
         "waiting": waiting,
+        "connections": connections,
         "history": stack.admin("GET", "/calls").json["items"],
         "statistics": stack.admin("GET", "/stats").json["items"],
         "data_keys": data_keys,

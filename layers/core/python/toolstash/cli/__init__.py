@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from toolstash.cli import (
+    accounts,
     advising,
     applying,
     browser,
@@ -83,6 +84,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "agents": listings.agents,
     "tools": listings.tools,
     "call": calling.call,
+    "connect": accounts.connect,
+    "connections": accounts.connections,
+    "disconnect": accounts.disconnect,
     "test": testing.run_tests,
     "clear": caches.clear,
     "invalidate": invalidating.invalidate,

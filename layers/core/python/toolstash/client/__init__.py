@@ -3,7 +3,7 @@
 from toolstash.client.admin import AdminClient, Key
 from toolstash.client.agent import AsyncClient, Client
 from toolstash.client.errors import ToolstashError
-from toolstash.client.replies import Call, Context, ContextEntry
+from toolstash.client.replies import Call, Connection, Context, ContextEntry
 from toolstash.client.turns import CallRequest
 from toolstash.protocol.numbers import LongFloat
 from toolstash.protocol.replies import CacheReport, CallError
@@ -16,6 +16,7 @@ __all__ = [
     "CallError",
     "CallRequest",
     "Client",
+    "Connection",
     "Context",
     "ContextEntry",
     "Key",

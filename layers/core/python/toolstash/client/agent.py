@@ -42,6 +42,10 @@ class Client(AgentFlows):
     context = _blocking(AgentFlows._context)
     clear_context = _blocking(AgentFlows._clear_context)
     invalidate = _blocking(AgentFlows._invalidate)
+    connections = _blocking(AgentFlows._list_connections)
+    connect = _blocking(AgentFlows._connect)
+    confirm_connection = _blocking(AgentFlows._confirm_connection)
+    disconnect = _blocking(AgentFlows._disconnect)
 
     def close(self) -> None:
         """Closes the connections, unless this client came from `bind` and only borrows them."""
@@ -68,6 +72,10 @@ class AsyncClient(AgentFlows):
     context = _awaitable(AgentFlows._context)
     clear_context = _awaitable(AgentFlows._clear_context)
     invalidate = _awaitable(AgentFlows._invalidate)
+    connections = _awaitable(AgentFlows._list_connections)
+    connect = _awaitable(AgentFlows._connect)
+    confirm_connection = _awaitable(AgentFlows._confirm_connection)
+    disconnect = _awaitable(AgentFlows._disconnect)
 
     async def aclose(self) -> None:
         """Closes the connections, unless this client came from `bind` and only borrows them."""

@@ -15,13 +15,14 @@ from toolstash.client.drivers import run, run_async
 from toolstash.client.errors import ToolstashError
 from toolstash.client.exchange import NAME, Agent, Exchange, agent_path, call_in, check_name
 from toolstash.client.functions import DECORATED, Function
-from toolstash.client.replies import Call, Context
+from toolstash.client.replies import Call, Connection, Context
 from toolstash.client.scopes import Scope, Scopes, checked
-from toolstash.client.transport import Flow, Gateway, Ran, header_value, json_of, send_with_retries
+from toolstash.client.transport import Flow, Gateway, Ran, header_value, json_of, send, send_with_retries
 from toolstash.client.turns import Answer, CallRequest, Wanted
 from toolstash.client.vendors import Message, ToolCall, merge, read_tool_call
 from toolstash.protocol.model_text import describe
 from toolstash.protocol.numbers import with_decimals
+from toolstash.protocol.replies import from_known
 
 DEFAULT_WAIT = 900.0  # Outlasts the slowest tool.
 F = TypeVar("F", bound=Callable[..., Any])
@@ -210,8 +211,37 @@ class AgentFlows:
         )
         yield from send_with_retries(self._exchange().request("POST", "/invalidate", body))
 
+    def _list_connections(self) -> Flow[list[Connection]]:
+        """This scope's connection to each upstream that has `oauth`."""
+        response = yield from send_with_retries(self._exchange().request("GET", "/connections"))
+        return [from_known(Connection, item) for item in json_of(response)["items"]]
+
+    def _connect(self, upstream: str) -> Flow[str]:
+        """A link at which this scope's person connects their account. It ends in a code to confirm."""
+        response = yield from send_with_retries(self._exchange().request("POST", _connection_path(upstream)))
+        return str(json_of(response)["url"])
+
+    def _confirm_connection(self, upstream: str, code: str) -> Flow[Connection]:
+        """Completes a connection. The scope must be the one that asked for the link."""
+        request = self._exchange().request("POST", f"{_connection_path(upstream)}/confirm", {"code": code})
+        return from_known(Connection, json_of((yield from send(request))))
+
+    def _disconnect(self, upstream: str) -> Flow[bool]:
+        """Forgets this scope's tokens and their results. True if the provider has revoked them too."""
+        response = yield from send_with_retries(
+            self._exchange().request("DELETE", _connection_path(upstream))
+        )
+        return bool(json_of(response)["revoked"])
+
     def _exchange(self, wait: float = 0, claims: bool = False) -> Exchange:
         return Exchange(self._agent, self._scopes, self._functions, wait, claims)
+
+
+def _connection_path(upstream: str) -> str:
+    # It may come from the query of an app's `return_url`, and must not lead to another route.
+    if not NAME.fullmatch(upstream):
+        raise ToolstashError(404, f"The agent has no upstream {upstream[:80]!r}.")
+    return f"/connections/{upstream}"
 
 
 def _value_of(ran: Ran) -> Any:

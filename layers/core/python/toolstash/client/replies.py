@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from toolstash.protocol.replies import CallReply, from_known
 
@@ -39,3 +39,16 @@ class Context:
     def from_json(cls, raw: dict[str, Any]) -> Self:
         entries = [from_known(ContextEntry, entry) for entry in raw["entries"]]
         return cls(raw["text"], raw["budget"], raw["dropped"], entries, raw)
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A scope's connection to an upstream that has `oauth`."""
+
+    upstream: str
+    per: Literal["environment", "account", "person"]
+    state: Literal["connected", "expired", "not_connected"]
+    scopes: list[str]
+    connected_at: str | None
+    # Set where the provider gave no refresh token, so that the person must then connect again.
+    expires_at: str | None

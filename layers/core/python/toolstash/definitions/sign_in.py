@@ -1,5 +1,6 @@
 """An OpenID provider whose access tokens act as agent keys."""
 
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -59,6 +60,6 @@ def is_secure_url(url: str) -> bool:
         parts = urlsplit(url)
     except ValueError:
         return False
-    if parts.hostname in ("127.0.0.1", "::1", "localhost"):
+    if re.fullmatch(r"127(\.\d{1,3}){3}|::1|localhost", parts.hostname or ""):
         return parts.scheme in ("http", "https")
     return parts.scheme == "https" and bool(parts.hostname)

@@ -29,20 +29,36 @@ _SESSIONS = (
     "The server has sessions, and each call gets a new one. "
     "A tool that needs what an earlier call left in its session, such as an open page, won't find it."
 )
-_NEEDS_CREDENTIALS = "Give it a token in a header, such as Authorization. toolstash doesn't sign in by OAuth."
+_NEEDS_CREDENTIALS = (
+    "Give it a token in a header, such as Authorization. If it uses OAuth, `toolstash import mcp` logs in."
+)
 
 
-def offer_of_server(url: str, name: str, access: Access, url_for_calls: str | None = None) -> Offer:
-    """Asks the server for its tools, and calls none."""
+class NeedsToken(CannotImport):
+    """The server answered 401 to a request that had no Authorization header."""
+
+
+def offer_of_server(
+    url: str, name: str, access: Access, url_for_calls: str | None = None, token: str | None = None
+) -> Offer:
+    """Asks the server for its tools, and calls none. With a login's `token`, the upstream gets `oauth`."""
+    headers = access.headers | ({"Authorization": f"Bearer {token}"} if token else {})
     try:
-        with HttpClient(Server(url, access.headers, access.allowed, access.deadline)) as client:
+        with HttpClient(Server(url, headers, access.allowed, access.deadline)) as client:
             listing = list(client.list_tools())
             has_sessions = client.has_session
     except RequestFailed as failed:
-        raise CannotImport(_explained(failed.error, url, access)) from None
+        message = _explained(failed.error, url, replace(access, headers=headers))
+        if failed.error.status == 401 and "authorization" not in map(str.lower, headers):
+            raise NeedsToken(message) from None
+        raise CannotImport(message) from None
     # Braces would make a template of the URL.
     template = url_for_calls or url.replace("{", quote("{")).replace("}", quote("}"))
     offer = offer_of_listing(listing, template, name, access.headers)
+    if token:
+        advice = f"Each person connects their own account. For yours, run `toolstash connect {name}`."
+        upstreams = {name: {**offer.upstreams[name], "oauth": {}}}
+        offer = replace(offer, upstreams=upstreams, notes=(*offer.notes, advice))
     return replace(offer, notes=(*offer.notes, _SESSIONS)) if has_sessions else offer
 
 

@@ -1,5 +1,6 @@
 """What an importer finds in a source, before the user's selection is applied."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from toolstash.definitions.effects import says_it_writes
@@ -23,6 +24,8 @@ class Candidate:
     notes: tuple[str, ...] = ()
     # Where the name was made of a method and a path: the path's part, since `get` then says nothing.
     telling_name: str | None = None
+    # The OAuth scopes that it needs, where its upstream has `oauth`.
+    scopes: Sequence[str] = ()
 
     @property
     def is_read(self) -> bool:

@@ -74,6 +74,11 @@ def select(offer: Offer, selection: Selection) -> Import:
     if not tools:
         raise CannotImport(_why_nothing(entries, selection, skipped))
     upstreams, secrets = needed_by(list(tools.values()), offer.upstreams, offer.secrets)
+    # People are asked for no more than the chosen tools need.
+    scopes = sorted({scope for name in tools for scope in candidates[name].scopes})
+    for name, upstream in upstreams.items():
+        if scopes and "oauth" in upstream:
+            upstreams[name] = upstream | {"oauth": upstream["oauth"] | {"scopes": scopes}}
     return Import(tools, skipped, upstreams, secrets, notes, {name: entries[name].tags for name in tools})
 
 

@@ -43,7 +43,8 @@ def import_mcp(
 
     The tools go to NAME.tools.yaml, and the agent file gains what it lacks to use them. Only a tool that the
     server marks with readOnlyHint can count as read-only. No tool is called. A stdio server is run to list
-    its tools, and its entry goes to the mcp.json beside the agent file, without its credentials.
+    its tools, and its entry goes to the mcp.json beside the agent file, without its credentials. If a server
+    asks for a login, a browser opens, and the upstream gets `oauth`.
 
     \b
     Examples:
@@ -53,9 +54,10 @@ def import_mcp(
       toolstash import mcp https://crm.example/mcp --as crm --header 'Authorization: Bearer $CRM_TOKEN'
     """
     from toolstash.cli.importing import servers
+    from toolstash.cli.importing.logging_in import offer_of_url
     from toolstash.cli.importing.saving import save_import
     from toolstash.importers.documents import parse_document
-    from toolstash.importers.mcp import offer_of_listing, offer_of_server
+    from toolstash.importers.mcp import offer_of_listing
 
     if [source, config, command].count(None) != 2:
         raise CliError("Give one of SOURCE, --config and --command.")
@@ -66,8 +68,7 @@ def import_mcp(
         with progress("Listing the server's tools"):
             offer, addition = servers.offer_of_entry(config, command, server, name, access, url, file)
     elif "://" in source:
-        with progress("Listing the server's tools"):
-            offer = offer_of_server(source, name, access, url)
+        offer = offer_of_url(source, name, access, url)
     elif source == "-" or Path(source).exists():
         offer = offer_of_listing(parse_document(options.content_of(source)), url, name, access.headers)
     else:

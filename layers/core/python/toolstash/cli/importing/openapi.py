@@ -22,6 +22,10 @@ def import_openapi(
     reuse: options.ReuseSeconds = None,
     shadow: options.Shadow = False,
     headers: options.Headers = None,
+    oauth: Annotated[
+        bool,
+        typer.Option("--oauth", help="Have each person connect their own account, by the document's flow."),
+    ] = False,
     file: options.Into = DEFAULT_FILE,
     as_json: AsJson = False,
 ) -> None:
@@ -46,6 +50,6 @@ def import_openapi(
             fetch_document(source, access) if "://" in source else (options.content_of(source), "")
         )
         offer = offer_of_document(
-            parse_document(content), name, Whereabouts(url, fetched_from, access.headers)
+            parse_document(content), name, Whereabouts(url, fetched_from, access.headers), oauth
         )
     save_import(offer, options.selection_of(only, excluded, tags, prefix, reuse, shadow), name, file, as_json)

@@ -10,11 +10,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from toolstash.cli.importing.logging_in import offer_of_url
 from toolstash.cli.importing.saving import Addition
 from toolstash.cli.output import CliError
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.importers.access import Access
-from toolstash.importers.mcp import offer_of_program, offer_of_server, secrets_for
+from toolstash.importers.mcp import offer_of_program, secrets_for
 from toolstash.importers.offers import Offer
 from toolstash.local.secrets import secret_variable
 from toolstash.runners.mcp.stdio import StdioChannel, StdioClient
@@ -78,7 +79,7 @@ def _offer_of_http(server: HttpServer, name: str, access: Access, url_for_calls:
     url = config.from_environment(server.url)
     if url is None:
         raise CliError("The server's `url` has a placeholder with no value here. Give the URL as SOURCE.")
-    offer = offer_of_server(url, name, replace(access, headers=headers | access.headers), url_for_calls)
+    offer = offer_of_url(url, name, replace(access, headers=headers | access.headers), url_for_calls)
     for placeholder in config.PLACEHOLDER.finditer(server.url):
         value = config.from_environment(placeholder[0]) or ""
         if config.looks_like_credential(placeholder["name"], value) and value in offer.upstreams[name]["url"]:

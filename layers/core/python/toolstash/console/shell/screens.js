@@ -15,6 +15,7 @@ const SCREENS = {
   jwts: { title: "JWTs", load: () => import("../screens/jwts.js") },
   webhooks: { title: "Webhooks", load: () => import("../screens/webhooks.js") },
   secrets: { title: "Secrets", load: () => import("../screens/secrets.js") },
+  connections: { title: "Connections", load: () => import("../screens/connections.js") },
   keys: { title: "Keys", load: () => import("../screens/keys.js") },
   "sign-in": { title: "Sign-in", load: () => import("../screens/sign-ins.js") },
   versions: { title: "Versions", load: () => import("../screens/versions.js") },
@@ -24,7 +25,7 @@ const SCREENS = {
 export const MENU = [
   ["Monitor", ["overview", "history", "approvals", "advice"]],
   ["Build", ["tools", "upstreams", "caches", "jwts", "webhooks"]],
-  ["Manage", ["secrets", "keys", "sign-in", "versions", "settings"]],
+  ["Manage", ["secrets", "connections", "keys", "sign-in", "versions", "settings"]],
 ];
 
 export const titleOf = (section) => SCREENS[section].title;

@@ -15,6 +15,7 @@ const PATHS = {
   webhooks: "M9 1.5L3.5 9H8l-1 5.5L12.5 7H8z",
   "sign-in": "M10.5 5a2.5 2.5 0 1 1-5 0 2.5 2.5 0 0 1 5 0M3 13.5c.4-2.4 2.4-3.7 5-3.7s4.6 1.3 5 3.7",
   versions: "M2.5 8a5.5 5.5 0 1 0 1.7-4M3.5 1.5v3h3M8 5.5V8l1.8 1.2",
+  connections: "M6 1.5v3M10 1.5v3M4 4.5h8V7a4 4 0 0 1-8 0zM8 11v3.5",
   plus: "M8 3v10M3 8h10",
   close: "M4 4l8 8M12 4l-8 8",
   copy: "M5.5 5.5h8v8h-8zM10.5 5.5v-3h-8v8h3",

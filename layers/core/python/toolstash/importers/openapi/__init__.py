@@ -1,8 +1,11 @@
 """Tools from a Swagger 2.0 or OpenAPI 3 document, one operation at a time."""
 
+from dataclasses import replace
+
 from toolstash.definitions.jsontext import Json
 from toolstash.importers.offers import Candidate, CannotImport, Offer, Skipped
 from toolstash.importers.openapi.document import Document, Unusable
+from toolstash.importers.openapi.oauth import code_flow
 from toolstash.importers.openapi.operations import Operation, read_operations
 from toolstash.importers.openapi.schemas import Schemas
 from toolstash.importers.openapi.security import Security
@@ -12,7 +15,7 @@ from toolstash.importers.openapi.tools import ToolBuilder
 __all__ = ["Whereabouts", "offer_of_document"]
 
 
-def offer_of_document(content: Json, name: str, whereabouts: Whereabouts) -> Offer:
+def offer_of_document(content: Json, name: str, whereabouts: Whereabouts, oauth: bool = False) -> Offer:
     """`name` is for the upstream and its secrets. Raises CannotImport."""
     document = Document(content)
     found = list(read_operations(document))
@@ -24,12 +27,14 @@ def offer_of_document(content: Json, name: str, whereabouts: Whereabouts) -> Off
         )
     servers = Servers(document, operations, name, whereabouts)
     at_home = [each for each in operations if not servers.route(each).other_host]
-    security = Security(document, operations, at_home, name, servers.headers_for_the_api)
+    flow = code_flow(document, servers.urls[name]) if oauth else None
+    security = Security(document, operations, at_home, name, servers.headers_for_the_api, flow)
     schemas = Schemas(document)
 
     def entry(operation: Operation) -> Candidate | Skipped:
         try:
-            return ToolBuilder(operation, servers.route(operation), schemas, security).candidate()
+            candidate = ToolBuilder(operation, servers.route(operation), schemas, security).candidate()
+            return replace(candidate, scopes=operation.scopes.get(flow.scheme, ())) if flow else candidate
         except Unusable as reason:
             return Skipped(operation.name, str(reason), operation.tags)
         except RecursionError:

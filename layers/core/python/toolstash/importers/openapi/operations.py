@@ -39,6 +39,8 @@ class Operation:
     servers: list[Json]
     # Alternatives, each the names of the schemes that are needed together.
     security: list[tuple[str, ...]]
+    # By scheme, the OAuth scopes of the first alternative that names it.
+    scopes: dict[str, list[str]]
 
 
 def read_operations(document: Document) -> Iterator[Operation | Skipped]:
@@ -76,6 +78,7 @@ def _operation(document: Document, path: str, method: str, item: JsonObject) -> 
         request_body=document.resolved(own.get("requestBody")) or body,
         servers=list_at(own, "servers") or list_at(item, "servers"),
         security=[tuple(each) for each in requirements if isinstance(each, dict) and each],
+        scopes={key: texts_at(each, key) for each in map(as_object, reversed(requirements)) for key in each},
     )
 
 

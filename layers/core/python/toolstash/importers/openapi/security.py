@@ -11,6 +11,7 @@ from toolstash.definitions.wording import listed
 from toolstash.importers.access import as_secrets, secret_name
 from toolstash.importers.names import unused_name
 from toolstash.importers.openapi.document import Document, text_at
+from toolstash.importers.openapi.oauth import NO_CLIENT_YET, CodeFlow
 from toolstash.importers.openapi.operations import Operation
 from toolstash.importers.openapi.schemes import Scheme, declared_schemes, prefix_in, scheme_of
 from toolstash.importers.openapi.servers import Route
@@ -66,9 +67,10 @@ class Security:
         at_home: Sequence[Operation],
         name: str,
         headers: dict[str, str],
+        flow: CodeFlow | None = None,
     ) -> None:
-        """`at_home` are the operations on the API's own host."""
-        self._name = name
+        """`at_home` are the operations on the API's own host. With `flow`, people connect to that one."""
+        self._name, self._flow = name, flow
         self.secrets: dict[str, JsonObject] = {}
         # Both by host first: the name of its upstream.
         self._templates: dict[tuple[str, Scheme], str] = {}
@@ -87,6 +89,8 @@ class Security:
             templates, self.secrets = as_secrets(headers, name)
             self._main = {"headers": templates}
             self._secret_names = {(name, secret): secret for secret in self.secrets}
+        if flow:
+            self._main = {"oauth": self._oauth(flow)}
         names = Counter(_plain(each["name"]) for operation in operations for each in operation.parameters)
         self._ubiquitous = {name for name, count in names.items() if count > max(2, len(operations) / 2)}
         self._unsendable = [
@@ -95,6 +99,11 @@ class Security:
 
     @property
     def notes(self) -> list[str]:
+        if self._flow:
+            return [
+                "Register an app with the provider, whose redirect URI is your gateway's /v1/oauth/callback. "
+                f"Put its ID in place of {NO_CLIENT_YET}, and then run `toolstash connect {self._name}`."
+            ]
         advice = "Add the credential to the upstream yourself."
         if self._unsendable:
             return [
@@ -121,6 +130,11 @@ class Security:
         On the main one `security: []` is not believed: documents say it of operations that need a key.
         """
         usable = self._usable(operation)
+        if self._flow and route.upstream == self._name:
+            together = next((each for each in usable if self._flow.scheme in each), ())
+            others = tuple(key for key in together if key != self._flow.scheme)
+            # The empty header stands for the token, so that no parameter is made of it.
+            return Credentials({"headers": {"Authorization": ""}}, self._settings(others, self._name))
         # Of two that are equally good, the upstream's own comes first.
         choices = sorted([*(each for each in self._ranking if each in usable), *usable], key=self._preference)
         wanted = self._settings(choices[0] if choices else (), route.other_host or self._name)
@@ -147,6 +161,15 @@ class Security:
             return self._template(host, scheme, name, description)
         secret = secret_name(host, Scheme(location, name).purpose)
         return self._secret(host, secret, {"description": f"Sent as {name}."})
+
+    def _oauth(self, flow: CodeFlow) -> JsonObject:
+        about = {"description": f"The client secret of your OAuth app at {self._name}."}
+        return {
+            "authorize_url": flow.authorize_url,
+            "token_url": flow.token_url,
+            "client_id": NO_CLIENT_YET,
+            "client_secret": self._secret(self._name, secret_name(self._name, "client_secret"), about),
+        }
 
     def _usable(self, operation: Operation) -> list[tuple[str, ...]]:
         return [each for each in operation.security if all(key in self._schemes for key in each)]

@@ -1,0 +1,70 @@
+"""toolstash import openapi --oauth."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.terminal import Terminal
+
+URLS = {"authorizationUrl": "/oauth/authorize", "tokenUrl": "https://auth.example/token"}
+KEY = {"type": "apiKey", "in": "header", "name": "X-App-Key"}
+PATHS = {
+    "/issues": {
+        "get": {
+            "operationId": "listIssues",
+            "security": [{"token": []}, {"login": ["issues:read"]}],
+            "parameters": [{"name": "Authorization", "in": "header", "required": True}],
+        },
+        "post": {"operationId": "addIssue", "security": [{"login": ["issues:write"], "key": []}]},
+        "delete": {"operationId": "dropIssues", "security": [{"login": ["admin"]}]},
+    }
+}
+OTHERS = {"key": KEY, "token": {"type": "apiKey", "in": "header", "name": "Authorization"}}
+OPENAPI = {
+    "openapi": "3.0.3",
+    "servers": [{"url": "https://api.example/v1"}],
+    "components": {
+        "securitySchemes": {**OTHERS, "login": {"type": "oauth2", "flows": {"authorizationCode": URLS}}}
+    },
+}
+SWAGGER = {
+    "swagger": "2.0",
+    "host": "api.example",
+    "basePath": "/v1",
+    "securityDefinitions": {**OTHERS, "login": {"type": "oauth2", "flow": "accessCode", **URLS}},
+}
+
+
+@pytest.fixture
+def toolstash(tmp_path, monkeypatch, capsys):
+    return Terminal(tmp_path, monkeypatch, capsys)
+
+
+@pytest.mark.parametrize("document", [OPENAPI, SWAGGER], ids=["OpenAPI", "Swagger"])
+def test_the_upstream_gets_the_flow_and_only_the_chosen_tools_scopes(toolstash, document):
+    toolstash.write({**document, "paths": PATHS}, "api.json")
+    assert "YOUR_CLIENT_ID" in toolstash("import openapi api.json --as tracker --oauth --except drop*").err
+    toolstash("check agent.yaml")
+    agent, tools = (yaml.safe_load(Path(name).read_text()) for name in ("agent.yaml", "tracker.tools.yaml"))
+    assert agent["upstreams"]["tracker"] == {
+        "url": "https://api.example/v1",
+        "oauth": {
+            "authorize_url": "https://api.example/oauth/authorize",
+            "token_url": "https://auth.example/token",
+            "client_id": "YOUR_CLIENT_ID",
+            "client_secret": "${secret:tracker_client_secret}",
+            "scopes": ["issues:read", "issues:write"],
+        },
+    }
+    assert set(agent["secrets"]) == {"tracker_client_secret", "tracker_app_key"}
+    assert [tool["http"].get("headers") for tool in tools["tools"].values()] == [
+        None,
+        {"X-App-Key": "${secret:tracker_app_key}"},
+    ]
+
+
+def test_a_document_without_such_a_flow_is_explained(toolstash):
+    toolstash.write({**OPENAPI, "components": {"securitySchemes": OTHERS}, "paths": PATHS}, "api.json")
+    assert "authorizationCode" in toolstash("import openapi api.json --as tracker --oauth", code=1).err
+    assert not Path("agent.yaml").exists()
