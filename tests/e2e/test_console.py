@@ -159,6 +159,24 @@ def test_history_filters_survive_a_reload(console, upstream):
     expect(scopes).to_have_count(4)
 
 
+def test_a_trace_is_found_in_the_history(console, console_server, upstream):
+    trace = "4bf92f3577b34da6a3ce929d0e0e4736"
+    console.apply(tools=order_tools(upstream))
+    console.call("get_order", order_id="A1")
+    headers = {
+        "Authorization": f"Bearer {console_server.admin_key}",
+        "traceparent": f"00-{trace}-{'1' * 16}-01",
+    }
+    url = f"{console_server.url}/v1/agents/{console.agent}/tools/cancel_order/calls"
+    assert console.page.request.post(url, headers=headers, data={"arguments": {"order_id": "A1"}}).ok
+    console.open("history")
+    console.box("Trace ID").fill(f" {trace.upper()} ")
+    console.box("Trace ID").press("Enter")
+    expect(console.page.locator("td[data-label=Tool]")).to_have_text(["cancel_order"])
+    console.follow("cancel_order")
+    expect(console.front).to_contain_text(f"Trace ID{trace}")
+
+
 def test_older_calls_load_on_request(console, upstream):
     console.apply(tools=order_tools(upstream))
     for _ in range(53):

@@ -61,6 +61,8 @@ class CallSummary(CallFields):
     decided_by: str | None = None
     decided_by_key_id: str | None = None
     decided_at: str | None = None
+    # Of a call that came with a `traceparent`.
+    trace_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ Label: TypeAlias = Annotated[str, matching(LABEL_PATTERN)]
 KeyName: TypeAlias = Annotated[str, Meta(max_length=200), doc("For people, to tell keys apart.")]
 ToolGlob: TypeAlias = Annotated[str, matching(TOOL_GLOB_PATTERN)]
 Cursor: TypeAlias = Annotated[str, matching("^[0-9a-f]{28}$")]
+TraceId: TypeAlias = Annotated[str, matching("^[0-9a-f]{32}$")]
 SCOPE_HEADERS = ("Toolstash-Environment", "Toolstash-Account", "Toolstash-Person")
 CONVERSATION_HEADERS = (*SCOPE_HEADERS, "Toolstash-Conversation")
 
@@ -194,6 +195,7 @@ class HistoryQuery(ScopeQuery):
     check: Annotated[Check | None, doc("How a checked hit compared with a run.")] = None
     key: Annotated[str | None, doc("A key's ID.")] = None
     nested: Annotated[bool, doc("Also list a call if one of its nested calls matches.")] = False
+    trace_id: Annotated[TraceId | None, doc("The ID of a W3C trace, in 32 hex digits.")] = None
     since: Annotated[Time | None, doc("Only calls that began at this time or later.")] = None
     until: Annotated[Time | None, doc("Only calls that began before this time.")] = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50

@@ -160,7 +160,7 @@ def _call_request(
         body.max_age,
         body.source,
         idempotency_key,
-        request.traceparent,
+        request.trace_context,
         body.code,
         request.runner,
     )

@@ -1,7 +1,6 @@
 """Requests and replies, as routes see them."""
 
 import base64
-import re
 import time
 from collections.abc import Mapping
 from functools import cached_property
@@ -19,6 +18,7 @@ from toolstash.definitions.jsontext import Json, JsonError, JsonObject, parse_st
 from toolstash.protocol.header_text import from_header
 from toolstash.protocol.replies import CallReply
 from toolstash.reply_models import Page
+from toolstash.rules.trace_context import TraceContext, read_trace_context
 from toolstash.services.auth.principal import LABEL_PATTERN, RequestedScope
 from toolstash.services.auth.session import Bearer
 from toolstash.services.errors import Malformed, TooLarge
@@ -33,7 +33,6 @@ _LARGEST_AS_TEXT = 900_000
 LARGEST_REPLY = 4_600_000
 # The API waits no longer than this for a function.
 _LONGEST_DELAY_SECONDS = 30
-_TRACEPARENT = r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
 _ALWAYS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -74,10 +73,8 @@ class Request(Struct, dict=True):
         return arrival if 0 <= now - arrival <= _LONGEST_DELAY_SECONDS else now
 
     @property
-    def traceparent(self) -> str | None:
-        """The W3C trace context to pass upstream. As that standard asks, a malformed one is ignored."""
-        value = self.header("traceparent")
-        return value if value and re.fullmatch(_TRACEPARENT, value) else None
+    def trace_context(self) -> TraceContext | None:
+        return read_trace_context(self.header("traceparent"), self.header("tracestate"))
 
     @property
     def runner(self) -> str:

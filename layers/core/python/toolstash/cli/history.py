@@ -42,6 +42,7 @@ def calls(
     ] = None,
     key: Annotated[str | None, typer.Option(metavar="ID", help="Only calls made with this key.")] = None,
     nested: Annotated[bool, typer.Option("--nested", help="Also calls whose nested calls match.")] = False,
+    trace_id: Annotated[str | None, typer.Option(metavar="ID", help="Only calls of this trace.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many.")] = 20,
     agent_name: AgentName = None,
     environment: Environment = None,
@@ -62,7 +63,7 @@ def calls(
         (print_json if as_json else _print_call)(agent.ask("GET", "calls", call_id))
         return
     filters = {"tool": tool, "status": status, "cache": cache, "check": check, "key": key}
-    filters |= {"since": _as_query(since), "until": _as_query(until)}
+    filters |= {"since": _as_query(since), "until": _as_query(until), "trace_id": trace_id}
     filters |= {"environment": environment, "account": account, "person": person}
     items = _newest(agent, limit, filters | {"nested": "true" if nested else None})
     if as_json:
@@ -118,6 +119,7 @@ def _print_call(call: dict[str, Any]) -> None:
         "Source": f"{call['source']}, with the key {_key(call)}",
         "Denied by" if call["status"] == "denied" else "Approved by": _decider(call),
         "Reason": call.get("reason"),
+        "Trace": call.get("trace_id"),
         "Reused run": call.get("reused"),
         "Called by": call.get("parent"),
     }

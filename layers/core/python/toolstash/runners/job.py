@@ -9,6 +9,7 @@ from toolstash.definitions.models import Tool
 from toolstash.definitions.scope import Scope
 from toolstash.definitions.templates import Expander
 from toolstash.protocol.replies import CallError
+from toolstash.rules.trace_context import TraceContext
 
 
 @dataclass(frozen=True)
@@ -44,4 +45,9 @@ class Job:
     # That of its upstream's connection.
     access_token: str | None = None
     # The caller's W3C trace context, to pass upstream.
-    traceparent: str | None = None
+    trace_context: TraceContext | None = None
+
+    @property
+    def trace_fields(self) -> dict[str, str]:
+        """What puts the upstream's work in the caller's trace."""
+        return self.trace_context.as_fields() if self.trace_context else {}

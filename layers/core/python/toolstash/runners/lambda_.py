@@ -77,6 +77,9 @@ def invoke(job: Job, function: str, event: JsonObject, advice: Mapping[str, str]
 
 def _client_context(job: Job) -> str:
     custom = {**job.scope._asdict(), "call_id": job.call_id}
+    if job.trace_context:
+        # Lambda takes 3,583 bytes here, which a long scope and a `tracestate` could pass.
+        custom["traceparent"] = job.trace_context.traceparent
     return base64.b64encode(encode({"custom": custom}).encode()).decode()
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
+from toolstash.rules.trace_context import TraceContext
 from toolstash.services.credentials.sensitive_values import SensitiveValues
 from toolstash.services.retries import within
 from toolstash.services.runtime import Runtime
@@ -80,7 +81,7 @@ class RequestContext(Struct, frozen=True):
     id: str
     deadline: float
     requester: Requester
-    traceparent: str | None = None
+    trace_context: TraceContext | None = None
     # It tries a definition that hasn't been applied, so nothing is looked up or stored.
     is_trial: bool = False
     # No later than the read of the head that its definition came from.

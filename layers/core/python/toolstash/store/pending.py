@@ -13,6 +13,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject, digest
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.snapshots import Edition
+from toolstash.rules.trace_context import TraceContext, read_trace_context
 from toolstash.store import layout
 from toolstash.store.addresses import Address, ScopeAddresses, id_floor
 from toolstash.store.errors import StoreUnavailable
@@ -40,7 +41,7 @@ class Order(Struct, frozen=True):
     values: Mapping[str, CacheValue | None]
     # By credential, its filler's arguments as they were then. None stands for the defaults.
     filler_arguments: Mapping[str, JsonObject | None]
-    traceparent: str | None
+    trace_context: TraceContext | None
     # Of a run in the caller's process: how it began, and how widely its result is shared.
     ticket: JsonObject | None = None
     share_depth: int = 3
@@ -115,7 +116,7 @@ class PendingCalls:
             CacheControl(stored["refresh"], stored["max_age"]),
             values,
             stored.get("filler_arguments", {}),
-            stored.get("traceparent"),
+            read_trace_context(stored.get("traceparent"), stored.get("tracestate")),
             stored.get("ticket"),
             stored.get("share_depth", 3),
             {cache: CacheValue.from_json(value) for cache, value in stored.get("first_values", {}).items()},
@@ -188,7 +189,7 @@ def _as_json(order: Order) -> JsonObject:
         "max_age": order.cache_control.max_age,
         "values": {cache: value and value.as_json() for cache, value in order.values.items()},
         "filler_arguments": order.filler_arguments,
-        "traceparent": order.traceparent,
+        **(order.trace_context.as_fields() if order.trace_context else {}),
         "ticket": order.ticket,
         "share_depth": order.share_depth,
         "first_values": {cache: value.as_json() for cache, value in order.first_values.items()},

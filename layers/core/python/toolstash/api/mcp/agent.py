@@ -53,8 +53,8 @@ class AgentServer:
         requested = message.scope
         if name == _GET_CALL_RESULT["name"]:
             return self._collect(requested, arguments)
-        key, traceparent = message.idempotency_key, self._request.traceparent
-        wanted = CallRequest(name, arguments, idempotency_key=key, traceparent=traceparent)
+        key, trace_context = message.idempotency_key, message.trace_context
+        wanted = CallRequest(name, arguments, idempotency_key=key, trace_context=trace_context)
         try:
             call = submit_call(self._request.bearer, self._agent, requested, wanted)
         except UnknownTool:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
-from toolstash.api.forms import Body, Cursor, Label
+from toolstash.api.forms import Body, Cursor, Label, TraceId
 from toolstash.api.http import Request
 from toolstash.api.importing import ImportSettings
 from toolstash.api.mcp import edits
@@ -274,6 +274,7 @@ class ListCalls(_OnAgent):
     environment: Label | None = None
     account: Label | None = None
     person: Label | None = None
+    trace_id: Annotated[TraceId | None, doc("Only the calls of this OpenTelemetry trace.")] = None
     limit: Annotated[int, Meta(ge=1, le=200)] = 20
     cursor: Annotated[Cursor | None, doc("From the page before.")] = None
 

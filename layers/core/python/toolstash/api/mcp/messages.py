@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from toolstash.api.http import Request
 from toolstash.definitions.jsontext import Json, JsonObject, encode, integer_if_whole
 from toolstash.protocol import mcp
+from toolstash.rules.trace_context import TraceContext, read_trace_context
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.errors import Malformed, Refused
 
@@ -59,6 +60,12 @@ class Message:
                 )
             values.append(in_header if in_meta is None else in_meta)
         return RequestedScope(*values)
+
+    @property
+    def trace_context(self) -> TraceContext | None:
+        """`_meta` comes first: it has this call's own span, where the headers may have a connection's."""
+        in_meta = read_trace_context(self.meta.get("traceparent"), self.meta.get("tracestate"))
+        return in_meta or self.request.trace_context
 
     @property
     def idempotency_key(self) -> str | None:

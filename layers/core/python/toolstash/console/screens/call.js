@@ -79,6 +79,7 @@ const callFacts = (agent, call) =>
     [call.status === "denied" ? "Denied by" : "Approved by", call.decided_by],
     ["Decided", call.decided_at && moment(call.decided_at)],
     ["Reason", call.reason],
+    ["Trace ID", call.trace_id && copyable(call.trace_id, "the trace's ID")],
     ["Call ID", copyable(call.id, "the call's ID")],
   ]);
 

@@ -2,7 +2,7 @@ import { adminUrl, get, list } from "../core/api.js";
 import { h, live } from "../core/dom.js";
 import { dollars, elapsed, moment, scopeText } from "../core/format.js";
 import { replaceQuery } from "../core/routes.js";
-import { choice, choiceOr, code, time } from "../forms/controls.js";
+import { choice, choiceOr, code, insist, time } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
 import { filtered } from "../forms/filters.js";
 import { field } from "../forms/form.js";
@@ -47,6 +47,7 @@ export default async function historyScreen({ agent, query }) {
     field(filters, "environment", "Environment", anyEnvironment(agent.environments, { first: [ANY] })),
     field(filters, "account", "Account", scopePart({ placeholder: "Any" })),
     field(filters, "person", "Person", scopePart({ placeholder: "Any" })),
+    field(filters, "trace_id", "Trace ID", code({ placeholder: "Any", read: readTraceId })),
     field(filters, "since", "From", time()),
     field(filters, "until", "Until", time()),
     field(filters, "nested", "Match", choice(DEPTHS)),
@@ -60,6 +61,11 @@ export default async function historyScreen({ agent, query }) {
     boxes,
     h("div.card", results),
   ];
+}
+
+function readTraceId(pasted) {
+  insist(/^[0-9a-f]{32}$/i.test(pasted), "A trace's ID has 32 hex digits.");
+  return pasted.toLowerCase();
 }
 
 /** The gateway searches only so far at a time, so an empty page can still have older matches after it. */

@@ -37,7 +37,7 @@ class Chat:
         base = build_url(model.base_url or _DEFAULT_BASE_URL, structs.replace(job.expander, arguments={}), {})
         address, mark, query = base.partition("?")
         self._url = f"{address.rstrip('/')}/chat/completions{mark}{query}"
-        self._headers = {"Content-Type": "application/json"}
+        self._headers = {"Content-Type": "application/json", **job.trace_fields}
         if model.api_key:
             key = header_value("Authorization", job.expander.text(model.api_key))
             self._headers["Authorization"] = f"Bearer {key}"

@@ -18,7 +18,7 @@ _KEPT_IN_COOKIE = "!#$%&'()*+/:<=>?@[]^`{|}"
 
 
 def request_headers(remote: Remote, job: Job) -> dict[str, str]:
-    headers = {"traceparent": job.traceparent} if job.traceparent else {}
+    headers = job.trace_fields
     for name, value in job.expander.value(remote.headers).items():
         if not re.fullmatch(HEADER_NAME_PATTERN, name):
             raise CallFailed("invalid_argument", f"{name!r} is not a valid name for a header.")

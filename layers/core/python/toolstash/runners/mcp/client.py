@@ -11,6 +11,7 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.protocol import mcp
 from toolstash.protocol.header_text import to_header
 from toolstash.rules.outcome import is_outage
+from toolstash.rules.trace_context import TraceContext
 from toolstash.runners.mcp.channel import Channel, HttpChannel, Server
 from toolstash.runners.mcp.failures import RequestFailed, bad_reply, mcp_error
 
@@ -35,9 +36,9 @@ _MODERN = Dialect(mcp.MODERN, has_sessions=False)
 class Client(ABC):
     """Serves one call. Every method raises RequestFailed."""
 
-    def __init__(self, channel: Channel, traceparent: str | None) -> None:
+    def __init__(self, channel: Channel, trace_context: TraceContext | None) -> None:
         self._channel = channel
-        self._trace = {"traceparent": traceparent} if traceparent else {}
+        self._trace = trace_context.as_fields() if trace_context else {}
         # False while a failure can only be that of the probe or the handshake.
         self.has_asked = False
 
@@ -137,8 +138,8 @@ class HttpClient(Client):
 
     _channel: HttpChannel
 
-    def __init__(self, server: Server, traceparent: str | None = None) -> None:
-        super().__init__(HttpChannel(server), traceparent)
+    def __init__(self, server: Server, trace_context: TraceContext | None = None) -> None:
+        super().__init__(HttpChannel(server), trace_context)
         self._server = server
 
     def __exit__(self, *_: object) -> None:

@@ -48,9 +48,9 @@ def _client(job: Job, mcp: Mcp) -> Client:
     if mcp.server:
         env = {name: job.expander.text(as_text(value)) for name, value in mcp.env.items()}
         channel = StdioChannel(mcp.server, env, job.tool_deadline, partial(_relay, job, mcp.server))
-        return StdioClient(channel, job.traceparent)
+        return StdioClient(channel, job.trace_context)
     url, headers = build_url(mcp.url, job.expander, {}), request_headers(mcp, job)
-    return HttpClient(Server(url, headers, job.allowed_networks, job.tool_deadline), job.traceparent)
+    return HttpClient(Server(url, headers, job.allowed_networks, job.tool_deadline), job.trace_context)
 
 
 def _relay(job: Job, server: str, event: JsonObject) -> JsonObject:

@@ -11,6 +11,7 @@ from toolstash.definitions import limits
 from toolstash.definitions.templates import Reference
 from toolstash.rules.basis import VALUE
 from toolstash.rules.outcome import CallFailed
+from toolstash.rules.trace_context import TraceContext
 from toolstash.services.answers import Answer
 from toolstash.services.auth.session import Session
 from toolstash.services.call import Call
@@ -67,12 +68,12 @@ def queue_for_worker(call: Call, answer: Answer) -> None:
 
 
 def prefetch_after(
-    session: Session, at: ScopeAddresses, answers: Sequence[Answer], traceparent: str | None
+    session: Session, at: ScopeAddresses, answers: Sequence[Answer], trace_context: TraceContext | None
 ) -> None:
     """Wake the worker, once, if the rules of these calls ask for anything."""
     from toolstash.services.calls.prefetching import errand_after, send_to_worker
 
-    if errand := errand_after(at, answers, session.principal.id, traceparent, session.may_call):
+    if errand := errand_after(at, answers, session.principal.id, trace_context, session.may_call):
         send_to_worker(session.runtime, errand)
 
 
@@ -115,5 +116,5 @@ def order_of(call: Call, values: dict[str, CacheValue | None]) -> Order:
     edition = call.snapshot.edition(call.name, call.state.scope.environment)
     chosen = {cache: call.state.filler_arguments(cache) for cache in call.plan.credentials_with_arguments}
     return Order(
-        edition, call.plan.tool.approval, call.cache_control, values, chosen, call.context.traceparent
+        edition, call.plan.tool.approval, call.cache_control, values, chosen, call.context.trace_context
     )

@@ -111,7 +111,7 @@ def end(session: Session, requested: RequestedScope, call_id: str, outcome: Outc
     answered = in_caller.finish_from_caller(call, ticket, outcome)
     record_one(call, answered, keep_result=True)
     if call.plan.tool.prefetch:
-        prefetch_after(session, call.state.at, [answered], call.context.traceparent)
+        prefetch_after(session, call.state.at, [answered], call.context.trace_context)
     return session.shown(answered)
 
 
@@ -189,7 +189,7 @@ def _call(session: Session, waiting: CallRecord, plan: ToolPlan, order: Order, s
     at = ScopeAddresses(session.snapshot, Scope(**summary["scope"]), summary["conversation"])
     return Call(
         context=RequestContext(
-            session.runtime, waiting.id, deadline, Requester.of(waiting), order.traceparent
+            session.runtime, waiting.id, deadline, Requester.of(waiting), order.trace_context
         ),
         pipeline=answer_or_fail,
         id=waiting.id,

@@ -23,6 +23,7 @@ from toolstash.definitions.scope import Scope
 from toolstash.rules.expressions import ExpressionError
 from toolstash.rules.prefetch import arguments_to_fetch
 from toolstash.rules.snapshots import Snapshot
+from toolstash.rules.trace_context import TraceContext
 from toolstash.services import telemetry
 from toolstash.services.answers import Answer
 from toolstash.services.auth.session import Session, reopen_session
@@ -64,7 +65,7 @@ class Errand(Struct, frozen=True):
     scope: Scope
     conversation: str | None
     key_id: str
-    traceparent: str | None
+    trace_context: TraceContext | None
     fetches: list[Fetch]
     expires_at: float
 
@@ -73,7 +74,7 @@ def errand_after(
     at: ScopeAddresses,
     answers: Iterable[Answer],
     key_id: str,
-    traceparent: str | None,
+    trace_context: TraceContext | None,
     may_call: Callable[[str], bool] = lambda _: True,
 ) -> Errand | None:
     """What the rules of these calls ask for. `may_call` only spares a wake-up: the worker checks the key."""
@@ -89,7 +90,7 @@ def errand_after(
         scope=at.scope,
         conversation=at.conversation,
         key_id=key_id,
-        traceparent=traceparent,
+        trace_context=trace_context,
         fetches=list(fetches.values())[: limits.TURN_PREFETCHES],
         expires_at=time.time() + USEFUL_SECONDS,
     )
@@ -202,7 +203,7 @@ def _new_call(session: Session, errand: Errand, fetch: Fetch) -> Call | None:
     at = ScopeAddresses(snapshot, errand.scope, errand.conversation)
     try:
         prepared = prepare_one(
-            session, at, CallRequest(fetch.tool, fetch.arguments, traceparent=errand.traceparent)
+            session, at, CallRequest(fetch.tool, fetch.arguments, trace_context=errand.trace_context)
         )
     except Invalid:
         _report_misfit(snapshot.name, fetch.after, fetch.tool)

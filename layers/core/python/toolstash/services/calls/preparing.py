@@ -16,6 +16,7 @@ from toolstash.definitions.tool_formats import listed_for_model
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan, plan_of_call
+from toolstash.rules.trace_context import TraceContext
 from toolstash.services import built_ins
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Access, Session
@@ -42,7 +43,7 @@ class CallRequest(Struct, frozen=True):
     max_age: float | None = None
     source: str = "live"
     idempotency_key: str | None = None
-    traceparent: str | None = None
+    trace_context: TraceContext | None = None
     # For `caller` tools: the function's version, and a name for whoever would run it, which may be empty.
     # Without a runner, as over MCP, there are no such tools.
     code: str | None = None
@@ -218,7 +219,7 @@ def new_call(session: Session, prepared: Prepared, is_trial: bool = False) -> Ca
         id=prepared.call_id or new_call_id(now, plan.is_deferred),
         deadline=session.deadline,
         requester=Requester(session.principal.id, request.source, origin=session.origin),
-        traceparent=request.traceparent,
+        trace_context=request.trace_context,
         is_trial=is_trial,
         head_read_at=session.confirmed_at,
         erasures=ErasureWatch(session.confirmed_at),

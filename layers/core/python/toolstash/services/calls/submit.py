@@ -74,7 +74,9 @@ def submit_turn(
             replies.append(session.shown(reply) if isinstance(reply, CallReply) else reply)
     # After the last step, so that no write of this turn outdates what is fetched.
     if triggers := _with_prefetch_rules(session, replies):
-        background.prefetch_after(session, calling_at(session, requested), triggers, requests[0].traceparent)
+        background.prefetch_after(
+            session, calling_at(session, requested), triggers, requests[0].trace_context
+        )
     return replies
 
 

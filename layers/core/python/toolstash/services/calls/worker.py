@@ -52,7 +52,9 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float, origin
     )
     plan = plan_of_call(snapshot.plans[summary["tool"]], arguments)
     call = Call(
-        context=RequestContext(runtime, call_id, deadline, Requester.of(pending, origin), order.traceparent),
+        context=RequestContext(
+            runtime, call_id, deadline, Requester.of(pending, origin), order.trace_context
+        ),
         pipeline=answer_or_fail,
         id=call_id,
         plan=plan,
@@ -69,7 +71,7 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float, origin
     if plan.tool.prefetch:
         from toolstash.services.calls.prefetching import carry_out_here, errand_after
 
-        if errand := errand_after(at, [answered], summary["key_id"], order.traceparent):
+        if errand := errand_after(at, [answered], summary["key_id"], order.trace_context):
             carry_out_here(runtime, errand)
 
 

@@ -25,6 +25,8 @@ from toolstash.store.keys import ADMIN
 MOST_EXAMINED = 5_000
 _MOST_WRITES_LISTED = 50
 _OUTCOMES = ("status", "cache", "check")
+# What a nested call has from its top-level one.
+_INHERITED = ("scope", "conversation", "source", "key_id", "trace_id")
 END_OF_TIME = "g"
 # The last that a call's ID has room for.
 _LAST_MOMENT = 4e9
@@ -41,6 +43,7 @@ class CallFilter(Struct, frozen=True, dict=True):
     key: str | None = None
     # Whether a call also matches through one of its nested calls.
     nested: bool = False
+    trace_id: str | None = None
     # These bound the range that is read.
     since: datetime | None = None
     until: datetime | None = None
@@ -59,6 +62,7 @@ class CallFilter(Struct, frozen=True, dict=True):
             "cache": cache["status"],
             "check": "different" if is_wrong_below else cache.get("check"),
             "key": call["key_id"],
+            "trace_id": call.get("trace_id"),
         }
         unmet = {name for name, wanted in self.facts.items() if facts[name] != wanted}
         if unmet and self.nested and unmet <= {"tool", *_OUTCOMES}:
@@ -197,7 +201,7 @@ def _find(session: Session, record: Record | None, call_id: str) -> JsonObject |
 
 def _expanded(session: Session, record: Record) -> JsonObject:
     summary = summary_of(record)
-    inherited = {name: summary[name] for name in ("scope", "conversation", "source", "key_id")}
+    inherited = {name: summary[name] for name in _INHERITED if name in summary}
 
     def complete(call: JsonObject) -> JsonObject:
         if "started" in call:

@@ -39,10 +39,16 @@ class CallEvent(Struct, frozen=True):
             "source": requester.source,
             "key_id": requester.key_id,
             **requester.approval,
+            **self.traced(),
         }
         if trace := self._trace():
             summary["trace"] = trace
         return summary
+
+    def traced(self) -> JsonObject:
+        """What joins the call to its caller's trace, if there is one."""
+        context = self.call.context.trace_context
+        return {"trace_id": context.trace_id} if context else {}
 
     def detail(self, is_waiting: bool = False) -> JsonObject:
         """A call that `is_waiting` keeps its arguments in any case, for whoever approves or runs it."""
@@ -108,7 +114,9 @@ def log(events: Sequence[CallEvent]) -> None:
         telemetry.count(_METRICS[event.answer.cache.status])
         if event.answer.error:
             telemetry.count("FailedCalls")
-    telemetry.log_calls(_log_line(event.call.snapshot.name, event.answer) for event in events)
+    telemetry.log_calls(
+        _log_line(event.call.snapshot.name, event.answer) | event.traced() for event in events
+    )
 
 
 def _write(events: Sequence[CallEvent], keep_results: bool) -> None:

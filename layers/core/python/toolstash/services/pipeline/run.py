@@ -120,7 +120,7 @@ def _attempt(
         allowed_networks=call.context.runtime.allowed_networks,
         nested_tools=tools_for(call),
         call_tool=partial(call_nested, call, tool_deadline),
-        traceparent=call.context.traceparent,
+        trace_context=call.context.trace_context,
         makes_credential=plan.makes_credential,
         access_token=access_token,
     )
