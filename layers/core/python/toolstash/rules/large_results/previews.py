@@ -3,6 +3,7 @@
 An ellipsis stands wherever something is left out, and a number is shown whole or not at all.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -23,7 +24,7 @@ _ROOM_FOR_LINES = 500
 _MOST_FIELDS, _DEEPEST = 80, 20
 # The fields that say which record one is, the most telling first.
 _NAMING_FIELDS = ("id", "number", "key", "name", "title", "path", "filename", "login", "sha", "summary")
-_SCANNED_CHARACTERS = 400_000
+_SCANNED_CHARACTERS, _MOST_LANDMARKS = 400_000, 500
 _LOG_LINE = re.compile(r"^.{0,30}\d\d:\d\d:\d\d|\b(?:INFO|DEBUG|WARN)\b", re.MULTILINE)
 _TROUBLE = re.compile(r"ERROR|FATAL|FAIL|CRITICAL|Traceback|Exception|\[E\]|error[:\"\]]|=error")
 _DIFF_FILE = re.compile(r"\ndiff --git ")
@@ -181,12 +182,14 @@ def _text(text: str, room: int) -> str:
         return f"{cut_short(text, room - _STAND_IN - 4)}…({len(text)} chars)"
     room -= len("[… 1000000 characters are left out, from offset 1000. Among them: …]")
     is_log = len(_LOG_LINE.findall(text[:2_000])) >= 5
-    landmarks = list(islice(_landmarks(text, room // 4, is_log), 500))
-    listed = _spread(landmarks, room * 2 // 5)
-    room -= sum(map(len, listed))
+    landmarks = dict(islice(_landmarks(text, is_log), _MOST_LANDMARKS))
+    room_for_landmarks = min(sum(map(len, landmarks.values())), room * 2 // 5)
+    room -= room_for_landmarks
     # A log's news is at its end.
     tail = _last_lines(text, room // 2 if is_log else room // 5)
     head = _first_lines(text, room - len(tail))
+    left_out = [line for offset, line in landmarks.items() if len(head) <= offset < len(text) - len(tail)]
+    listed = _spread(left_out, room_for_landmarks)
     gap = f"[… {len(text) - len(head) - len(tail)} characters are left out, from offset {len(head)}"
     gap += f". Among them:\n{''.join(listed)}…]" if listed else " …]"
     return "\n".join([head.removesuffix("\n"), gap, tail])
@@ -204,26 +207,27 @@ def _last_lines(text: str, length: int) -> str:
     return tail[start:] if start else tail.lstrip("0123456789.")
 
 
-def _landmarks(text: str, start: int, is_log: bool) -> Iterator[str]:
+def _landmarks(text: str, is_log: bool) -> Iterator[tuple[int, str]]:
     """A log's errors, a diff's files, or headings and definitions, each with its offset."""
     pattern = _HEADING
     if "diff --git " in text[:2_000]:
         pattern = _DIFF_FILE
     elif is_log:
         pattern = _TROUBLE
-    line_end = start
+    line_end = 0
     while found := pattern.search(text, line_end, _SCANNED_CHARACTERS):
         line_start = text.rfind("\n", 0, found.start() + 1) + 1
         line = text[line_start : line_start + 120].partition("\n")[0]
         if pattern is _DIFF_FILE:
             line = line.partition(" b/")[0].removeprefix("diff --git a/")
         shown = cut_short(line, 110 if is_log else 70)
-        yield f"offset {line_start}: {shown}{'' if shown == line else '…'}\n"
+        yield line_start, f"offset {line_start}: {shown}{'' if shown == line else '…'}\n"
         if (line_end := text.find("\n", found.end())) < 0:
             return
 
 
 def _spread(lines: list[str], room: int) -> list[str]:
     """As many as fit, taken evenly from all."""
-    every = sum(map(len, lines)) // room + 1
-    return lines[::every]
+    if not lines:
+        return []
+    return lines[:: math.ceil(sum(map(len, lines)) / room)]
