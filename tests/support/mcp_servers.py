@@ -19,6 +19,11 @@ REFERENCE = PACKAGES / "@modelcontextprotocol"
 ON_LOOPBACK = ("--require", PEERS / "loopback.cjs")
 # What the conformance suite needs, and newer than Debian's.
 NODE = "22.22.3"
+# Servers that speak stdio, as `uvx` and `npx` take them.
+GIT, TIME = "mcp-server-git@2026.10.19", "mcp-server-time@2026.10.19"
+ALCHEMY = "mcp-alchemy@2026.10.15.202659"
+FILESYSTEM = "@modelcontextprotocol/server-filesystem@2026.8.31"
+MEMORY = "@modelcontextprotocol/server-memory@2026.8.31"
 
 
 def install_node_peers(project=PEERS):
