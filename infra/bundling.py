@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,7 +23,18 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "toolst
 PYTHON = "3.13"
 PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34"}
 # The parts of the package that no function imports. All else is the server.
-NOT_SERVER = {"cdk", "cli", "client", "console", "functions", "local", "project", "py.typed", "testing.py"}
+NOT_SERVER = {
+    "cdk",
+    "cli",
+    "client",
+    "console",
+    "functions",
+    "local",
+    "project",
+    "py.typed",
+    "stdio",
+    "testing.py",
+}
 # botocore describes over 400 services. These are the ones that the server makes clients for.
 AWS_SERVICES = ("bedrock-runtime", "dynamodb", "kms", "lambda", "s3", "sns")
 _LITTER = shutil.ignore_patterns("__pycache__", ".*")
@@ -42,7 +54,7 @@ def build_function(archive: Path, job: str, folder: str = "") -> None:
         shutil.copy(handler_path(job), scratch)
         if folder:
             shutil.copytree(PACKAGE / folder, Path(scratch, folder), ignore=_LITTER)
-        _add(Path(scratch), archive)
+        add_folder(Path(scratch), archive)
 
 
 def _all_but_the_server(folder: str, names: list[str]) -> set[str]:
@@ -50,7 +62,7 @@ def _all_but_the_server(folder: str, names: list[str]) -> set[str]:
 
 
 def _dependencies(architecture: Architecture, cache: Path) -> Path:
-    requirements = _uv("export", "--frozen", "--only-group", "layer", "--no-header", "--no-annotate")
+    requirements = run_uv("export", "--frozen", "--only-group", "layer", "--no-header", "--no-annotate")
     recipe = hashlib.sha256(requirements.encode() + Path(__file__).read_bytes()).hexdigest()
     archive = cache / f"{architecture}-{recipe[:16]}.zip"
     if not archive.exists():
@@ -66,7 +78,7 @@ def _dependencies(architecture: Architecture, cache: Path) -> Path:
 
 
 def _install(requirements: str, architecture: Architecture, target: Path) -> None:
-    _uv(
+    run_uv(
         *("pip", "install", "--requirements", "-", "--require-hashes", "--no-deps", "--only-binary", ":all:"),
         *("--python-version", PYTHON, "--python-platform", PLATFORMS[architecture], "--target", str(target)),
         stdin=requirements,
@@ -84,27 +96,34 @@ def _prune(site: Path) -> None:
 
 
 def _add_compiled(layer: Path, archive: Path) -> None:
+    compile_folder(layer, "/opt")
+    add_folder(layer, archive)
+
+
+def compile_folder(folder: Path, on_lambda: str) -> None:
     # Ordinary bytecode is checked against the source's date, which the zip doesn't keep.
-    _uv(
+    run_uv(
         *("run", "--no-project", "python", "-m", "compileall", "-q"),
-        *("--invalidation-mode", "unchecked-hash", "-s", str(layer), "-p", "/opt", str(layer)),
+        *("--invalidation-mode", "unchecked-hash", "-s", str(folder), "-p", on_lambda, str(folder)),
     )
-    _add(layer, archive)
 
 
-def _add(folder: Path, archive: Path) -> None:
+def add_folder(folder: Path, archive: Path, keep_executables: bool = False) -> None:
     with zipfile.ZipFile(archive, "a") as bundle:
         for path in sorted(path for path in folder.rglob("*") if path.is_file()):
             entry = zipfile.ZipInfo(path.relative_to(folder).as_posix())
             # Lambda reads as another user. CDK's own zips keep the modes that this machine's umask gave.
             entry.external_attr = 0o100644 << 16
+            if keep_executables and path.stat().st_mode & 0o100:
+                entry.external_attr = 0o100755 << 16
             bundle.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
 
 
-def _uv(*arguments: str, stdin: str = "") -> str:
+def run_uv(*arguments: str, stdin: str = "", variables: Mapping[str, str] | None = None) -> str:
     is_lambdas_python = sysconfig.get_python_version() == PYTHON
     environment = {
         **os.environ,
+        **(variables or {}),
         # Bytecode takes Lambda's version of Python. uv finds that, also behind pyenv's shims, or fetches it.
         "UV_PYTHON": sys.executable if is_lambdas_python else PYTHON,
         "PYENV_VERSION": PYTHON,
@@ -116,5 +135,5 @@ def _uv(*arguments: str, stdin: str = "") -> str:
     command = [find_uv_bin(), *arguments]
     done = subprocess.run(command, cwd=PROJECT, env=environment, input=stdin, capture_output=True, text=True)
     if done.returncode:
-        raise RuntimeError(f"Building the layer failed at `uv {arguments[0]}`:\n{done.stdout}{done.stderr}")
+        raise RuntimeError(f"The build failed at `uv {arguments[0]}`:\n{done.stdout}{done.stderr}")
     return done.stdout

@@ -1,5 +1,6 @@
 """The whole gateway, as one construct."""
 
+import os
 from collections.abc import Sequence
 
 from aws_cdk import Annotations, CfnOutput, Names
@@ -18,6 +19,7 @@ from toolstash.cdk.api import Api
 from toolstash.cdk.approvals import Approvals
 from toolstash.cdk.functions import Functions
 from toolstash.cdk.layer import Layer
+from toolstash.cdk.mcp_servers import McpServers
 from toolstash.cdk.monitoring import Monitoring
 from toolstash.cdk.network import Network
 from toolstash.cdk.schedule import Schedule
@@ -35,6 +37,7 @@ class Toolstash(Construct):
     :param lambda_functions: More of those, by name or ARN, with `*` as a wildcard.
     :param bedrock_models: Models and inference profiles that `ai` tools may use, also by ID or ARN.
     :param bedrock_guardrails: Guardrails that those tools may apply, by ID or ARN.
+    :param mcp_servers: An mcp.json. Each of its `uvx` and `npx` servers gets a function.
     :param allowed_networks: Private address ranges that tools may connect to, as CIDRs.
     :param vpc: A VPC for the functions that run tools.
     :param subnets: Their subnets. By default, the private ones of `vpc`.
@@ -68,6 +71,7 @@ class Toolstash(Construct):
         lambda_functions: Sequence[lambda_.IFunction | str] = (),
         bedrock_models: Sequence[bedrock.IModel | str] = (),
         bedrock_guardrails: Sequence[str] = (),
+        mcp_servers: str | os.PathLike[str] | None = None,
         allowed_networks: Sequence[str] = (),
         vpc: ec2.IVpc | None = None,
         subnets: ec2.SubnetSelection | Sequence[ec2.ISubnet | str] = (),
@@ -95,6 +99,7 @@ class Toolstash(Construct):
             lambda_functions=[each for each in invocable if isinstance(each, str)],
             bedrock_models=[each for each in bedrock_models if isinstance(each, str)],
             bedrock_guardrails=bedrock_guardrails,
+            mcp_servers=os.fspath(mcp_servers or ""),
             allowed_networks=allowed_networks,
             subnets=network.subnet_ids,
             security_groups=network.security_group_ids,
@@ -126,6 +131,7 @@ class Toolstash(Construct):
     ) -> None:
         storage = Storage(self, settings.history_days)
         functions = Functions(self, settings, storage, Layer(self, settings.architecture))
+        servers = McpServers(self, settings, functions).functions if settings.mcp_servers else {}
         api = Api(self, settings, functions)
         Schedule(self, functions)
         monitoring = Monitoring(self, settings, functions, api)
@@ -135,9 +141,10 @@ class Toolstash(Construct):
         grants.grant_invocations(functions, settings, tools)
         grants.grant_models(functions, settings, models)
         grants.grant_guardrails(functions, settings)
+        grants.grant_mcp_servers(functions, servers)
         if settings.subnets:
-            grants.grant_vpc_access(functions)
-            for function in functions.tool_runners:
+            grants.grant_vpc_access(functions, servers)
+            for function in (*functions.tool_runners, *servers.values()):
                 network.attach(function)
         elif settings.allowed_networks:
             Annotations.of(self).add_warning_v2(

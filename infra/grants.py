@@ -114,7 +114,13 @@ def grant_guardrails(functions: Functions, settings: Settings) -> None:
         _allow(function, ["bedrock:ApplyGuardrail"], listed, wildcards="Listed in bedrockGuardrails.")
 
 
-def grant_vpc_access(functions: Functions) -> None:
+def grant_mcp_servers(functions: Functions, servers: Mapping[str, lambda_.Function]) -> None:
+    arns = [server.function_arn for server in servers.values()]
+    for function in functions.tool_runners if arns else ():
+        _allow(function, ["lambda:InvokeFunction"], arns)
+
+
+def grant_vpc_access(functions: Functions, servers: Mapping[str, lambda_.Function]) -> None:
     actions = [
         "ec2:AssignPrivateIpAddresses",
         "ec2:CreateNetworkInterface",
@@ -123,8 +129,16 @@ def grant_vpc_access(functions: Functions) -> None:
         "ec2:DescribeSubnets",
         "ec2:UnassignPrivateIpAddresses",
     ]
-    for function in functions.tool_runners:
+    for function in (*functions.tool_runners, *servers.values()):
         _allow(function, actions, ["*"], wildcards="Lambda requires this of a function in a VPC.")
+    # A server's own code may not use them. Its requests name their function, and Lambda's don't.
+    for name, server in servers.items():
+        from_code = {"ArnEquals": {"lambda:SourceFunctionArn": _function_arns(name)[0]}}
+        server.add_to_role_policy(
+            iam.PolicyStatement(
+                effect=iam.Effect.DENY, actions=actions, resources=["*"], conditions=from_code
+            )
+        )
 
 
 def _function_arns(name: str) -> list[str]:

@@ -111,6 +111,7 @@ class Settings(BaseModel):
     lambda_functions: Annotated[list[FunctionName], Listed] = []
     bedrock_models: Annotated[list[ModelId], Listed] = []
     bedrock_guardrails: Annotated[list[GuardrailId], Listed] = []
+    mcp_servers: str = ""
     allowed_networks: Annotated[list[Network], Listed] = []
     subnets: Annotated[list[SubnetId], Listed] = []
     security_groups: Annotated[list[SecurityGroupId], Listed] = []

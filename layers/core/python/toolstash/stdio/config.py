@@ -140,10 +140,11 @@ class Config:
             raise ConfigError(f"{path} has no object `mcpServers` or `servers`.")
         return cls(path, entries_at(document, section))
 
-    @property
-    def enabled(self) -> list[str]:
-        entries = self.entries.items()
-        return [name for name, entry in entries if not (isinstance(entry, dict) and entry.get("disabled"))]
+    def programs(self) -> dict[str, Program]:
+        """Every server that has a command, and isn't disabled."""
+        entries = {name: entry for name, entry in self.entries.items() if isinstance(entry, dict)}
+        names = [name for name, entry in entries.items() if "command" in entry and not entry.get("disabled")]
+        return {name: server for name in names if isinstance(server := self.server(name), Program)}
 
     def server(self, name: str) -> Program | HttpServer:
         if name not in self.entries:
