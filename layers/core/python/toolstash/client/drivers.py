@@ -26,6 +26,8 @@ def run(flow: Flow[T], connections: Connections) -> T:
     except StopIteration as end:
         result: T = end.value
         return result
+    finally:
+        flow.close()
 
 
 async def run_async(flow: Flow[T], connections: Connections) -> T:
@@ -39,6 +41,9 @@ async def run_async(flow: Flow[T], connections: Connections) -> T:
     except StopIteration as end:
         result: T = end.value
         return result
+    finally:
+        # A flow that is cancelled must end its span in this task, and not wherever it is collected.
+        flow.close()
 
 
 def _take(step: Step, connections: Connections) -> Any:

@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import httpx
 
+from toolstash.client import tracing
 from toolstash.client.errors import ToolstashError
 from toolstash.client.functions import Function
 from toolstash.client.nesting import OuterRun, inherited_scope, inside, nested
@@ -101,7 +102,8 @@ class Exchange:
             yield
 
     def request(self, method: str, path: str, body: Any = None, params: Any = None) -> httpx.Request:
-        return self._agent.gateway.request(method, self._agent.path + path, body, params, self._headers)
+        headers = self._headers | tracing.headers()
+        return self._agent.gateway.request(method, self._agent.path + path, body, params, headers)
 
     def about(self, call_id: str, report: str, body: Any = None) -> httpx.Request:
         return self.request("POST", f"/calls/{quote(call_id, safe='')}/{report}", body)

@@ -9,7 +9,7 @@ from functools import wraps
 from typing import Any, Literal, Self, TypeVar, Unpack, cast, overload
 from uuid import uuid4
 
-from toolstash.client import runs, turns
+from toolstash.client import runs, tracing, turns
 from toolstash.client.connections import Connections
 from toolstash.client.drivers import run, run_async
 from toolstash.client.errors import ToolstashError
@@ -101,9 +101,10 @@ class AgentFlows:
         DECORATED[function] = None
 
         def flow(positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Ran]:
-            return runs.call_function(
+            called = runs.call_function(
                 self._exchange(wait), function, function.arguments_of(positional, named)
             )
+            return tracing.traced_call(function.name, called)
 
         def blocking(*positional: Any, **named: Any) -> Any:
             return _value_of(run(flow(positional, named), self._connections))
@@ -134,18 +135,7 @@ class AgentFlows:
         check_name(tool)
         exchange = self._exchange(wait, claims=True)
         body = {"arguments": dict(arguments or {}), "refresh": refresh, "max_age": max_age, "source": source}
-        body = exchange.prepared(tool, body)
-        request = exchange.request("POST", f"/tools/{tool}/calls", body)
-        if idempotency_key is None and tool not in (yield from exchange.read_only_tools()):
-            idempotency_key = str(uuid4())
-        try:
-            if idempotency_key is not None:
-                request.headers["Idempotency-Key"] = header_value("The idempotency key", idempotency_key)
-            response = yield from exchange.send_calls(request, frozenset(() if idempotency_key else [tool]))
-            return (yield from runs.completed(exchange, call_in(response), body))
-        except ToolstashError as error:
-            error.idempotency_key = idempotency_key
-            raise
+        return (yield from tracing.traced_call(tool, _call_once(exchange, tool, body, idempotency_key)))
 
     def _call_many(self, calls: Iterable[Wanted], *, wait: float = DEFAULT_WAIT) -> Flow[list[Answer]]:
         """Makes a turn's calls as if one after another, with the reads between writes side by side.
@@ -242,6 +232,21 @@ def _connection_path(upstream: str) -> str:
     if not NAME.fullmatch(upstream):
         raise ToolstashError(404, f"The agent has no upstream {upstream[:80]!r}.")
     return f"/connections/{upstream}"
+
+
+def _call_once(exchange: Exchange, tool: str, body: runs.Body, idempotency_key: str | None) -> Flow[Call]:
+    body = exchange.prepared(tool, body)
+    request = exchange.request("POST", f"/tools/{tool}/calls", body)
+    if idempotency_key is None and tool not in (yield from exchange.read_only_tools()):
+        idempotency_key = str(uuid4())
+    try:
+        if idempotency_key is not None:
+            request.headers["Idempotency-Key"] = header_value("The idempotency key", idempotency_key)
+        response = yield from exchange.send_calls(request, frozenset(() if idempotency_key else [tool]))
+        return (yield from runs.completed(exchange, call_in(response), body))
+    except ToolstashError as error:
+        error.idempotency_key = idempotency_key
+        raise
 
 
 def _value_of(ran: Ran) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import httpx
 
+from toolstash.client import tracing
 from toolstash.client.errors import ToolstashError
 from toolstash.client.exchange import Exchange, call_in
 from toolstash.client.failures import report_of
@@ -64,6 +65,7 @@ def call_function(exchange: Exchange, function: Function, own: Arguments) -> Flo
         scope = partial(exchange.running, exchange.outer_run(function, body))
         work = partial(function.run, own.sent, own)
         return _as_typed(function, (yield Invoke(work, function.is_async, scope)))
+    tracing.note(call)
     if call.run:
         ran, report, ended = yield from _carry_out(exchange, function, body, call, own)
         if ended is None:

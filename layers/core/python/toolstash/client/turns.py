@@ -6,7 +6,7 @@ from itertools import dropwhile
 from typing import Any, Literal, Required, TypeAlias, TypedDict, TypeGuard
 from uuid import uuid4
 
-from toolstash.client import runs
+from toolstash.client import runs, tracing
 from toolstash.client.errors import ToolstashError
 from toolstash.client.exchange import Exchange, check_name
 from toolstash.client.replies import Call
@@ -65,6 +65,10 @@ def handing_over(calls: list[CallRequest]) -> Iterator[None]:
 
 
 def answer_all(exchange: Exchange, calls: list[CallRequest]) -> Flow[list[Answer]]:
+    return tracing.traced_turn([call["tool"] for call in calls], _send_until_answered(exchange, calls))
+
+
+def _send_until_answered(exchange: Exchange, calls: list[CallRequest]) -> Flow[list[Answer]]:
     """Sends the calls that have no answer yet, until all have one."""
     answers: dict[int, Answer] = {}
     sizes = {}
