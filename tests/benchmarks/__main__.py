@@ -20,6 +20,7 @@ from tests.benchmarks import (
     partitions,
     replay,
     scale,
+    stdio,
     tls_write,
     turns,
 )
@@ -49,6 +50,7 @@ MEASURES = {
     "history": scale.long_history,
     "secrets": scale.many_secrets,
     "local": lambda _: local_start.with_long_history(),
+    "stdio": stdio.warm_miss,
     "advice": lambda _: advice.made_advice(),
     "backtest": lambda _: advice.long_history(),
 }

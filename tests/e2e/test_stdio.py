@@ -198,16 +198,17 @@ def test_a_definition_can_name_a_server_and_never_what_it_runs(upstream, tool, f
 
 def test_dev_follows_edits_to_mcp_json_and_leaves_no_server_even_if_it_is_killed(tmp_path):
     def write(word):
-        server = {"command": COMMAND[0], "args": [*COMMAND[1:], "legacy", word]}
+        server = {"command": COMMAND[0], "args": [*COMMAND[1:], "legacy", word], "env": {"TOKEN": TOKEN}}
         (tmp_path / "mcp.json").write_text(json.dumps({"servers": {"main": server}}))
 
     write("before")
-    tools = {"read": on("main") | {"reuse": {}}}
-    (tmp_path / "agent.json").write_text(json.dumps({"agent": "programs", "tools": tools}))
+    (tmp_path / "agent.json").write_text(json.dumps(AGENT | {"tools": {"read": AGENT["tools"]["read"]}}))
     with serving(tmp_path, "dev", "agent.json", "--json") as dev:
         dev.admin_key = dev.key
         first = call(dev, "read")["result"]
         assert (first["argv"][-1], first["cwd"]) == ("before", str(tmp_path))
+        # The secret has no value but the one in mcp.json.
+        assert first["env"]["TOKEN"] == "[redacted:token]"
         write("after")
         eventually(lambda: call(dev, "read")["result"]["argv"][-1] == "after")
         assert not alive([first["pid"]])

@@ -99,3 +99,12 @@ def test_empty_objects_may_be_written_as_php_does(stack, server):
     assert by_route(stack, source=server.url)["skipped"] == []
     assert stack.call("ping")["result"] == {"run": 1}
     assert stack.call("find", {"any": 1, "filter": {"a": 2}})["result"] == {"run": 2}
+
+
+def test_a_saved_list_can_be_imported_for_a_stdio_server_that_the_agent_names(stack):
+    stack.apply(upstreams={"notes": {"server": "notes"}})
+    document = listing(is_hinted=True)
+
+    assert "the stdio server `notes`" in by_route(stack, document=document, url="https://a.example")["detail"]
+    assert by_route(stack, document=document, url="https://a.example", dry_run=True)["applied"] is False
+    assert by_route(stack, document=document)["imported"] == ["get_note", "add_note"]

@@ -101,7 +101,7 @@ def dev(
 
 def _apply(admin: "AdminClient", server: "LocalServer", file: Path, applied: JsonObject) -> None:
     """`applied` holds the definition that the file gave last time, and is brought up to date."""
-    from toolstash.local.applying import apply_file, use_servers
+    from toolstash.local.applying import apply_file, secrets_in_config, use_servers
     from toolstash.local.secrets import secret_variable, supply_secrets
     from toolstash.stdio.config import FILE_NAME
 
@@ -112,8 +112,12 @@ def _apply(admin: "AdminClient", server: "LocalServer", file: Path, applied: Jso
         _show_undone_edits(applied, before, stored)
     applied.clear()
     applied.update(stored)
-    unset = supply_secrets(admin, stored, lambda name: os.environ.get(secret_variable(name)), replace=first)
-    for warning in (*warnings, *use_servers(admin, server.mcp_servers, stored, file.with_name(FILE_NAME))):
+    servers_file = file.with_name(FILE_NAME)
+    listed = secrets_in_config(stored, servers_file)
+    unset = supply_secrets(
+        admin, stored, lambda name: os.environ.get(secret_variable(name)) or listed.get(name), replace=first
+    )
+    for warning in (*warnings, *use_servers(admin, server.mcp_servers, stored, servers_file)):
         output.warn(str(warning))
     for name in unset:
         output.warn(

@@ -1,6 +1,8 @@
 """Applies an agent file to a local server."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -8,7 +10,7 @@ from toolstash.client import AdminClient, ToolstashError
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.files import Located, load_checked
 from toolstash.definitions.models import AgentDefinition
-from toolstash.stdio.config import Config, ConfigError
+from toolstash.stdio.config import Config, ConfigError, Program, from_environment
 from toolstash.stdio.servers import Servers
 
 
@@ -39,3 +41,16 @@ def use_servers(admin: AdminClient, servers: Servers, definition: Mapping[str, A
     for tool in (tool for tool, server in users.items() if server in changed):
         admin.request("POST", f"/agents/{definition['agent']}/tools/{tool}/clear")
     return list(filter(None, map(servers.why_not, dict.fromkeys(users.values()))))
+
+
+def secrets_in_config(definition: Mapping[str, Any], path: Path) -> dict[str, str | None]:
+    """By secret, the value that this mcp.json has for the variable which the secret stands for."""
+    values = {}
+    for upstream in definition.get("upstreams", {}).values():
+        for variable, template in upstream.get("env", {}).items():
+            with suppress(ConfigError):
+                program = Config.read(path).server(upstream["server"])
+                secret = re.fullmatch(r"\$\{secret:([^}]+)\}", str(template))
+                if secret and isinstance(program, Program) and variable in program.secret_variables:
+                    values[secret[1]] = from_environment(program.env[variable])
+    return values

@@ -36,6 +36,8 @@ class Servers:
     def __init__(self) -> None:
         # By the end of each server's function name: its launch, or why it has none.
         self._launches: dict[str, Launch | str] = {}
+        # By name, and also of servers that have since been taken out.
+        self._earlier: dict[str, Launch | str] = {}
         self._absent = "Give `toolstash dev` an agent file with an mcp.json beside it."
         # The one that was used last comes last.
         self._slots: dict[tuple[str, str], _Slot] = {}
@@ -51,12 +53,13 @@ class Servers:
         self._retire()
 
     def use(self, config: Config) -> list[str]:
-        """Runs this file's servers from now on. Returns those that it starts otherwise than the last did."""
-        before = self._launches
-        self._launches = {function_suffix(name): _launch(config, name) for name in config.entries}
+        """Runs this file's servers from now on. Returns those that were started otherwise before."""
+        launches = {name: _launch(config, name) for name in config.entries}
+        changed = [name for name, launch in launches.items() if self._earlier.get(name, launch) != launch]
+        self._earlier |= launches
+        self._launches = {function_suffix(name): launch for name, launch in launches.items()}
         self._absent = f"{config.path} doesn't have it."
-        now = {name: self._launches[function_suffix(name)] for name in config.entries}
-        return [name for name, launch in now.items() if before.get(function_suffix(name), launch) != launch]
+        return changed
 
     def why_not(self, name: str) -> str | None:
         """Why that server can't be run."""

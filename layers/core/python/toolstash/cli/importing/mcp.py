@@ -7,7 +7,7 @@ import typer
 
 from toolstash.cli.importing import options
 from toolstash.cli.options import DEFAULT_FILE, AsJson
-from toolstash.cli.output import CliError, progress
+from toolstash.cli.output import CliError
 
 
 def import_mcp(
@@ -65,8 +65,7 @@ def import_mcp(
         raise CliError("--server names an entry of mcp.json, so it goes with --config or --command.")
     access, addition = options.access_with(headers), None
     if source is None:
-        with progress("Listing the server's tools"):
-            offer, addition = servers.offer_of_entry(config, command, server, name, access, url, file)
+        offer, addition = servers.offer_of_entry(config, command, server, name, access, url, file)
     elif "://" in source:
         offer = offer_of_url(source, name, access, url)
     elif source == "-" or Path(source).exists():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from toolstash.cli.importing.logging_in import offer_of_url
 from toolstash.cli.importing.saving import Addition
-from toolstash.cli.output import CliError
+from toolstash.cli.output import CliError, progress
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.importers.access import Access
 from toolstash.importers.mcp import offer_of_program, secrets_for
@@ -104,7 +104,8 @@ def _offer_of_program(
     relay = Relay(warded(program.launch(source.folder)))
     try:
         client = StdioClient(StdioChannel(server, env, time.time() + _PATIENCE_SECONDS, relay.answer), None)
-        return offer_of_program(client, server, name, env), addition
+        with progress("Starting the server, and listing its tools"):
+            return offer_of_program(client, server, name, env), addition
     finally:
         relay.stop()
 

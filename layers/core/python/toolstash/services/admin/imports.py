@@ -67,7 +67,7 @@ def _add(
         if excess:
             raise CannotImport(excess)
         require_same_server(result, wanted.name, current, is_url_given=wanted.url is not None)
-        if not all("url" in upstream for upstream in upstreams.values()):
+        if not all(upstream.keys() & {"url", "server"} for upstream in upstreams.values()):
             raise CannotImport("The source doesn't say where the server is. Give its base URL as `url`.")
         parts = {"upstreams": upstreams, "secrets": secrets}
         whole = {key: current.get(key, {}) | new | current.get(key, {}) for key, new in parts.items() if new}
@@ -154,7 +154,7 @@ def _kept_urls(offered: JsonObject, kept: JsonObject) -> list[str]:
     return [
         f"The agent keeps its own URL for the upstream {name}, which differs from this import's."
         for name, upstream in offered.items()
-        if upstream.get("url") not in (None, url := kept[name].get("url")) and "${" not in url
+        if upstream.get("url") not in (None, url := kept[name].get("url", "")) and "${" not in url
     ]
 
 
