@@ -12,6 +12,12 @@ class Call(CallReply):
     """A call, as its caller sees it."""
 
 
+class ResultPart(TypedDict):
+    result: Any
+    next_offset: int | None
+    notice: NotRequired[str]
+
+
 class PlacedFinding(TypedDict):
     place: str
     path: list[str | int]
@@ -223,6 +229,10 @@ class Figures(TypedDict):
     saved_ms: int
     cost: float
     saved_cost: float
+    previews: int
+    held_chars: int
+    read_chars: int
+    saved_chars: int
 
 
 class HourOfTool(Figures):

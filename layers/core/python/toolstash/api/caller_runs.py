@@ -16,7 +16,7 @@ from toolstash.reply_models import Call
 from toolstash.rules.outcome import Outcome, is_outage
 from toolstash.runners.results import parse_result
 from toolstash.services.auth.session import open_session
-from toolstash.services.calls import caller_runs
+from toolstash.services.calls import caller_runs, polling
 from toolstash.services.errors import Malformed
 
 routes = Routes("/v1/agents/<agent>/calls/<call>")
@@ -28,13 +28,14 @@ _KNOWN_CODES = ("timeout", "connection_failed", "interrupted")
     "/result",
     "End a call whose status is `run`",
     body=forms.ResultBody,
-    headers=forms.SCOPE_HEADERS,
+    headers=(*forms.SCOPE_HEADERS, "Toolstash-For-Model"),
     replies={200: Call},
 )
 def send_result(request: Request, agent: str, call: str) -> Response[Any]:
     session = open_session(request.bearer, agent)
     session.principal.require("run")
-    return call_reply(caller_runs.end(session, request.scope, call, _outcome(request)))
+    ended = caller_runs.end(session, request.scope, call, _outcome(request))
+    return call_reply(polling.for_model(session, ended) if request.is_for_model else ended)
 
 
 @routes.add(

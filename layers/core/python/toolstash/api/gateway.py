@@ -14,8 +14,9 @@ from toolstash.api.problems import problem_document
 from toolstash.api.routing import Api, Routes
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Invalid
+from toolstash.definitions.reading import Reading
 from toolstash.definitions.scope import Scope
-from toolstash.reply_models import Call, Context, Page, Turn
+from toolstash.reply_models import Call, Context, Page, ResultPart, Turn
 from toolstash.services.auth.principal import Ability
 from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls import polling, tool_lists
@@ -39,7 +40,7 @@ _OF_A_CONVERSATION: dict[str, Any] = {
     "/agents/<agent>/tools/<tool>/calls",
     "Call a tool",
     body=forms.CallBody,
-    headers=(*forms.CONVERSATION_HEADERS, "Idempotency-Key", "Toolstash-Runner"),
+    headers=(*forms.CONVERSATION_HEADERS, "Idempotency-Key", "Toolstash-Runner", "Toolstash-For-Model"),
     replies=_CALL,
 )
 def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
@@ -56,7 +57,7 @@ def call_tool(request: Request, agent: str, tool: str) -> Response[Any]:
     "/agents/<agent>/calls",
     "Make a turn's calls at once",
     body=forms.TurnBody,
-    headers=(*forms.CONVERSATION_HEADERS, "Toolstash-Runner"),
+    headers=(*forms.CONVERSATION_HEADERS, "Toolstash-Runner", "Toolstash-For-Model"),
 )
 def call_tools(request: Request, agent: str) -> Turn:
     with _refusing_strangers_first(request, agent):
@@ -84,13 +85,29 @@ def list_tools(request: Request, agent: str) -> Page:
     "/agents/<agent>/calls/<call>",
     "Get a call, or wait for its end",
     query=forms.WaitQuery,
-    headers=(*forms.SCOPE_HEADERS, "Toolstash-Runner"),
+    headers=(*forms.SCOPE_HEADERS, "Toolstash-Runner", "Toolstash-For-Model"),
     replies=_CALL,
 )
 def get_call(request: Request, agent: str, call: str) -> Response[Any]:
     session, scope = _scoped(request, agent, "call")
     wait = min(request.query(forms.WaitQuery).wait, limits.WAIT_SECONDS)
-    return call_reply(polling.own_call(session, scope, call, wait, request.runner))
+    found = polling.own_call(session, scope, call, wait, request.runner)
+    return call_reply(polling.for_model(session, found) if request.is_for_model else found)
+
+
+@routes.add(
+    "POST",
+    "/agents/<agent>/calls/<call>/read",
+    "Read a part of a call's result",
+    body=Reading,
+    headers=forms.SCOPE_HEADERS,
+)
+def read_result(request: Request, agent: str, call: str) -> ResultPart:
+    # Selecting and searching take code that no call needs.
+    from toolstash.services.reading import read_call
+
+    session, scope = _scoped(request, agent, "call")
+    return read_call(session, scope, call, request.body(Reading))
 
 
 @routes.add(
@@ -163,6 +180,7 @@ def _call_request(
         request.trace_context,
         body.code,
         request.runner,
+        for_model=request.is_for_model,
     )
 
 

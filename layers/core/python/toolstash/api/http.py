@@ -82,6 +82,11 @@ class Request(Struct, dict=True):
         return self.header("toolstash-runner") or ""
 
     @property
+    def is_for_model(self) -> bool:
+        """Whether the caller will show the reply to a model, and so wants a preview of a long result."""
+        return (self.header("toolstash-for-model") or "").lower() == "true"
+
+    @property
     def scope(self) -> RequestedScope:
         return RequestedScope(*(self.text_header(f"toolstash-{name}") for name in RequestedScope._fields))
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.models import Tool
+from toolstash.protocol.model_text import READ_RESULT
 
 
 class BuiltIn(NamedTuple):
@@ -22,6 +23,35 @@ def _has_search(agent: Agent) -> bool:
     return agent.definition.for_models.tools == "search"
 
 
+def _has_previews(agent: Agent) -> bool:
+    is_for_all = agent.definition.for_models.result_chars is not None
+    return is_for_all or any(tool.result_chars for tool in agent.tools.values())
+
+
+_READING = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string", "description": "The ID that the preview gives."},
+        "select": {
+            "type": "string",
+            "maxLength": 1000,
+            "description": "JMESPath, such as: items[?state=='open' && size > `5`].[id, title] or "
+            'length(items) or keys(paths."/a-b").',
+        },
+        "find": {
+            "type": "string",
+            "maxLength": 200,
+            "description": "Plain text to look for, in any case. Counts the matches and shows their places.",
+        },
+        "offset": {
+            "type": "integer",
+            "minimum": 0,
+            "description": "The character to start at. With find, the number of matches to skip.",
+        },
+        "chars": {"type": "integer", "minimum": 1, "description": "The most to give, if less is enough."},
+    },
+    "required": ["id"],
+}
 _QUERY = {
     "type": "object",
     "properties": {
@@ -48,6 +78,18 @@ _FOUND_CALL = {
 }
 
 BUILT_INS: dict[str, BuiltIn] = {
+    READ_RESULT: BuiltIn(
+        Tool(
+            description="Read more of a long result of which you got a preview. It runs nothing again. Ask "
+            "for just what you need, with select or find. Where next_offset isn't null you have only a "
+            "piece: ask the same with that offset for the next.",
+            parameters=_READING,
+            read_only=True,
+        ),
+        _has_previews,
+        "toolstash.services.reading:read_result",
+        is_for_ai_tools=True,
+    ),
     "confirm_connection": BuiltIn(
         Tool(
             description=(

@@ -25,7 +25,7 @@ def no_figures() -> JsonObject:
         "prefetches_used",
     )
     tallies = ("misses", "failed_misses", "invalidated_by", "prefetched_after", "used_after")
-    sums = ("duration_ms", "saved_ms", "cost", "saved_cost")
+    sums = ("duration_ms", "saved_ms", "cost", "saved_cost", "previews", "held_chars", "read_chars")
     return dict.fromkeys(counts, 0) | {name: {} for name in tallies} | dict.fromkeys(sums, 0)
 
 
@@ -47,6 +47,8 @@ def figures_of(call: JsonObject) -> JsonObject:
         "misses": miss,
         "failed_misses": miss if is_failed else {},
         "invalidated_by": {cache["invalidated_by"]: 1} if cache["invalidated_by"] else {},
+        "previews": int("held_chars" in call),
+        "held_chars": call.get("held_chars"),
         **{name: call[name] for name in ("duration_ms", "saved_ms", "cost", "saved_cost")},
     }
     return {name: figure for name, figure in figures.items() if figure}
@@ -79,6 +81,7 @@ def summed(*all_figures: JsonObject) -> Figures:
     total = no_figures()
     for figures in all_figures:
         add(total, figures)
+    total["saved_chars"] = total["held_chars"] - total["read_chars"]
     lookups = total["hits"] + sum(total["misses"].values())
     return cast(Figures, total | {"hit_rate": total["hits"] / lookups if lookups else None})
 

@@ -54,7 +54,9 @@ class AgentServer:
         if name == _GET_CALL_RESULT["name"]:
             return self._collect(requested, arguments)
         key, trace_context = message.idempotency_key, message.trace_context
-        wanted = CallRequest(name, arguments, idempotency_key=key, trace_context=trace_context)
+        wanted = CallRequest(
+            name, arguments, idempotency_key=key, for_model=True, trace_context=trace_context
+        )
         try:
             call = submit_call(self._request.bearer, self._agent, requested, wanted)
         except UnknownTool:
@@ -75,7 +77,7 @@ class AgentServer:
         # A person takes longer than a request can wait, so the model hears of that at once.
         if call.status == "running":
             call = polling.await_reply(session, call_id, limits.WAIT_SECONDS, approvals_too=False) or call
-        return _present(call)
+        return _present(polling.for_model(session, call))
 
 
 def _present(call: CallReply) -> ToolResult:

@@ -50,6 +50,8 @@ class CallRequest(Struct, frozen=True):
     runner: str | None = None
     # The built-in tool through which a model has called this one.
     via: str | None = None
+    # Its reply goes to a model, which gets a preview of a long result.
+    for_model: bool = False
 
 
 class Prepared(Struct, frozen=True):
@@ -218,7 +220,9 @@ def new_call(session: Session, prepared: Prepared, is_trial: bool = False) -> Ca
         runtime=session.runtime,
         id=prepared.call_id or new_call_id(now, plan.is_deferred),
         deadline=session.deadline,
-        requester=Requester(session.principal.id, request.source, origin=session.origin),
+        requester=Requester(
+            session.principal.id, request.source, is_model=request.for_model, origin=session.origin
+        ),
         trace_context=request.trace_context,
         is_trial=is_trial,
         head_read_at=session.confirmed_at,

@@ -10,6 +10,7 @@ from toolstash.protocol.mcp_content import whole_output
 from toolstash.protocol.replies import CallReply
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
+from toolstash.services.calls.polling import for_model
 from toolstash.services.calls.preparing import Prepared, ReplyOrRefusal, Step, TurnCall
 from toolstash.services.calls.recording import Recorder
 from toolstash.services.errors import OutOfTime
@@ -67,6 +68,8 @@ class ReplyRoom:
     def _set_aside(self, call: TurnCall, reply: CallReply) -> ReplyOrRefusal:
         if reply.hidden:
             return CallReply.from_json(reply.summary())
+        if call.request.for_model and (shown := for_model(self._session, reply)).preview:
+            return CallReply.from_json(shown.as_json())
         if self._keep(reply):
             return CallReply.from_json(reply.summary(), truncated=True, collect=True)
         if _can_be_sent_again(call):

@@ -16,7 +16,7 @@ from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Bearer, Session, expected_access, open_session
 from toolstash.services.call import Call
 from toolstash.services.calls import background, caller_runs, idempotency, turns
-from toolstash.services.calls.polling import await_reply
+from toolstash.services.calls.polling import await_reply, for_model
 from toolstash.services.calls.preparing import (
     CallRequest,
     ForBuiltIn,
@@ -70,14 +70,13 @@ def submit_turn(
                 break
             # A later step must see what the earlier ones did.
             session = structs.replace(session, reads=ReadSet(session.runtime.store.table))
-        for reply in _answer_step(session, requested, step, room):
-            replies.append(session.shown(reply) if isinstance(reply, CallReply) else reply)
+        replies += _answer_step(session, requested, step, room)
     # After the last step, so that no write of this turn outdates what is fetched.
     if triggers := _with_prefetch_rules(session, replies):
         background.prefetch_after(
             session, calling_at(session, requested), triggers, requests[0].trace_context
         )
-    return replies
+    return [_shown(session, request, reply) for request, reply in zip(requests, replies, strict=True)]
 
 
 def submit_call(bearer: Bearer, agent: str, requested: RequestedScope, request: CallRequest) -> CallReply:
@@ -126,6 +125,12 @@ def _open(
 def _with_prefetch_rules(session: Session, replies: Sequence[ReplyOrRefusal]) -> list[Answer]:
     tools, answers = session.snapshot.tools, (each for each in replies if isinstance(each, Answer))
     return [each for each in answers if each.tool in tools and tools[each.tool].prefetch]
+
+
+def _shown(session: Session, request: CallRequest, reply: ReplyOrRefusal) -> ReplyOrRefusal:
+    if isinstance(reply, Exception):
+        return reply
+    return session.shown(for_model(session, reply) if request.for_model else reply)
 
 
 def _writes(step: Step) -> bool:

@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 
 from toolstash.definitions import limits
+from toolstash.definitions.built_ins import built_ins_of
 from toolstash.definitions.jsontext import decode, size_of
 from toolstash.definitions.scope import Scope
+from toolstash.protocol.model_text import READ_RESULT
 from toolstash.reply_models import Context, ContextEntry
 from toolstash.rules.basis import changes
 from toolstash.rules.context import CUT, Entry, Shown, budget_for, compose, cut
@@ -57,6 +59,7 @@ class _Reader:
     def __init__(self, state: ScopeState, key: str, budget: int, may_call: Callable[[str], bool]) -> None:
         self._may_call = may_call
         self._state, self._key, self._budget = state, key, budget
+        self._can_read_on = READ_RESULT in built_ins_of(state.snapshot)
         self.withheld = 0
         self.reached_end = False
         # Repeats that ran side by side can't replace each other when they are saved.
@@ -122,6 +125,7 @@ class _Reader:
             guidance,
             tool.context_note if tool else None,
             content.cut,
+            about.read_id if tool and self._can_read_on else None,
         )
 
     def _standing_of(self, saved: SavedCall, call_id: str) -> Standing | None:

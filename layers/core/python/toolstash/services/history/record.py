@@ -73,6 +73,10 @@ class CallEvent(Struct, frozen=True):
             trace["max_age"] = call.cache_control.max_age
         if self.answer.children:
             trace["nested"] = nested_totals(self.answer)
+        if self.answer.kept_as:
+            trace["kept_as"] = self.answer.kept_as
+        if self.answer.pending and call.is_by_model:
+            trace["by_model"] = True
         if call.plan.is_summarized:
             trace["summarized"] = True
         return trace

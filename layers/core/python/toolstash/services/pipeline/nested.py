@@ -43,12 +43,13 @@ def call_nested(parent: Call, deadline: float, name: str, given: Json) -> Nested
     _absorb(parent, answer)
     if answer.hidden:
         return NestedReply(error=answer.error, hidden=True)
+    shown = answer.for_model()
     return NestedReply(
-        answer.result,
-        answer.error,
-        next_page=answer.next_page,
-        content=answer.content,
-        notices=notices(answer),
+        shown.result,
+        shown.error,
+        next_page=shown.next_page,
+        content=shown.content,
+        notices=notices(shown),
     )
 
 
@@ -74,6 +75,7 @@ def _answer(parent: Call, deadline: float, name: str, given: Json) -> Answer:
         deadline,
         depth=parent.depth + 1,
         concealed=parent.conceals_children,
+        is_by_parents_model=parent.plan.tool.kind.has_model,
         confidential=is_for_credential and not plan.makes_credential,
     )
     try:
