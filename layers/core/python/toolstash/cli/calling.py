@@ -37,6 +37,7 @@ def call(
         float | None, typer.Option(metavar="SECONDS", min=0, help="Refuse an older result.")
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="If it needs approval, wait for that.")] = False,
+    for_model: Annotated[bool, typer.Option("--for-model", help="Show what a model would see.")] = False,
     agent_name: AgentName = None,
     environment: Environment = None,
     account: Account = None,
@@ -61,10 +62,12 @@ def call(
     )
     arguments = read_arguments(words or [], cache(lambda: _parameters(agent, client, tool)))
     with progress(f"Calling {tool}"):
-        reply = client.call(tool, arguments, refresh=refresh, max_age=max_age, wait=0).raw
+        reply = client.call(
+            tool, arguments, refresh=refresh, max_age=max_age, wait=0, for_model=for_model
+        ).raw
     while reply["status"] == "running" or (wait and reply["status"] == "awaiting_approval"):
         with progress(f"Call {reply['id']} is {phrases.status(reply).text}"):
-            reply = client.get_call(reply["id"], wait=limits.WAIT_SECONDS).raw
+            reply = client.get_call(reply["id"], wait=limits.WAIT_SECONDS, for_model=for_model).raw
     if reply["status"] == "run":
         why = f"`{tool}` did not run: it is a function, and only the program that has it can run it."
         reply = client.finish_call(reply["id"], error=why).raw
@@ -144,6 +147,8 @@ def _finish(reply: dict[str, Any], as_json: bool) -> None:
 def _print_call(reply: dict[str, Any]) -> None:
     if reply["status"] == "succeeded" and not reply.get("hidden"):
         print_json(reply["result"])
+    if reply.get("preview"):
+        note(reply["preview"]["notice"])
     for text in content_texts(reply.get("content")):
         note(text)
     note(*phrases.summary(reply))

@@ -1,6 +1,10 @@
 # Every field is described in docs/agent-file.md.
 agent: starter
 
+# A longer result reaches a model as a preview, and the model reads on with `read_result`.
+for_models:
+  result_chars: 20000
+
 tools:
   # A tool in JavaScript, which needs no network. Call it twice, and the second call is a hit.
   shipping_quote:

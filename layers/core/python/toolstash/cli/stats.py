@@ -38,6 +38,7 @@ def stats(
         say(Styled(f"{agent.name}, last {phrases.count(hours, 'hour')}\n", "bold"))
         _print_tools(counted["tools"], counted["total"])
         _print_misses(counted["total"])
+        _print_previews(counted["total"])
         _print_checks(counted["tools"], counted["total"])
         if until := counted["counted_until"]:
             note(f"Calls since {phrases.moment(until)} are still being counted.")
@@ -77,6 +78,15 @@ def _print_misses(total: Figures) -> None:
         say("`toolstash advise` says whether other `reads` and `writes` would keep more results.")
     if ANOTHER_ACCOUNT in total["invalidated_by"]:
         say("If accounts have no data in common, `accounts: separate` keeps their writes apart.")
+
+
+def _print_previews(total: Figures) -> None:
+    if total.get("previews"):
+        held = f"{total['held_chars']:,} held back by {phrases.count(total['previews'], 'preview')}"
+        say(
+            Styled("\nCharacters saved: ", "bold"),
+            f"{total['saved_chars']:,} ({held}, less {total['read_chars']:,} read afterwards)",
+        )
 
 
 def _print_checks(tools: dict[str, Figures], total: Figures) -> None:

@@ -3,7 +3,7 @@
 from toolstash.client.admin import AdminClient, Key
 from toolstash.client.agent import AsyncClient, Client
 from toolstash.client.errors import ToolstashError
-from toolstash.client.replies import Call, Connection, Context, ContextEntry
+from toolstash.client.replies import Call, Connection, Context, ContextEntry, Part
 from toolstash.client.turns import CallRequest
 from toolstash.protocol.numbers import LongFloat
 from toolstash.protocol.replies import CacheReport, CallError
@@ -21,5 +21,6 @@ __all__ = [
     "ContextEntry",
     "Key",
     "LongFloat",
+    "Part",
     "ToolstashError",
 ]

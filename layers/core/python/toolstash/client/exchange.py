@@ -65,6 +65,10 @@ class Exchange:
         self._functions = dict(functions)
         self.warned = agent.warned
 
+    def ask_for_previews(self) -> None:
+        """Its replies go to a model."""
+        self._headers["Toolstash-For-Model"] = "true"
+
     @property
     def whom(self) -> tuple[str | None, ...]:
         return self._scope["account"], self._scope["person"]

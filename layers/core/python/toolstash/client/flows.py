@@ -15,7 +15,7 @@ from toolstash.client.drivers import run, run_async
 from toolstash.client.errors import ToolstashError
 from toolstash.client.exchange import NAME, Agent, Exchange, agent_path, call_in, check_name
 from toolstash.client.functions import DECORATED, Function
-from toolstash.client.replies import Call, Connection, Context
+from toolstash.client.replies import Call, Connection, Context, Part
 from toolstash.client.scopes import Scope, Scopes, checked
 from toolstash.client.transport import Flow, Gateway, Ran, header_value, json_of, send, send_with_retries
 from toolstash.client.turns import Answer, CallRequest, Wanted
@@ -130,10 +130,16 @@ class AgentFlows:
         source: Literal["live", "try", "test"] = "live",
         idempotency_key: str | None = None,
         wait: float = DEFAULT_WAIT,
+        for_model: bool = False,
     ) -> Flow[Call]:
-        """Calls a tool. A long run or an approval leaves the call `pending` if `wait` seconds pass first."""
+        """Calls a tool. A long run or an approval leaves the call `pending` if `wait` seconds pass first.
+
+        With `for_model`, a result that is longer than the tool's `result_chars` comes as a preview.
+        """
         check_name(tool)
         exchange = self._exchange(wait, claims=True)
+        if for_model:
+            exchange.ask_for_previews()
         body = {"arguments": dict(arguments or {}), "refresh": refresh, "max_age": max_age, "source": source}
         return (yield from tracing.traced_call(tool, _call_once(exchange, tool, body, idempotency_key)))
 
@@ -148,10 +154,26 @@ class AgentFlows:
         with turns.handing_over(wanted):
             return (yield from turns.answer_all(exchange, wanted))
 
-    def _get_call(self, call_id: str, *, wait: float = 0) -> Flow[Call]:
+    def _get_call(self, call_id: str, *, wait: float = 0, for_model: bool = False) -> Flow[Call]:
         """A call made earlier in this scope, waiting up to `wait` seconds for its end."""
         exchange = self._exchange(wait)
+        if for_model:
+            exchange.ask_for_previews()
         return (yield from runs.completed(exchange, (yield from exchange.poll(call_id)), {}))
+
+    def _read_result(
+        self,
+        call_id: str,
+        *,
+        select: str | None = None,
+        find: str | None = None,
+        offset: int = 0,
+        chars: int | None = None,
+    ) -> Flow[Part]:
+        """A part of the result of a call made in this scope, as a model would get it. It runs nothing."""
+        body = {"select": select, "find": find, "offset": offset, "chars": chars}
+        response = yield from send_with_retries(self._exchange().about(call_id, "read", body))
+        return from_known(Part, json_of(response))
 
     def _finish_call(self, call_id: str, result: Any = None, *, error: str | None = None) -> Flow[Call]:
         """Ends a call whose status is `run`, for a program that runs the tool without a decorator."""
@@ -174,6 +196,7 @@ class AgentFlows:
     ) -> Flow[list[Message]]:
         """Runs the tool calls among a reply's items as one turn, and returns the messages to append."""
         exchange = self._exchange(wait, claims=True)
+        exchange.ask_for_previews()
         asked = list(filter(None, map(read_tool_call, items or ())))
         parsed = list(map(_as_request, asked))
         wanted = yield from turns.with_keys(exchange, [each for each in parsed if isinstance(each, dict)])

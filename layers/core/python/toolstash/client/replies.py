@@ -19,6 +19,17 @@ class Call(CallReply):
 
 
 @dataclass(frozen=True)
+class Part:
+    """A part of a call's result."""
+
+    result: Any
+    # Where the next part begins. None if nothing follows.
+    next_offset: int | None
+    # Why the result must not be taken for whole and current.
+    notice: str | None = None
+
+
+@dataclass(frozen=True)
 class ContextEntry:
     tool: str
     arguments: dict[str, Any]

@@ -74,10 +74,27 @@ function report(agent, range, statistics, tools) {
     total.wrong > 0 && wrongHits(total, inHistory),
     total.checked > 0 && total.hit_rate === null && onlyShadow(agent, total),
     h("div.columns.three", headlines(total, points)),
+    total.previews > 0 && previews(total, points),
     card({ title: "Calls", about: callCounts(total, inHistory), actions: legend(OUTCOMES) }, padded(calls)),
     h("div.columns", missReasons(statistics), costlyWrites(agent, statistics, tools)),
     card({ title: "By tool" }, toolTable(agent, statistics, tools, inHistory)),
   ];
+}
+
+function previews(total, points) {
+  const title = "Characters saved";
+  const held = `${count(total.held_chars)} held back from models by ${plural(total.previews, "preview")}`;
+  const series = [{ key: "saved_chars", label: title, tone: "good" }];
+  // A step in which more was read than held back has no bar.
+  const bars = points.map((point) => ({ ...point, saved_chars: Math.max(point.saved_chars ?? 0, 0) }));
+  return h(
+    "section.card.headline",
+    { "aria-label": title },
+    h("h2", title),
+    h("p.figure", compact(total.saved_chars)),
+    h("p.hint", `${held}, less ${count(total.read_chars)} that were read afterwards`),
+    chart({ title, points: bars, scale: SCALES.calls, series }),
+  );
 }
 
 function erasureNotice({ last_erased_at: time }, range) {
@@ -163,7 +180,7 @@ function toolTable(agent, statistics, tools, inHistory) {
     share === null
       ? none(checks ? "In shadow" : "Not cached")
       : h("span.rate", meter(share, "good"), percent(share));
-  const { checked, failed } = statistics.total;
+  const { checked, failed, previews: previewed } = statistics.total;
   const columns = [
     ["Tool", name],
     ["Hit rate", rate],
@@ -175,6 +192,7 @@ function toolTable(agent, statistics, tools, inHistory) {
     checked && ["Wrong", calls((tool) => tool.wrong, { check: "different" }), "number alarming"],
     ["Time saved", (tool) => (tool.saved_ms > 0 ? elapsed(tool.saved_ms) : none()), "number"],
     ["Cost saved", (tool) => (tool.saved_cost > 0 ? dollars(tool.saved_cost) : none()), "number"],
+    previewed && ["Characters saved", (tool) => (tool.previews ? compact(tool.saved_chars) : none()), "number"],
   ];
   return table(columns.filter(Boolean), byTool(statistics));
 }

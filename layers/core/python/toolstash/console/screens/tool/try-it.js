@@ -52,6 +52,7 @@ export function tryIt(agent, tool) {
       ? notice("warn", `This tool ${doesBoth(tool) ? "may" : "is a"} write, and trying it really runs it.`)
       : tool.may_write && notice("warn", "This tool may call a write, and trying it really runs that."),
     toggle(draft, "refresh", "Refresh: run even if a result is stored"),
+    toggle(draft, "for_model", "Show what a model would see"),
     h("div.inline", submitButton("Run"), hasTests() && !tool.approval && button("Run tests", () => test())),
     hasTests() && tool.approval && h("p.hint", "Its tests can't run, since each call needs approval."),
   ]);
@@ -97,21 +98,26 @@ function confirmWrites({ tests, http }, scope) {
   );
 }
 
-async function showCall(output, agent, name, body, scope) {
-  const headers = scopeHeaders(scope);
+async function showCall(output, agent, name, { for_model: isForModel, ...body }, scope) {
+  const headers = { ...scopeHeaders(scope), ...(isForModel && { "Toolstash-For-Model": "true" }) };
   const url = agent.endpoint;
   let { body: call } = await request("POST", `${url}/tools/${name}/calls`, { body, headers });
-  fill(output, callReport(agent, call)).scrollIntoView({ block: "nearest" });
+  fill(output, callReport(agent, call, isForModel)).scrollIntoView({ block: "nearest" });
   while (call.status === "running" && output.isConnected) {
     ({ body: call } = await request("GET", `${url}/calls/${call.id}`, {
       headers,
       query: { wait: WAIT_SECONDS },
     }));
-    fill(output, callReport(agent, call));
+    fill(output, callReport(agent, call, isForModel));
   }
 }
 
-function callReport(agent, call) {
+function asModelSees({ status, hidden, preview }) {
+  if (preview) return notice("info", preview.notice);
+  return status === "succeeded" && !hidden && h("p.hint", "A model gets all of this result.");
+}
+
+function callReport(agent, call, isForModel) {
   const isWaiting = call.status === "awaiting_approval";
   const [label, href] = isWaiting
     ? ["Open approvals", agent.link("approvals")]
@@ -124,6 +130,7 @@ function callReport(agent, call) {
       measures,
     ),
     h("p", cacheExplanation(call)),
+    isForModel && asModelSees(call),
     callOutcome(call),
     h("a", { href }, label),
   );
