@@ -18,7 +18,7 @@ from toolstash.rules.statements import {module}
 {module}.kind_of({arguments})
 print(1000 * (time.process_time() - began))
 """
-_COSTLY = ["1+", "1,", "a.b,", "ARRAY[", "ARRAY[ARRAY[ARRAY[1]]],", "date(", "1 LIMIT (SELECT "]
+_COSTLY = ["1+", "1,", "a.b,", "ARRAY[", "ARRAY[" * 12 + "1" + "]" * 12 + ",", "date(", "1 LIMIT (SELECT "]
 
 
 def judging_cpu(_):

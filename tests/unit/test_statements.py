@@ -120,7 +120,9 @@ def test_the_manuals_statements_count_as_it_says():
     assert [(text, sql.kind_of(text, "postgres")) for text, _ in rows] == rows != []
 
 
-@pytest.mark.parametrize("opening", ["(", "ARRAY[", "date(", "(SELECT ", "CASE ", "/* ", "'", "1 JOIN a "])
+@pytest.mark.parametrize(
+    "opening", ["(", "ARRAY[", "date(", "(SELECT ", "UNION (", "CASE ", "/* ", "'", "1 JOIN a "]
+)
 @pytest.mark.parametrize("depth", [41, 1001])
 def test_sql_that_is_costly_to_parse_is_given_up(opening, depth):
     assert sql.kind_of(f"SELECT {opening * depth}", "postgres") == "write"

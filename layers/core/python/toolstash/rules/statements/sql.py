@@ -6,8 +6,8 @@ into pieces by rules that refuse whatever can be read in two ways, and sqlglot p
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 from sqlglot import Dialect as SqlglotDialect
 from sqlglot import exp
@@ -15,9 +15,8 @@ from sqlglot import exp
 from toolstash.definitions.read_rules import CallKind, Dialect
 from toolstash.rules.statements.sql_dialects import SYNTAX, Grammar, grammar_of
 
-# Some nestings make the parser try each level several times, and arrays most of all. These bound its work.
-_NODES_FOR_EACH_PIECE = 4
-_DEEPEST_ARRAY = 3
+# Some nestings make the parser try each level several times, which could take it hours.
+_STEPS_FOR_EACH_PIECE = 10
 _QUERY_OPENINGS = ("select", "with", "values", "table", "(")
 _SCHEMA_PRAGMAS = "(?:table_x?info|table_list|index_list|index_x?info|foreign_key_list)"
 # These act with no brackets after them, and even in quotes: `ids.nextval`, `FROM 'pragma_optimize'`.
@@ -95,10 +94,8 @@ def _is_pure_query(pieces: list[_Piece], dialect: Dialect | None) -> bool:
         return False
     if any(piece.text in grammar.writing for piece in pieces):
         return False
-    if max(accumulate((piece.text == "[") - (piece.text == "]") for piece in pieces)) > _DEEPEST_ARRAY:
-        return False
     text, starts = _joined(pieces)
-    tree = _parsed(text, dialect, len(pieces) * _NODES_FOR_EACH_PIECE)
+    tree = _parsed(text, dialect, len(pieces) * _STEPS_FOR_EACH_PIECE)
     if not isinstance(tree, exp.Query | exp.Values):
         return False
     known, nodes = grammar.pure | grammar.volatile, list(tree.walk())
@@ -132,13 +129,32 @@ def _joined(pieces: list[_Piece]) -> tuple[str, list[int]]:
     return text, starts
 
 
-def _parsed(text: str, dialect: Dialect | None, most_nodes: int) -> exp.Expr | None:
+def _parsed(text: str, dialect: Dialect | None, most_steps: int) -> exp.Expr | None:
+    language = SqlglotDialect.get_or_raise(dialect)
     try:
-        [tree] = SqlglotDialect.get_or_raise(dialect).parse(text, max_nodes=most_nodes)
+        parser = _with_budget(language.parser_class)(dialect=language)
+        parser.steps_left = most_steps
+        trees: list[exp.Expr | None] = parser.parse(language.tokenize(text), text)
     except Exception:
         # Beside its own errors, odd text makes sqlglot raise IndexError, RecursionError and more.
         return None
-    return tree
+    return trees[0] if len(trees) == 1 else None
+
+
+@cache
+def _with_budget(parser_class: type) -> Any:
+    """sqlglot's own `max_nodes` doesn't stop it where it only goes back and forth, as in `UNION (UNION (`."""
+
+    class BudgetedParser(parser_class):  # type: ignore[misc]
+        steps_left = 0
+
+        def _advance(self, times: int = 1) -> None:
+            self.steps_left -= 1
+            if self.steps_left < 0:
+                raise TimeoutError
+            super()._advance(times)
+
+    return BudgetedParser
 
 
 def _unknown_calls(pieces: list[_Piece], known: frozenset[str]) -> Iterator[int]:
