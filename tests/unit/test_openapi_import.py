@@ -114,6 +114,7 @@ def test_swagger_has_other_names_for_styles_and_another_default(form, query):
         ("/a/{x}", {"schema": LIST}, ["b", "c"], "/a/b,c"),
         ("/a/{x}", {"style": "label"}, "b", "/a/.b"),
         ("/a/{x}", {"style": "matrix", "explode": True, "schema": LIST}, ["b", "c"], "/a/;x=b;x=c"),
+        ("/{x}/a", {"x-ms-skip-url-encoding": True}, "b/c d?", "/b/c%20d%3F/a"),
         ("/a/{x+}", {}, "b/c", "/a/b/c"),
         ("/a/{x:[a-z]{1,3}}.json", {}, "b", "/a/b.json"),
         ("/a/{x}?beta=true#refresh", {}, "b", "/a/b?beta=true"),

@@ -33,6 +33,7 @@ from toolstash.cli import (
     upkeep,
     versions,
 )
+from toolstash.cli.importing import sync
 from toolstash.cli.output import CliError, complain, note
 
 app = typer.Typer(
@@ -73,6 +74,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "init": starter.init,
     "check": checking.check,
+    "sync": sync.sync,
     "dev": dev.dev,
     "login": login.login,
     "doctor": doctor.doctor,

@@ -13,6 +13,7 @@ from toolstash.definitions.jsontext import JsonObject, size_of, strings
 from toolstash.definitions.wording import listed, preview
 from toolstash.importers.names import distinct_names
 from toolstash.importers.offers import Candidate, CannotImport, Offer, Skipped
+from toolstash.importers.read_rules import suggested_rule
 from toolstash.protocol.model_text import GET_CALL_RESULT
 from toolstash.reply_models import Selected
 
@@ -69,6 +70,7 @@ def select(offer: Offer, selection: Selection) -> Import:
     skipped = [Skipped(name, reasons[name]) for name in chosen if name in reasons]
     notes = [*_idle_filters(entries, selection), *offer.notes]
     notes += [f"{name}: {note}" for name in tools for note in candidates[name].notes]
+    notes += [f"{name}: {note}" for name in tools if (note := suggested_rule(candidates[name]))]
     if selection.reuse or selection.shadow:
         notes += _withheld_reuse({name: candidates[name] for name in tools})
     if not tools:

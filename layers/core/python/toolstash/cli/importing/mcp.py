@@ -11,6 +11,7 @@ from toolstash.cli.output import CliError
 
 
 def import_mcp(
+    context: typer.Context,
     name: options.As,
     source: Annotated[
         str | None,
@@ -76,4 +77,4 @@ def import_mcp(
             "For a server that speaks stdio, use --command or --config."
         )
     selection = options.selection_of(only, excluded, None, prefix, reuse, shadow)
-    save_import(offer, selection, name, file, as_json, addition)
+    save_import(context, offer, selection, name, file, as_json, addition)

@@ -10,6 +10,7 @@ from toolstash.cli.output import progress
 
 
 def import_openapi(
+    context: typer.Context,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The document: a file, a URL or -.")],
     name: options.As,
     url: Annotated[
@@ -52,4 +53,6 @@ def import_openapi(
         offer = offer_of_document(
             parse_document(content), name, Whereabouts(url, fetched_from, access.headers), oauth
         )
-    save_import(offer, options.selection_of(only, excluded, tags, prefix, reuse, shadow), name, file, as_json)
+    save_import(
+        context, offer, options.selection_of(only, excluded, tags, prefix, reuse, shadow), name, file, as_json
+    )

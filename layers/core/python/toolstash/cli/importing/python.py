@@ -26,6 +26,7 @@ _NO_GATEWAY = {"TOOLSTASH_URL": "https://gateway.invalid", "TOOLSTASH_KEY": "non
 
 
 def import_python(
+    context: typer.Context,
     source: Annotated[str, typer.Argument(metavar="MODULE", help="A module's name, or its file.")],
     name: options.As,
     only: options.Only = None,
@@ -48,7 +49,7 @@ def import_python(
     from toolstash.cli.importing.saving import save_import
 
     selection = options.selection_of(only, excluded, None, "", reuse, shadow)
-    save_import(_offer(_load(source)), selection, name, file, as_json)
+    save_import(context, _offer(_load(source)), selection, name, file, as_json)
 
 
 def _load(source: str) -> ModuleType:

@@ -7,9 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import typer
+
 from toolstash.cli import phrases
 from toolstash.cli.files import replace_file
 from toolstash.cli.importing.agent_file import with_additions
+from toolstash.cli.importing.repeating import ONLY_COMPARING, lines_for
+from toolstash.cli.options import FAILED
 from toolstash.cli.output import CliError, Styled, note, print_json, say, warn
 from toolstash.definitions.files import (
     GENERATED_MARK,
@@ -49,7 +53,13 @@ class Addition(NamedTuple):
 
 
 def save_import(
-    offer: Offer, selection: Selection, name: str, file: Path, as_json: bool, addition: Addition | None = None
+    context: typer.Context,
+    offer: Offer,
+    selection: Selection,
+    name: str,
+    file: Path,
+    as_json: bool,
+    addition: Addition | None = None,
 ) -> None:
     """Nothing is written unless all the files can be."""
     result = select(offer, selection)
@@ -68,13 +78,17 @@ def save_import(
     for upstream, settings in result.upstreams.items():
         if f"upstreams.{upstream}" in added and not settings.keys() & {"url", "server"}:
             raise CliError("The source doesn't say where the API is. Give its base URL with --url.")
+    changes = _changes(before or {}, result.tools)
+    if context.obj == ONLY_COMPARING:
+        _report_difference(generated, [*_change_lines(changes), *(f"+ {each}" for each in added)])
+        return
     file.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(generated, (_heading(selection) + dump_yaml({"tools": result.tools}, compact=True)).encode())
+    heading = _HEADING + lines_for(context, file, result.upstreams)
+    replace_file(generated, (heading + dump_yaml({"tools": result.tools}, compact=True)).encode())
     if addition:
         replace_file(addition.path, addition.content)
     if added:
         replace_file(file, content)
-    changes = _changes(before or {}, result.tools)
     if as_json:
         print_json(result.report() | vars(changes) | {"file": str(generated), "list_chars": size})
     else:
@@ -133,13 +147,14 @@ def _section(document: Json, name: str) -> JsonObject:
     return parts if isinstance(parts, dict) else {}
 
 
-def _heading(selection: Selection) -> str:
-    """It has the options, since the next import needs them again. The source's URL may hold a token."""
-    given = {"--only": selection.only, "--except": selection.excluded, "--tag": selection.tags}
-    given |= {"--prefix": [selection.prefix], "--reuse": [str(selection.reuse or "")]}
-    words = [word for option in given for value in given[option] if value for word in (option, value)]
-    options = shlex.join([*words, "--shadow"] if selection.shadow else words)
-    return _HEADING + (f"# Options: {options}\n" if options and options.isprintable() else "")
+def _report_difference(generated: Path, lines: list[Styled | str]) -> None:
+    if not lines:
+        say(f"{generated} is up to date.")
+        return
+    say(f"{generated} differs from its source, and `toolstash sync` would make these changes:")
+    for line in lines:
+        say(line)
+    raise typer.Exit(FAILED)
 
 
 def _changes(before: JsonObject, after: JsonObject) -> _Changes:

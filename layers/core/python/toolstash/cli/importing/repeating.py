@@ -1,0 +1,85 @@
+"""The lines at the top of a generated file by which `toolstash sync` repeats its import."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+import typer
+
+from toolstash.definitions.jsontext import JsonObject
+from toolstash.stdio.config import FILE_NAME
+
+# The context's `obj` in an import that is only to say whether it would change anything.
+ONLY_COMPARING = "only comparing"
+# The place of the generated file says these.
+_IMPLIED = ("--as", "--file", "--json")
+_CHOOSING = ("--only", "--except", "--tag", "--prefix", "--reuse", "--shadow")
+_HARMLESS_FIELDS = {"api-version", "format", "group", "ref", "v", "version"}
+_HEADER_FROM_VARIABLE = re.compile(r"[\w-]+(=\w+|:\s*([A-Za-z]{1,10} )?\$\{?\w+\}?)")
+_LINE = re.compile(r"# (Source|Options|Run in): (.*)")
+
+
+class Repeat(NamedTuple):
+    # What follows `toolstash import`, less `--as` and `--file`.
+    words: list[str]
+    # Where its relative paths start, from the agent file's folder.
+    folder: str
+
+
+def lines_for(context: typer.Context, agent_file: Path, upstreams: dict[str, JsonObject]) -> str:
+    """An import that can't be repeated without a credential, or without stdin, gets no `Source`."""
+    given = [words for words in _given(context) if words[0] not in _IMPLIED]
+    options = [words for words in given if words[0] in _CHOOSING]
+    source = [words for words in given if words[0] not in _CHOOSING]
+    folder = os.path.relpath(Path.cwd(), agent_file.parent.resolve())
+    for server in (upstream["server"] for upstream in upstreams.values() if "server" in upstream):
+        # From now on the program is the one that this file names, which has no credential.
+        source, folder = [["--config", FILE_NAME, "--server", server]], "."
+    lines = {"Options": _joined(options)}
+    if all(map(_may_be_written, source)):
+        lines["Source"] = _joined([[str(context.command.name)], *source])
+        if folder != ".":
+            lines["Run in"] = shlex.quote(folder)
+    if not all(map(str.isprintable, lines.values())):
+        return ""
+    return "".join(f"# {label}: {text}\n" for label, text in lines.items() if text)
+
+
+def repeat_in(generated: str) -> Repeat | None:
+    """Raises ValueError where a line has been given a stray quote."""
+    matches = map(_LINE.fullmatch, generated.splitlines()[:5])
+    lines = {match[1]: shlex.split(match[2]) for match in matches if match}
+    if not lines.get("Source"):
+        return None
+    return Repeat([*lines["Source"], *lines.get("Options", ())], " ".join(lines.get("Run in", ())))
+
+
+def _given(context: typer.Context) -> Iterator[list[str]]:
+    """Each argument, and each use of an option, in the order of the command's help."""
+    for parameter in context.command.params:
+        value = context.params.get(str(parameter.name))
+        name = parameter.opts[:1] if parameter.param_type_name == "option" else []
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if each is True:
+                yield name
+            elif each:
+                yield [*name, str(each)]
+
+
+def _may_be_written(words: list[str]) -> bool:
+    value = words[-1]
+    if words[0] == "--header":
+        return _HEADER_FROM_VARIABLE.fullmatch(value) is not None
+    if "://" in value:
+        address, _, query = value.partition("?")
+        fields = {name for name, _ in parse_qsl(query, keep_blank_values=True)}
+        return "@" not in address.split("/")[2] and fields <= _HARMLESS_FIELDS
+    return value != "-"
+
+
+def _joined(groups: list[list[str]]) -> str:
+    return shlex.join(word for words in groups for word in words)
