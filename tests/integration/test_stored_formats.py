@@ -182,3 +182,11 @@ def test_connections_carry_on_from_every_stage(stack, stored):
     assert stack.call("me", person="ann")["cache"]["status"] == "hit"
     assert browser.confirm(stored.connections["code"], person="bob").json["state"] == "connected"
     assert browser.authorization_url(stored.connections["link"]) == stored.connections["leads_to"]
+
+
+@pytest.mark.parametrize("stored", FIXTURES[2:], indirect=True, ids=lambda path: f"format {path.stem}")
+def test_a_previewed_result_is_still_read_and_counted(stack, stored):
+    stack.agent, call_id = "previewed", stored.previewed["id"]
+    assert stack.admin("GET", "/stats").json["total"]["read_chars"] == len('{"result":9,"next_offset":null}')
+    assert stack.gateway("POST", f"/calls/{call_id}/read", {"select": "[-1]"}).json["result"] == 899**2
+    assert call_id in stack.gateway("GET", "/context", conversation="c").json["text"]

@@ -74,6 +74,17 @@ def record_connections(stack, upstream):
     return {"code": code, "link": link, "leads_to": browser.authorization_url(link)}
 
 
+def record_previews(stack):
+    """In an agent of its own: a long result that is kept, a hit on it in a conversation, and a read."""
+    stack.agent = "previewed"
+    stack.apply(for_models={"result_chars": 1000}, tools={"large": DEFINITION["tools"]["large"]})
+    stack.call("large")
+    hit = stack.call("large", conversation="c", headers={"Toolstash-For-Model": "true"})
+    stack.gateway("POST", f"/calls/{hit['id']}/read", {"select": "[3]"})
+    stack.agent = "fixture"
+    return hit
+
+
 def test_record(stack, upstream, monkeypatch):
     # Lowered, so that the fixture has objects in S3 and stays small.
     monkeypatch.setattr(payloads, "LARGEST_INLINE", 1500)
@@ -114,6 +125,7 @@ def test_record(stack, upstream, monkeypatch):
         stack.advance(200)
         stack.roll_up()
         connections = record_connections(stack, upstream)
+        previewed = record_previews(stack)
 
     fixture = {
         "now": time.time(),
@@ -124,6 +136,7 @@ def test_record(stack, upstream, monkeypatch):
         "write": write,
         "waiting": waiting,
         "connections": connections,
+        "previewed": previewed,
         "history": stack.admin("GET", "/calls").json["items"],
         "statistics": stack.admin("GET", "/stats").json["items"],
         "data_keys": data_keys,
