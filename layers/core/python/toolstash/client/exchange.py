@@ -29,7 +29,7 @@ from toolstash.client.transport import (
     send_with_retries,
 )
 from toolstash.protocol.model_text import REFRESH
-from toolstash.protocol.replies import CLAIMING_RUNNER
+from toolstash.protocol.replies import CLAIMING_RUNNER, KEY_IF_WRITE
 
 _LONGEST_POLL = 25
 _TOOL_LIST_SECONDS = 60
@@ -185,6 +185,10 @@ class Exchange:
         reads = (tool["name"] for tool in tools if tool.get("annotations", {}).get("readOnlyHint"))
         self._agent.read_only_tools = frozenset(reads)
         self._agent.list_expires = time.monotonic() + _TOOL_LIST_SECONDS
+
+
+def new_idempotency_key() -> str:
+    return f"{KEY_IF_WRITE}{uuid4()}"
 
 
 def call_in(response: httpx.Response) -> Call:

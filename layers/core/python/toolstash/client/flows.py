@@ -7,13 +7,20 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import wraps
 from typing import Any, Literal, Self, TypeVar, Unpack, cast, overload
-from uuid import uuid4
 
 from toolstash.client import runs, tracing, turns
 from toolstash.client.connections import Connections
 from toolstash.client.drivers import run, run_async
 from toolstash.client.errors import ToolstashError
-from toolstash.client.exchange import NAME, Agent, Exchange, agent_path, call_in, check_name
+from toolstash.client.exchange import (
+    NAME,
+    Agent,
+    Exchange,
+    agent_path,
+    call_in,
+    check_name,
+    new_idempotency_key,
+)
 from toolstash.client.functions import DECORATED, Function
 from toolstash.client.replies import Call, Connection, Context, Part
 from toolstash.client.scopes import Scope, Scopes, checked
@@ -261,7 +268,7 @@ def _call_once(exchange: Exchange, tool: str, body: runs.Body, idempotency_key: 
     body = exchange.prepared(tool, body)
     request = exchange.request("POST", f"/tools/{tool}/calls", body)
     if idempotency_key is None and tool not in (yield from exchange.read_only_tools()):
-        idempotency_key = str(uuid4())
+        idempotency_key = new_idempotency_key()
     try:
         if idempotency_key is not None:
             request.headers["Idempotency-Key"] = header_value("The idempotency key", idempotency_key)

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import dropwhile
 from typing import Any, Literal, Required, TypeAlias, TypedDict, TypeGuard
-from uuid import uuid4
 
 from toolstash.client import runs, tracing
 from toolstash.client.errors import ToolstashError
-from toolstash.client.exchange import Exchange, check_name
+from toolstash.client.exchange import Exchange, check_name, new_idempotency_key
 from toolstash.client.replies import Call
 from toolstash.client.transport import ATTEMPTS, Flow, SideBySide, encode, header_value, json_of, pause
 
@@ -48,7 +47,7 @@ def with_keys(exchange: Exchange, calls: list[CallRequest]) -> Flow[list[CallReq
     reads = (yield from exchange.read_only_tools()) if unkeyed else frozenset()
     for call in unkeyed:
         if not (isinstance(call["tool"], str) and call["tool"] in reads):
-            call["idempotency_key"] = str(uuid4())
+            call["idempotency_key"] = new_idempotency_key()
     return calls
 
 

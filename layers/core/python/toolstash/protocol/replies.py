@@ -44,6 +44,8 @@ REPORTED_CHANGE, ANOTHER_ACCOUNT = "/invalidate", "/another-account"
 # A `Toolstash-Runner` that begins so runs a write only after a heartbeat has claimed it. Until then the write
 # has surely not run, so it can be offered again to whoever repeats the call.
 CLAIMING_RUNNER = "claims-"
+# An `Idempotency-Key` that begins so is for a call that its sender can't judge. A read doesn't use it up.
+KEY_IF_WRITE = "if-write-"
 # The code of a failure that connecting an account would mend. The call has changed nothing.
 NOT_CONNECTED = "not_connected"
 PENDING = ("running", "awaiting_approval", "run")

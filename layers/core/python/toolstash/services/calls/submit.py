@@ -9,7 +9,7 @@ from msgspec import structs
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import as_input, digest
-from toolstash.protocol.replies import CallError, CallReply
+from toolstash.protocol.replies import KEY_IF_WRITE, CallError, CallReply
 from toolstash.services import built_ins
 from toolstash.services.answers import Answer
 from toolstash.services.auth.principal import RequestedScope
@@ -170,7 +170,7 @@ def _answer_step(
 
 def _may_wait(session: Session, prepared: TurnCall) -> bool:
     """Whether answering may take more than what has been read. This picks a thread, and never an answer."""
-    if isinstance(prepared, ForBuiltIn) or prepared.request.idempotency_key is not None:
+    if isinstance(prepared, ForBuiltIn) or _key_to_honour(session, prepared) is not None:
         return True
     if isinstance(prepared, Rejected):
         return False
@@ -188,8 +188,8 @@ def _reply_or_refusal(
     try:
         if isinstance(prepared, ForBuiltIn):
             return built_ins.answer(built_ins.Asker(prepared.at, session), request.tool, prepared.arguments)
-        if request.idempotency_key is not None:
-            return _answer_once(session, requested, prepared, request.idempotency_key)
+        if (key := _key_to_honour(session, prepared)) is not None:
+            return _answer_once(session, requested, prepared, key)
         if isinstance(prepared, Rejected):
             return prepared.error
         if prepared.shares_step and time.time() > session.deadline:
@@ -197,6 +197,18 @@ def _reply_or_refusal(
         return _answer(session, new_call(session, prepared), request.runner, recorder.add)
     except Exception as error:
         return error
+
+
+def _key_to_honour(session: Session, prepared: Prepared | Rejected) -> str | None:
+    """A client sends a key with each call of a tool that does both. A read is spared its three writes."""
+    key = prepared.request.idempotency_key
+    if isinstance(prepared, Rejected) or key is None or not key.startswith(KEY_IF_WRITE):
+        return key
+    is_judged_a_read = session.snapshot.tools[prepared.plan.name].does_both and not prepared.plan.may_write
+    # Before an edit, the same call may have been a write.
+    if is_judged_a_read and session.reads.find(prepared.at.idempotency_key(key)) is None:
+        return None
+    return key
 
 
 def _answer(session: Session, call: Call, runner: str | None, end: Callable[[Ended], Answer]) -> CallReply:
