@@ -18,6 +18,7 @@ from tests.benchmarks import (
     hits,
     local_start,
     partitions,
+    prefetching,
     replay,
     scale,
     stdio,
@@ -45,6 +46,7 @@ MEASURES = {
     "engine": hits.engine_cpu,
     "tls": tls_write.first_write_cpu,
     "partitions": partitions.at_the_throttle,
+    "rule": prefetching.cost_of_a_rule,
     "crowd": crowd.identical_calls,
     "growth": growth.ten_times,
     "history": scale.long_history,
@@ -54,7 +56,13 @@ MEASURES = {
     "advice": lambda _: advice.made_advice(),
     "backtest": lambda _: advice.long_history(),
 }
-ON_TRACE = {"replay": replay.airline_replay, "advised": advice.airline_advice}
+ON_TRACE = {
+    "replay": replay.airline_replay,
+    "advised": advice.airline_advice,
+    "prefetch": prefetching.airline_prefetch,
+    "prefetch-advised": prefetching.airline_prefetch_advised,
+    "waiting": prefetching.airline_waiting,
+}
 TABLES = {"other": other_calls, "interfaces": interfaces, "console": screens}
 PARTS = (*MEASURES, *ON_TRACE, "search", *TABLES)
 

@@ -55,7 +55,7 @@ def airline_advice(bench, trace):
         replay_through(bench, recorded, gateway)
         with gateway.start_admin() as admin:
             advice = advise(
-                snapshot_of({"agent": AGENT, "tools": tools}), History(_past_calls(gateway, admin))
+                snapshot_of({"agent": AGENT, "tools": tools}), History(past_calls_of(gateway, admin))
             )
             admin.invoke(gateway.admin_event("PUT", "", advice.definition))
         score = replay_through(bench, unseen, gateway)
@@ -65,11 +65,11 @@ def airline_advice(bench, trace):
     yield Row(possible, [str(hits)], f"at least {LEAST_HITS}", hits >= LEAST_HITS)
 
 
-def _past_calls(gateway, admin, query=""):
+def past_calls_of(gateway, admin, query=""):
     page = admin.invoke(gateway.admin_event("GET", f"/traces{query}")).json
     yield from map(PastCall.from_json, page["items"])
     if page["cursor"]:
-        yield from _past_calls(gateway, admin, f"?cursor={page['cursor']}")
+        yield from past_calls_of(gateway, admin, f"?cursor={page['cursor']}")
 
 
 def made_advice():

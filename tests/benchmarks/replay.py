@@ -81,7 +81,7 @@ def most_right_hits(trace):
 
 
 def airline_replay(bench, trace):
-    scores = [replay_through(bench, trace, each) for each in bench.contenders(_tools(bench, trace))]
+    scores = [replay_through(bench, trace, each) for each in bench.contenders(declared_tools(bench, trace))]
     reads = sum(not call["writes"] for call in trace.calls)
     wrong = [each.wrong for each in scores]
     right = [each.hits - each.wrong for each in scores]
@@ -94,7 +94,7 @@ def airline_replay(bench, trace):
     )
 
 
-def _tools(bench, trace):
+def declared_tools(bench, trace):
     tools = {}
     for name, writes in {call["tool"]: call["writes"] for call in trace.calls}.items():
         arguments = {each: {} for call in trace.calls if call["tool"] == name for each in call["arguments"]}
@@ -106,7 +106,7 @@ def _tools(bench, trace):
 
 def replay_through(bench, trace, contender):
     def answer(call, airline):
-        bench.backend.on(f"/{call['tool']}", lambda request: airline.run(call | _as_received(request)))
+        bench.backend.on(f"/{call['tool']}", lambda request: airline.run(call | as_received(request)))
         event = contender.call(call["tool"], call["arguments"], call["run"], call["person"])
         return instance.invoke(event).json["result"]
 
@@ -114,6 +114,6 @@ def replay_through(bench, trace, contender):
         return score(trace, answer)
 
 
-def _as_received(request):
+def as_received(request):
     arguments = request.json if request.body else {}
     return {"run": request.headers["Account"], "person": request.headers["Person"], "arguments": arguments}

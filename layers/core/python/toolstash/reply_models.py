@@ -269,6 +269,8 @@ class BacktestFigures(TypedDict):
     unknown: int
     saved_ms: int
     saved_cost: float
+    prefetched: int
+    prefetches_used: int
 
 
 class WrongCall(TypedDict):

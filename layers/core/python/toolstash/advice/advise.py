@@ -9,6 +9,7 @@ from toolstash.advice.declarations import Declarations, declare
 from toolstash.advice.evidence import kept_reach, missing_records, reach_evidence
 from toolstash.advice.history import History
 from toolstash.advice.links import Links
+from toolstash.advice.prefetch import PrefetchAdviser
 from toolstash.advice.proposals import Advice, Change, Contradiction, Note, Proposal, applied
 from toolstash.advice.reach import is_declared
 from toolstash.advice.reuse import reuse_proposal
@@ -28,25 +29,35 @@ def advise(snapshot: Snapshot, history: History, has_time: Callable[[], bool] = 
         definition = applied(snapshot.document, proposals)
         after = backtest(snapshot_of(definition), history) if proposals else before
         if not adviser.withdraw_failures(after):
-            return Advice(definition, after, before, proposals, contradictions, list(adviser.notes()))
+            break
+    prefetching = PrefetchAdviser(definition, history, adviser.studies)
+    with_rules = prefetching.propose(proposals, after, adviser.needs, has_time)
+    if with_rules != proposals:
+        definition = applied(snapshot.document, with_rules)
+        after = backtest(snapshot_of(definition), history)
+    reused = {each.tool for each in with_rules if each.id.startswith("reuse:") and each not in proposals}
+    notes = [note for note in adviser.notes() if note.tool not in reused]
+    return Advice(definition, after, before, with_rules, contradictions, [*notes, *prefetching.notes()])
 
 
 class _Adviser:
     def __init__(self, snapshot: Snapshot, history: History, has_time: Callable[[], bool]) -> None:
         self._snapshot, self._history, self._tools = snapshot, history, snapshot.tools
         self._links = Links(snapshot, history)
-        self._studies = study_reads(snapshot, history, self._links, has_time)
+        self.studies = study_reads(snapshot, history, self._links, has_time)
+        # The proposals without which no new reuse is safe.
+        self.needs: list[str] = []
         # Only an undeclared read is sure to be reached by the records that others report.
         has_webhooks = any(webhook.records for webhook in snapshot.definition.webhooks.values())
         self._left_undeclared = {
             name
-            for name in self._studies
+            for name in self.studies
             if self._tools[name].records_read is None
             and (has_webhooks or any(call.reported for call in history.calls_of[name]))
         }
 
     def propose(self) -> tuple[list[Proposal], list[Contradiction]]:
-        snapshot, studies = self._snapshot, self._studies.values()
+        snapshot, studies = self._snapshot, self.studies.values()
         telling = (study for study in studies if study.is_telling and not self._tools[study.name].does_both)
         reach = {study.name: study.findings.reach for study in telling}
         reused = {
@@ -61,18 +72,18 @@ class _Adviser:
         accounts = accounts_proposal(snapshot, studies, self._history)
         proposals = [self._records(declarations, missing), accounts]
         # Until it is mended, a declaration that is wrong would give wrong hits.
-        needs = [*(["records"] if missing else []), *(["accounts"] if crossing else [])]
+        self.needs = [*(["records"] if missing else []), *(["accounts"] if crossing else [])]
         are_accounts_parted = accounts is not None and not crossing
         for study in studies:
             lives_longer = are_accounts_parted or self._is_narrowed(study.name, declarations)
             proposals.append(
-                reuse_proposal(snapshot, study.name, study.reuse, study.verdict, needs, lives_longer)
+                reuse_proposal(snapshot, study.name, study.reuse, study.verdict, self.needs, lives_longer)
             )
         return [each for each in proposals if each], [*missing, *crossing, *self._long_ttls()]
 
     def withdraw_failures(self, found: Backtest) -> bool:
         """Take back reuse that gave a wrong answer, and new reuse that gave no hit. True if there was any."""
-        reusing = [study for study in self._studies.values() if study.reuse is not None]
+        reusing = [study for study in self.studies.values() if study.reuse is not None]
         for study in reusing:
             figures, plan = found.tools.get(study.name, Figures()), self._snapshot.plans[study.name].for_reads
             if figures.wrong and not plan.fills:
@@ -84,17 +95,15 @@ class _Adviser:
     def notes(self) -> Iterator[Note]:
         if not self._history.calls:
             yield Note(None, "Too little history: the agent has had no calls.")
-        elif not self._studies:
+        elif not self.studies:
             yield Note(
                 None, "No tool that was called counts as a read. Say `read_only: true` of any that is."
             )
-        for name, study in self._studies.items():
+        for name, study in self.studies.items():
             is_stopped = self._tools[name].reuse and study.reuse is None
             if study.verdict.ttl is None and not is_stopped:
                 yield Note(name, study.verdict.why)
-        left = [
-            f"`{name}`" for name in sorted(self._left_undeclared) if self._studies[name].reuse is not None
-        ]
+        left = [f"`{name}`" for name in sorted(self._left_undeclared) if self.studies[name].reuse is not None]
         if left:
             why = "webhooks or /invalidate report changes, and only you know which records those name"
             yield Note(None, f"No `reads` are proposed for {listed(left)}: {why}.")
@@ -110,7 +119,7 @@ class _Adviser:
             return None
         evidence = [each.message for each in missing]
         for name in (name for name in tools if name in declarations.narrowed):
-            reach = self._studies[name].findings.reach
+            reach = self.studies[name].findings.reach
             learnt = {write: reach[write] for write in reach if not is_declared(tools[name], tools[write])}
             evidence += reach_evidence(name, learnt)
         evidence += [kept_reach(name, writes) for name, writes in self._unstudied(declarations).items()]
@@ -127,7 +136,7 @@ class _Adviser:
         """By read, the writes that get a record for it which no finding accounts for."""
         writes_of = defaultdict(list)
         for name, write in declarations.added:
-            is_learnt = name in declarations.narrowed and write in self._studies[name].findings.reach
+            is_learnt = name in declarations.narrowed and write in self.studies[name].findings.reach
             if not (is_learnt or is_declared(self._tools[name], self._tools[write])):
                 writes_of[name].append(write)
         return writes_of
@@ -135,7 +144,7 @@ class _Adviser:
     def _missing(self, declarations: Declarations) -> Iterator[Contradiction]:
         for (name, write), records in declarations.added.items():
             if is_declared(self._tools[name], self._tools[write]):
-                study, own = self._studies[name], self._tools[name].reads or ()
+                study, own = self.studies[name], self._tools[name].reads or ()
                 causes = study.findings.reach[write].causes
                 cause = max(causes, key=lambda each: (each.is_blamed, each.changed.bit_count()))
                 has_own = all(each.link.read in own for each in causes)
@@ -143,7 +152,7 @@ class _Adviser:
                 yield Contradiction(write, message, study.latest_calls(cause.changed), records)
 
     def _long_ttls(self) -> Iterator[Contradiction]:
-        for name, study in self._studies.items():
+        for name, study in self.studies.items():
             ttl, drift = self._snapshot.ttl(name), study.verdict.drift
             if ttl and drift is not None and drift < ttl:
                 message = f"`{name}` keeps results for {span(ttl)}, but one changed within {span(drift)}"

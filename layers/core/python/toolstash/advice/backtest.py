@@ -8,19 +8,22 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import NamedTuple, cast
 
 from toolstash.advice.history import History, PastCall, agree, with_nested
 from toolstash.definitions.agent import Agent
-from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.jsontext import Json, JsonObject, as_input, digest
 from toolstash.definitions.models import AgentDefinition
 from toolstash.definitions.scope import Scope
 from toolstash.reply_models import BacktestFigures, Replay
 from toolstash.rules.basis import Basis, changes
 from toolstash.rules.differences import comparison_tag
+from toolstash.rules.expressions import ExpressionError
 from toolstash.rules.freshness import CacheControl, Provenance, why_unusable
-from toolstash.rules.plans import ToolPlan, stamps_of_call
+from toolstash.rules.plans import ToolPlan, plan_of_call, stamps_of_call
+from toolstash.rules.prefetch import arguments_to_fetch
 from toolstash.rules.records import stamp_owner, stamps_written
 from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.succession import succeed
@@ -38,9 +41,22 @@ class Figures:
     unknown: int = 0
     saved_ms: int = 0
     saved_cost: float = 0
+    prefetched: int = 0
+    prefetches_used: int = 0
 
     def as_json(self) -> BacktestFigures:
         return cast(BacktestFigures, asdict(self) | {"saved_cost": round(self.saved_cost, 9)})
+
+
+@dataclass(slots=True, eq=False)
+class PastFetch:
+    """A prefetch that a rule would have made."""
+
+    # Among the calls that the rule asked for at once.
+    place: int
+    began: float
+    basis: Basis
+    used_by: PastCall | None = None
 
 
 @dataclass
@@ -48,6 +64,8 @@ class Backtest:
     tools: dict[str, Figures] = field(default_factory=lambda: defaultdict(Figures))
     # Each call that would have got a wrong answer, with the call whose result that is.
     wrong_calls: list[tuple[PastCall, PastCall]] = field(default_factory=list)
+    # By the tool that has the rule, and the tool that it fetches.
+    fetches: dict[tuple[str, str], list[PastFetch]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def total(self) -> Figures:
@@ -80,6 +98,7 @@ def backtest(snapshot: Snapshot, history: History) -> Backtest:
         if call.scope.environment in snapshot.environments:
             is_plain = not call.refresh and call.max_age is None
             replay.answer(call, _ANY_RESULT if is_plain else CacheControl(call.refresh, call.max_age))
+            replay.fetch_ahead(call)
     replay.judge_differences(math.inf)
     return replay.found
 
@@ -100,6 +119,10 @@ class _Replay:
         self._snapshot, self._runs = snapshot, history.reused_runs
         self._tags = {name: comparison_tag(tool) for name, tool in snapshot.tools.items()}
         self._stored: dict[tuple[object, ...], _Result] = {}
+        # A digest of a call's input can't be made here, so rules go by `_arguments_key`.
+        self._targets = {rule.tool for tool in snapshot.tools.values() for rule in tool.prefetch}
+        self._unused: dict[tuple[object, ...], PastFetch] = {}
+        self._cache_keys: dict[tuple[object, ...], tuple[object, ...]] = {}
         # By owner and name: how often each stamp has moved, and until when it is marked.
         self._stamps: dict[tuple[object, str], int] = {}
         self._marks: dict[tuple[object, str], float] = {}
@@ -126,6 +149,8 @@ class _Replay:
         stored = self._stored.get(key)
         if plan.ttl and stored and self._may_reuse(stored, call, plan.ttl, control, basis):
             return self._hit(call, stored)
+        if call.tool in self._targets and (prefetched := self._use_prefetch(call, plan, control)):
+            return prefetched
         result = self._run(call, plan, control, basis)
         self.found.tools[call.tool].reads += plan.ttl is not None or not result.wrote
         if plan.ttl and call.input and result.is_storable:
@@ -133,6 +158,64 @@ class _Replay:
         elif control.refresh or call.denied:
             self._stored.pop(key, None)
         return result
+
+    def fetch_ahead(self, call: PastCall) -> None:
+        tool = self._snapshot.tools.get(call.tool)
+        if not (tool and tool.prefetch) or call.failed or call.unstarted:
+            return
+        result = call.known_result()
+        for rule in tool.prefetch:
+            with suppress(ExpressionError):
+                for place, arguments in enumerate(arguments_to_fetch(rule, call.whole_arguments, result)):
+                    self._fetch(call, self._snapshot.plans[rule.tool], arguments, place)
+
+    def _fetch(self, after: PastCall, plan: ToolPlan, given: JsonObject, place: int) -> None:
+        snapshot, scope, now = self._snapshot, after.scope, after.ended
+        arguments = plan.schema.prepared(given)
+        plan = plan_of_call(plan, arguments)
+        if not plan.ttl or plan.may_write or plan.schema.findings(arguments):
+            return
+        key = _arguments_key(plan, scope, arguments)
+        stored, unused = self._stored.get(self._cache_keys.get(key, ())), self._unused.get(key)
+        if stored and self._holds(stored.provenance.began, stored.basis, plan, scope, now):
+            return
+        if unused and self._holds(unused.began, unused.basis, plan, scope, now):
+            return
+        stamps = list(stamps_of_call(snapshot, plan, scope, arguments, {}))
+        for nested in snapshot.may_call(plan.name)[1:]:
+            # What it would have passed on isn't known, so those calls name no records.
+            stamps += stamps_of_call(snapshot, snapshot.plans[nested], scope, {}, {})
+        basis = self._observe(stamps, scope)
+        if not self._is_marked(basis, scope, now):
+            self._unused[key] = PastFetch(place, now, basis)
+            self.found.fetches[after.tool, plan.name].append(self._unused[key])
+            self.found.tools[plan.name].prefetched += 1
+
+    def _use_prefetch(self, call: PastCall, plan: ToolPlan, control: CacheControl) -> _Result | None:
+        if call.whole_arguments is None or not plan.ttl:
+            return None
+        key = _arguments_key(plan, call.scope, call.whole_arguments)
+        self._cache_keys[key] = call.cache_key(plan)
+        fetch = self._unused.pop(key, None)
+        if not fetch or call.uncacheable or control.refresh or call.began < fetch.began:
+            return None
+        is_young = control.accepts_age(call.began - fetch.began)
+        if not (is_young and self._holds(fetch.began, fetch.basis, plan, call.scope, call.began)):
+            return None
+        fetch.used_by, figures = call, self.found.tools[call.tool]
+        figures.reads += 1
+        figures.hits += 1
+        figures.prefetches_used += 1
+        figures.saved_ms += call.duration_ms
+        # Nobody saw what the prefetch would have got. It is known only if runs before and after it agree.
+        before = self._stored.get(call.cache_key(plan))
+        figures.unknown += not (before and agree(before.call, call, self._tags[call.tool]))
+        provenance = Provenance(call.id, fetch.began, fetch.began + plan.ttl, call.duration_ms, call.cost)
+        self._stored[call.cache_key(plan)] = _Result(call, provenance, fetch.basis, True, False, True)
+        return self._stored[call.cache_key(plan)]
+
+    def _holds(self, began: float, basis: Basis, plan: ToolPlan, scope: Scope, now: float) -> bool:
+        return now < began + (plan.ttl or 0) and not changes(basis, self._observe(basis, scope))
 
     def judge_differences(self, now: float) -> None:
         """A write during the recorded run explains a difference, and the hit would have come before it."""
@@ -179,7 +262,7 @@ class _Replay:
     def _run(self, call: PastCall, plan: ToolPlan, control: CacheControl, basis: Basis) -> _Result:
         began, wrote = call.began, plan.is_write
         is_sound: bool | None = True
-        is_storable = not (call.uncacheable or wrote or self._is_marked(basis, call))
+        is_storable = not (call.uncacheable or wrote or self._is_marked(basis, call.scope, call.began))
         for child in self._nested_calls(call) if plan.tool.kind.is_composite or call.nested else ():
             # The rest filled caches, and pass nothing on.
             is_asked = child.tool in plan.tool.nested_tools
@@ -223,6 +306,9 @@ class _Replay:
     def _observe(self, stamps: Iterable[str], scope: Scope) -> Basis:
         return {name: self._stamps.get((stamp_owner(name, scope), name)) for name in stamps}
 
-    def _is_marked(self, basis: Basis, call: PastCall) -> bool:
-        marks, scope = self._marks, call.scope
-        return any(marks.get((stamp_owner(name, scope), name), 0) > call.began for name in basis)
+    def _is_marked(self, basis: Basis, scope: Scope, now: float) -> bool:
+        return any(self._marks.get((stamp_owner(name, scope), name), 0) > now for name in basis)
+
+
+def _arguments_key(plan: ToolPlan, scope: Scope, arguments: JsonObject) -> tuple[object, ...]:
+    return plan.name, scope[: plan.share_depth], digest(as_input(arguments))

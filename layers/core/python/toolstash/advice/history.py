@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from operator import attrgetter
 
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.jsontext import Json, JsonObject, decode
 from toolstash.definitions.models import Tool
 from toolstash.definitions.scope import Scope
 from toolstash.reply_models import Coverage
@@ -49,6 +49,22 @@ class PastCall:
     denied: bool = False
     uncacheable: bool = False
     nested: Sequence["PastCall"] = ()
+    # The rest is for `prefetch` rules, and only top-level calls have it.
+    conversation: str | None = None
+    whole_arguments: JsonObject | None = None
+    # The result, or the skeleton of a long one. As text it takes a tenth of the memory.
+    result_json: str | None = None
+    is_prefetch: bool = False
+    # For a prefetch that ran, and for the first hit on its result: the tool whose rule asked for it.
+    prefetched_after: str | None = None
+
+    @property
+    def asker(self) -> tuple[Scope, str | None]:
+        """The same for all calls of one person in one conversation."""
+        return self.scope, self.conversation
+
+    def known_result(self) -> Json:
+        return decode(self.result_json) if self.result_json else None
 
     @property
     def ended(self) -> float:
@@ -98,8 +114,10 @@ class History:
     """Top-level calls in the order in which they began, and the same with their nested calls."""
 
     def __init__(self, calls: Iterable[PastCall], is_complete: bool = True) -> None:
-        self.calls = sorted(calls, key=attrgetter("began"))
-        self.all_calls = sorted(with_nested(self.calls), key=attrgetter("began"))
+        recorded = sorted(calls, key=attrgetter("began"))
+        # Nobody asked for a prefetch, so it isn't replayed. Its run is evidence like any other.
+        self.calls = [call for call in recorded if not call.is_prefetch]
+        self.all_calls = sorted(with_nested(recorded), key=attrgetter("began"))
         self.is_complete = is_complete
         self.calls_of: dict[str, list[PastCall]] = defaultdict(list)
         for call in self.all_calls:
@@ -111,6 +129,7 @@ class History:
             # A hit works out no digest. It had the input of its run, which may be from before this history.
             run = self.reused_runs.get(hit.reused or "")
             hit.input, hit.reported = (run.input, run.reported) if run else (hit.reused, None)
+            hit.result_json = run.result_json if run else None
 
     def coverage(self) -> Coverage:
         return {

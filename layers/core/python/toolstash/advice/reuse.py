@@ -13,7 +13,7 @@ from toolstash.definitions.wording import count, span
 from toolstash.rules.snapshots import Snapshot
 
 VERIFY = 0.02
-_TTLS = (5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600)
+TTLS = (5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600)
 # Where a result also changes by itself, a few repeats that held could be luck.
 _ENOUGH_IF_DRIFTING = 20
 
@@ -67,14 +67,14 @@ def judge_reuse(tool: Tool, repeats: list[Repeat], unexplained: list[Repeat]) ->
         seen = f"{count(len(held), 'repeat')} of a call gave the same result"
         return Verdict(None, f"Too little history: {seen}, and it takes {ENOUGH}.")
     held_for = sorted(repeat.age for repeat in held)[-ENOUGH:][0]
-    ttl = next((each for each in _TTLS if each > held_for and each >= DEFAULT_TTL), _TTLS[-1])
+    ttl = next((each for each in TTLS if each > held_for and each >= DEFAULT_TTL), TTLS[-1])
     same = f"Its result was the same in {len(held):,} of {count(len(repeats), 'repeat')}"
     if drift is None:
         explained = ", and a write explains each change" if len(held) < len(repeats) else ""
         return Verdict(ttl, f"{same}{explained}. It was seen to hold for {span(held_for)}.", None, held_for)
     times = count(len(unexplained), "time")
     drifts = f"It changed {times} with no write to explain it, once within {span(drift)}."
-    ttl = max((each for each in _TTLS if each <= min(ttl, drift / 2)), default=0)
+    ttl = max((each for each in TTLS if each <= min(ttl, drift / 2)), default=0)
     if sum(repeat.gap < ttl for repeat in held) < _ENOUGH_IF_DRIFTING:
         return Verdict(None, drifts, drift)
     return Verdict(ttl, f"{same}. {drifts} The ttl is at most half of that.", drift, held_for)

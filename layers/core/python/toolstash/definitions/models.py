@@ -37,6 +37,7 @@ from toolstash.definitions.sign_in import SignIn
 from toolstash.definitions.webhooks import Webhook
 
 DEFAULT_TTL = 60
+DEFAULT_MOST_PREFETCHES = 10
 
 ResultChars: TypeAlias = Annotated[int, Meta(ge=500, le=1_000_000)]
 History: TypeAlias = Literal["full", "summary"]
@@ -76,7 +77,12 @@ class Prefetch(Model):
     arguments: Annotated[
         Text, doc("JMESPath on `arguments` and `result`, which gives an object or a list of them.")
     ]
-    max: Annotated[int, Meta(ge=1, le=limits.RULE_PREFETCHES), doc("The most calls that it makes.")] = 10
+    with_: Annotated[Text | None, doc("JMESPath likewise, for an object of arguments that all get.")] = field(
+        default=None, name="with"
+    )
+    max: Annotated[int, Meta(ge=1, le=limits.RULE_PREFETCHES), doc("The most calls that it makes.")] = (
+        DEFAULT_MOST_PREFETCHES
+    )
 
 
 class ToolTest(Model):

@@ -11,7 +11,12 @@ _ARGUMENT_BYTES = 2_000
 
 def arguments_to_fetch(rule: Prefetch, arguments: Json, result: Json) -> list[JsonObject]:
     """The arguments of each call, in order and each once. Raises ExpressionError."""
-    given = evaluate(rule.arguments, {"arguments": arguments, "result": result})
+    call = {"arguments": arguments, "result": result}
+    given = evaluate(rule.arguments, call)
+    # Inside a list, JMESPath can't reach anything outside it.
+    common = evaluate(rule.with_, call) if rule.with_ else {}
+    if not isinstance(common, dict):
+        raise ExpressionError(f"`{rule.with_}` must give an object of arguments")
     if not isinstance(given, list):
         given = [given]
     found: dict[str, JsonObject] = {}
@@ -21,8 +26,8 @@ def arguments_to_fetch(rule: Prefetch, arguments: Json, result: Json) -> list[Js
         if not isinstance(each, dict):
             raise ExpressionError(f"`{rule.arguments}` must give an object of arguments, or a list of them")
         # A result must not be able to force a run.
-        wanted = {name: value for name, value in each.items() if name != REFRESH}
-        if size_of(wanted) <= _ARGUMENT_BYTES and not _found_nothing(wanted):
+        wanted = {name: value for name, value in (common | each).items() if name != REFRESH}
+        if size_of(wanted) <= _ARGUMENT_BYTES and not _found_nothing(each):
             found.setdefault(digest(as_input(wanted)), wanted)
         if len(found) == rule.max:
             break

@@ -21,10 +21,11 @@ def check_prefetch(agent: Agent) -> Iterator[Finding]:
             elif not agent.tools[rule.tool].reuse:
                 why = "it has no `reuse`, so its result wouldn't be kept"
                 yield Finding((*place, "tool"), f"`{rule.tool}` can't be fetched ahead: {why}")
-            yield from check_expression(rule.arguments, (*place, "arguments"))
-            if agent.is_hidden(name) and re.search(r"\bresult\b", rule.arguments):
-                message = "can't use `result`, which is hidden: the history would show it as an argument"
-                yield Finding((*place, "arguments"), message)
+            for field, expression in {"arguments": rule.arguments, "with": rule.with_}.items():
+                yield from check_expression(expression, (*place, field))
+                if agent.is_hidden(name) and re.search(r"\bresult\b", expression or ""):
+                    message = "can't use `result`, which is hidden: the history would show it as an argument"
+                    yield Finding((*place, field), message)
 
 
 def why_not_prefetched(agent: Agent, name: str) -> str | None:

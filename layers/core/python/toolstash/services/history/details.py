@@ -4,6 +4,7 @@ from toolstash.definitions.jsontext import Json, JsonObject, to_bytes
 from toolstash.protocol.mcp_content import readable, without_file_contents
 from toolstash.protocol.model_text import content_texts
 from toolstash.rules.context import cut
+from toolstash.rules.skeletons import skeleton_of
 from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.statistics import Totals, count_call
 from toolstash.services.answers import Answer
@@ -14,6 +15,9 @@ PREVIEW_CHARACTERS = 4_000
 def detail_of_run(answer: Answer, snapshot: Snapshot, is_brief: bool) -> JsonObject:
     """With `is_brief`, it has no argument, result or log line of any call."""
     detail = _detail(answer, snapshot, concealed=False, is_brief=is_brief)
+    if detail.get("truncated") and not is_brief and (skeleton := skeleton_of(answer.result)):
+        # For learning and trying `prefetch` rules, to which the start of its text is of no use.
+        detail["skeleton"] = skeleton
     if snapshot.tools[answer.tool].approval and not is_brief:
         # For whoever approves: the caches' values that the run will use, less the hidden ones.
         detail["substituted"] = {
@@ -22,6 +26,11 @@ def detail_of_run(answer: Answer, snapshot: Snapshot, is_brief: bool) -> JsonObj
             if not snapshot.is_hidden(snapshot.fillers[cache])
         }
     return detail
+
+
+def result_for_rules(detail: JsonObject) -> Json:
+    """What a `prefetch` rule can be tried on: the result, or the skeleton of a long one."""
+    return detail.get("skeleton" if detail.get("truncated") else "result")
 
 
 def nested_totals(answer: Answer) -> Totals:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolstash.advice.history import History, PastCall, with_nested
 from toolstash.definitions import limits
-from toolstash.definitions.jsontext import Json, JsonObject, as_input, digest, size_of
+from toolstash.definitions.jsontext import Json, JsonObject, as_input, digest, size_of, to_bytes
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError, from_known
 from toolstash.reply_models import Page
@@ -13,6 +13,7 @@ from toolstash.rules.outcome import denies_result, is_outage
 from toolstash.rules.records import spellings
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.auth.session import Session
+from toolstash.services.history.details import result_for_rules
 from toolstash.services.history.queries import END_OF_TIME
 from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.services.history.traces import keyed_digest
@@ -23,6 +24,7 @@ from toolstash.store.history import Record
 _READING_SECONDS = 10
 _PAGE_BYTES = 2 * limits.MEBIBYTE
 _LONGEST_VALUE = 100
+_WHOLE_ARGUMENT_BYTES = 500
 _AS_TRACED = (
     *("refresh", "max_age", "input", "result", "compared", "reported"),
     *("unstarted", "wrote", "unsettled", "inconclusive", "acknowledged"),
@@ -71,10 +73,20 @@ def _newest_first(
         page_size=expected * 11 // (10 * len(QUICK_LANES)) + 10,
     )
     for record in records:
-        if record.summary["source"] == "prefetch":
-            continue
         call = summary_of(record) | _detail(session, record) | {"trace": trace_of(record)}
-        yield _past_call(session.snapshot, call, Scope(**call["scope"]), started_at(record.id))
+        past = _past_call(session.snapshot, call, Scope(**call["scope"]), started_at(record.id))
+        yield _with_leads(past, call)
+
+
+def _with_leads(past: PastCall, call: JsonObject) -> PastCall:
+    """Add what `prefetch` rules go by, which only a top-level call has."""
+    past.conversation, past.is_prefetch = call["conversation"], call["source"] == "prefetch"
+    past.prefetched_after = call.get("prefetched_after")
+    if isinstance(call.get("arguments"), dict) and size_of(call["arguments"]) <= _WHOLE_ARGUMENT_BYTES:
+        past.whole_arguments = call["arguments"]
+    if not past.failed and (result := result_for_rules(call)) is not None:
+        past.result_json = to_bytes(result).decode()
+    return past
 
 
 def _detail(session: Session, record: Record) -> JsonObject:

@@ -207,6 +207,7 @@ def _expanded(session: Session, record: Record) -> JsonObject:
         if "started" in call:
             call["started_at"] = iso(call.pop("started"))
         call.pop("trace", None)
+        call.pop("skeleton", None)
         children = [complete(child) | {"parent": call["id"]} for child in call.get("children", ())]
         return (
             call

@@ -34,5 +34,6 @@ function ruleFields({ definition }, rule, update) {
       code({ required: true, placeholder: "result.orders[].{order_id: id}" }),
       "JMESPath on this call's arguments and result. It gives an object, or a list of them.",
     ),
+    part("with", "Arguments that all get", code({ placeholder: "{shop: arguments.shop}" })),
   ];
 }
