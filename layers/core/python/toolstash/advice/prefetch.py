@@ -69,8 +69,8 @@ class PrefetchAdviser:
         for tool in self._ttls:
             if proposal := self._reuse_proposal(tool, proposals.get(f"reuse:{tool}"), needs):
                 proposals[proposal.id] = proposal
-        for after, tool in self._snapshot.tools.items():
-            for rule in tool.prefetch:
+        for after, trigger in self._snapshot.tools.items():
+            for rule in trigger.prefetch:
                 # A rule whose target has no `reuse` can't be applied.
                 if not self._snapshot.tools[rule.tool].reuse:
                     proposals[f"reuse:{rule.tool}"].needs.append(f"prefetch:{after}")
@@ -87,8 +87,6 @@ class PrefetchAdviser:
             yield Note(each.after, f"Fetching `{each.tool}` ahead isn't worth its load: {use}.")
 
     def _learn(self, so_far: Backtest, has_time: Callable[[], bool]) -> None:
-        if not has_time():
-            return
         room = Counter({name: len(tool.prefetch) for name, tool in self._snapshot.tools.items()})
         for after, rule in find_patterns(self._snapshot, self._history, set(self._targets())):
             is_new = all(each.tool != rule["tool"] for each in self._snapshot.tools[after].prefetch)
