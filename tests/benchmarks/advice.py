@@ -66,10 +66,10 @@ def airline_advice(bench, trace):
 
 
 def past_calls_of(gateway, admin, query=""):
-    page = admin.invoke(gateway.admin_event("GET", f"/traces{query}")).json
+    page = admin.invoke(gateway.admin_event("GET", f"/traces?results=true{query}")).json
     yield from map(PastCall.from_json, page["items"])
     if page["cursor"]:
-        yield from past_calls_of(gateway, admin, f"?cursor={page['cursor']}")
+        yield from past_calls_of(gateway, admin, f"&cursor={page['cursor']}")
 
 
 def made_advice():

@@ -25,6 +25,7 @@ class TraceQuery(Query):
     hours: Annotated[_Hours | None, doc(_HOW_FAR)] = None
     limit: Annotated[int, Meta(ge=1, le=5000)] = 5000
     cursor: Cursor | None = None
+    results: Annotated[bool, doc("Add arguments and results, which prefetch rules go by.")] = False
 
 
 @routes.add(
@@ -63,4 +64,4 @@ def list_traces(request: Request, agent: str) -> Page:
     from toolstash.services.history.past_calls import page_of_past_calls
 
     session, query = admin_session(request, agent), request.query(TraceQuery)
-    return page_of_past_calls(session, query.hours, query.limit, query.cursor)
+    return page_of_past_calls(session, query.hours, query.limit, query.cursor, query.results)

@@ -113,7 +113,7 @@ def _fetch_history(agent: RemoteAgent, hours: int | None) -> "History":
     while True:
         so_far = f": {len(calls):,} calls, back to {phrases.moment(iso(calls[-1].began))}" if calls else ""
         with progress(f"Reading the history{so_far}"):
-            page = agent.ask("GET", "traces", hours=hours, cursor=cursor)
+            page = agent.ask("GET", "traces", hours=hours, cursor=cursor, results="true")
         calls += map(PastCall.from_json, page["items"])
         if (cursor := page["cursor"]) is None:
             return History(calls)

@@ -34,12 +34,16 @@ _UNSTARTED = ("denied", "awaiting_approval", "approval_expired", "edited", "inva
 _LOST = ("running", "run", "worker_lost", "caller_lost")
 
 
-def page_of_past_calls(session: Session, hours: int | None, limit: int, cursor: str | None) -> Page:
+def page_of_past_calls(
+    session: Session, hours: int | None, limit: int, cursor: str | None, with_results: bool
+) -> Page:
     items: list[JsonObject] = []
     size, stop_at = 0, session.began + _READING_SECONDS
     for call in _newest_first(session, hours, limit, cursor):
         if items and (len(items) == limit or size > _PAGE_BYTES or time.time() > stop_at):
             return {"items": items, "cursor": items[-1]["id"]}
+        if not with_results:
+            call.whole_arguments = call.result_json = None
         items.append(call.as_json())
         size += size_of(items[-1])
     return {"items": items, "cursor": None}
