@@ -6,6 +6,7 @@ import random
 import sqlite3
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import jwt
@@ -119,6 +120,10 @@ def test_queries_and_scans_page_as_in_dynamodb(path):
                 "query", KeyConditionExpression=expression, ExpressionAttributeValues=values, **options
             )
 
+        whole = {"KeyConditionExpression": "pk = :0", "ExpressionAttributeValues": {":0": {"S": "p"}}}
+        first_page = partial(client.query, TableName="toolstash", Limit=500, **whole)
+        assert first_page()["Count"] == 250
+        assert first_page(FilterExpression="attribute_not_exists(other_key)", Select="COUNT")["Count"] == 500
         assert found("scan") == keys
         assert where("sk > :1", "010") == keys[11:]
         assert where("begins_with(sk, :1)", "3", Limit=50) == keys[300:400]

@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import parse_qs, unquote
 
 from moto.core.models import DEFAULT_ACCOUNT_ID
+from moto.dynamodb.comparisons import OpDefault
 from moto.dynamodb.models import dynamodb_backends
 from moto.dynamodb.models.dynamo_type import DynamoType, Item
 from moto.dynamodb.models.table import Table
@@ -26,7 +27,7 @@ from toolstash.local.aws import REGION, RESOURCE_NAME, TABLE_DEFINITION
 from toolstash.local.loopback import Request, Response
 from toolstash.store.layout import PARTITION_KEY, SORT_KEY, TTL_ATTRIBUTE
 
-# For a query or a scan that sets no limit. Every other request waits while a page is made.
+# Every other request waits while a page is made, and the handlers wait less than a second for each.
 _PAGE_ITEMS = 250
 _SORT_KEY_TESTS = {
     "": "1",
@@ -82,7 +83,10 @@ class _Table(Table):
 
     def query(self, *arguments: Any, **options: Any) -> Any:
         hash_key, comparison, bounds, limit, after, is_ascending, *rest = arguments
-        limit = limit or _PAGE_ITEMS
+        _projection, _index, _is_consistent, filter_expression = rest
+        # A query may give less than its limit. But the store's count, which has a filter, reads one page.
+        if not limit or isinstance(filter_expression, OpDefault):
+            limit = min(limit or _PAGE_ITEMS, _PAGE_ITEMS)
         beyond, order = ("<", "DESC") if is_ascending is False else (">", "ASC")
         tests = ["pk = ?", _SORT_KEY_TESTS[comparison or ""]]
         values = [each.value for each in (hash_key, *bounds)]
@@ -124,7 +128,9 @@ class _Table(Table):
         for text in texts:
             attributes = json.loads(text, object_hook=_with_bytes)
             pk, sk = DynamoType(attributes[PARTITION_KEY]), DynamoType(attributes[SORT_KEY])
-            self.items[pk][sk] = Item(pk, sk, attributes)
+            item = self.items[pk][sk] = Item(pk, sk, {})
+            # Past moto's check of its size, which was made when it was stored, and is most of a page's time.
+            dict.update(item.attrs, {name: DynamoType(value) for name, value in attributes.items()})
         return texts
 
 

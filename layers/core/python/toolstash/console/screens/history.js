@@ -47,9 +47,9 @@ export default async function historyScreen({ agent, query }) {
     field(filters, "environment", "Environment", anyEnvironment(agent.environments, { first: [ANY] })),
     field(filters, "account", "Account", scopePart({ placeholder: "Any" })),
     field(filters, "person", "Person", scopePart({ placeholder: "Any" })),
-    field(filters, "trace_id", "Trace ID", code({ placeholder: "Any", read: readTraceId })),
     field(filters, "since", "From", time()),
     field(filters, "until", "Until", time()),
+    field(filters, "trace_id", "Trace ID", code({ placeholder: "Any", read: readTraceId })),
     field(filters, "nested", "Match", choice(DEPTHS)),
   );
   const results = filtered(boxes, () => callList(agent, { ...filters.value }));
