@@ -21,6 +21,7 @@ from tests.benchmarks import (
     prefetching,
     replay,
     scale,
+    statements,
     stdio,
     tls_write,
     turns,
@@ -53,6 +54,7 @@ MEASURES = {
     "secrets": scale.many_secrets,
     "local": lambda _: local_start.with_long_history(),
     "stdio": stdio.warm_miss,
+    "statements": statements.judging_cpu,
     "advice": lambda _: advice.made_advice(),
     "backtest": lambda _: advice.long_history(),
 }

@@ -274,6 +274,46 @@ def test_a_key_that_is_only_for_a_write_costs_a_read_nothing(stack, upstream):
     assert stack.call("query", INSERT, headers=key)["id"] == first["id"]
 
 
+def test_only_a_read_is_fetched_ahead(stack, upstream):
+    stack.runs_worker = False
+    upstream.on("/read", [INSERT, NOW, SELECT])
+    listing = read(upstream, prefetch=[{"tool": "query", "arguments": "result"}])
+    stack.apply(tools={"query": both(upstream, approval=True), "list": listing})
+    stack.call("list")
+    stack.run_worker(*stack.worker_events)
+
+    assert served(stack.call("query", SELECT)) == "hit"
+    assert [seen.json for seen in upstream.seen("/query")] == [SELECT]
+
+
+def test_call_read_tool_takes_a_read_and_refuses_a_write(stack, upstream):
+    stack.apply(tools={"query": both(upstream)}, for_models={"tools": "search"})
+    for arguments in (SELECT, INSERT):
+        params = {"name": "call_read_tool", "arguments": {"tool": "query", "arguments": arguments}}
+        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        reply = stack.gateway("POST", "/mcp", request).json["result"]
+        assert reply.get("isError", False) == (arguments is INSERT)
+    assert [seen.json for seen in upstream.requests] == [SELECT]
+
+
+def test_importing_again_keeps_the_owners_rule(stack, upstream):
+    parameter = {"name": "query", "in": "query", "schema": {"type": "string"}}
+    paths = {"/query": {"post": {"operationId": "query", "parameters": [parameter]}}}
+    document = {"openapi": "3.0.3", "servers": [{"url": upstream.url}], "paths": paths}
+    request = {"kind": "openapi", "as": "db", "document": document, "replace": True}
+    stack.admin("POST", "/import", request)
+    definition = stack.admin("GET", "").json
+    definition["tools"]["query"] |= {"read_only": SQL, "reuse": {}}
+    stack.apply(**definition)
+
+    assert stack.admin("POST", "/import", request).json["imported"] == ["query"]
+    assert [served(stack.call("query", each)) for each in (SELECT, SELECT, INSERT)] == [
+        "cold",
+        "hit",
+        "write",
+    ]
+
+
 def test_while_the_store_fails_a_write_is_not_sent(stack, upstream):
     stack.apply(tools={"query": both(upstream)})
     with stack.failing(is_bump):
