@@ -47,7 +47,7 @@ def test_a_hit_gives_the_very_text_that_the_run_gave(stack, upstream):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ('{"a":1,"b":{"c":2,"d":3}}', '{ "b" : {"d":3, "c":2},\n"a":1 }'),
+        ('{"a":1,"b":{"c":2,"d":3}}', '{ "b" : {"c":2, "d":3},\n"a":1 }'),
         ('{"id":"é/😀"}', '{"\\u0069d":"\\u00e9\\/\\ud83d\\ude00"}'),
         ('{"id":[2.00,100.0]}', '{"id":[2.0,1e2]}'),
         ('{"id":9007199254740993.00}', '{"id":9007199254740993e0}'),

@@ -155,9 +155,12 @@ def test_the_write_that_is_blamed_is_one_that_reached_the_result(stack, upstream
 )
 def test_a_tool_is_a_write_unless_something_says_that_it_isnt(stack, upstream, method, settings, is_write):
     other = write(upstream, http={"method": method, "url": upstream.url}, **settings)
-    stack.apply(tools={"read": read(upstream), "write": other})
+    stack.apply(tools={"read": read(upstream), "other": other})
+    stack.call("read")
 
-    assert reached(stack, {}, {"id": 1}) == is_write
+    stack.call("other", {"id": 1})
+
+    assert served(stack.call("read")) == ("invalidated" if is_write else "hit")
 
 
 def test_two_identical_writes_are_two_writes(stack, upstream):

@@ -55,7 +55,8 @@ def agent(upstream, ttl=600, per="environment", **settings):
 
 def sending(upstream, cache):
     return {
-        "http": {"url": f"{upstream.url}/api", "headers": {"Authorization": f"Bearer ${{cache:{cache}}}"}}
+        "http": {"url": f"{upstream.url}/api", "headers": {"Authorization": f"Bearer ${{cache:{cache}}}"}},
+        "read_only": True,
     }
 
 

@@ -144,6 +144,9 @@ class Captures:
 
     def _of_constant(self, value: Any, is_captured: bool) -> Any:
         kind = type(value)
+        if kind is int:
+            # Python refuses to write a very long one in decimal.
+            return hex(value)
         if _package_of(kind.__module__) in sys.stdlib_module_names:
             return repr(value)
         # A subclass may hide its value, as one for secrets does. It can't hide it from a copy.
