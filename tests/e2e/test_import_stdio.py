@@ -78,10 +78,11 @@ def test_a_placeholder_takes_its_value_from_the_environment(run, monkeypatch):
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         VS_CODE.encode(),
+        json.dumps({"mcpServers": {"db": ENTRY | {"env": {"LIMIT": float("inf"), "GONE": None}}}}).encode(),
         json.dumps({"mcp": {"servers": {"db": ENTRY}}}).encode(),
         json.dumps({"mcpServers": {"db": {"command": shlex.join([*COMMAND, "legacy"])}}}).encode(),
     ],
-    ids=["clean", "windows", "utf-16", "vs-code", "settings", "cursor"],
+    ids=["clean", "windows", "utf-16", "vs-code", "odd-values", "settings", "cursor"],
 )
 def test_a_file_as_people_save_it_is_read_and_added_to_without_losing_anything(run, content):
     file = Path("mcp.json")
@@ -97,6 +98,15 @@ def test_a_file_as_people_save_it_is_read_and_added_to_without_losing_anything(r
     assert Config.read(file).server("db").command == [*COMMAND, "legacy"]
     remaining = iter(file.read_bytes())
     assert all(byte in remaining for byte in content)
+
+
+def test_a_header_that_the_server_fills_in_itself_is_no_credential(run):
+    arguments = [*ENTRY["args"], "--header", "Authorization: Bearer ${TOKEN}"]
+
+    run(desktop(db=ENTRY | {"args": arguments, "env": {"TOKEN": "hunter2-hunter2"}}))
+
+    assert Config.read(Path("mcp.json")).server("db").command[1:] == arguments
+    assert "hunter2" not in all_written()
 
 
 def test_relative_paths_keep_their_meaning_in_the_copy(run, tmp_path):
@@ -135,6 +145,7 @@ def test_an_entry_with_a_url_is_an_http_server(run, upstream, monkeypatch):
         ({"db": ENTRY | {"args": "one"}}, "`$.args`"),
         ({"db": ENTRY | {"disabled": True}}, "is disabled"),
         ({"db": ENTRY | {"args": ["${input:folder}"]}}, "${input:folder} where nothing fills it in"),
+        ({"db": ENTRY | {"args": ["${KEY}"], "env": {"KEY": URL}}}, "${KEY} where nothing fills it in"),
         ({"db": ENTRY | {"args": ["-y", "server", URL]}}, "credential in its argument 3"),
         ({"db": ENTRY | {"args": ["--api-key", "hunter2-hunter2"]}}, "credential in its argument 2"),
         ({"db": {"command": "no-such-program"}}, "no-such-program can't be run"),

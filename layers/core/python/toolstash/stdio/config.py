@@ -83,7 +83,7 @@ class Program:
         """Where it has a credential that no secret can stand in for."""
         for position, (before, word) in enumerate(zip(self.command, self.command[1:], strict=False), 1):
             is_value = before.startswith("-") and "=" not in before and not word.startswith("-")
-            if looks_like_credential(before if is_value else "", word):
+            if looks_like_credential(before if is_value else "", _without_own_variables(word, self.env)):
                 return f"its argument {position}"
         fixed = (name for name in self.env if chooses_code(name))
         return next((name for name in fixed if looks_like_credential(name, self.env[name])), None)
@@ -97,6 +97,12 @@ class Program:
             settable=[name for name in self.env if not chooses_code(name)],
             required=secret,
         )
+
+
+def _without_own_variables(argument: str, env: dict[str, str]) -> str:
+    """mcp-remote fills in a header such as `Authorization: Bearer ${TOKEN}` itself, from its `env`."""
+    header = re.fullmatch(r"[\w-]+: ?(?:\w+ )?\$\{(\w+)\}", argument)
+    return "" if header and header[1] in env else argument
 
 
 def from_environment(text: str) -> str | None:
@@ -169,7 +175,7 @@ class Config:
     def _program(self, name: str, entry: _Entry) -> Program:
         if entry.env_file:
             raise self.fault(name, 'has an `envFile`; list its variables under `env`, as "NAME": "${NAME}"')
-        words = [entry.command, *map(as_text, entry.args or ())]
+        words = [entry.command.strip(), *map(as_text, entry.args or ())]
         # Cursor takes a whole command line as the command.
         if entry.args is None and not Path(entry.command).exists():
             try:
@@ -187,8 +193,7 @@ class Config:
         )
         fixed = [value for variable, value in program.env.items() if chooses_code(variable)]
         for text in (*program.command, program.cwd or "", *fixed):
-            # A server such as mcp-remote fills in its own variables.
-            if unknown := [each[0] for each in PLACEHOLDER.finditer(text) if each["name"] not in program.env]:
+            if unknown := PLACEHOLDER.search(_without_own_variables(text, program.env)):
                 raise self.fault(name, f"has {unknown[0]} where nothing fills it in; write its value there")
         return program
 
@@ -221,8 +226,10 @@ def read_text(path: Path) -> str:
 
 def parse(text: str, path: Path) -> Json:
     """JSON, perhaps with comments and trailing commas. Numbers keep their spelling, as they go on as text."""
+    if not text.strip():
+        raise ConfigError(f"{path} is empty.")
     try:
-        return json5.loads(text, allow_duplicate_keys=False, parse_float=str)
+        return json5.loads(text, allow_duplicate_keys=False, parse_float=str, parse_constant=str)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}.") from None
 
