@@ -58,7 +58,7 @@ _QUERY = {
         "query": {
             "type": "string",
             "minLength": 1,
-            "maxLength": 4000,
+            "maxLength": 10_000,
             "description": "What you want to do, in a few words, or a tool's exact name.",
         }
     },
