@@ -43,6 +43,7 @@ def test_an_import_says_what_it_did_and_passes_a_strict_check(run):
         text in out for text in ("listOrders, getStock", "Skipped put_stock", "TOOLSTASH_SECRET_SHOP_TOKEN=")
     )
     assert "agent shop, 3 tools" in run("check --strict").out
+    assert read_agent_file("agent.yaml").document["for_models"] == {"result_chars": 20_000}
 
 
 @pytest.mark.parametrize(("options", "ttl"), [("--shadow", {}), ("--reuse 300 --shadow", {"ttl": 300})])
@@ -82,7 +83,7 @@ def test_importing_again_rewrites_only_the_generated_file(run):
     out = run(f"{IMPORT} --except createOrder --reuse 5").out
     assert out.splitlines()[1:4] == ["+ getStock", "- createOrder", "~ listOrders: reuse"]
     assert files()["agent.yaml"] == before["agent.yaml"]
-    assert "agent.yaml:16: tools.listOrders: is not an included tool" in run(f"{IMPORT} --only getStock").err
+    assert "agent.yaml:19: tools.listOrders: is not an included tool" in run(f"{IMPORT} --only getStock").err
 
 
 @pytest.mark.parametrize(

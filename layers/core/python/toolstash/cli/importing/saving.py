@@ -15,6 +15,7 @@ from toolstash.cli.importing.agent_file import with_additions
 from toolstash.cli.importing.repeating import ONLY_COMPARING, lines_for
 from toolstash.cli.options import FAILED
 from toolstash.cli.output import CliError, Styled, note, print_json, say, warn
+from toolstash.definitions import limits
 from toolstash.definitions.files import (
     GENERATED_MARK,
     AgentFile,
@@ -72,8 +73,10 @@ def save_import(
     secrets = _secrets_needed(result, rest)
     wanted: JsonObject = {"include": [generated.name], "upstreams": result.upstreams, "secrets": secrets}
     size = list_size({name: Tool.read(tool) for name, tool in result.tools.items()})
-    if rest is None and size > LONGEST_LIST:
-        wanted["for_models"] = {"tools": "search"}
+    if rest is None:
+        wanted["for_models"] = {"result_chars": limits.USUAL_RESULT_CHARS}
+        if size > LONGEST_LIST:
+            wanted["for_models"]["tools"] = "search"
     content, added, kept = with_additions(file, name, wanted)
     for upstream, settings in result.upstreams.items():
         if f"upstreams.{upstream}" in added and not settings.keys() & {"url", "server"}:
