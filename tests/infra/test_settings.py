@@ -47,6 +47,8 @@ def test_cdks_own_context_is_left_alone():
         ({"allowedNetworks": "169.254.100.0/24"}, "Lambda's own runtime API"),
         ({"subnets": "subnet-01"}, "subnets and security groups go together"),
         ({"subnets": "vpc-01", "securityGroups": "sg-01"}, "subnets: 'vpc-01' is not a subnet's ID"),
+        ({"bedrockGuardrails": "My Guardrail"}, "bedrockGuardrails: .* is not the ID or ARN"),
+        ({"approvalEmail": "approvers"}, "approvalEmail: .* is not one email address"),
         ({"alarmEmail": "a@example.com,b@example.com"}, "alarmEmail: .* is not one email address"),
         ({"architecture": "arm"}, "architecture: .*'arm64' or 'x86_64'"),
         ({"history_days": 7}, "history_days: no such setting; did you mean historyDays"),

@@ -30,7 +30,10 @@ _FAULTS = {
     "content_filtered": FILTERED,
     "guardrail_intervened": FILTERED,
 }
-_ADVICE = {"AccessDenied": "toolstash may not use this model. Add it to the stack's `bedrockModels` setting."}
+_ADVICE = {
+    "AccessDenied": "toolstash may not use this model. Add it to the stack's `bedrockModels` setting, "
+    "and its guardrail, if it has one, to `bedrockGuardrails`."
+}
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 
 
