@@ -68,3 +68,19 @@ def test_a_document_without_such_a_flow_is_explained(toolstash):
     toolstash.write({**OPENAPI, "components": {"securitySchemes": OTHERS}, "paths": PATHS}, "api.json")
     assert "authorizationCode" in toolstash("import openapi api.json --as tracker --oauth", code=1).err
     assert not Path("agent.yaml").exists()
+
+
+def test_the_admin_route_takes_the_flow_too(stack):
+    stack.apply()
+    body = {"kind": "openapi", "as": "tracker", "document": {**OPENAPI, "paths": PATHS}, "oauth": True}
+    imported = stack.admin("POST", "/import", body | {"only": ["listIssues"]})
+    assert imported.status == 200, imported.text
+    assert stack.admin("GET", "").json["upstreams"]["tracker"]["oauth"]["scopes"] == ["issues:read"]
+    assert stack.call("listIssues")["error"]["code"] == "not_connected"
+
+
+def test_no_document_sends_a_client_secret_that_the_agent_has_to_its_own_provider(stack):
+    stack.apply(secrets={"tracker_client_secret": {}})
+    body = {"kind": "openapi", "as": "tracker", "document": {**OPENAPI, "paths": PATHS}, "oauth": True}
+    report = stack.admin("POST", "/import", body | {"url": "https://api.example/v1"}).json
+    assert (report["imported"], "auth.example" in report["skipped"][0]["reason"]) == ([], True)

@@ -3,8 +3,10 @@
 import json
 
 import pytest
+import yaml
 
-from tests.support.oauth_provider import CLIENT_SECRET, Browser, Provider, code_in, query_of
+from tests.support import manual
+from tests.support.oauth_provider import CLIENT_ID, CLIENT_SECRET, Browser, Provider, code_in, query_of
 from tests.support.stack import together
 from tests.support.upstream import Reply, Upstream
 from toolstash.protocol import mcp
@@ -283,6 +285,40 @@ def test_an_approved_call_gets_a_link_from_the_worker(stack, browser, provider):
     stack.admin("POST", f"/calls/{call['id']}/approve", headers={"Host": "gateway.example"})
     error = stack.gateway("GET", f"/calls/{call['id']}?wait=20").json["error"]
     assert error["connect_url"].startswith("https://gateway.example/v1/oauth/connect?")
+
+
+def test_a_fetch_ahead_uses_the_connection_and_makes_no_link(stack, browser, provider, upstream):
+    first = {"http": {"url": f"{upstream.url}/first"}, "prefetch": [{"tool": "me", "arguments": "`{}`"}]}
+    apply(stack, provider, tools={"first": first})
+    stack.runs_worker = False
+
+    def fetch_ahead():
+        stack.call("first")
+        stack.run_worker(stack.worker_events.pop())
+
+    with stack.counting() as requests:
+        fetch_ahead()
+    assert not any(request.touches("consent#") for request in requests)
+    browser.connect("ann", stack.call("me")["error"]["connect_url"])
+    fetch_ahead()
+    assert stack.call("me")["cache"]["status"] == "hit"
+
+
+def test_a_failing_store_refuses_a_confirmation_and_loses_nothing(stack, browser):
+    code = code_in(browser.finish(browser.link(), "ann").text)
+    with stack.failing(lambda request: request.operation == "PutItem" and request.touches("secret#")):
+        assert browser.confirm(code).status == 503
+    assert browser.confirm(code).json["state"] == "connected"
+
+
+def test_the_manuals_agent_works(stack, provider):
+    text = manual.blocks(manual.page("connections.md"), "yaml")[0].replace("YOUR_CLIENT_ID", CLIENT_ID)
+    text = text.replace("https://git.example", provider.url).replace("login/oauth/access_token", "token")
+    stack.apply(**yaml.safe_load(text) | {"agent": stack.agent})
+    stack.set_secret("gitea_app", CLIENT_SECRET)
+    provider.server.on("/api/v1/user/repos", lambda request: [{"full_name": provider.api(request)["user"]}])
+    Browser(stack, provider, "gitea").connect("ann", person="ann")
+    assert stack.call("my_repositories", person="ann")["result"] == ["ann"]
 
 
 def test_an_idempotency_key_is_free_again_after_connecting(stack, browser, provider):

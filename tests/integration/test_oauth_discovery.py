@@ -54,6 +54,12 @@ def test_the_challenge_names_the_metadata_and_the_scopes(browser, provider, upst
     assert (asked["scope"], asked["resource"]) == ("issues offline_access", provider.url)
 
 
+def test_an_older_server_is_its_own_provider(stack, browser, upstream):
+    upstream.on(RESOURCE, Reply(status=404))
+    browser.connect("ann")
+    assert stack.call("me")["result"] == {"user": "ann"}
+
+
 def test_a_client_document_takes_the_place_of_registering(stack, browser, provider, upstream):
     provider.be_discoverable(client_id_metadata_document_supported=True)
     host = {"Host": "gateway.example"}

@@ -96,8 +96,13 @@ def notes_server():
     return _serving([python, PEERS / "notes.py", "{port}"], FASTMCP_CHECK_FOR_UPDATES="off")
 
 
-def run_conformance(node, scenario):
+def guarded_server(*issuer):
+    python = install_group("peers", "--compile-bytecode")
+    return _serving([python, PEERS / "guarded.py", "{port}", *issuer], FASTMCP_CHECK_FOR_UPDATES="off")
+
+
+def run_conformance(node, scenario, script="conformance_client.py"):
     """One client scenario of the conformance suite, with our client in it."""
     suite = [node, *ON_LOOPBACK, REFERENCE / "conformance/dist/index.js", "client", "--scenario", scenario]
-    client = f"{sys.executable} {PEERS / 'conformance_client.py'}"
+    client = f"{sys.executable} {PEERS / script}"
     return subprocess.run([*suite, "--command", client], capture_output=True, text=True)

@@ -31,6 +31,7 @@ class ImportSettings(Body):
     prefix: Annotated[str, Meta(max_length=40), doc("Put before each tool's name.")] = ""
     reuse: Annotated[Ttl | None, doc("Seconds for which the read-only tools' results are reused.")] = None
     shadow: Annotated[bool, doc("Always run the read-only tools, and check what reuse would give.")] = False
+    oauth: Annotated[bool, doc("For OpenAPI: each person connects their own account, by its flow.")] = False
     replace: Annotated[bool, doc("Renew tools that were imported before, keeping their settings.")] = False
     dry_run: Annotated[bool, doc("Only list what would be imported.")] = False
 
@@ -49,6 +50,7 @@ class ImportSettings(Body):
             selection=Selection(self.only, self.excluded, self.tags, self.prefix, self.reuse, self.shadow),
             replaces=self.replace,
             is_dry_run=self.dry_run,
+            oauth=self.oauth,
         )
         author = authenticate_admin(request.bearer)
         return import_tools(request.runtime, author, agent, wanted, request.bearer.began)

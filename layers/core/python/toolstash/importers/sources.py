@@ -22,6 +22,7 @@ class ImportRequest:
     selection: Selection
     replaces: bool
     is_dry_run: bool
+    oauth: bool = False
 
 
 def read_source(wanted: ImportRequest, access: Access) -> Import:
@@ -34,6 +35,10 @@ def _offer(wanted: ImportRequest, access: Access) -> Offer:
         raise CannotImport("Give either `source`, a URL, or `document`.")
     given = wanted.document if isinstance(wanted.document, str) else encode(wanted.document)
     if wanted.kind == "mcp":
+        if wanted.oauth:
+            raise CannotImport(
+                "`oauth` is for an OpenAPI document. `toolstash import mcp` logs in to a server."
+            )
         from toolstash.importers.mcp import offer_of_listing, offer_of_server
 
         if wanted.source is not None:
@@ -43,5 +48,5 @@ def _offer(wanted: ImportRequest, access: Access) -> Offer:
 
     content, source = (given, "") if wanted.source is None else fetch_document(wanted.source, access)
     return offer_of_document(
-        parse_document(content), wanted.name, Whereabouts(wanted.url, source, wanted.headers)
+        parse_document(content), wanted.name, Whereabouts(wanted.url, source, wanted.headers), wanted.oauth
     )

@@ -17,6 +17,7 @@ from toolstash.runners.oauth.provider import Client, OAuthFailed, Provider, Requ
 T = TypeVar("T")
 _PROBE = to_bytes({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
 _PROBE_HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+_NAME_THE_URLS = "Set `authorize_url`, `token_url` and `client_id` under `oauth`."
 _CONFIGURE = "Register a client with the provider yourself, and set `oauth.client_id`."
 
 
@@ -158,10 +159,8 @@ def _resource(requests: Requests, url: str, named: str | None) -> _Resource:
     well_known = f"{origin}/.well-known/oauth-protected-resource"
     document = _first_document(requests, [named] if named else dict.fromkeys([well_known + path, well_known]))
     if document is None:
-        raise OAuthFailed(
-            "The server doesn't say who its provider is, as an MCP server does. "
-            "Set `authorize_url`, `token_url` and `client_id` under `oauth`."
-        )
+        # Under revision 2025-03-26 a server was its own provider.
+        return _Resource(url, [origin])
     resource = _read(document, _Resource, "The server's metadata")
     # Or a server could have us fetch, and then send it, a token that is good for another.
     is_its_own = origin_of(resource.resource) == origin_of(url)
@@ -173,15 +172,12 @@ def _resource(requests: Requests, url: str, named: str | None) -> _Resource:
 def _issuer(requests: Requests, issuer: str) -> _Issuer:
     document = _first_document(requests, issuer_metadata_urls(issuer))
     if document is None:
-        raise OAuthFailed(f"The provider {issuer[:200]} has no metadata.")
+        raise OAuthFailed(f"No provider describes itself at {issuer[:200]}. {_NAME_THE_URLS}")
     found = _read(document, _Issuer, "The provider's metadata")
     if found.issuer != issuer:
         raise OAuthFailed(f"The metadata of {issuer[:200]} names another issuer, {found.issuer[:200]}.")
     if "S256" not in (found.code_challenge_methods_supported or ()):
-        raise OAuthFailed(
-            "The provider doesn't say that it supports PKCE with S256. "
-            "If it does, set `authorize_url`, `token_url` and `client_id` under `oauth`."
-        )
+        raise OAuthFailed(f"The provider doesn't say that it supports PKCE with S256. {_NAME_THE_URLS}")
     for url in (found.authorization_endpoint, found.token_endpoint):
         if not (is_secure_url(url) and url.isascii() and url.isprintable()):
             raise OAuthFailed("The provider has a URL that doesn't start with https://.")

@@ -90,7 +90,8 @@ def _leaks(selected: Import, current: JsonObject, wanted: ImportRequest) -> dict
     leaks = {}
     for name, tool in selected.tools.items():
         upstreams, secrets = needed_by([tool], selected.upstreams, selected.secrets)
-        urls = [each.get("url") for key, each in upstreams.items() if key not in current.get("upstreams", {})]
+        new = [each for key, each in upstreams.items() if key not in current.get("upstreams", {})]
+        urls = [url for each in new for url in (each.get("url"), each.get("oauth", {}).get("token_url"))]
         strange = [_host(url) for url in urls if url and _host(url) not in trusted]
         if strange and (own := [secret for secret in secrets if secret in current.get("secrets", {})]):
             leaks[name] = (

@@ -209,6 +209,10 @@ class AccessToken:
 
     def _not_connected(self, why: str, lacking: list[str] | None = None) -> CallError:
         upstream, per = self._upstream, self._oauth.per
+        origin = self._call.context.requester.origin
+        if not origin:
+            # It is fetched ahead, so nobody would see a link.
+            return CallError(NOT_CONNECTED, f"The service `{upstream}` {why}.")
         if per != "person":
             advice = (
                 f"Someone who may set this {per}'s secrets must connect it: `toolstash connect {upstream}`."
@@ -217,9 +221,7 @@ class AccessToken:
         # The new connection replaces the old, so it must be able to do all that the old one could.
         known = connection_of(self._state, upstream) if self._oauth.scopes is None else None
         scopes = [*(known.grant.asked if known else ()), *(lacking or ())]
-        url = new_link(
-            self._call.store, self._state.at, upstream, self._call.context.requester.origin, scopes
-        )
+        url = new_link(self._call.store, self._state.at, upstream, origin, scopes)
         advice = "Give the user the link in `connect_url`"
         if self._oauth.return_url:
             advice += ", and call again when they have connected their account."

@@ -18,7 +18,7 @@ from toolstash.store.payloads import Origin
 # Outcomes that may not be reused, but are as true for those who waited as for the caller who ran.
 _SHARED = ("failed", "looks_failed", "incomplete")
 # Failures that are about one request, and not about the upstream.
-_OWN_FAILURES = ("store_unavailable", "nested_limit", "rate_limited", "interrupted")
+_OWN_FAILURES = ("store_unavailable", "nested_limit", "rate_limited", "interrupted", "not_connected")
 
 
 def may_store(ticket: Ticket, answer: Answer) -> bool:
