@@ -10,7 +10,7 @@ import pytest
 from tests.support.terminal import Terminal
 from tests.support.upstream import Reply
 
-TOKEN = "s3cr3t-t0ken-value"
+TOKEN = "s3cr3tT0kenValue9f8e7d6c"
 SHOP = {
     "openapi": "3.1.0",
     "servers": [{"url": "https://shop.example"}],
@@ -97,7 +97,10 @@ def test_a_command_is_repeated_from_the_projects_mcp_json(run):
         assert "+ two" in run("sync").out
 
 
-@pytest.mark.parametrize("source", ["{url}/?k=" + TOKEN, "{url} --header 'X-Key: " + TOKEN + "'", "-"])
+@pytest.mark.parametrize(
+    "source",
+    ["{url}/?k=" + TOKEN, "{url}/" + TOKEN + "/api.json", "{url} --header 'X-Key: " + TOKEN + "'", "-"],
+)
 def test_a_source_that_may_hold_a_credential_is_not_written_down(run, upstream, source):
     upstream.on("/", SHOP)
     run(f"import openapi {source.format(url=upstream.url)} --as shop", stdin=Path("shop.json").read_bytes())

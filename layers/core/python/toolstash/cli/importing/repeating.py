@@ -20,6 +20,8 @@ _IMPLIED = ("--as", "--file", "--json")
 _CHOOSING = ("--only", "--except", "--tag", "--prefix", "--reuse", "--shadow")
 _HARMLESS_FIELDS = {"api-version", "format", "group", "ref", "v", "version"}
 _HEADER_FROM_VARIABLE = re.compile(r"[\w-]+(=\w+|:\s*([A-Za-z]{1,10} )?\$\{?\w+\}?)")
+# A long run of letters and digits, other than a git commit's ID.
+_TOKEN_IN_PATH = re.compile(r"/(?![0-9a-f]{40}/)(?=[^/]*\d)[^/]*?(?:[A-Za-z0-9]{20}|[0-9a-f-]{36})")
 _LINE = re.compile(r"# (Source|Options|Run in): (.*)")
 
 
@@ -40,7 +42,8 @@ def lines_for(context: typer.Context, agent_file: Path, upstreams: dict[str, Jso
         # From now on the program is the one that this file names, which has no credential.
         source, folder = [["--config", FILE_NAME, "--server", server]], "."
     lines = {"Options": _joined(options)}
-    if all(map(_may_be_written, source)):
+    in_agent_file = [upstream.get("url") for upstream in upstreams.values()]
+    if all(words[-1] in in_agent_file or _may_be_written(words) for words in source):
         lines["Source"] = _joined([[str(context.command.name)], *source])
         if folder != ".":
             lines["Run in"] = shlex.quote(folder)
@@ -75,9 +78,11 @@ def _may_be_written(words: list[str]) -> bool:
     if words[0] == "--header":
         return _HEADER_FROM_VARIABLE.fullmatch(value) is not None
     if "://" in value:
-        address, _, query = value.partition("?")
+        address, _, query = value.partition("://")[2].partition("?")
         fields = {name for name, _ in parse_qsl(query, keep_blank_values=True)}
-        return "@" not in address.split("/")[2] and fields <= _HARMLESS_FIELDS
+        return fields <= _HARMLESS_FIELDS and not (
+            "@" in address.partition("/")[0] or _TOKEN_IN_PATH.search(address)
+        )
     return value != "-"
 
 
