@@ -291,6 +291,7 @@ def test_what_differed_shows_the_text_around_a_late_difference(console, upstream
     console.open(f"history/{call['id']}")
     sides = [re.compile(f'"….*Before. It is {state}. After.*…"') for state in ("packed", "shipped")]
     expect(console.region("What differed").locator(".side")).to_have_text(sides)
+    expect(console.region("What differed").locator("mark")).to_have_text(["packed", "shipped"])
 
 
 def test_escape_asks_before_it_discards_a_filled_dialog(console):

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import ONE_ORDER
 from toolstash.definitions.base import Model, fields_of
-from toolstash.definitions.models import KINDS, AgentDefinition, Tool
+from toolstash.definitions.models import KINDS, AgentDefinition, ForModels, Tool
 
 pytest_plugins = ["tests.support.browser"]
 
@@ -76,7 +76,8 @@ def test_every_other_setting_of_an_agent_has_a_field(console):
     }
     console.apply()
     console.open("settings")
-    assert set(AgentDefinition.__struct_fields__) - paths_shown(console) == {"agent", "tools", *dialogs}
+    on_this_page = {*AgentDefinition.__struct_fields__, *settings_of(ForModels, "for_models.")}
+    assert on_this_page - paths_shown(console) == {"agent", "tools", "for_models", *dialogs}
     for section, (screen, button) in dialogs.items():
         console.go(screen)
         console.press(button)

@@ -17,7 +17,7 @@ PING = {"http": {"url": "https://shop.example/ping"}}
 
 
 def test_a_key_is_narrowed_to_some_tools_and_expires(console):
-    console.apply()
+    console.apply(tools={"get_ping": PING})
     console.open("keys")
     console.press("Create agent key")
     console.box("Expires").fill(f"{datetime.now() + timedelta(days=3, hours=2):%Y-%m-%dT%H:%M}")

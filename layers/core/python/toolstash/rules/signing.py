@@ -43,7 +43,9 @@ def _load(algorithm: Algorithm, key_type: KeyType, secret: str) -> object:
             raise BadKey(f"{algorithm} needs a shared secret, not a PEM or DER key")
         return material
     if key_type == "pem" and _PEM not in material:
-        raise BadKey("the key is not PEM: it has no -----BEGIN line (for bare base64, set key_type: der)")
+        raise BadKey(
+            "the key is not PEM: it has no -----BEGIN line (for bare base64, the key's type must be `der`)"
+        )
     key = _private_key(material)
     _check_fit(algorithm, key)
     return key

@@ -274,6 +274,7 @@ class ListCalls(_OnAgent):
     environment: Label | None = None
     account: Label | None = None
     person: Label | None = None
+    nested: Annotated[bool, doc("Also list a call if one of its nested calls matches.")] = False
     trace_id: Annotated[TraceId | None, doc("Only the calls of this OpenTelemetry trace.")] = None
     limit: Annotated[int, Meta(ge=1, le=200)] = 20
     cursor: Annotated[Cursor | None, doc("From the page before.")] = None

@@ -39,8 +39,9 @@ async function editPart(agent, kind, existing) {
     toast(existing ? "Saved." : `Created ${name()}.`);
   };
   const words = existing ? { title: `Edit ${existing}`, verb: "Save" } : { title: `${verb} ${noun}`, verb };
+  const isChanged = () => draft.isChanged || nameBox.chosen !== undefined;
   return formDialog(
-    { ...words, wide, aside, submit, errorRoot: () => [section, name()] },
+    { ...words, wide, aside, submit, isChanged, errorRoot: () => [section, name()] },
     !existing && labelled("Name", nameBox),
     fields(draft, { name: existing, definition }),
   );

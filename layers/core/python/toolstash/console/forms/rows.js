@@ -129,7 +129,10 @@ const TYPES = { text: "Text", number: "Number", boolean: "True or false", json: 
 function anyValue(noun) {
   const label = `${noun} value`;
   const controls = {
-    text: plainValue((options) => anyText({ class: "mono", spellcheck: "false", ...options }), label),
+    text: plainValue(
+      (options) => anyText({ class: "one-line mono", spellcheck: "false", ...options }),
+      label,
+    ),
     number: number({ label, required: true }),
     boolean: choice([true, false], { label }),
     json: code({ label, required: true, read: readJson, show: JSON.stringify }),

@@ -70,8 +70,8 @@ function report(agent, range, statistics, tools) {
   const calls = chart({ title: "Calls", points, series: OUTCOMES, scale: SCALES.calls, tall: true });
   return [
     countedUntil && notice("info", `Calls after ${moment(countedUntil)} are not in these figures yet.`),
-    erasure,
     total.wrong > 0 && wrongHits(total, inHistory),
+    erasure,
     total.checked > 0 && total.hit_rate === null && onlyShadow(agent, total),
     h("div.columns.three", headlines(total, points)),
     total.previews > 0 && previews(total, points),
@@ -192,7 +192,11 @@ function toolTable(agent, statistics, tools, inHistory) {
     checked && ["Wrong", calls((tool) => tool.wrong, { check: "different" }), "number alarming"],
     ["Time saved", (tool) => (tool.saved_ms > 0 ? elapsed(tool.saved_ms) : none()), "number"],
     ["Cost saved", (tool) => (tool.saved_cost > 0 ? dollars(tool.saved_cost) : none()), "number"],
-    previewed && ["Characters saved", (tool) => (tool.previews ? compact(tool.saved_chars) : none()), "number"],
+    previewed && [
+      "Characters saved",
+      (tool) => (tool.previews ? compact(tool.saved_chars) : none()),
+      "number",
+    ],
   ];
   return table(columns.filter(Boolean), byTool(statistics));
 }

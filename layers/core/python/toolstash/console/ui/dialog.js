@@ -49,12 +49,12 @@ export const viewDialog = (options, ...content) =>
 
 /** Stays open, showing the errors, until `submit` succeeds. Resolves to undefined if cancelled. */
 export function formDialog(
-  { submit, verb, danger, cancel = "Cancel", aside, errorRoot, ...rest },
+  { submit, verb, danger, cancel = "Cancel", aside, errorRoot, isChanged, ...rest },
   ...fields
 ) {
   return openDialog(rest, (close) =>
     form(
-      { errorRoot, submit: async () => close((await submit?.()) ?? true) },
+      { errorRoot, isChanged, submit: async () => close((await submit?.()) ?? true) },
       h("div.dialog-body.stack", fields),
       h(
         "footer",

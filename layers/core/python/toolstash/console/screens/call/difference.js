@@ -26,11 +26,22 @@ function places({ places: all }) {
     sides: failed
       ? [["Failed", failed]]
       : [
-          ["Stored", JSON.stringify(stored)],
-          ["Fresh", JSON.stringify(fresh)],
+          ["Stored", marked(JSON.stringify(stored), JSON.stringify(fresh))],
+          ["Fresh", marked(JSON.stringify(fresh), JSON.stringify(stored))],
         ],
   });
   return changeList(all.map(shown), "Absent");
+}
+
+/** The text, with the first word in which it differs from the other marked. */
+function marked(text, other) {
+  if (text === undefined || other === undefined) return text;
+  const [words, others] = [text, other].map((each) => each.match(/[\p{L}\p{N}]+|./gsu));
+  const first = words.findIndex((word, index) => word !== others[index]);
+  return h(
+    "span",
+    words.map((word, index) => (index === first ? h("mark.warn", word) : word)),
+  );
 }
 
 function writes(agent, tool, { writes: all, more_writes: hasMore }) {
