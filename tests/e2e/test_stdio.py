@@ -196,7 +196,7 @@ def test_a_definition_can_name_a_server_and_never_what_it_runs(upstream, tool, f
     assert fault in str(finding)
 
 
-def test_dev_follows_edits_to_mcp_json_and_leaves_no_server_even_if_it_is_killed(tmp_path):
+def test_dev_runs_no_command_that_was_written_later_and_leaves_no_server_even_if_killed(tmp_path):
     def write(word):
         server = {"command": COMMAND[0], "args": [*COMMAND[1:], "legacy", word], "env": {"TOKEN": TOKEN}}
         (tmp_path / "mcp.json").write_text(json.dumps({"servers": {"main": server}}))
@@ -210,9 +210,10 @@ def test_dev_follows_edits_to_mcp_json_and_leaves_no_server_even_if_it_is_killed
         # The secret has no value but the one in mcp.json.
         assert first["env"]["TOKEN"] == "[redacted:token]"
         write("after")
-        eventually(lambda: call(dev, "read")["result"]["argv"][-1] == "after")
-        assert not alive([first["pid"]])
-        call(dev, "read", how="fork daemon", pids=str(tmp_path / "pids"))
+        eventually(lambda: "mcp.json has changed. Start the gateway again" in dev.stderr())
+        assert call(dev, "read", how="exit")["status"] == "failed"
+        second = call(dev, "read", how="fork daemon", pids=str(tmp_path / "pids"))["result"]
+        assert (second["run"], second["argv"][-1]) == (1, "before")
 
         dev.process.kill()
 

@@ -35,7 +35,7 @@ class LocalGateway:
             stored, _ = apply_file(self.admin, Path(definition_or_path))
             beside = Path(definition_or_path).with_name(FILE_NAME)
         self._agent = stored["agent"]
-        if faults := use_servers(self.admin, self._servers, stored, self._servers_file or beside):
+        if faults := use_servers(self._servers, stored, self._servers_file or beside):
             raise ValueError("\n".join(faults))
         secrets = secrets or {}
         if undeclared := sorted(secrets.keys() - stored.get("secrets", {}).keys()):

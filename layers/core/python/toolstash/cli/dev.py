@@ -113,11 +113,11 @@ def _apply(admin: "AdminClient", server: "LocalServer", file: Path, applied: Jso
     applied.clear()
     applied.update(stored)
     servers_file = file.with_name(FILE_NAME)
-    listed = secrets_in_config(stored, servers_file)
+    listed = secrets_in_config(stored, servers_file) if first else {}
     unset = supply_secrets(
         admin, stored, lambda name: os.environ.get(secret_variable(name)) or listed.get(name), replace=first
     )
-    for warning in (*warnings, *use_servers(admin, server.mcp_servers, stored, servers_file)):
+    for warning in (*warnings, *use_servers(server.mcp_servers, stored, servers_file)):
         output.warn(str(warning))
     for name in unset:
         output.warn(

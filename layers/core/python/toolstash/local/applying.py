@@ -25,22 +25,14 @@ def apply_file(admin: AdminClient, path: Path) -> tuple[dict[str, Any], list[Loc
         raise file.refusal(error.errors) from None
 
 
-def use_servers(admin: AdminClient, servers: Servers, definition: Mapping[str, Any], path: Path) -> list[str]:
-    """Has the definition's stdio servers run as that mcp.json says. Returns why any of them can't be."""
-    users = {
-        name: server
-        for name, tool in Agent(AgentDefinition.read(definition)).tools.items()
-        if tool.mcp and (server := tool.mcp.server)
-    }
-    try:
-        changed = servers.use(Config.read(path))
-    except ConfigError as error:
-        # The file may be a desktop client's, and nothing to do with this agent.
-        return [str(error)] if users else []
-    # Another command may answer otherwise.
-    for tool in (tool for tool, server in users.items() if server in changed):
-        admin.request("POST", f"/agents/{definition['agent']}/tools/{tool}/clear")
-    return list(filter(None, map(servers.why_not, dict.fromkeys(users.values()))))
+def use_servers(servers: Servers, definition: Mapping[str, Any], path: Path) -> list[str]:
+    """Has the definition's stdio servers run as that mcp.json says. Returns what stands in the way."""
+    is_current = servers.use(path)
+    tools = Agent(AgentDefinition.read(definition)).tools.values()
+    needed = sorted({tool.mcp.server for tool in tools if tool.mcp and tool.mcp.server})
+    if needed and not is_current:
+        return [f"{path} has changed. Start the gateway again to run its servers as it now says."]
+    return list(filter(None, map(servers.why_not, needed)))
 
 
 def secrets_in_config(definition: Mapping[str, Any], path: Path) -> dict[str, str | None]:

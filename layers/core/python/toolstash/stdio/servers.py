@@ -23,7 +23,6 @@ def warded(launch: Launch) -> Launch:
 
 @dataclass
 class _Slot:
-    launch: Launch
     relay: Relay
     busy: threading.Lock = field(default_factory=threading.Lock)
     # The calls that have it, or wait for it.
@@ -36,11 +35,11 @@ class Servers:
     def __init__(self) -> None:
         # By the end of each server's function name: its launch, or why it has none.
         self._launches: dict[str, Launch | str] = {}
-        # By name, and also of servers that have since been taken out.
-        self._earlier: dict[str, Launch | str] = {}
         self._absent = "Give `toolstash dev` an agent file with an mcp.json beside it."
+        # What each file held when it was read.
+        self._contents: dict[Path, bytes | None] = {}
         # The one that was used last comes last.
-        self._slots: dict[tuple[str, str], _Slot] = {}
+        self._slots: dict[str, _Slot] = {}
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -50,16 +49,27 @@ class Servers:
         self._launches = {}
         for slot in list(self._slots.values()):
             slot.relay.interrupt()
-        self._retire()
+        self._retire(keep=0)
 
-    def use(self, config: Config) -> list[str]:
-        """Runs this file's servers from now on. Returns those that were started otherwise before."""
-        launches = {name: _launch(config, name) for name in config.entries}
-        changed = [name for name, launch in launches.items() if self._earlier.get(name, launch) != launch]
-        self._earlier |= launches
-        self._launches = {function_suffix(name): launch for name, launch in launches.items()}
-        self._absent = f"{config.path} doesn't have it."
-        return changed
+    def use(self, path: Path) -> bool:
+        """Runs this file's servers from now on. False if it has changed since it was first given.
+
+        It is never read again, as a tool that writes files could otherwise have any command run.
+        """
+        content = path.read_bytes() if path.is_file() else None
+        if path in self._contents:
+            return content == self._contents[path]
+        self._contents[path] = content
+        try:
+            config = Config.read(path)
+        except ConfigError as error:
+            self._absent = str(error)
+            return True
+        self._launches = {
+            function_suffix(name): _launch(config, name) for name in config.entries
+        } | self._launches
+        self._absent = f"{path} didn't have it when the gateway started."
+        return True
 
     def why_not(self, name: str) -> str | None:
         """Why that server can't be run."""
@@ -72,13 +82,13 @@ class Servers:
         launch = self._launches.get(suffix, self._absent)
         if isinstance(launch, str):
             return {"failure": "unstarted", "detail": launch}
-        key = suffix, repr((launch, sorted(event["env"].items())))
+        key = repr((suffix, sorted(event["env"].items())))
         with self._lock:
-            slot = self._slots.pop(key, _Slot(launch, Relay(warded(launch))))
+            slot = self._slots.pop(key, _Slot(Relay(warded(launch))))
             self._slots[key] = slot
             slot.users += 1
         try:
-            self._retire()
+            self._retire(keep=_MOST_PROCESSES)
             if not slot.busy.acquire(timeout=max(event["deadline"] - time.time(), 0)):
                 return {"failure": "timeout"}
             try:
@@ -88,16 +98,12 @@ class Servers:
         finally:
             with self._lock:
                 slot.users -= 1
-            self._retire()
 
-    def _retire(self) -> None:
-        """Ends idle processes: those of an entry that has changed, and the least used if there are many."""
+    def _retire(self, keep: int) -> None:
+        """Ends the idle processes that were used longest ago, until only that many are left."""
         with self._lock:
-            retired = []
-            for key, slot in list(self._slots.items()):
-                is_outdated = slot.launch != self._launches.get(key[0])
-                if not slot.users and (is_outdated or len(self._slots) > _MOST_PROCESSES):
-                    retired.append(self._slots.pop(key))
+            idle = [key for key, slot in self._slots.items() if not slot.users]
+            retired = [self._slots.pop(key) for key in idle[: max(len(self._slots) - keep, 0)]]
         for slot in retired:
             slot.relay.stop()
 
