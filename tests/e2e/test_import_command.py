@@ -116,6 +116,14 @@ def test_an_upstream_of_the_users_own_is_kept_and_needs_no_new_secret(run):
     assert "# Options: --only 'list*'\n" in Path("shop.tools.yaml").read_text()
 
 
+def test_a_url_that_the_files_upstream_would_overrule_is_refused(run):
+    run(f"{IMPORT} --only 'list*' --url https://old.example")
+    before = Path("shop.tools.yaml").read_text()
+    refusal = run(f"{IMPORT} --url https://new.example", code=1).err
+    assert "would call https://old.example and not https://new.example" in " ".join(refusal.split())
+    assert Path("shop.tools.yaml").read_text() == before
+
+
 def test_the_editors_schema_takes_include_and_settings_for_included_tools(run):
     run("init")
     run(IMPORT)

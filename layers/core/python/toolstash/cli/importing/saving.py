@@ -29,6 +29,7 @@ from toolstash.definitions.models import KINDS, Tool
 from toolstash.definitions.tool_formats import LONGEST_LIST, list_size
 from toolstash.definitions.wording import listed
 from toolstash.definitions.yamltext import dump_yaml
+from toolstash.importers.destinations import require_same_server, section_of
 from toolstash.importers.offers import Offer
 from toolstash.importers.selection import Import, Selection, needed_by, require_fit, select
 from toolstash.local.secrets import secret_variable
@@ -70,6 +71,10 @@ def save_import(
     before = _generated_before(generated)
     rest = read_agent_file(file, without=generated) if file.exists() and file.stat().st_size else None
     require_fit(result.tools, _tools_of_others(rest, before or {}, result) if rest else {})
+    if rest:
+        tools = (before or {}) | section_of(rest.document, "tools")
+        is_url_given = context.params.get("url") is not None
+        require_same_server(result, name, rest.document | {"tools": tools}, is_url_given)
     secrets = _secrets_needed(result, rest)
     wanted: JsonObject = {"include": [generated.name], "upstreams": result.upstreams, "secrets": secrets}
     size = list_size({name: Tool.read(tool) for name, tool in result.tools.items()})
@@ -115,7 +120,7 @@ def _generated_before(path: Path) -> JsonObject | None:
     if GENERATED_MARK not in path.read_text(encoding="utf-8", errors="replace"):
         raise CliError(f"{path} wasn't written by an import, so it is left alone. Choose another --as.")
     with suppress(AgentFileError):
-        return _section(read_source(path).value, "tools")
+        return section_of(read_source(path).value, "tools")
     return {}
 
 
@@ -123,7 +128,7 @@ def _tools_of_others(rest: AgentFile, before: JsonObject, result: Import) -> Jso
     """The agent's tools that don't come from this import. None may have the name of one that does."""
     others: JsonObject = {}
     for source in rest.sources:
-        tools = _section(source.value, "tools")
+        tools = section_of(source.value, "tools")
         if source.path == rest.path:
             tools = {name: tool for name, tool in tools.items() if name not in before and _is_whole(tool)}
         if clashes := [name for name in tools if name in result.tools]:
@@ -135,7 +140,7 @@ def _tools_of_others(rest: AgentFile, before: JsonObject, result: Import) -> Jso
 
 def _secrets_needed(result: Import, rest: AgentFile | None) -> JsonObject:
     """An upstream that the user has written needs none of the source's."""
-    present = _section(rest.document, "upstreams") if rest else {}
+    present = section_of(rest.document, "upstreams") if rest else {}
     return needed_by(list(result.tools.values()), result.upstreams | present, result.secrets)[1]
 
 
@@ -143,11 +148,6 @@ def _is_whole(tool: Json) -> bool:
     """Whether it is a tool in its own right, rather than settings for an included one."""
     kinds = [tool.get(kind.name) for kind in KINDS.values()] if isinstance(tool, dict) else []
     return any(isinstance(kind, dict) and not (kind and kind.keys() <= _OFTEN_LAID_OVER) for kind in kinds)
-
-
-def _section(document: Json, name: str) -> JsonObject:
-    parts = document.get(name) if isinstance(document, dict) else None
-    return parts if isinstance(parts, dict) else {}
 
 
 def _report_difference(generated: Path, lines: list[Styled | str]) -> None:
