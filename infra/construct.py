@@ -43,6 +43,7 @@ class Toolstash(Construct):
     :param subnets: Their subnets. By default, the private ones of `vpc`.
     :param security_groups: Their security groups. By default, a new one in `vpc`.
     :param history_days: How long calls stay in the history.
+    :param prefetch_workers: How many workers may fetch ahead at once. With 0, none does.
     :param throttle_rate: Requests a second, for each route, before API Gateway answers 429.
     :param throttle_burst: Likewise, in a burst.
     :param alarm_email: An address to subscribe to the alarms.
@@ -77,6 +78,7 @@ class Toolstash(Construct):
         subnets: ec2.SubnetSelection | Sequence[ec2.ISubnet | str] = (),
         security_groups: Sequence[ec2.ISecurityGroup | str] = (),
         history_days: int = _DEFAULT.history_days,
+        prefetch_workers: int = _DEFAULT.prefetch_workers,
         throttle_rate: int = _DEFAULT.throttle_rate,
         throttle_burst: int = _DEFAULT.throttle_burst,
         alarm_email: str | None = None,
@@ -104,6 +106,7 @@ class Toolstash(Construct):
             subnets=network.subnet_ids,
             security_groups=network.security_group_ids,
             history_days=history_days,
+            prefetch_workers=prefetch_workers,
             throttle_rate=throttle_rate,
             throttle_burst=throttle_burst,
             alarm_email=alarm_email or "",

@@ -89,6 +89,7 @@ def _environment(settings: Settings, storage: Storage) -> Mapping[str, str]:
         "TOOLSTASH_KMS_KEY": storage.key.key_arn,
         "TOOLSTASH_WORKER": function_name(settings, "worker"),
         "TOOLSTASH_HISTORY_DAYS": str(settings.history_days),
+        "TOOLSTASH_PREFETCH_WORKERS": str(settings.prefetch_workers),
         "POWERTOOLS_SERVICE_NAME": settings.name,
         **({"TOOLSTASH_ALLOWED_NETWORKS": networks} if networks else {}),
     }

@@ -18,6 +18,8 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from toolstash.definitions import limits
+
 Architecture: TypeAlias = Literal["arm64", "x86_64"]
 
 # With `-rotator` or `-gateway`, and some to spare, it fits the 64 characters of a function's name.
@@ -116,6 +118,7 @@ class Settings(BaseModel):
     subnets: Annotated[list[SubnetId], Listed] = []
     security_groups: Annotated[list[SecurityGroupId], Listed] = []
     history_days: int = Field(30, ge=1, le=3650)
+    prefetch_workers: int = Field(limits.PREFETCH_WORKERS, ge=0, le=1000)
     throttle_rate: int = Field(500, ge=1)
     throttle_burst: int = Field(1000, ge=1)
     alarm_email: Email = ""

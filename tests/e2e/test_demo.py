@@ -10,13 +10,15 @@ def test_the_demo_shows_each_step_with_what_it_measured(tmp_path):
         [*TOOLSTASH, "demo"], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stdout
 
-    rows = [re.split(r" {2,}", line.strip()) for line in shown.splitlines() if "_order " in line]
+    rows = [re.split(r" {2,}", line.strip()) for line in shown.splitlines() if "_" in line]
     assert [row[2:5] for row in rows] == [
         ["miss: cold", "open", "1"],
         ["hit", "open", "0"],
         ["miss: cold", "open", "1"],
         ["bypass", "cancelled", "1"],
         ["miss: invalidated", "cancelled", "1"],
+        ["bypass", "3 orders", "4"],
+        ["hit", "depot", "0"],
         ["1 miss, 49 hits", "open", "1"],
     ]
     assert all(int(row[5].replace(",", "")) >= 300 for row in rows if row[4] == "1")
@@ -27,7 +29,7 @@ def test_the_demo_fails_when_what_it_shows_does_not_hold():
     script = """
 from toolstash.cli import main
 from toolstash.local.sample import shop, tour
-del tour.STEPS[-1]
+del tour.STEPS[-3:]
 shop._STATE_AFTER["cancel"] = "open"
 main()"""
 

@@ -377,6 +377,22 @@ def test_conversations_and_idempotency_keys_are_kept(stack, shop, runner):
     assert agent.gateway("GET", "/context", headers=headers)["entries"] == []
 
 
+def test_the_worker_fetches_ahead_with_an_agents_key(stack, shop):
+    shop.on("/list", {"notes": ["one", "two"]})
+    rule = {"tool": "read", "arguments": "result.notes[].{note: @}"}
+    tools = {"list": get(shop, "/list") | {"prefetch": [rule]}, "read": get(shop) | {"parameters": NOTE}}
+    agent = stack.agent("ahead", tools=tools)
+
+    def prefetched():
+        # A worker that starts cold on a busy machine may come too late, and each hit sends another.
+        agent.call("list")
+        return agent.admin("GET", "/stats")["total"]["prefetched"] == 2
+
+    eventually(prefetched, 120)
+    assert agent.call("read", note="two")["cache"]["prefetched"]
+    assert (len(shop.seen("/order")), agent.admin("GET", "/stats")["total"]["prefetches_used"]) == (2, 1)
+
+
 def test_an_approved_call_runs_in_the_worker(stack, shop):
     agent = stack.agent(
         "approval", tools={"write": {"http": {"method": "POST", "url": shop.url}, "approval": True}}

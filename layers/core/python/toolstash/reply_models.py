@@ -262,6 +262,22 @@ class Erasure(TypedDict):
     counts: dict[str, int]
 
 
+class PlannedFetch(TypedDict):
+    arguments: dict[str, Any]
+    # Why the call would not be made.
+    problem: str | None
+
+
+class PrefetchPreview(TypedDict):
+    """What a rule would fetch after a recorded call. Of a long result it has only the short values."""
+
+    call: str
+    arguments: dict[str, Any]
+    result: Any
+    truncated: bool
+    items: list[PlannedFetch]
+
+
 class BacktestFigures(TypedDict):
     reads: int
     hits: int

@@ -84,6 +84,7 @@ def _show(measurements: list["Measurement"]) -> None:
     output.print_table(["Step", "Call", "Cache", "Answer", *numbers], map(_row, measurements))
     calls, runs = sum(each.step.callers for each in measurements), sum(each.runs for each in measurements)
     output.say(f"\n{calls} calls reached the shop {runs} times. All of it ran on this machine, just now.")
+    output.say("After the list, a rule fetched each order's parcel before it was asked for.")
     output.say("See it in the console with ", Styled("toolstash demo --serve", "cyan"))
     output.say("Start an agent of your own with ", Styled("toolstash init", "cyan"))
 

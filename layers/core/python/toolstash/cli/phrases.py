@@ -62,6 +62,10 @@ def cache_outcome(call: Mapping[str, Any]) -> Styled:
         why += f" by {writer(cache['invalidated_by'])}"
     if cache.get("check"):
         why += f", {cache['check']}"
+    if cache.get("prefetched"):
+        why = "prefetched"
+    if call.get("source") == "prefetch":
+        return Styled(f"prefetch ({why})", "dim")
     if cache.get("joined"):
         why += ", joined another's run"
     return Styled(cache["status"] + (f" ({why})" if why else ""), CACHE_STYLES.get(cache["status"], ""))

@@ -39,6 +39,7 @@ def stats(
         _print_tools(counted["tools"], counted["total"])
         _print_misses(counted["total"])
         _print_previews(counted["total"])
+        _print_prefetches(counted["tools"])
         _print_checks(counted["tools"], counted["total"])
         if until := counted["counted_until"]:
             note(f"Calls since {phrases.moment(until)} are still being counted.")
@@ -87,6 +88,19 @@ def _print_previews(total: Figures) -> None:
             Styled("\nCharacters saved: ", "bold"),
             f"{total['saved_chars']:,} ({held}, less {total['read_chars']:,} read afterwards)",
         )
+
+
+def _print_prefetches(tools: dict[str, Figures]) -> None:
+    rows = []
+    for tool, figures in tools.items():
+        # A gateway of an earlier release doesn't count these.
+        for after, fetched in figures.get("prefetched_after", {}).items():
+            used = figures["used_after"].get(after, 0)
+            rows.append([tool, after, f"{fetched:,}", f"{used:,}", f"{min(used / fetched, 1):.0%}"])
+    if rows:
+        say()
+        numbers = (Column(title, is_number=True) for title in ("Fetched", "Used", "Share used"))
+        print_table(["Fetched ahead", "After", *numbers], rows)
 
 
 def _print_checks(tools: dict[str, Figures], total: Figures) -> None:

@@ -9,7 +9,8 @@ from toolstash.api.forms import Body, Cursor, Query
 from toolstash.api.http import Request
 from toolstash.api.routing import Routes
 from toolstash.definitions.base import doc
-from toolstash.reply_models import Advice, Backtest, Page
+from toolstash.definitions.models import Prefetch
+from toolstash.reply_models import Advice, Backtest, Page, PrefetchPreview
 
 routes = Routes("/admin/v1/agents/<agent>")
 _Hours = Annotated[int, Meta(ge=1, le=24 * 366)]
@@ -19,6 +20,10 @@ _HOW_FAR = "How far back to look. By default, the whole history."
 class BacktestBody(Body):
     definition: Annotated[dict[str, Any] | None, doc("A whole agent. By default, the applied one.")] = None
     hours: Annotated[_Hours | None, doc(_HOW_FAR)] = None
+
+
+class RuleBody(Body):
+    rule: Prefetch
 
 
 class TraceQuery(Query):
@@ -44,7 +49,7 @@ def backtest(request: Request, agent: str) -> Backtest:
 @routes.add(
     "POST",
     "/advice",
-    "Propose reuse and records from the newest calls",
+    "Propose reuse, records and prefetch rules from the newest calls",
     body=BacktestBody,
 )
 def advise(request: Request, agent: str) -> Advice:
@@ -52,6 +57,18 @@ def advise(request: Request, agent: str) -> Advice:
 
     session, body = admin_session(request, agent), request.body(BacktestBody)
     return give_advice(session, body.definition, body.hours)
+
+
+@routes.add(
+    "POST",
+    "/tools/<name>/prefetch/preview",
+    "Try a prefetch rule on the tool's latest call",
+    body=RuleBody,
+)
+def preview_prefetch(request: Request, agent: str, name: str) -> PrefetchPreview:
+    from toolstash.services.admin.prefetch_previews import preview_rule
+
+    return preview_rule(admin_session(request, agent), name, request.body(RuleBody).rule)
 
 
 @routes.add(

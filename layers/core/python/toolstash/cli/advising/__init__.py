@@ -62,7 +62,7 @@ def advise(
     agent_name: AgentName = None,
     as_json: AsJson = False,
 ) -> None:
-    """Propose reuse, ttls and records from the history, with the evidence for each.
+    """Propose reuse, records and prefetch rules from the history, with the evidence for each.
 
     It learns best from calls made with reuse off or in shadow. Advice is evidence and not proof, and nothing
     is applied: --write only edits the file.

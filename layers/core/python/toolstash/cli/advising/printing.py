@@ -73,9 +73,12 @@ def _print_figures(found: dict[str, Any], covered: dict[str, Any]) -> None:
         say(Styled("\nThe latest wrong answers", "bold"))
     for call in found["wrong_calls"][:_MOST_WRONG_SHOWN]:
         say(f"  {call['tool']}: call {call['id']} would have got the result of {call['stored_by']}")
+    why_unknown = "the recorded call was a hit itself"
+    if fetched := total["prefetched"]:
+        say(f"\nOf {fetched:,} results fetched ahead, {total['prefetches_used']:,} would have been used.")
+        why_unknown += ", or would have been fetched ahead"
     if total["unknown"]:
-        hits = phrases.count(total["unknown"], "hit")
-        say(f"\n{hits} can't be judged, most often because the recorded call was a hit itself.")
+        say(f"\n{phrases.count(total['unknown'], 'hit')} can't be judged, most often because {why_unknown}.")
     if covered["without_arguments"]:
         calls = phrases.count(covered["without_arguments"], "call")
         say(f"\nThe history lacks the arguments of {calls}. Records that need those count as undeclared.")

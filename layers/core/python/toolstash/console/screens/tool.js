@@ -13,7 +13,7 @@ import { toolSections } from "./tool/sections.js";
 import { loadSurroundings } from "./tool/traits.js";
 import { tryIt } from "./tool/try-it.js";
 
-const DECIDE_HITS = ["reuse", "reads", "writes", "read_only"];
+const DECIDE_HITS = ["reuse", "reads", "writes", "read_only", "prefetch"];
 
 export default async function tool({ agent, id: name }) {
   let [loaded, around] = await Promise.all([load(agent.url("tools", name)), loadSurroundings(agent)]);

@@ -41,11 +41,13 @@ export function cacheSummary(call) {
   const { reason, invalidated_by: writer } = call.cache;
   const why = writer ? `Invalidated by ${writerLabel(writer)}` : reasonLabel(reason);
   const explained = why && h("span.muted", { title: whyItRan(call.cache) }, why);
-  return h("span.inline", cacheBadge(call), explained, checkBadge(call));
+  const ahead = call.cache.prefetched && h("span.muted", "Fetched ahead");
+  return h("span.inline", cacheBadge(call), explained, ahead, checkBadge(call));
 }
 
 export function cacheExplanation({ cache, outage }) {
   const earlier = `the result of a run that began ${elapsed(cache.age * 1000)} earlier.`;
+  if (cache.prefetched) return `It had been fetched ahead: this is ${earlier}`;
   if (cache.status === "hit") return `The tool did not run: this is ${earlier}`;
   if (outage) return `The run failed, so this is ${earlier}`;
   if (cache.status === "stale") return `Its run or a nested one failed, so this rests on ${earlier}`;

@@ -52,6 +52,13 @@ tools:
     reuse: {ttl: 120}
     cost: 0.005
 
+  list_orders:
+    description: List the customer's orders.
+    http: {url: "${var:shop}/customers/${scope:person}/orders", headers: *signed}
+    # The model usually asks next where these are.
+    prefetch:
+      - {tool: track_parcel, arguments: "result.orders[].{order_id: @}"}
+
   is_late:
     description: Say whether an order is overdue.
     parameters: *one_order

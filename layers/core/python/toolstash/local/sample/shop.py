@@ -12,6 +12,7 @@ from toolstash.local.loopback import Request, Response
 
 SECONDS_PER_REQUEST = 0.3
 ORDER_IDS = [f"A{number}" for number in range(1, 13)]
+CUSTOMERS = {f"user-{number + 1}": ORDER_IDS[number::4] for number in range(4)}
 PRODUCTS = ["oak desk", "pine desk", "desk lamp", "floor lamp", "oak shelf", "wool rug"]
 _STATE_AFTER = {"cancel": "cancelled", "refund": "refunded"}
 
@@ -45,6 +46,8 @@ class Shop:
             case "GET", ["products"]:
                 query = parse_qs(url.query).get("query", [""])[0].lower()
                 return 200, {"products": [product for product in PRODUCTS if query in product]}
+            case "GET", ["customers", customer, "orders"]:
+                return 200, {"orders": CUSTOMERS.get(customer, [])}
             case "GET", ["orders", order_id] if order_id in self._orders:
                 return 200, self._orders[order_id]
             case "POST", ["orders", order_id, action] if order_id in self._orders and action in _STATE_AFTER:

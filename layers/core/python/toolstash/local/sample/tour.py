@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from toolstash.client import Call, Client
-from toolstash.local.sample.shop import Shop
+from toolstash.local.sample.shop import SECONDS_PER_REQUEST, Shop
+
+_LONGEST_THOUGHT = 12
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ STEPS = [
     Step("Another person", "user-2", "get_order", "A1", "open", {"miss": 1}, runs=1),
     Step("A write", "user-1", "cancel_order", "A1", "cancelled", {"bypass": 1}, runs=1),
     Step("After the write", "user-1", "get_order", "A1", "cancelled", {"miss": 1}, runs=1),
+    Step("A list", "user-3", "list_orders", "", "3 orders", {"bypass": 1}, runs=4),
+    Step("Fetched ahead", "user-3", "track_parcel", "A7", "depot", {"hit": 1}, runs=0),
     Step("50 at once", "user-1", "get_order", "A2", "open", {"miss": 1, "hit": 49}, runs=1),
 ]
 
@@ -57,17 +61,25 @@ def take_tour(shop: Shop, client: Client) -> Iterator[Measurement]:
 def _measure(step: Step, shop: Shop, client: Client) -> Measurement:
     before, started = len(shop.requests), time.perf_counter()
     with ThreadPoolExecutor(step.callers) as callers:
-        arguments = [{"order_id": step.order_id}] * step.callers
-        calls = list(callers.map(client.call, [step.tool] * step.callers, arguments))
+        arguments = {"order_id": step.order_id} if step.order_id else {}
+        calls = list(callers.map(client.call, [step.tool] * step.callers, [arguments] * step.callers))
+    milliseconds = round((time.perf_counter() - started) * 1000)
+    # A model would be thinking now, while the worker fetches ahead.
+    while len(shop.requests) - before < step.runs and time.perf_counter() - started < _LONGEST_THOUGHT:
+        time.sleep(2 * SECONDS_PER_REQUEST)
     return Measurement(
         step,
         answers=sorted(set(map(_answer, calls))),
         cache=dict(Counter(call.cache.status for call in calls)),
         reasons=sorted({str(call.cache.reason) for call in calls if call.cache.status == "miss"}),
         runs=len(shop.requests) - before,
-        milliseconds=round((time.perf_counter() - started) * 1000),
+        milliseconds=milliseconds,
     )
 
 
 def _answer(call: Call) -> str:
-    return call.error.message if call.error else str(call.result["state"])
+    if call.error:
+        return call.error.message
+    if "orders" in call.result:
+        return f"{len(call.result['orders'])} orders"
+    return str(call.result.get("state") or call.result["at"])

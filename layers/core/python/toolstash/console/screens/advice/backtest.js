@@ -15,19 +15,20 @@ const FIGURES = [
   ["Time saved", (figures) => (figures.saved_ms > 0 ? elapsed(figures.saved_ms) : none())],
   ["Cost saved", (figures) => (figures.saved_cost > 0 ? dollars(figures.saved_cost) : none())],
 ];
+const PREFETCH_FIGURES = [
+  ["Fetched ahead", (figures) => count(figures.prefetched)],
+  ["Of those, used", (figures) => count(figures.prefetches_used)],
+];
 
 export const NOT_JUDGED =
-  "A hit can't be judged where the recorded call was a hit itself, and so has no run to compare.";
+  "A hit can't be judged where the recorded call was a hit itself, and so has no run to compare, or where its result would have been fetched ahead.";
 
 /** Rows are `[label, figures]`. */
-export const figureTable = (heading, rows) =>
-  table(
-    [
-      [heading, ([label]) => label],
-      ...FIGURES.map(([title, cellOf]) => [title, ([, figures]) => cellOf(figures), "number"]),
-    ],
-    rows,
-  );
+export function figureTable(heading, rows) {
+  const shown = rows.some(([, figures]) => figures.prefetched) ? [...FIGURES, ...PREFETCH_FIGURES] : FIGURES;
+  const columns = shown.map(([title, cellOf]) => [title, ([, figures]) => cellOf(figures), "number"]);
+  return table([[heading, ([label]) => label], ...columns], rows);
+}
 
 export function coverage({ calls, since, until, complete, without_arguments: brief }) {
   if (!calls) return "The history has no calls to replay.";
