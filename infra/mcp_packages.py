@@ -89,12 +89,36 @@ def build_server(archive: Path, program: Program, folder: Path, architecture: Ar
         # A desktop's PATH and HOME mean nothing on Lambda.
         env = {name: value for name, value in launch.env.items() if name not in (*INHERITED, *for_installer)}
         settings = {"command": command, "env": env, "settable": launch.settable, "required": launch.required}
+        warnings += _paths_left_behind(program, command[1:], env, folder)
         (code / "launch.json").write_text(json.dumps(settings))
         size = sum(path.stat().st_size for path in code.rglob("*") if path.is_file())
         if size > _LARGEST_UNZIPPED:
             raise Undeployable(f"takes {size // 2**20} MB when it is installed, and Lambda allows 250 MB")
         add_folder(code, archive, keep_executables=True)
     return warnings
+
+
+def _paths_left_behind(
+    program: Program, arguments: list[str], env: dict[str, str], folder: Path
+) -> list[str]:
+    """Returns warnings. Such a server works in `dev`, and Lambda has none of this machine's files."""
+    first = len(program.command) - len(arguments)
+    values = {f"its argument {position}": word for position, word in enumerate(arguments, first)} | env
+    places = [place for place, value in values.items() if _is_local_path(value.rpartition("=")[2], folder)]
+    if program.cwd:
+        places.append("`cwd`")
+    return [
+        f"has a path of this machine in {place}, and its function won't have those files" for place in places
+    ]
+
+
+def _is_local_path(value: str, folder: Path) -> bool:
+    if value.startswith(("./", "../")) or any(f"{known}/" in f"{value}/" for known in (folder, Path.home())):
+        return True
+    # Lambda has a /tmp too, and a plain word is seldom meant as a path.
+    if value == "/tmp" or not re.search("[./]", value):
+        return False
+    return os.path.exists(folder / value)  # noqa: PTH110 (Path's raises for a value that is too long)
 
 
 def _parsed(words: list[str], switches: Collection[str], with_values: Collection[str]) -> _Invocation:

@@ -112,6 +112,19 @@ def test_the_same_package_gives_the_same_bytes(folder, tmp_path, command):
     assert (tmp_path / "first.zip").read_bytes() == (tmp_path / "second.zip").read_bytes()
 
 
+def test_a_path_that_lambda_will_not_have_is_warned_of(folder, tmp_path):
+    from toolstash.cdk.mcp_packages import build_server
+
+    local = [f"--repository={folder}", "./new.db", "mcp.json"]
+    command = ["uvx", "--from", WHEEL, "notes-server", *local, "/tmp", "files", "https://api.example/v1"]
+    env = {"DATABASE": f"sqlite:///{folder}/notes.db", "ZONE": "Europe/Oslo"}
+
+    warnings = build_server(tmp_path / "code.zip", Program(command, "files", env), folder, "arm64")
+
+    places = [each.removeprefix("has a path of this machine in ").partition(",")[0] for each in warnings]
+    assert places == ["its argument 4", "its argument 5", "its argument 6", "DATABASE", "`cwd`"]
+
+
 @pytest.mark.parametrize(
     ("command", "reason"),
     [
