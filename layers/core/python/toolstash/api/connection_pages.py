@@ -48,9 +48,9 @@ def open_link(request: Request) -> Response[Any]:
         return _failure(error)
 
 
-def receive_callback(request: Request) -> Response[Any]:
+def receive_callback(request: Request, slug: str | None) -> Response[Any]:
     try:
-        done = links.receive_callback(request.runtime, _query(request))
+        done = links.receive_callback(request.runtime, _query(request), slug)
     except Exception as error:
         return _failure(error)
     if done.return_url:

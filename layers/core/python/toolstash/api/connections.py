@@ -67,17 +67,18 @@ def open_link(request: Request) -> Response[Any]:
 
 
 @routes.add("GET", "/oauth/callback", needs_key=False)
-def receive_callback(request: Request) -> Response[Any]:
+@routes.add("GET", "/oauth/providers/<slug>/callback", needs_key=False)
+def receive_callback(request: Request, slug: str | None = None) -> Response[Any]:
     from toolstash.api import connection_pages
 
-    return connection_pages.receive_callback(request)
+    return connection_pages.receive_callback(request, slug)
 
 
 @routes.add("GET", "/oauth/client.json", needs_key=False)
 def describe_client(request: Request) -> Response[Any]:
     """The client ID metadata document, whose own URL is the ID."""
     from toolstash.runners.oauth.discovery import client_metadata
-    from toolstash.services.connections.clients import CALLBACK_PATH, CLIENT_DOCUMENT_PATH
+    from toolstash.services.connections.clients import CLIENT_DOCUMENT_PATH, DOCUMENT_READERS, redirect_uri
 
-    origin = request.origin
-    return reply({"client_id": origin + CLIENT_DOCUMENT_PATH, **client_metadata(origin + CALLBACK_PATH)})
+    metadata = client_metadata(redirect_uri(request.origin, DOCUMENT_READERS))
+    return reply({"client_id": request.origin + CLIENT_DOCUMENT_PATH, **metadata})

@@ -5,12 +5,15 @@ import time
 from msgspec import Struct, json
 
 from toolstash.definitions import limits
+from toolstash.definitions.jsontext import digest
 from toolstash.definitions.oauth import REGISTRATION
 from toolstash.runners.oauth.discovery import Discovered, discover, register
 from toolstash.runners.oauth.provider import Client, Provider, Requests
 from toolstash.services.scope_state import ScopeState
 
-CALLBACK_PATH, CLIENT_DOCUMENT_PATH = "/v1/oauth/callback", "/v1/oauth/client.json"
+CLIENT_DOCUMENT_PATH = "/v1/oauth/client.json"
+# The one slug of all the providers that read the client document.
+DOCUMENT_READERS = "document"
 # A provider that has forgotten a client only tells the person, so none is used for new connections for long.
 _REGISTRATION_SECONDS = limits.DAY
 
@@ -25,32 +28,43 @@ class _Registration(Struct, frozen=True):
     made_at: float
 
 
+def redirect_uri(origin: str, slug: str | None) -> str:
+    """One provider's own; or, without a slug, that of configured clients.
+
+    Few providers send `iss`, so only where an answer arrives shows whose it is (RFC 9700, section 4.4.2.2).
+    Neither path is below the other, since some providers accept any path below a registered one.
+    """
+    return f"{origin}/v1/oauth/providers/{slug}/callback" if slug else f"{origin}/v1/oauth/callback"
+
+
 def find_provider(
     state: ScopeState, upstream: str, requests: Requests, origin: str
-) -> tuple[Provider, Client, list[str]]:
-    """The provider, the client, and the scopes to ask for. `origin` is the gateway's own."""
+) -> tuple[Provider, Client, str | None, list[str]]:
+    """The provider, the client, its redirect URI's slug, and the scopes. `origin` is the gateway's own."""
     environment = state.scope.environment
     oauth = state.snapshot.oauth(upstream, environment)
     if oauth.authorize_url and oauth.token_url and oauth.client_id:
         provider = Provider(oauth.authorize_url, oauth.token_url, oauth.revoke_url, oauth.issuer)
-        return provider, Client(oauth.client_id), oauth.scopes or []
+        return provider, Client(oauth.client_id), None, oauth.scopes or []
     known = _registration(state, upstream)
     # A configured client's secret must not follow a server that begins to name another provider.
     pinned = known.issuer if known and oauth.client_id else None
     found = discover(requests, state.snapshot.audience(upstream, environment), oauth.issuer or pinned)
-    callback = origin + CALLBACK_PATH
     if oauth.client_id:
-        client = Client(oauth.client_id, auth=found.client_auth)
+        client, slug = Client(oauth.client_id, auth=found.client_auth), None
         if not pinned:
-            _remember(state, upstream, found, callback, client)
+            _remember(state, upstream, found, redirect_uri(origin, slug), client)
     elif found.takes_client_documents and origin.startswith("https://"):
-        client = Client(origin + CLIENT_DOCUMENT_PATH)
-    elif known and _is_usable(known, found, callback):
-        client = known.client
+        client, slug = Client(origin + CLIENT_DOCUMENT_PATH), DOCUMENT_READERS
     else:
-        client = register(requests, found, callback)
-        _remember(state, upstream, found, callback, client)
-    return found.provider, client, found.scopes if oauth.scopes is None else oauth.scopes
+        slug = digest(found.provider.issuer)[:32]
+        callback = redirect_uri(origin, slug)
+        if known and _is_usable(known, found, callback):
+            client = known.client
+        else:
+            client = register(requests, found, callback)
+            _remember(state, upstream, found, callback, client)
+    return found.provider, client, slug, found.scopes if oauth.scopes is None else oauth.scopes
 
 
 def forget_registration(state: ScopeState, upstream: str, client: Client) -> None:

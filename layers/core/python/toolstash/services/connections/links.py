@@ -20,7 +20,7 @@ from toolstash.runners.oauth.provider import (
     denial,
 )
 from toolstash.services.auth.session import find_agent
-from toolstash.services.connections.clients import CALLBACK_PATH, find_provider, forget_registration
+from toolstash.services.connections.clients import find_provider, forget_registration, redirect_uri
 from toolstash.services.connections.grants import Grant, with_own_secret
 from toolstash.services.errors import NotFound
 from toolstash.services.runtime import Runtime
@@ -34,6 +34,7 @@ _LINK_PATH = "/v1/oauth/connect"
 _PROVIDER_SECONDS = 15
 # No vowels, so that a code is never a word, and nothing that looks like a digit.
 _CODE_LETTERS = "BCDFGHJKMNPQRTVWX"
+_MIXED_UP = "The answer came from another provider than the one that was asked, so it was not used."
 _NO_LINK = "This link has been used, or is more than ten minutes old. Ask for a new one."
 
 
@@ -56,6 +57,8 @@ class _Authorization(Struct, frozen=True):
     client: Client
     scopes: list[str]
     verifier: str
+    # Of the redirect URI.
+    slug: str | None = None
 
 
 class Consented(Struct, frozen=True):
@@ -78,21 +81,25 @@ def open_link(runtime: Runtime, link_id: str) -> str:
     consents = runtime.store.consents
     link, about, state = _find(runtime.store, link_id)
     if not link.request:
-        provider, client, scopes = find_provider(state, about.upstream, _requests(runtime), about.origin)
+        provider, client, slug, scopes = find_provider(
+            state, about.upstream, _requests(runtime), about.origin
+        )
         # Nobody should be asked for a consent that can't be used.
         with_own_secret(state, about.upstream, client)
         scopes = list(dict.fromkeys([*scopes, *about.more_scopes]))
-        consents.open_link(
-            link, to_builtins(_Authorization(provider, client, scopes, secrets.token_urlsafe(48)))
-        )
+        verifier = secrets.token_urlsafe(48)
+        consents.open_link(link, to_builtins(_Authorization(provider, client, scopes, verifier, slug)))
         link, about, state = _find(runtime.store, link_id)
     asked = convert(consents.request_of(link), _Authorization)
-    callback = about.origin + CALLBACK_PATH
+    callback = redirect_uri(about.origin, asked.slug)
     return authorization_url(asked.provider, asked.client, asked.scopes, callback, link_id, asked.verifier)
 
 
-def receive_callback(runtime: Runtime, query: Mapping[str, str]) -> Consented:
-    """Redeem the provider's code, and hold the tokens until the scope that asked has confirmed them."""
+def receive_callback(runtime: Runtime, query: Mapping[str, str], slug: str | None) -> Consented:
+    """Redeem the provider's code, and hold the tokens until the scope that asked has confirmed them.
+
+    `slug` is that of the redirect URI to which the request came.
+    """
     consents = runtime.store.consents
     link, about, state = _find(runtime.store, query.get("state", ""))
     if not link.request:
@@ -101,15 +108,16 @@ def receive_callback(runtime: Runtime, query: Mapping[str, str]) -> Consented:
     client = with_own_secret(state, about.upstream, asked.client)
     if not consents.use_link(link):
         raise NotFound(_NO_LINK)
+    if slug != asked.slug:
+        raise OAuthFailed(_MIXED_UP)
     if not asked.provider.is_sender(query.get("iss")):
         raise OAuthFailed(
-            "The answer came from another provider than the one that was asked, so it was not used. "
-            "If the provider goes by another name than its `authorize_url`, set `oauth.issuer`."
+            f"{_MIXED_UP} If the provider goes by another name than its `authorize_url`, set `oauth.issuer`."
         )
     if "error" in query or not query.get("code"):
         raise denial(dict(query))
     try:
-        callback = about.origin + CALLBACK_PATH
+        callback = redirect_uri(about.origin, slug)
         tokens = _requests(runtime).redeem(asked.provider, client, query["code"], asked.verifier, callback)
     except Denied as denied:
         if (
