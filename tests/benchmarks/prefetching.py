@@ -215,9 +215,9 @@ def _caller(bench, trace, contender):
 
 def cost_of_a_rule(bench):
     """On a hit whose rule asks for five calls, beside the same hit with no rule."""
-    bench.backend.on("/list", {"ids": list(range(5))})
+    bench.backend.on("/numbers", {"ids": list(range(5))})
     rule = {"tool": "get", "arguments": "result.ids[].{id: @}"}
-    tools = {"get": bench.tool("get", {"id": {}}, reuse={}), "plain": bench.tool("list", {}, reuse={})}
+    tools = {"get": bench.tool("get", {"id": {}}, reuse={}), "plain": bench.tool("numbers", {}, reuse={})}
     gateway = Toolstash(bench, tools | {"ruled": tools["plain"] | {"prefetch": [rule]}})
     cpu, elapsed = {"plain": [], "ruled": []}, {"plain": [], "ruled": []}
     with with_worker(gateway) as (instance, settle):

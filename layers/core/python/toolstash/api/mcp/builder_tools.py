@@ -318,8 +318,8 @@ class Backtest(_OnAgent):
 
 
 class Advise(_OnAgent):
-    """Propose reuse, ttls and records from the agent's recent calls, each with its evidence, and name the
-    declarations that those calls contradict. Nothing is changed. It is evidence, not proof."""
+    """Propose reuse, ttls, records and `prefetch` rules from the agent's recent calls, with evidence,
+    and name the declarations that those calls contradict. Nothing is changed. It is evidence, not proof."""
 
     read_only = True
 

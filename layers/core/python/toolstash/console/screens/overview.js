@@ -17,6 +17,7 @@ import {
   startOf,
 } from "./overview/figures.js";
 import { costlyWrites, missReasons } from "./overview/misses.js";
+import { prefetchRules } from "./overview/prefetches.js";
 
 const SCALES = {
   share: { format: percent, least: 1 },
@@ -78,6 +79,7 @@ function report(agent, range, statistics, tools) {
     card({ title: "Calls", about: callCounts(total, inHistory), actions: legend(OUTCOMES) }, padded(calls)),
     h("div.columns", missReasons(statistics), costlyWrites(agent, statistics, tools)),
     card({ title: "By tool" }, toolTable(agent, statistics, tools, inHistory)),
+    prefetchRules(agent, statistics),
   ];
 }
 
