@@ -44,6 +44,8 @@ AGENT = {
         "read": STATE | {"reuse": {}},
         "write": STATE,
         "hurried": STATE | {"timeout": 5},
+        "approved": STATE | {"approval": True, "timeout": 60},
+        "parent": {"code": {"source": "return (await tools.read({n: 1})).env.TOKEN;", "tools": ["read"]}},
         "modern": on("A modern one"),
         "neither": on("neither"),
         "broken": on("broken", env=WITH_TOKEN),
@@ -103,6 +105,18 @@ def test_people_with_their_own_credentials_never_share_a_process_even_at_once(ga
     pids = [result["pid"] for result in results]
     assert pids == pids[:2] * 4
     assert pids[0] != pids[1]
+
+
+def test_a_nested_call_and_one_that_the_worker_runs_reach_the_same_process(gateway):
+    assert call(gateway, "parent")["result"] == "[redacted:token]"
+    asked = call(gateway, "approved")
+    before = call(gateway, "write")["result"]
+    path = f"/agents/programs/calls/{asked['id']}"
+
+    gateway.admin.request("POST", f"{path}/approve")
+
+    result = eventually(lambda: gateway.admin.request("GET", path).json().get("result"))
+    assert (result["pid"], result["run"]) == (before["pid"], before["run"] + 1)
 
 
 @pytest.mark.parametrize("how", ["junk", "loud", "ask"])
