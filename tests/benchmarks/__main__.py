@@ -31,6 +31,7 @@ from tests.benchmarks.contenders import Bench
 from tests.benchmarks.installs import install_peers, unpack_layer
 from tests.benchmarks.interfaces import interfaces
 from tests.benchmarks.other_calls import other_calls
+from tests.benchmarks.previews import preview_cpu, preview_sizes
 from tests.benchmarks.rows import table_of
 from tests.benchmarks.search import tool_search
 from tests.benchmarks.wire import Wire
@@ -55,6 +56,7 @@ MEASURES = {
     "local": lambda _: local_start.with_long_history(),
     "stdio": stdio.warm_miss,
     "statements": statements.judging_cpu,
+    "preview": preview_cpu,
     "advice": lambda _: advice.made_advice(),
     "backtest": lambda _: advice.long_history(),
 }
@@ -66,7 +68,7 @@ ON_TRACE = {
     "waiting": prefetching.airline_waiting,
 }
 TABLES = {"other": other_calls, "interfaces": interfaces, "console": screens}
-PARTS = (*MEASURES, *ON_TRACE, "search", *TABLES)
+PARTS = (*MEASURES, *ON_TRACE, "search", "shown", *TABLES)
 
 
 def main():
@@ -78,6 +80,8 @@ def main():
         measures |= {name: partial(ON_TRACE[name], trace=options.trace) for name in on_trace}
     if options.queries and "search" in options.only:
         measures["search"] = partial(tool_search, folder=options.queries)
+    if "shown" in options.only:
+        measures["shown"] = partial(preview_sizes, documents=options.documents)
     rows = []
     with _bench() as bench:
         for name, measure in measures.items():
@@ -101,6 +105,8 @@ def _options():
     parser.add_argument("--trace", type=_trace, metavar="DIR", help=files)
     queries = "the folder that holds queries.jsonl and answers.jsonl, for the search"
     parser.add_argument("--queries", type=Path, metavar="DIR", help=queries)
+    documents = "a folder of JSON and YAML files, to be previewed beside Gitea's results"
+    parser.add_argument("--documents", type=Path, metavar="DIR", help=documents)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
     return parser.parse_args()
 

@@ -72,6 +72,14 @@ def test_a_selection_is_reported_as_json(run, options, names, skipped):
     assert list(read_agent_file("agent.yaml").document["tools"]) == names
 
 
+def test_a_tool_named_read_result_keeps_its_name(run):
+    paths = {"/results": {"get": {"operationId": "read_result", "responses": {}}}}
+    run.write(SHOP | {"paths": paths}, "shop.json")
+    run(IMPORT)
+    assert "1 tool" in run("check").out
+    assert list(read_agent_file("agent.yaml").document["tools"]) == ["read_result"]
+
+
 def test_importing_again_rewrites_only_the_generated_file(run):
     run(f"{IMPORT} --except getStock")
     with Path("agent.yaml").open("a") as file:

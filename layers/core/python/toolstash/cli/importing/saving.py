@@ -33,6 +33,7 @@ from toolstash.importers.destinations import require_same_server, section_of
 from toolstash.importers.offers import Offer
 from toolstash.importers.selection import Import, Selection, needed_by, require_fit, select
 from toolstash.local.secrets import secret_variable
+from toolstash.protocol.model_text import READ_RESULT
 
 _HEADING = f"{GENERATED_MARK}, which rewrites it. Lay your own settings over these tools in the agent file.\n"
 _OFTEN_LAID_OVER = {"headers", "query", "paginate", "response", "response_headers"}
@@ -79,7 +80,10 @@ def save_import(
     wanted: JsonObject = {"include": [generated.name], "upstreams": result.upstreams, "secrets": secrets}
     size = list_size({name: Tool.read(tool) for name, tool in result.tools.items()})
     if rest is None:
-        wanted["for_models"] = {"result_chars": limits.USUAL_RESULT_CHARS}
+        wanted["for_models"] = {}
+        # Previews would reserve that name.
+        if READ_RESULT not in result.tools:
+            wanted["for_models"]["result_chars"] = limits.USUAL_RESULT_CHARS
         if size > LONGEST_LIST:
             wanted["for_models"]["tools"] = "search"
     content, added, kept = with_additions(file, name, wanted)
