@@ -1,10 +1,12 @@
 """People connect their own accounts at a real Gitea, in Chromium."""
 
 import re
+from urllib.parse import urljoin
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.front import client_of
 from toolstash.client import Client, ToolstashError
 
 pytest_plugins = ["tests.support.browser"]
@@ -12,9 +14,7 @@ pytest_plugins = ["tests.support.browser"]
 REPOSITORIES = {"http": {"upstream": "gitea", "url": "/user/repos"}, "select": "[].full_name", "reuse": {}}
 
 
-@pytest.fixture
-def client(console, gitea):
-    client_id, secret = gitea.new_application(f"{console.server.url}/v1/oauth/callback")
+def definition(gitea, client_id):
     oauth = {
         "authorize_url": f"{gitea.url}/login/oauth/authorize",
         "token_url": f"{gitea.url}/login/oauth/access_token",
@@ -23,7 +23,13 @@ def client(console, gitea):
         "scopes": ["read:user", "read:repository"],
     }
     upstreams = {"gitea": {"url": gitea.api, "oauth": oauth}}
-    console.apply(secrets={"gitea_app": {}}, upstreams=upstreams, tools={"repositories": REPOSITORIES})
+    return {"secrets": {"gitea_app": {}}, "upstreams": upstreams, "tools": {"repositories": REPOSITORIES}}
+
+
+@pytest.fixture
+def client(console, gitea):
+    client_id, secret = gitea.new_application(f"{console.server.url}/v1/oauth/callback")
+    console.apply(**definition(gitea, client_id))
     console.api("PUT", "/secrets/gitea_app", json={"value": secret})
     key = console.admin.create_key(console.agent, person="*").key
     with Client(console.server.url, key, agent=console.agent) as client:
@@ -32,13 +38,15 @@ def client(console, gitea):
 
 @pytest.fixture
 def finish(chromium, gitea):
-    def in_a_browser_of_their_own(link, user):
+    def in_a_browser_of_their_own(link, user, has_agreed=False):
         with chromium.new_context() as profile:
             # Gitea's scripts take seconds of CPU, and its forms work without them.
             profile.route(re.compile(r"/assets/"), lambda route: route.abort())
             page = profile.new_page()
             page.goto(link)
-            gitea.consent(page, user)
+            gitea.log_in(page, user)
+            if not has_agreed:
+                page.locator("#authorize-app").click()
             expect(page.get_by_text("Never pass this code on")).to_be_visible()
             return page.locator("#code").inner_text()
 
@@ -65,6 +73,23 @@ def test_a_link_that_one_begins_and_another_finishes_gives_nobody_anything(clien
     for person in (began, finished):
         assert person.call("repositories").error.code == "not_connected"
         assert [each.state for each in person.connections()] == ["not_connected"]
+
+
+def test_refresh_tokens_that_work_once_are_renewed_until_gitea_refuses_one(stack, gitea, finish):
+    user, _ = gitea.new_user()
+    with client_of(stack) as client:
+        stack.apply(**definition(gitea, "not yet registered"))
+        client_id, secret = gitea.new_application(urljoin(client.connect("gitea"), "callback"))
+        stack.apply(**definition(gitea, client_id))
+        stack.set_secret("gitea_app", secret)
+        client.confirm_connection("gitea", finish(client.connect("gitea"), user))
+        for _ in range(2):
+            stack.advance(3600)
+            assert client.call("repositories").result == []
+        # Gitea has one grant for each user and app, so another consent ends the first one's refresh token.
+        finish(client.bind(person="other").connect("gitea"), user, has_agreed=True)
+        stack.advance(3600)
+        assert client.call("repositories").error.connect_url
 
 
 def test_the_console_connects_and_disconnects_a_person(console, client, gitea, finish):

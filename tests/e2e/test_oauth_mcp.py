@@ -14,6 +14,7 @@ from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support import mcp_servers
+from tests.support.front import client_of
 from tests.support.issuers import log_in, real_issuer
 from tests.support.oauth_provider import code_in
 from tests.support.terminal import Terminal
@@ -84,6 +85,19 @@ async def test_the_official_client_signs_in_is_sent_to_connect_and_then_gets_a_h
     )
     assert [call.meta["toolstash/cache"]["status"] for call in calls] == ["miss", "hit"]
     assert calls[1].structured_content == {"subject": "alice-at-tracker"}
+
+
+def test_oidc_provider_renews_a_token_for_the_same_server(stack, tmp_path):
+    with (
+        real_issuer(tmp_path) as issuer,
+        mcp_servers.guarded_server(issuer) as server,
+        client_of(stack) as client,
+    ):
+        stack.apply(upstreams={"tracker": {"url": server.url, "oauth": {}}}, tools={"get_me": GET_ME})
+        client.confirm_connection("tracker", code_in(log_in(client.connect("tracker"), "alice")))
+        for _ in range(2):
+            stack.advance(3600)
+            assert client.call("get_me").result == {"subject": "alice"}
 
 
 def test_an_import_logs_in_and_the_terminal_connects(gateway, tmp_path, monkeypatch, capsys):

@@ -96,12 +96,11 @@ class Gitea:
         made = self.request("POST", "/user/applications/oauth2", settings)
         return made["client_id"], made["client_secret"]
 
-    def consent(self, page, user):
-        """In a browser's page that is at Gitea's login: log in as that user, and agree."""
+    def log_in(self, page, user):
+        """In a browser's page that is at Gitea's login."""
         page.locator("#user_name").fill(user)
         page.locator("#password").fill(_PASSWORD)
         page.get_by_role("button", name="Sign In", exact=True).click()
-        page.locator("#authorize-app").click()
 
     def is_ready(self):
         with suppress(httpx.TransportError):
