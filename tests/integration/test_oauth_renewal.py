@@ -77,6 +77,20 @@ def test_a_dead_grant_ends_the_connection_and_its_results(stack, browser, provid
     assert stack.call("kept")["cache"]["status"] == "miss"
 
 
+@pytest.mark.parametrize("gives_refresh_tokens", [False, True])
+def test_a_refusal_that_may_be_a_withdrawn_consent_drops_results(
+    stack, browser, provider, upstream, gives_refresh_tokens
+):
+    provider.gives_refresh_tokens = gives_refresh_tokens
+    browser.connect("ann")
+    stack.call("kept")
+    upstream.on("/api", Reply({}, 401))
+    upstream.on("/token", Reply({"error": "unauthorized_client"}, 400))
+    assert [stack.call(tool)["status"] for tool in ("me", "kept")] == ["failed", "failed"]
+    upstream.on("/api", provider.api)
+    assert stack.call("kept")["result"] == {"user": "ann"}
+
+
 def test_without_a_refresh_token_a_connection_ends_with_its_token(stack, browser, provider):
     provider.gives_refresh_tokens = False
     assert browser.connect("ann")["expires_at"]

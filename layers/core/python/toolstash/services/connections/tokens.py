@@ -72,6 +72,7 @@ class AccessToken:
         assert self._sent
         grant, status = self._sent.grant, error.status
         if status == 401 and not grant.tokens.refresh:
+            self._drop_results(self._sent.stored)
             failure = self._not_connected("no longer accepts its token")
         elif status == 403 and (lacking := self._lacking(needed)):
             failure = self._not_connected(f"needs more permissions ({', '.join(lacking)})", lacking)
@@ -181,20 +182,25 @@ class AccessToken:
         if error in _DEAD_GRANT or client_is_gone:
             self._end(held)
             return CallFailed.of(self._not_connected("was connected, but that has expired or been revoked"))
+        if error and error != "invalid_client":
+            self._drop_results(held)
+            return CallFailed.of(
+                self._not_connected(f"was connected, but its provider won't renew that ({error})")
+            )
         if held.note == SPENDING:
             self._note(held, None)
         why = f"The connection to `{self._upstream}` could not be renewed. {failed.failure.message}"
         if error == "invalid_client":
             return CallFailed("oauth_failed", f"{why} Check the upstream's `client_id` and `client_secret`.")
-        if error:
-            return CallFailed.of(
-                self._not_connected(f"was connected, but its provider won't renew that ({error})")
-            )
         return CallFailed(failed.failure.code, f"{why} It is still connected, so try again later.")
 
     def _end(self, stored: StoredSecret) -> None:
         """With another version, so that no result outlasts the grant."""
         self._note(stored, ENDED, version=secrets.token_hex(8))
+
+    def _drop_results(self, stored: StoredSecret) -> None:
+        """After a refusal that may or may not mean a withdrawn consent. The tokens are tried again."""
+        self._note(stored, None, version=secrets.token_hex(8))
 
     def _note(
         self, stored: StoredSecret, note: str | None, version: str | None = None
