@@ -5,12 +5,15 @@ import threading
 
 import pytest
 
+from tests.support.issuers import ScriptedIssuer
 from tests.support.stack import WORKER
 from tests.support.tools import (
+    before_first,
     calling,
     clear,
     invalidate,
     is_claim,
+    is_history,
     read,
     served,
     waiting,
@@ -297,6 +300,26 @@ class TestWakeUps:
             stack.finish_started()
         assert not [item for item in stack.raw_items() if item["pk"]["S"].startswith("lock#")]
 
+    def test_one_that_hangs_does_not_hold_the_reply(self, stack, upstream, apply):
+        apply()
+        gate = Gate()
+        with before_first(stack, lambda request: request.service == "lambda", gate.hold):
+            assert stack.call("list")["status"] == "succeeded"
+            gate.await_arrivals()
+            assert stack.worker_events == []
+            gate.open()
+
+    def test_a_fault_in_one_fails_no_call(self, stack, upstream, apply):
+        apply()
+        with before_first(stack, lambda request: request.service == "lambda", lambda: 1 / 0):
+            assert stack.call("list")["status"] == "succeeded"
+
+    def test_none_is_made_at_the_end_of_a_requests_time(self, stack, upstream, apply):
+        apply()
+        with before_first(stack, is_history, lambda: stack.advance(27)):
+            assert stack.call("list")["status"] == "succeeded"
+        assert stack.worker_events == []
+
     def test_one_that_comes_twice_fetches_once(self, stack, upstream, apply):
         apply()
         stack.call("list")
@@ -361,6 +384,15 @@ class TestKeys:
         stack.call("list", key=stack.new_key(environment="production", tools=["list"]))
         stack.finish_started()
         assert fetched(upstream) == []
+
+    @pytest.mark.parametrize(("tools", "ahead"), [(["list", "get"], [1, 2, 3]), (["list"], [])])
+    def test_a_sign_in_counts_as_a_key(self, stack, upstream, apply, tools, ahead):
+        issuer = ScriptedIssuer(upstream)
+        apply(sign_in={"staff": {"issuer": issuer.url, "audience": "toolstash", "tools": tools}})
+        stack.call("list", key=issuer.token())
+        work(stack)
+        assert fetched(upstream) == ahead
+        assert {call["scope"]["person"] for call in prefetches(stack)} <= {"staff:alice"}
 
     def test_a_revoked_key_starts_no_more_fetches(self, stack, upstream, apply):
         apply()

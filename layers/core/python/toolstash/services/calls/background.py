@@ -20,7 +20,7 @@ from toolstash.services.conversations.save import save_as_open
 from toolstash.services.history.record import CallEvent
 from toolstash.services.pipeline.references import References
 from toolstash.services.runtime import Runtime
-from toolstash.services.telemetry import request_id, tolerating_store_trouble
+from toolstash.services.telemetry import report_fault, request_id, tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses, record_address
 from toolstash.store.errors import StoreUnavailable
 from toolstash.store.pending import Order, Question, State
@@ -70,11 +70,14 @@ def queue_for_worker(call: Call, answer: Answer) -> None:
 def prefetch_after(
     session: Session, at: ScopeAddresses, answers: Sequence[Answer], trace_context: TraceContext | None
 ) -> None:
-    """Wake the worker, once, if the rules of these calls ask for anything."""
+    """Wake the worker, once, if the rules of these calls ask for anything. It never fails them."""
     from toolstash.services.calls.prefetching import errand_after, send_to_worker
 
-    if errand := errand_after(at, answers, session.principal.id, trace_context, session.may_call):
-        send_to_worker(session.runtime, errand)
+    try:
+        if errand := errand_after(at, answers, session.principal.id, trace_context, session.may_call):
+            send_to_worker(session.runtime, errand, session.deadline)
+    except Exception as error:
+        report_fault(error)
 
 
 def withdraw(call: Call, state: State) -> bool:

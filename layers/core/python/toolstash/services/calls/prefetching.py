@@ -96,8 +96,10 @@ def errand_after(
     )
 
 
-def send_to_worker(runtime: Runtime, errand: Errand) -> None:
-    """Whatever becomes of this, the calls that asked for it have succeeded."""
+def send_to_worker(runtime: Runtime, errand: Errand, deadline: float) -> None:
+    """Near the request's deadline nobody is woken, since waiting could cost the caller its reply."""
+    if time.time() + _WAKING_SECONDS > deadline:
+        return
     with telemetry.tolerating_store_trouble("waking the worker to prefetch"):
         within(_WAKING_SECONDS, partial(_wake_worker, runtime, errand))
 
