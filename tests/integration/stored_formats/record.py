@@ -13,6 +13,7 @@ from toolstash.store import payloads
 
 FORMAT = 3
 SIGNING_KEY = "a signing key that is only in this fixture"
+TRACE_CONTEXT = {"traceparent": f"00-{'a' * 32}-{'b' * 16}-01", "tracestate": "fixture=1"}
 ORDER = {"type": "object", "properties": {"id": {"type": "string"}}}
 DEFINITION = {
     "secrets": {"signing_key": {}, "unused_key": {}},
@@ -117,7 +118,9 @@ def test_record(stack, upstream, monkeypatch):
         stack.call("log_in", key=key)
         stack.admin("POST", "/tools/cleared/clear")
         write = stack.call("put", {"id": "2"}, key=key, headers={"Idempotency-Key": "once"})
-        waiting = stack.call("held", key=key, conversation="waiting")
+        denied = stack.call("held", key=key)
+        stack.admin("POST", f"/calls/{denied['id']}/deny", {"reason": "Not today."})
+        waiting = stack.call("held", key=key, conversation="waiting", headers=TRACE_CONTEXT)
         stack.call("put", {"id": "3"}, account="gone", headers={"Idempotency-Key": "spent"})
         stack.admin("POST", "/erase", {"environment": "production", "account": "gone"})
         stack.advance(7)
