@@ -190,3 +190,13 @@ def test_a_previewed_result_is_still_read_and_counted(stack, stored):
     assert stack.admin("GET", "/stats").json["total"]["read_chars"] == len('{"result":9,"next_offset":null}')
     assert stack.gateway("POST", f"/calls/{call_id}/read", {"select": "[-1]"}).json["result"] == 899**2
     assert call_id in stack.gateway("GET", "/context", conversation="c").json["text"]
+
+
+@pytest.mark.parametrize("stored", FIXTURES[2:], ids=lambda path: f"format {path.stem}", indirect=True)
+def test_prefetched_results_are_still_hits_and_each_is_used_once(stack, stored):
+    stack.agent = "ahead"
+    assert all(stack.call("get", {"id": each})["cache"]["prefetched"] for each in ("1", "2"))
+    total = stack.admin("GET", "/stats").json["total"]
+    assert (total["prefetched_after"], total["used_after"]) == ({"list": 2}, {"list": 2})
+    [rule] = stack.admin("GET", "/tools/list").json["prefetch"]
+    assert len(stack.admin("POST", "/tools/list/prefetch/preview", {"rule": rule}).json["items"]) == 2

@@ -86,6 +86,20 @@ def record_previews(stack):
     return hit
 
 
+def record_prefetches(stack):
+    """In an agent of its own: a long result whose rule has fetched two more, of which one has been used."""
+    stack.agent = "ahead"
+    listing = {
+        "code": {"source": "return {ids: ['1', '2'], text: 'x'.repeat(5000)}"},
+        "prefetch": [{"tool": "get", "arguments": "result.ids[].{id: @}"}],
+    }
+    stack.apply(tools={"list": listing, "get": DEFINITION["tools"]["get"] | {"reuse": {"ttl": 3600}}})
+    stack.call("list")
+    stack.run_worker(stack.worker_events.pop())
+    assert stack.call("get", {"id": "1"})["cache"]["prefetched"]
+    stack.agent = "fixture"
+
+
 def test_record(stack, upstream, monkeypatch):
     # Lowered, so that the fixture has objects in S3 and stays small.
     monkeypatch.setattr(payloads, "LARGEST_INLINE", 1500)
@@ -129,6 +143,7 @@ def test_record(stack, upstream, monkeypatch):
         stack.roll_up()
         connections = record_connections(stack, upstream)
         previewed = record_previews(stack)
+        record_prefetches(stack)
 
     fixture = {
         "now": time.time(),
