@@ -27,6 +27,7 @@ EVERY_SETTING = {
     "subnets": "subnet-0123456789abcdef0",
     "securityGroups": "sg-0123456789abcdef0",
     "historyDays": "7",
+    "prefetchWorkers": "40",
     "throttleRate": "20",
     "throttleBurst": "40",
     "bedrockGuardrails": "gr4abc,arn:aws:bedrock:eu-west-1:123456789012:guardrail-profile/eu.guardrail.v1:0",

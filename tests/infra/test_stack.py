@@ -119,6 +119,7 @@ def test_settings_reach_every_function(configured, job):
         "TOOLSTASH_KMS_KEY": configured.id("KMS::Key"),
         "TOOLSTASH_WORKER": configured.function("worker")["FunctionName"],
         "TOOLSTASH_HISTORY_DAYS": "7",
+        "TOOLSTASH_PREFETCH_WORKERS": "40",
         "TOOLSTASH_ALLOWED_NETWORKS": "10.1.0.0/16,fd00::/8",
         "POWERTOOLS_SERVICE_NAME": "acme",
     }

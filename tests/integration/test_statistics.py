@@ -42,7 +42,7 @@ def reported(stack, hours=200):
         row = (item.pop("tool"), item.pop("hour")[:13])
         assert (*row, "calls") not in counts
         del item["hit_rate"]
-        for figure in ("misses", "failed_misses", "invalidated_by"):
+        for figure in ("misses", "failed_misses", "invalidated_by", "prefetched_after", "used_after"):
             counts.update({(*row, figure, name): number for name, number in item.pop(figure).items()})
         counts.update({(*row, figure): number for figure, number in item.items()})
     return +counts
