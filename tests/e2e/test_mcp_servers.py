@@ -81,7 +81,7 @@ async def test_two_commands_cache_the_memory_server_from_an_empty_folder(peers, 
 
     assert (len(imported["imported"]), imported["skipped"]) == (9, [])
     assert imported["read_only"] == ["read_graph", "search_nodes", "open_nodes"]
-    assert set(listed) == {*imported["imported"], "get_call_result"}
+    assert set(listed) == {*imported["imported"], "read_result", "get_call_result"}
     assert [status(read) for read in reads] == ["miss", "hit", "miss"]
     assert [read.structured_content["entities"] for read in reads] == [[], [], [ada]]
 
