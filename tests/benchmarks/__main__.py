@@ -65,7 +65,8 @@ ON_TRACE = {
     "advised": advice.airline_advice,
     "prefetch": prefetching.airline_prefetch,
     "prefetch-advised": prefetching.airline_prefetch_advised,
-    "waiting": prefetching.airline_waiting,
+    "waiting": prefetching.waiting_in_any_conversation,
+    "waiting-in-lists": prefetching.waiting_in_a_list,
 }
 TABLES = {"other": other_calls, "interfaces": interfaces, "console": screens}
 PARTS = (*MEASURES, *ON_TRACE, "search", "shown", *TABLES)

@@ -153,12 +153,29 @@ def airline_prefetch_advised(bench, trace):
     yield from _rows("Airline customers, each half advised by the other", score, LEAST_READY_ADVISED, None)
 
 
-def airline_waiting(bench, trace):
-    conversations = [list(calls) for _, calls in groupby(trace.calls, itemgetter("run", "conversation"))]
-    calls = [call for conversation in conversations[::EVERY] for call in conversation]
+def waiting_in_any_conversation(bench, trace):
+    return _waiting(bench, trace, "Any conversation", _conversations(trace)[::EVERY])
+
+
+def waiting_in_a_list(bench, trace):
+    """The conversations that rules are for: those that open three or more reservations."""
+    chosen = [
+        calls
+        for calls in _conversations(trace)
+        if sum(call["tool"] == "get_reservation_details" for call in calls) >= 3
+    ]
+    return _waiting(bench, trace, "Those that go through a list", chosen[:: EVERY // 2])
+
+
+def _conversations(trace):
+    return [list(calls) for _, calls in groupby(trace.calls, itemgetter("run", "conversation"))]
+
+
+def _waiting(bench, trace, which, conversations):
+    calls = [call for conversation in conversations for call in conversation]
     direct, direct_load = _waits(bench, trace, calls, None)
     measured = [_waits(bench, trace, calls, each) for each in (Toolstash, Powertools, FastMcp)]
-    title = f"Waiting for {len(direct)} reads of a {BACKEND_SECONDS * 1000:.0f} ms backend"
+    title = f"{which}: waiting for {len(direct)} reads of a {BACKEND_SECONDS * 1000:.0f} ms backend"
     yield compared(title, [sum(waits) for waits, _ in measured], "{:.1f} s")
     yield Row("  with no cache", [f"{sum(direct):.1f} s"])
     yield compared(
