@@ -11,7 +11,7 @@ def operations(stack, upstream):
             description=description, secrets={"get": {}}, tools={"get": {"http": {"url": upstream.url}}}
         )
     names = {"agent": stack.agent, "name": "get", "tool": "get", "key": "0" * 12, "call": "0" * 28}
-    names |= {"version": 1, "id": "0" * 28}
+    names |= {"version": 1, "id": "0" * 28, "upstream": "get"}
     return [
         (method.upper(), path.format(**names), operation)
         for api in ("/v1", "/admin/v1")
