@@ -21,6 +21,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.core.control import SkipTest
 from schemathesis.specs.openapi import checks
 
+from tests.support.oauth_provider import code_in, query_of
 from tests.support.upstream import Reply, Upstream
 from toolstash.api import admin, gateway
 from toolstash.definitions.limits import DAY
@@ -55,6 +56,12 @@ def definition(url):
         "caches": {name: {"description": name} for name in ("orders", "token", "spare")},
         "jwts": {"shop": {"cache": "token", "algorithm": "HS256", "key": "signing_key"}},
         "sign_in": {"staff": {"issuer": url, "audience": "shop"}},
+        "upstreams": {
+            "tracker": {
+                "url": url,
+                "oauth": {"authorize_url": url, "token_url": f"{url}/token", "client_id": "shop"},
+            }
+        },
         "webhooks": {"shop": {"signature": "github", "secret": "signing_key"}},
         "tools": {
             "get_order": {
@@ -119,7 +126,13 @@ class Target:
             case _, "caches":
                 return "orders" if path.endswith(("value", "clear")) else "spare"
             case _, section:
-                return {"jwts": "shop", "secrets": "signing_key"}[section]
+                return {"jwts": "shop", "secrets": "signing_key", "connections": "tracker"}[section]
+
+    def new_code(self):
+        """That of a connection which awaits its confirmation."""
+        link = self._send("POST", "/v1/agents/shop/connections/tracker")["url"]
+        state = query_of(self._http.get(link).headers["Location"])["state"]
+        return code_in(self._http.get("/v1/oauth/callback", params={"state": state, "code": "any"}).text)
 
     def _send(self, method, path, body=None):
         return self._http.request(method, path, json=body).raise_for_status().json()
@@ -137,6 +150,7 @@ def target(upstream_url):
 def upstream():
     with Upstream() as server:
         server.on("/busy", Reply({"error": "later"}, 429, {"Retry-After": "3"}))
+        server.on("/token", {"access_token": "an-access-token"})
         yield server
 
 
@@ -220,7 +234,10 @@ def test_every_reply_conforms_to_the_document(request, record_property, method, 
         tools = TOOLS[:-1] if "wait" in (case.query or ()) else TOOLS
         send(case, real, data.draw(strategies.sampled_from(tools)))
 
-    assert send(plainest(operation), parameters, "busy" if edits else "get_order").status_code < 300
+    plain = plainest(operation)
+    if path.endswith("/confirm"):
+        plain.body = {"code": target.new_code()}
+    assert send(plain, parameters, "busy" if edits else "get_order").status_code < 300
     fuzz(GenerationMode.POSITIVE)
     # Some operations take nothing that could be invalid.
     with suppress(hypothesis.errors.Unsatisfiable, SkipTest):

@@ -25,9 +25,9 @@ def test_a_body_is_required_where_a_request_without_one_is_refused(stack, operat
     documented = {path: operation["requestBody"]["required"] for _, path, operation in with_body}
 
     statuses = {path: stack.request(method, path).status for method, path, _ in with_body}
-    # A decision with no body gets as far as looking for its call.
-    decisions = [path for path in statuses if path.endswith(("/approve", "/deny"))]
-    assert [(documented.pop(path), statuses.pop(path)) for path in decisions] == [(False, 404)] * 2
+    # A decision or a read with no body gets as far as looking for its call.
+    decisions = [path for path in statuses if path.endswith(("/approve", "/deny", "/read"))]
+    assert [(documented.pop(path), statuses.pop(path)) for path in decisions] == [(False, 404)] * 3
 
     assert documented == {path: status >= 400 for path, status in statuses.items()}
     assert set(documented.values()) == {True, False}
