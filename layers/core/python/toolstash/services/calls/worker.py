@@ -68,7 +68,8 @@ def work(runtime: Runtime, agent: str, call_id: str, seconds_left: float, origin
     )
     with _heartbeat(runtime, pending):
         answered = record_one(call, answer_or_fail(call), keep_result=True)
-    if plan.tool.prefetch:
+    # A builder who tries or tests a tool has no model that would go on to use what is fetched.
+    if plan.tool.prefetch and summary["source"] == "live":
         from toolstash.services.calls.prefetching import carry_out_here, errand_after
 
         if errand := errand_after(at, [answered], summary["key_id"], order.trace_context):
