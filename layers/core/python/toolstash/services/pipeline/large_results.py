@@ -78,11 +78,11 @@ def _shortened(
 
 def _kept(call: Call, answer: Answer, entry: Address | None) -> Answer:
     plan, at, history = call.plan, call.state.at, call.store.history
-    provenance, reuse = answer.validity.provenance, plan.tool.reuse
+    provenance = answer.validity.provenance
     name, whose, last_call = call.id, at.whose(), time.time()
-    if entry and provenance and reuse:
+    if entry and provenance:
         name, whose = provenance.run, at.whose(plan.share_depth)
-        last_call = max(last_call, provenance.ends + (reuse.stale_if_error or 0))
+        last_call = max(last_call, provenance.ends)
     # A day is as long as a conversation may point at it.
     lasts = limits.HOUR if plan.is_summarized else limits.DAY
     kept = history.new_kept_result(

@@ -85,7 +85,8 @@ def _stale(call: Call, inputs: Inputs, address: Address, failed: Answer) -> Answ
         result=result,
         content=content,
         next_page=entry.next_page,
-        kept_as=entry.kept_as,
+        # The entry's copy for readers may have ended, so this call keeps its own, from the same payload.
+        payload=entry.value,
         error=None,
         cause=None,
         cache=CacheReport("stale", "expired", not_stored="failed", age=age, joined=failed.cache.joined),
