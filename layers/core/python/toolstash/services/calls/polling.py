@@ -1,5 +1,6 @@
 """A call's reply, for a caller who waits for it or comes back later."""
 
+from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import PENDING, CallReply
 from toolstash.services.auth.session import Session
@@ -77,6 +78,21 @@ def _reply(session: Session, record: Record, runner: str | None) -> CallReply:
         kept = session.runtime.store.history.kept_reply(session.snapshot.uid, record.id)
         if kept:
             summary = summary | kept
+        elif has_result and (output := _kept_for_reading(session, record)):
+            summary = summary | output
         elif has_result:
             summary = describe_record(session, record)
     return session.shown(CallReply.from_json(summary))
+
+
+def _kept_for_reading(session: Session, record: Record) -> JsonObject | None:
+    """The whole of a long result. A preview of the history's start of it would have the wrong counts."""
+    snapshot, history = session.snapshot, session.runtime.store.history
+    tool, kept_as = record.summary["tool"], trace_of(record).get("kept_as")
+    if not kept_as or tool not in snapshot.tools or snapshot.is_hidden(tool):
+        return None
+    kept = history.kept_result(snapshot.uid, kept_as)
+    if kept is None:
+        return None
+    result, content = history.output_of(kept)
+    return {"result": result, "content": content}
