@@ -13,6 +13,7 @@ from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, encode
 from toolstash.definitions.scope import DEFAULT, LEVELS
 from toolstash.definitions.tool_formats import listed_for_model
+from toolstash.protocol.model_text import GET_CALL_RESULT
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan, plan_of_call
@@ -134,6 +135,9 @@ def _prepare_any(access: Access, at: ScopeAddresses, request: CallRequest, names
 
 def _prepare_found(access: Access, at: ScopeAddresses, request: CallRequest, via: str) -> Prepared:
     """The model may never have seen this tool's definition, so a refusal tells it what it needs."""
+    built_in = _built_in_named(access, request.tool)
+    if request.tool == GET_CALL_RESULT or (built_in and built_in.handler):
+        raise Invalid([Finding(("tool",), f"{request.tool} is built in; call it directly, without {via}")])
     try:
         prepared = prepare_one(access, at, request)
     except UnknownTool:
