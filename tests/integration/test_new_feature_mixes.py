@@ -4,7 +4,7 @@ import pytest
 
 from tests.integration.test_mcp import MODERN, Endpoint
 from tests.integration.test_previews import FOR_MODEL, ORDERS, id_in, last_id, reading
-from tests.support.tools import TTL, calling, read, served, write
+from tests.support.tools import TTL, calling, is_history, read, served, write
 from tests.support.upstream import Reply
 from toolstash.definitions.limits import HOUR
 
@@ -53,6 +53,14 @@ def test_a_stale_preview_can_be_read_after_stale_if_error_was_lengthened(stack, 
     upstream.on("/read", Reply({}, 503))
     stale = stack.call("read", headers=FOR_MODEL)
     assert (stale["cache"]["status"], "preview" in stale, last_id(stack, stale)) == ("stale", True, 299)
+
+
+@pytest.mark.parametrize("keyed", [{}, {"Idempotency-Key": "k"}], ids=["plain", "with a key"])
+def test_a_write_that_fell_in_a_gap_of_the_history_is_given_whole(stack, upstream, apply, keyed):
+    apply({"write": write(upstream, "/read")})
+    with stack.failing(is_history):
+        call = stack.call("write", headers=FOR_MODEL | keyed)
+    assert (call["result"], "preview" in call, len(upstream.requests)) == (ORDERS, False, 1)
 
 
 @pytest.mark.parametrize("name", ["read_result", "find_tools", "get_call_result"])
@@ -135,3 +143,16 @@ def test_a_shared_prefetched_preview_outlasts_the_erasure_of_whoever_caused_it(s
     context = stack.gateway("GET", "/context?tokens=9000", person="bob", conversation="c").json
     assert (served(bobs), id_in(context["text"])) == ("hit", bobs["id"])
     assert [last_id(stack, bobs, person=person) for person in ("bob", "ann")] == [299, 404]
+
+
+def test_a_prefetch_does_not_pass_the_approval_of_a_filler_that_it_needs(stack, upstream, apply):
+    get = read(upstream, "/get")
+    get["http"]["headers"] = {"X-Session": "${cache:session}"}
+    login = write(upstream, "/login", reuse={"cache": "session"}, approval=True)
+    apply(
+        {"list": read(upstream, prefetch=SAME_ID), "get": get, "login": login},
+        caches={"session": {"description": "Who is logged in."}},
+    )
+    stack.call("list", {"id": 1})
+    assert (fetched(stack, upstream), upstream.seen("/login")) == ([], [])
+    assert stack.admin("GET", "/calls?status=awaiting_approval").json["items"] == []

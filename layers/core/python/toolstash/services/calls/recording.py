@@ -37,10 +37,12 @@ class Recorder:
         """Record those that were added, and give the replies as they stand once their calls are closed."""
         added = [each.id for each in replies if isinstance(each, Answer) and each.id in self._events]
         written = [self._events.pop(call_id) for call_id in added]
-        record.write(written)
+        is_recorded = record.write(written)
         closed = [self._closed(event) for event in written]
         record.log(closed)
         answers = {event.answer.id: event.answer for event in closed}
+        if not is_recorded:
+            answers = {call_id: record.unrecorded(answer) for call_id, answer in answers.items()}
         return [answers.get(each.id, each) if isinstance(each, Answer) else each for each in replies]
 
     def _closed(self, written: CallEvent) -> CallEvent:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from msgspec import Struct
@@ -85,15 +86,20 @@ class CallEvent(Struct, frozen=True):
 def record_one(call: Call, answer: Answer, keep_result: bool = False) -> Answer:
     """Write and log a call that is closed."""
     events = [CallEvent(call, answer)]
-    write(events, keep_result)
+    is_recorded = write(events, keep_result)
     log(events)
-    return answer
+    return answer if is_recorded else unrecorded(answer)
 
 
-def write(events: Sequence[CallEvent], keep_results: bool = False) -> None:
+def unrecorded(answer: Answer) -> Answer:
+    """Reading on in a preview takes the call's record. A write can't be made again, so it is given whole."""
+    return replace(answer, shortened=None) if answer.side_effects.wrote else answer
+
+
+def write(events: Sequence[CallEvent], keep_results: bool = False) -> bool:
     """Write calls' history and conversation entries in one request. It never fails a call.
 
-    With `keep_results` someone will come back for them, so it tries harder.
+    With `keep_results` someone will come back for them, so it tries harder. False if they weren't written.
     """
     if events:
         try:
@@ -101,6 +107,8 @@ def write(events: Sequence[CallEvent], keep_results: bool = False) -> None:
         except StoreUnavailable as error:
             telemetry.report_store_trouble(error, "writing history")
             telemetry.logger().warning("history gap", calls=[event.answer.id for event in events])
+            return False
+    return True
 
 
 def amend(event: CallEvent) -> None:
