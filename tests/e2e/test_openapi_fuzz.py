@@ -180,6 +180,7 @@ def plainest(operation):
         "{agent}/calls": {"calls": [{"tool": tool} for tool in (*TOOLS, "count", "missing")]},
         "{call}/result": {"result": 1},
         "{agent}/erase": ERASED,
+        "prefetch/preview": {"rule": {"tool": "get_order", "arguments": "{id: result.run}"}},
         "{agent}/import": {
             "kind": "openapi",
             "as": "stock",

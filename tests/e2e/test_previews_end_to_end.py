@@ -67,6 +67,7 @@ def test_the_pages_example_goes_as_shown(console_server, tmp_path, monkeypatch, 
     assert YamlDocument(Path("first.yaml").read_text()).value["for_models"] == {"result_chars": 20_000}
     run.write(EXAMPLE)
     run("apply")
+    monkeypatch.setenv("TOOLSTASH_AGENT", "shop")
     shown = run("call list_orders --for-model")
     assert shown.json[-1] in PAGE
     notice = re.search(r"\[Preview only.*\]", shown.err)[0]

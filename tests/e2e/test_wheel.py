@@ -17,7 +17,7 @@ pytestmark = pytest.mark.timeout(600)
 
 def demo_holds(programs, folder):
     steps = json.loads(run(programs / "toolstash", "demo", "--json", folder=folder))["items"]
-    return [step["holds"] for step in steps] == [True] * 6
+    return [step["holds"] for step in steps] == [True] * 8
 
 
 @pytest.fixture(scope="module")

@@ -105,7 +105,7 @@ def test_a_kind_is_in_the_field_of_its_name_and_has_a_runner_and_a_console_form(
 
     assert kind.name in Tool.__struct_encode_fields__
     assert kind.name == "caller" or callable(import_module(kind.runner).run)
-    console = resources.files("toolstash") / "console/screens/tool/traits.js"
+    console = resources.files("toolstash") / "console/screens/tool/implementation.js"
     assert f"{kind.name}: " in console.read_text()
 
 

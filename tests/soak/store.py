@@ -19,7 +19,7 @@ _NAME = "toolstash"
 
 class Store(Emulator):
     def __init__(self):
-        super().__init__()
+        super().__init__(folder=None)
         _spare_cpu()
 
     def sweep(self, key):
