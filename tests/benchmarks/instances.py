@@ -33,7 +33,7 @@ class Instance:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [*python, "-B", "-P", "-u", LAMBDAS / "host.py", handler.parent, handler.stem],
-            env=environment,
+            env={"AWS_LAMBDA_INITIALIZATION_TYPE": "on-demand", **environment},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

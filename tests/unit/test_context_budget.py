@@ -2,12 +2,12 @@
 
 import json
 import re
-from dataclasses import replace
 from itertools import count
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from toolstash.definitions.jsontext import encode
 from toolstash.rules.context import CUT, Entry, budget_for, compose

@@ -12,12 +12,12 @@ from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import NamedTuple, cast
 
+from toolstash.admin_models import BacktestFigures, Replay
 from toolstash.advice.history import History, PastCall, agree, with_nested
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.jsontext import Json, JsonObject, as_input, digest
 from toolstash.definitions.models import AgentDefinition
 from toolstash.definitions.scope import Scope
-from toolstash.reply_models import BacktestFigures, Replay
 from toolstash.rules.basis import Basis, changes
 from toolstash.rules.differences import comparison_tag
 from toolstash.rules.expressions import ExpressionError

@@ -6,10 +6,10 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from operator import attrgetter
 
+from toolstash.admin_models import Coverage
 from toolstash.definitions.jsontext import Json, JsonObject, decode
 from toolstash.definitions.models import Tool
 from toolstash.definitions.scope import Scope
-from toolstash.reply_models import Coverage
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.records import IN_FLIGHT_SECONDS
 from toolstash.rules.times import iso

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from toolstash import reply_models
+from toolstash import admin_models
 from toolstash.advice.backtest import Backtest
 from toolstash.definitions.jsontext import Json, JsonObject
 
@@ -26,7 +26,7 @@ class Proposal:
     # The IDs of the proposals without which it isn't safe.
     needs: list[str] = field(default_factory=list)
 
-    def as_json(self) -> reply_models.Proposal:
+    def as_json(self) -> admin_models.Proposal:
         return {
             "id": self.id,
             "tool": self.tool,
@@ -65,7 +65,7 @@ class Advice:
     contradictions: list[Contradiction]
     notes: list[Note]
 
-    def as_json(self) -> reply_models.Proposed:
+    def as_json(self) -> admin_models.Proposed:
         return {
             "definition": self.definition,
             "backtest": self.backtest.as_json(),

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from toolstash.admin_models import ImportReport
 from toolstash.api.forms import Body
 from toolstash.api.http import Request
 from toolstash.definitions.base import HEADER_NAME_PATTERN, IMPORT_NAME_PATTERN, Ttl, doc, matching
-from toolstash.reply_models import ImportReport
 from toolstash.services.auth.session import authenticate_admin
 
 _HeaderName = Annotated[str, matching(f"^{HEADER_NAME_PATTERN}$")]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from toolstash.admin_models import Selected
 from toolstash.definitions import checks, limits
 from toolstash.definitions.checks.names import hint
 from toolstash.definitions.effects import changes_by_itself
@@ -15,7 +16,6 @@ from toolstash.importers.names import distinct_names
 from toolstash.importers.offers import Candidate, CannotImport, Offer, Skipped
 from toolstash.importers.read_rules import suggested_rule
 from toolstash.protocol.model_text import GET_CALL_RESULT
-from toolstash.reply_models import Selected
 
 _SECRET = re.compile(r"\$\{secret:([^{}]*)\}")
 _LARGEST_NAMED = 5

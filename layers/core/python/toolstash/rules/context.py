@@ -5,8 +5,9 @@ the same from turn to turn. Values are single lines of JSON with `<` escaped, so
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.protocol.model_text import READ_RESULT
@@ -42,8 +43,7 @@ _ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<\x7f\x
 _LEAST_SHOWN = 100
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     tool: str
     # Both are JSON text, which ends in the mark if it is `already_cut`.
     arguments: str

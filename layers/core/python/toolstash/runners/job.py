@@ -1,8 +1,9 @@
 """What a runner is handed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network
+
+from msgspec import Struct
 
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.models import Tool
@@ -12,8 +13,7 @@ from toolstash.protocol.replies import CallError
 from toolstash.rules.trace_context import TraceContext
 
 
-@dataclass(frozen=True)
-class NestedReply:
+class NestedReply(Struct, frozen=True):
     """A nested call's end, as its caller may see it: redacted, and without hidden output."""
 
     result: Json = None
@@ -25,8 +25,7 @@ class NestedReply:
     notices: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     tool: Tool
     arguments: JsonObject
     scope: Scope

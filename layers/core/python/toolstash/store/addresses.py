@@ -24,6 +24,8 @@ from toolstash.store import layout
 QUICK_LANES = "0123"
 DEFERRED_LANE = "d"
 _STEP_DIGITS = 25
+# Sorts after every call's ID.
+END_OF_TIME = "g"
 CALL_ID = re.compile(r"[0-9a-f]{27}[0-3d]")
 # The sort keys of a conversation's two kinds of item.
 SAVED, SLOT = "saved#", "slot#"

@@ -4,14 +4,15 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
+from toolstash.admin_models import CacheValue, CallDetail, CallPage, StatsPage, TestPage
 from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_session, session_that_can
 from toolstash.api.http import Request, call_reply, reply
 from toolstash.api.routing import Routes
-from toolstash.reply_models import CacheValue, Call, CallDetail, CallPage, StatsPage, TestPage
+from toolstash.reply_models import Call
 from toolstash.services.admin import caches, tool_tests
 from toolstash.services.calls import approvals
-from toolstash.services.history import queries, statistics
+from toolstash.services.history import listing, statistics
 
 routes = Routes("/admin/v1/agents/<agent>")
 
@@ -53,10 +54,10 @@ def test_tool(request: Request, agent: str, name: str) -> TestPage:
 @routes.add("GET", "/calls", "List calls, newest first", query=forms.HistoryQuery)
 def list_calls(request: Request, agent: str) -> CallPage:
     session, query = session_that_can(request, agent, "approve"), request.query(forms.HistoryQuery)
-    wanted = queries.CallFilter(**query.as_dict(without={"limit", "cursor"}))
+    wanted = listing.CallFilter(**query.as_dict(without={"limit", "cursor"}))
     if not session.principal.is_admin:
         return approvals.list_waiting_calls(session, request.scope, wanted, query.limit, query.cursor)
-    return queries.list_calls(session, wanted, query.limit, query.cursor)
+    return listing.list_calls(session, wanted, query.limit, query.cursor)
 
 
 @routes.add("GET", "/calls/<call>", "Get a call, with its nested calls", replies={200: CallDetail})

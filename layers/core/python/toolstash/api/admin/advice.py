@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from toolstash.admin_models import Advice, Backtest, PrefetchPreview
 from toolstash.api.admin.sessions import admin_session
 from toolstash.api.forms import Body, Cursor, Query
 from toolstash.api.http import Request
 from toolstash.api.routing import Routes
 from toolstash.definitions.base import doc
 from toolstash.definitions.models import Prefetch
-from toolstash.reply_models import Advice, Backtest, Page, PrefetchPreview
+from toolstash.reply_models import Page
 
 routes = Routes("/admin/v1/agents/<agent>")
 _Hours = Annotated[int, Meta(ge=1, le=24 * 366)]

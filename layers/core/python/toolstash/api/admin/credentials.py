@@ -4,11 +4,12 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
+from toolstash.admin_models import NewKey
 from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_session, admin_store, session_that_can
 from toolstash.api.http import Request, empty, page
 from toolstash.api.routing import Routes
-from toolstash.reply_models import NewKey, Page
+from toolstash.reply_models import Page
 from toolstash.services.admin import secrets
 from toolstash.services.auth import api_keys
 from toolstash.services.auth.principal import RequestedScope

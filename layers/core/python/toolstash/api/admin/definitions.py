@@ -5,6 +5,7 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
+from toolstash.admin_models import Preview
 from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_session, admin_store
 from toolstash.api.http import Request, empty, page, reply
@@ -13,7 +14,7 @@ from toolstash.api.routing import Routes
 from toolstash.definitions import models
 from toolstash.definitions.base import Model
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.reply_models import Page, Preview
+from toolstash.reply_models import Page
 from toolstash.services.admin import definitions, listings
 from toolstash.services.auth.session import Session, authenticate_admin
 

@@ -1,10 +1,10 @@
 """The route that makes tools from an OpenAPI document or an MCP server."""
 
+from toolstash.admin_models import ImportReport
 from toolstash.api.admin.sessions import admin_store
 from toolstash.api.http import Request
 from toolstash.api.importing import ImportBody
 from toolstash.api.routing import Routes
-from toolstash.reply_models import ImportReport
 
 routes = Routes("/admin/v1/agents")
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
+from toolstash.admin_models import Erasure
 from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_session
 from toolstash.api.http import Request, reply
 from toolstash.api.routing import Routes
-from toolstash.reply_models import Erasure
 from toolstash.services.admin import erasing, restoring
 
 routes = Routes("/admin/v1/agents/<agent>")

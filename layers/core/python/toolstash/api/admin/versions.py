@@ -5,11 +5,11 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
+from toolstash.admin_models import Rollback, VersionPage
 from toolstash.api import forms
 from toolstash.api.admin.sessions import admin_store
 from toolstash.api.http import Request, reply
 from toolstash.api.routing import Routes
-from toolstash.reply_models import Rollback, VersionPage
 from toolstash.services.admin import versions
 from toolstash.services.admin.definitions import Terms, etag
 from toolstash.services.auth.session import authenticate_admin

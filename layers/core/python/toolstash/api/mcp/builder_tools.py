@@ -22,7 +22,7 @@ from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session, open_session
 from toolstash.services.calls.preparing import CallRequest
 from toolstash.services.calls.submit import submit_call
-from toolstash.services.history import queries
+from toolstash.services.history import listing, queries
 from toolstash.services.pipeline.invalidation import invalidate
 
 
@@ -280,8 +280,8 @@ class ListCalls(_OnAgent):
     cursor: Annotated[Cursor | None, doc("From the page before.")] = None
 
     def run_in(self, session: Session, requested: RequestedScope) -> Json:
-        wanted = queries.CallFilter(**self.as_dict(without={"agent", "limit", "cursor"}))
-        return queries.list_calls(session, wanted, self.limit, self.cursor)
+        wanted = listing.CallFilter(**self.as_dict(without={"agent", "limit", "cursor"}))
+        return listing.list_calls(session, wanted, self.limit, self.cursor)
 
 
 class GetCall(_OnAgent):

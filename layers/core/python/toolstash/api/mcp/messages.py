@@ -1,6 +1,6 @@
 """JSON-RPC messages, and the rules that each era of MCP sets for them."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from toolstash.api.http import Request
 from toolstash.definitions.jsontext import Json, JsonObject, encode, integer_if_whole
@@ -20,8 +20,7 @@ class RpcError(Refused):
         self.fields = {"code": code, "message": message, **({} if data is None else {"data": data})}
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(Struct, frozen=True):
     request: Request
     method: str
     params: JsonObject

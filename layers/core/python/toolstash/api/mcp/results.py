@@ -1,8 +1,9 @@
 """What a tool call gives an MCP client: text for the model, and the same value as data for the program."""
 
 import base64
-from dataclasses import dataclass, field
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from toolstash.api.http import LARGEST_REPLY
 from toolstash.definitions.jsontext import Json, JsonObject, encode, size_of, to_bytes
@@ -19,12 +20,11 @@ _CUT_NOTE = "[This is only the start of a very large result. All of it is in str
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-@dataclass
-class ToolResult:
+class ToolResult(Struct):
     content: list[JsonObject]
     value: Json = ABSENT
     is_error: bool = False
-    meta: JsonObject = field(default_factory=dict)
+    meta: JsonObject = {}
     # In place of all the rest: what the client is to ask of its user, before it calls again.
     input_requests: JsonObject | None = None
 

@@ -1,7 +1,5 @@
 """Turns an `http` tool and its arguments into a request."""
 
-from dataclasses import replace
-
 from msgspec import structs
 
 from toolstash.definitions.jsontext import strings
@@ -21,7 +19,7 @@ def build_request(http: Http, job: Job) -> Request:
     expander = structs.replace(job.expander, arguments=arguments)
     placed = _placed_arguments(http, expander.templates)
     unplaced = {name: value for name, value in arguments.items() if name not in placed}
-    headers = request_headers(http, replace(job, expander=expander))
+    headers = request_headers(http, structs.replace(job, expander=expander))
     add_cookies(headers, with_spread(expander.value(http.cookies), http.cookies))
     content_type = take_header(headers, "content-type")
     extra_query, payload = {}, None

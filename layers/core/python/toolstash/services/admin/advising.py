@@ -2,10 +2,10 @@
 
 import time
 
+from toolstash.admin_models import Advice, Backtest
 from toolstash.advice.advise import advise
 from toolstash.advice.backtest import backtest, snapshot_of
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.reply_models import Advice, Backtest
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.admin.definitions import successor
 from toolstash.services.auth.session import Session

@@ -1,7 +1,7 @@
 """What operators do to stored results: view them and clear them."""
 
+from toolstash.admin_models import CacheValue
 from toolstash.definitions.scope import Scope
-from toolstash.reply_models import CacheValue
 from toolstash.rules.redaction import Redactor
 from toolstash.rules.times import iso
 from toolstash.services.admin.definitions import part_of

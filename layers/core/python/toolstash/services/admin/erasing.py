@@ -4,7 +4,7 @@ import re
 import secrets
 import time
 
-from toolstash import reply_models
+from toolstash import admin_models
 from toolstash.definitions import limits
 from toolstash.rules.snapshots import Applied, Snapshot
 from toolstash.rules.times import iso
@@ -12,7 +12,7 @@ from toolstash.services.admin import sweeping
 from toolstash.services.admin.definitions import amend_agent
 from toolstash.services.auth.session import Session
 from toolstash.services.errors import NotFound
-from toolstash.services.history.queries import CallFilter, list_calls
+from toolstash.services.history.listing import CallFilter, list_calls
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import owner_tag
 from toolstash.store.erasures import Erasure, Erasures
@@ -23,7 +23,7 @@ _REMEMBERED_SECONDS = limits.TTL_SECONDS + 2 * limits.DAY
 _FIRST_PASS_SECONDS = limits.ERASURE_NOTICE_SECONDS + 2
 
 
-def erase(session: Session, environment: str, account: str, person: str | None) -> reply_models.Erasure:
+def erase(session: Session, environment: str, account: str, person: str | None) -> admin_models.Erasure:
     store, uid = session.runtime.store, session.snapshot.uid
     if environment not in session.snapshot.environments and not _was_listed(session, environment):
         raise NotFound(f"The agent has no environment {environment!r}.")
@@ -54,7 +54,7 @@ def _still_needed(known: dict[str, tuple[int, float]], erasures: Erasures) -> di
     return {tag: known[tag] for tag in known if tag in unfinished or known[tag][1] > old}
 
 
-def describe_erasure(session: Session, id: str) -> reply_models.Erasure:
+def describe_erasure(session: Session, id: str) -> admin_models.Erasure:
     store = session.runtime.store
     erasure = None
     if re.fullmatch("[0-9a-f]{24}", id):
@@ -78,7 +78,7 @@ def _was_listed(session: Session, environment: str) -> bool:
     return bool(list_calls(session, CallFilter(environment=environment), limit=1, cursor=None)["items"])
 
 
-def _described(erasure: Erasure) -> reply_models.Erasure:
+def _described(erasure: Erasure) -> admin_models.Erasure:
     return {
         "id": erasure.id,
         "status": "running" if erasure.done_at is None else "done",

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from toolstash.admin_models import ImportReport, OfferedTool
 from toolstash.definitions import limits
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject, size_of
@@ -14,7 +15,6 @@ from toolstash.importers.destinations import require_same_server
 from toolstash.importers.offers import CannotImport, Skipped
 from toolstash.importers.selection import Import, needed_by, require_fit
 from toolstash.importers.sources import ImportRequest, read_source
-from toolstash.reply_models import ImportReport, OfferedTool
 from toolstash.services.admin import definitions
 from toolstash.services.auth.principal import Principal
 from toolstash.services.errors import EDITS_CONTESTED, Conflict, NotFound, Outdated

@@ -1,18 +1,18 @@
 """Trying a `prefetch` rule on a tool's latest recorded call. Nothing runs."""
 
+from toolstash.admin_models import PlannedFetch, PrefetchPreview
 from toolstash.definitions.checks.languages import check_expression
 from toolstash.definitions.checks.names import undeclared
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import Prefetch
-from toolstash.reply_models import PlannedFetch, PrefetchPreview
 from toolstash.rules.expressions import ExpressionError
 from toolstash.rules.plans import ToolPlan, plan_of_call
 from toolstash.rules.prefetch import arguments_to_fetch
 from toolstash.services.auth.session import Session
 from toolstash.services.errors import NotFound
 from toolstash.services.history.details import result_for_rules
-from toolstash.services.history.queries import CallFilter, list_calls
+from toolstash.services.history.listing import CallFilter, list_calls
 
 _CALLS_TRIED = 10
 

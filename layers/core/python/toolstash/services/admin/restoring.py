@@ -4,9 +4,8 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.protocol.replies import CallError
 from toolstash.services.admin.definitions import amend_agent, without_results
 from toolstash.services.auth.session import Session
-from toolstash.services.history.queries import END_OF_TIME
 from toolstash.services.history.summaries import closed
-from toolstash.store.addresses import DEFERRED_LANE, id_floor
+from toolstash.store.addresses import DEFERRED_LANE, END_OF_TIME, id_floor
 
 _RESTORED = CallError(
     "restored",

@@ -2,9 +2,9 @@
 
 from msgspec import structs
 
+from toolstash.admin_models import TestResult
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import ToolTest
-from toolstash.reply_models import TestResult
 from toolstash.rules.expressions import ExpressionError, holds
 from toolstash.rules.plans import plan_of_call
 from toolstash.services.admin.trials import open_trial

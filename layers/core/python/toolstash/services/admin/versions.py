@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from toolstash import reply_models
+from toolstash import admin_models
 from toolstash.definitions.jsontext import Json, JsonObject
 from toolstash.definitions.sign_in import with_same_people
 from toolstash.definitions.wording import listed
@@ -13,12 +13,12 @@ from toolstash.store.agents import Version
 from toolstash.store.store import Store
 
 
-def list_versions(store: Store, agent: str) -> list[reply_models.Version]:
+def list_versions(store: Store, agent: str) -> list[admin_models.Version]:
     """Newest first."""
     versions = store.agents.versions(existing(stored_agent(store, agent), agent))
     return [
         cast(
-            reply_models.Version,
+            admin_models.Version,
             {"version": each.number, "current": each is versions[0], **_UNRECORDED, **each.about},
         )
         for each in versions
@@ -31,7 +31,7 @@ def get_version(store: Store, agent: str, number: int) -> JsonObject:
 
 def roll_back(
     store: Store, agent: str, number: int | None, terms: Terms, force: bool = False, same_people: bool = False
-) -> reply_models.Rollback:
+) -> admin_models.Rollback:
     """Apply an earlier definition as a new version: by default, the one before the current.
 
     Each tool that it changes starts with no results.

@@ -4,9 +4,9 @@ import re
 import time
 from datetime import UTC, datetime
 
+from toolstash.admin_models import NewKey
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.reply_models import NewKey
 from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.times import iso
 from toolstash.services.auth.principal import sign_in_of

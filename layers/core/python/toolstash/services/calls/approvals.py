@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
+from toolstash.admin_models import CallPage
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.scope import Scope
 from toolstash.protocol.replies import CallError, CallReply
-from toolstash.reply_models import CallPage
 from toolstash.rules.times import iso
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
@@ -18,13 +18,8 @@ from toolstash.services.calls.background import QUEUED_SECONDS, wake_worker
 from toolstash.services.calls.polling import await_reply
 from toolstash.services.calls.worker import edited_since
 from toolstash.services.errors import NO_SUCH_CALL, Conflict, Forbidden, NotFound
-from toolstash.services.history.queries import (
-    CallFilter,
-    describe_call_in,
-    describe_record,
-    list_calls,
-    record_holding,
-)
+from toolstash.services.history.listing import CallFilter, list_calls
+from toolstash.services.history.queries import describe_call_in, describe_record, record_holding
 from toolstash.services.history.summaries import closed, summary_of
 from toolstash.services.telemetry import tolerating_store_trouble
 from toolstash.store.addresses import ScopeAddresses

@@ -14,10 +14,9 @@ from toolstash.rules.records import spellings
 from toolstash.rules.snapshots import Snapshot
 from toolstash.services.auth.session import Session
 from toolstash.services.history.details import result_for_rules
-from toolstash.services.history.queries import END_OF_TIME
 from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.services.history.traces import keyed_digest
-from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
+from toolstash.store.addresses import DEFERRED_LANE, END_OF_TIME, QUICK_LANES, id_floor, started_at
 from toolstash.store.errors import Unreadable
 from toolstash.store.history import Record
 

@@ -5,17 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby, islice, takewhile
 
+from toolstash.admin_models import Period, StatsPage
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.reply_models import Period, StatsPage
 from toolstash.rules.statistics import Totals, add, count_call, summed
 from toolstash.rules.times import iso
 from toolstash.services.auth.session import Session
-from toolstash.services.history.queries import END_OF_TIME
 from toolstash.services.history.summaries import current_summary, trace_of
 from toolstash.services.runtime import Runtime
 from toolstash.services.telemetry import report_store_trouble, tolerating_store_trouble
-from toolstash.store.addresses import DEFERRED_LANE, QUICK_LANES, id_floor, started_at
+from toolstash.store.addresses import DEFERRED_LANE, END_OF_TIME, QUICK_LANES, id_floor, started_at
 from toolstash.store.history import ReadRecord, Record
 from toolstash.store.rollups import new_rollup
 
