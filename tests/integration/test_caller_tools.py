@@ -1,6 +1,7 @@
 """`caller` tools through the real handlers, with the test in the part of the caller's process."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -397,10 +398,12 @@ def test_a_cold_instance_answers_a_hit_without_loading_what_a_run_needs(shop):
     headers = {"Authorization": f"Bearer {shop.admin_key}"}
     event = http_event("POST", f"/v1/agents/{shop.agent}/tools/get/calls", headers, "{}")
 
-    output = subprocess.check_output([sys.executable, "-c", COLD_START, json.dumps(event)], text=True)
+    on_lambda = os.environ | {"AWS_LAMBDA_INITIALIZATION_TYPE": "on-demand"}
+    command = [sys.executable, "-c", COLD_START, json.dumps(event)]
+    output = subprocess.check_output(command, env=on_lambda, text=True)
 
     call, modules = json.loads(output.splitlines()[-1])
-    unneeded = ("runners.http", "runners.code", "importers", "client", "local")
+    unneeded = ("runners.http", "runners.code", "importers", "client", "local", "admin_models")
     assert served(call) == "hit"
     assert not {f"toolstash.{name}" for name in unneeded} & set(modules)
 

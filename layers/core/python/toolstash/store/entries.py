@@ -20,9 +20,9 @@ from toolstash.store.payloads import Origin, OriginAttribute, PackedAttribute, P
 from toolstash.store.table import Table
 from toolstash.store.values import CacheValue
 
-# Kept a while past its end, an entry can tell a miss `expired` from `cold`. It also outlasts any lease.
 # Past by any instance's clock.
 _LONG_AGO = 1
+# Kept a while past its end, an entry can tell a miss `expired` from `cold`. It also outlasts any lease.
 _GRACE_SECONDS = limits.HOUR
 # The name under which every format stores a lease's generation.
 _STORED_GENERATION = "turn"

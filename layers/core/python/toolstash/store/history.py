@@ -204,9 +204,10 @@ class History:
         kept = self._table.get(reply_address(agent_uid, call_id), KeptReply)
         if not (kept and kept.ttl > time.time()):
             return {}
-        output = {"result": self._payloads.load(kept.result, kept.address)}
-        if kept.content:
-            output["content"] = self._payloads.load(kept.content, kept.address)
+        result, content = self.output_of(kept)
+        output = {"result": result}
+        if content:
+            output["content"] = content
         return output | (kept.rest or {})
 
     def new_kept_result(
@@ -224,7 +225,7 @@ class History:
         kept = self._table.get(kept_result_address(agent_uid, name), KeptResult)
         return kept if kept and kept.ttl > time.time() else None
 
-    def output_of(self, kept: KeptResult) -> tuple[Json, list[Json] | None]:
+    def output_of(self, kept: KeptReply | KeptResult) -> tuple[Json, list[Json] | None]:
         content = self._payloads.load(kept.content, kept.address) if kept.content else None
         return self._payloads.load(kept.result, kept.address), content
 

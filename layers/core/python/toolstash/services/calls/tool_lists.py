@@ -6,10 +6,7 @@ from toolstash.definitions.built_ins import built_ins_of
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import Tool
 from toolstash.definitions.tool_formats import Format, listed_for_model
-from toolstash.rules.snapshots import Snapshot
 from toolstash.services.auth.session import Session
-
-__all__ = ["Format", "tool_list"]
 
 
 def tool_list(
@@ -19,7 +16,7 @@ def tool_list(
     session.principal.require("call")
     snapshot, can_run = session.snapshot, with_caller_tools and session.principal.can("run")
     own = [
-        _listed(snapshot, name, format)
+        _entry(name, tool, format, not snapshot.may_write(name))
         for name, tool in snapshot.tools.items()
         if session.may_call(name) and (can_run or not tool.caller) and (is_whole or snapshot.is_listed(name))
     ]
@@ -28,10 +25,6 @@ def tool_list(
         for name, each in built_ins_of(snapshot).items()
     ]
     return own + built_in
-
-
-def _listed(snapshot: Snapshot, name: str, format: Format) -> JsonObject:
-    return _entry(name, snapshot.tools[name], format, not snapshot.may_write(name))
 
 
 def _entry(name: str, tool: Tool, format: Format, is_read_only: bool) -> JsonObject:
