@@ -119,8 +119,8 @@ class _Replay:
         self._snapshot, self._runs = snapshot, history.reused_runs
         self._tags = {name: comparison_tag(tool) for name, tool in snapshot.tools.items()}
         self._stored: dict[tuple[object, ...], _Result] = {}
-        # A digest of a call's input can't be made here, so rules go by `_arguments_key`.
         self._targets = {rule.tool for tool in snapshot.tools.values() for rule in tool.prefetch}
+        # A prefetch was never recorded, so it has no digest of its input. These two go by `_arguments_key`.
         self._unused: dict[tuple[object, ...], PastFetch] = {}
         self._cache_keys: dict[tuple[object, ...], tuple[object, ...]] = {}
         # By owner and name: how often each stamp has moved, and until when it is marked.
@@ -197,10 +197,11 @@ class _Replay:
         key = _arguments_key(plan, call.scope, call.whole_arguments)
         self._cache_keys[key] = call.cache_key(plan)
         fetch = self._unused.pop(key, None)
-        if not fetch or call.uncacheable or control.refresh or call.began < fetch.began:
+        if not fetch or call.uncacheable or call.began < fetch.began:
             return None
-        is_young = control.accepts_age(call.began - fetch.began)
-        if not (is_young and self._holds(fetch.began, fetch.basis, plan, call.scope, call.began)):
+        provenance = Provenance(call.id, fetch.began, fetch.began + plan.ttl, call.duration_ms, call.cost)
+        fetched = _Result(call, provenance, fetch.basis, is_storable=True, wrote=False, is_sound=True)
+        if not self._may_reuse(fetched, call, plan.ttl, control, {}):
             return None
         fetch.used_by, figures = call, self.found.tools[call.tool]
         figures.reads += 1
@@ -210,9 +211,8 @@ class _Replay:
         # Nobody saw what the prefetch would have got. It is known only if runs before and after it agree.
         before = self._stored.get(call.cache_key(plan))
         figures.unknown += not (before and agree(before.call, call, self._tags[call.tool]))
-        provenance = Provenance(call.id, fetch.began, fetch.began + plan.ttl, call.duration_ms, call.cost)
-        self._stored[call.cache_key(plan)] = _Result(call, provenance, fetch.basis, True, False, True)
-        return self._stored[call.cache_key(plan)]
+        self._stored[call.cache_key(plan)] = fetched
+        return fetched
 
     def _holds(self, began: float, basis: Basis, plan: ToolPlan, scope: Scope, now: float) -> bool:
         return now < began + (plan.ttl or 0) and not changes(basis, self._observe(basis, scope))

@@ -24,10 +24,12 @@ Path: TypeAlias = tuple[str | None, ...]
 
 
 class _Place(NamedTuple):
+    """Where a value stands in a call. `result.orders[2].id` has the element `result.orders[]`."""
+
     # The path to the innermost list element that holds it, and which element that is. Empty outside lists.
     element: Path
     numbers: tuple[int, ...]
-    # From there on.
+    # From that element on, or from the top if there is none.
     path: Path
 
 
@@ -41,6 +43,8 @@ class _Source(NamedTuple):
 
 
 class _Shape(NamedTuple):
+    """A rule before it is written: the list that it goes through, if any, and each argument's source."""
+
     element: Path
     sources: tuple[_Source, ...]
 
@@ -83,13 +87,15 @@ def _pairs(
         places: dict[str, dict[str, list[_Place]]] = {}
         for call in calls:
             latest = {each.tool: each for each in recent if 0 <= call.began - each.ended <= LONGEST_GAP}
-            for earlier in latest.values() if call.tool in targets else ():
+            recent.append(call)
+            if call.tool not in targets:
+                continue
+            for earlier in latest.values():
                 # A repeat is for reuse to answer.
                 if (earlier.tool, earlier.whole_arguments) != (call.tool, call.whole_arguments):
                     if earlier.id not in places:
                         places[earlier.id] = _places_of_values(earlier)
                     yield earlier, places[earlier.id], call
-            recent.append(call)
 
 
 def _places_of_values(call: PastCall) -> dict[str, list[_Place]]:

@@ -8,13 +8,13 @@ from toolstash.advice.backtest import Backtest, PastFetch, backtest, snapshot_of
 from toolstash.advice.history import History
 from toolstash.advice.patterns import LEAST_ASKERS, LONGEST_GAP, find_patterns
 from toolstash.advice.proposals import Change, Note, Proposal, applied
-from toolstash.advice.reuse import TTLS, VERIFY, why_never_reused
+from toolstash.advice.reuse import proposal_to_reuse, ttl_beyond, why_never_reused, with_verify
 from toolstash.advice.studies import Study
 from toolstash.definitions import limits
 from toolstash.definitions.checks.prefetch import why_not_prefetched
 from toolstash.definitions.jsontext import JsonObject
-from toolstash.definitions.models import DEFAULT_MOST_PREFETCHES, DEFAULT_TTL
-from toolstash.definitions.wording import count, listed, span
+from toolstash.definitions.models import DEFAULT_MOST_PREFETCHES
+from toolstash.definitions.wording import count, listed
 
 # The share of its fetches that must be used for a rule to be proposed, and below which one should go.
 _WORTH_ADDING, _WORTH_KEEPING = 0.3, 0.15
@@ -87,11 +87,13 @@ class PrefetchAdviser:
             yield Note(each.after, f"Fetching `{each.tool}` ahead isn't worth its load: {use}.")
 
     def _learn(self, so_far: Backtest, has_time: Callable[[], bool]) -> None:
-        room = Counter({name: len(tool.prefetch) for name, tool in self._snapshot.tools.items()})
+        room = {
+            name: limits.PREFETCH_RULES - len(tool.prefetch) for name, tool in self._snapshot.tools.items()
+        }
         for after, rule in find_patterns(self._snapshot, self._history, set(self._targets())):
             is_new = all(each.tool != rule["tool"] for each in self._snapshot.tools[after].prefetch)
-            if is_new and room[after] < limits.PREFETCH_RULES and not self._is_only_hidden(after, rule):
-                room[after] += 1
+            if is_new and room[after] > 0 and not self._uses_hidden_result(after, rule):
+                room[after] -= 1
                 self._candidates.append(_Candidate(after, rule, []))
         if not self._candidates:
             return
@@ -108,7 +110,7 @@ class PrefetchAdviser:
         self._candidates, self._ttls = [], {}
 
     def _targets(self) -> Iterator[str]:
-        """The reads that are reused, or against whose reuse nothing speaks but a lack of repeats."""
+        """The reads that a rule may fetch. They are reused, or lack only the repeats to prove that safe."""
         for name, study in self._studies.items():
             tool = self._snapshot.tools[name]
             if why_not_prefetched(self._snapshot, name) or tool.internal or tool.context == "fresh":
@@ -116,13 +118,12 @@ class PrefetchAdviser:
             never_held = study.repeats and all(repeat.changed for repeat in study.repeats)
             is_doubtful = never_held or study.verdict.drift is not None
             written = self._snapshot.definition.tools[name].as_read
-            if tool.is_reused or not (
-                is_doubtful or why_never_reused(name, written, self._history.calls_of[name])
-            ):
+            is_ruled_out = is_doubtful or why_never_reused(name, written, self._history.calls_of[name])
+            if tool.is_reused or not is_ruled_out:
                 yield name
 
-    def _is_only_hidden(self, after: str, rule: JsonObject) -> bool:
-        """Whether the rule rests on results from before their tool was hidden."""
+    def _uses_hidden_result(self, after: str, rule: JsonObject) -> bool:
+        """The history may have results from before their tool was hidden, but no rule may use them."""
         return self._snapshot.is_hidden(after) and "result" in rule["arguments"] + rule.get("with", "")
 
     def _try(self) -> Backtest:
@@ -146,7 +147,7 @@ class PrefetchAdviser:
         ttls = {}
         for tool, seconds in ages.items():
             age = sorted(seconds)[int(len(seconds) * _USES_COVERED)] if seconds else 0
-            ttls[tool] = next((ttl for ttl in TTLS if ttl > age and ttl >= DEFAULT_TTL), TTLS[-1])
+            ttls[tool] = ttl_beyond(age)
         return ttls
 
     def _drop_the_worst(self, found: Backtest, so_far: Backtest) -> bool:
@@ -171,15 +172,12 @@ class PrefetchAdviser:
         if self._snapshot.tools[tool].is_reused and (is_long_enough or drifts):
             return written
         written.pop("mode", None)
-        return written | {"ttl": self._ttls[tool], "verify": written.get("verify") or VERIFY}
+        return with_verify(written | {"ttl": self._ttls[tool]})
 
     def _reuse_proposal(self, tool: str, earlier: Proposal | None, needs: list[str]) -> Proposal | None:
         reuse = self._reuse(tool)
         if reuse == self._advised["tools"][tool].get("reuse"):
             return None
-        summary = (
-            f"Reuse `{tool}` for {span(reuse['ttl'])}, and verify {100 * reuse['verify']:g}% of its hits"
-        )
         evidence = [
             *(earlier.evidence if earlier else ()),
             "A result must last that long to be used after it is fetched ahead.",
@@ -188,8 +186,7 @@ class PrefetchAdviser:
             evidence.append(
                 "The history has too few repeats to show that it holds so long: only you can know."
             )
-        changes = [Change(("tools", tool, "reuse"), reuse)]
-        return Proposal(f"reuse:{tool}", tool, summary, evidence, changes, needs)
+        return proposal_to_reuse(tool, reuse, evidence, needs)
 
     def _rules_proposal(
         self, after: str, so_far: Backtest, others: Mapping[str, Proposal]
@@ -248,10 +245,8 @@ class PrefetchAdviser:
 
 def _shorten(candidate: _Candidate) -> None:
     """Stop where the rest of a list is too seldom opened to be worth keeping."""
-    fetched, used = (
-        Counter(each.place for each in candidate.fetches),
-        Counter(each.place for each in candidate.used),
-    )
+    fetched = Counter(each.place for each in candidate.fetches)
+    used = Counter(each.place for each in candidate.used)
     worthwhile = [place for place in fetched if used[place] / fetched[place] >= _WORTH_KEEPING]
     most = max(worthwhile, default=DEFAULT_MOST_PREFETCHES) + 1
     if most <= max(fetched, default=0):

@@ -13,7 +13,7 @@ from toolstash.definitions.wording import count, span
 from toolstash.rules.snapshots import Snapshot
 
 VERIFY = 0.02
-TTLS = (5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600)
+_TTLS = (5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600)
 # Where a result also changes by itself, a few repeats that held could be luck.
 _ENOUGH_IF_DRIFTING = 20
 
@@ -51,6 +51,11 @@ def why_never_reused(name: str, tool: Tool, calls: list[PastCall]) -> str | None
     return None
 
 
+def ttl_beyond(seconds: float) -> int:
+    """The next round ttl, which is never below the default."""
+    return next((each for each in _TTLS if each > seconds and each >= DEFAULT_TTL), _TTLS[-1])
+
+
 def judge_reuse(tool: Tool, repeats: list[Repeat], unexplained: list[Repeat]) -> Verdict:
     held = [repeat for repeat in repeats if not repeat.changed]
     drift = min((repeat.gap for repeat in unexplained), default=None)
@@ -67,14 +72,14 @@ def judge_reuse(tool: Tool, repeats: list[Repeat], unexplained: list[Repeat]) ->
         seen = f"{count(len(held), 'repeat')} of a call gave the same result"
         return Verdict(None, f"Too little history: {seen}, and it takes {ENOUGH}.")
     held_for = sorted(repeat.age for repeat in held)[-ENOUGH:][0]
-    ttl = next((each for each in TTLS if each > held_for and each >= DEFAULT_TTL), TTLS[-1])
+    ttl = ttl_beyond(held_for)
     same = f"Its result was the same in {len(held):,} of {count(len(repeats), 'repeat')}"
     if drift is None:
         explained = ", and a write explains each change" if len(held) < len(repeats) else ""
         return Verdict(ttl, f"{same}{explained}. It was seen to hold for {span(held_for)}.", None, held_for)
     times = count(len(unexplained), "time")
     drifts = f"It changed {times} with no write to explain it, once within {span(drift)}."
-    ttl = max((each for each in TTLS if each <= min(ttl, drift / 2)), default=0)
+    ttl = max((each for each in _TTLS if each <= min(ttl, drift / 2)), default=0)
     if sum(repeat.gap < ttl for repeat in held) < _ENOUGH_IF_DRIFTING:
         return Verdict(None, drifts, drift)
     return Verdict(ttl, f"{same}. {drifts} The ttl is at most half of that.", drift, held_for)
@@ -119,10 +124,19 @@ def reuse_proposal(
         if tool.read_only is None and tool.kind.why_a_write:
             changes.append(Change(("tools", name, "read_only"), True))
         return Proposal(f"reuse:{name}", name, f"Stop reusing `{name}`", [verdict.why], changes)
-    wanted = wanted | {"verify": wanted.get("verify") or VERIFY}
-    lasting = f" for {span(wanted['ttl'])}" if wanted.get("ttl") else ""
-    summary = f"Reuse `{name}`{lasting}, and verify {100 * wanted['verify']:g}% of its hits"
-    return Proposal(f"reuse:{name}", name, summary, [verdict.why], [Change(place, wanted)], needs)
+    return proposal_to_reuse(name, with_verify(wanted), [verdict.why], needs)
+
+
+def with_verify(reuse: JsonObject) -> JsonObject:
+    return reuse | {"verify": reuse.get("verify") or VERIFY}
+
+
+def proposal_to_reuse(name: str, reuse: JsonObject, evidence: list[str], needs: list[str]) -> Proposal:
+    lasting = f" for {span(reuse['ttl'])}" if reuse.get("ttl") else ""
+    summary = f"Reuse `{name}`{lasting}, and verify {100 * reuse['verify']:g}% of its hits"
+    return Proposal(
+        f"reuse:{name}", name, summary, evidence, [Change(("tools", name, "reuse"), reuse)], needs
+    )
 
 
 def _written(snapshot: Snapshot, name: str) -> JsonObject | None:
