@@ -62,9 +62,8 @@ def call(
     )
     arguments = read_arguments(words or [], cache(lambda: _parameters(agent, client, tool)))
     with progress(f"Calling {tool}"):
-        reply = client.call(
-            tool, arguments, refresh=refresh, max_age=max_age, wait=0, for_model=for_model
-        ).raw
+        made = client.call(tool, arguments, refresh=refresh, max_age=max_age, wait=0, for_model=for_model)
+    reply = made.raw
     while reply["status"] == "running" or (wait and reply["status"] == "awaiting_approval"):
         with progress(f"Call {reply['id']} is {phrases.status(reply).text}"):
             reply = client.get_call(reply["id"], wait=limits.WAIT_SECONDS, for_model=for_model).raw

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from toolstash.cli.output import Styled, json_text
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, digest, encode
+from toolstash.definitions.scope import environments_in
 from toolstash.definitions.sign_in import with_same_people
 
 _MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
@@ -48,7 +49,7 @@ def undone(applied: JsonObject, current: JsonObject, planned: list[Change]) -> l
 
 def consequences(before: JsonObject, after: JsonObject) -> Iterator[str]:
     """What going from one definition to the other does beyond what its changes show."""
-    old, new = (next(iter(each.get("environments") or ["production"])) for each in (before, after))
+    old, new = environments_in(before)[0], environments_in(after)[0]
     if old != new:
         yield (
             f"The default environment changes from {old} to {new}. "

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from toolstash.cli import saved
 from toolstash.cli.output import CliError
+from toolstash.definitions.scope import environments_in
 
 if TYPE_CHECKING:
     from toolstash.client import AdminClient, Client
@@ -59,10 +60,10 @@ class RemoteAgent:
 
     def only_environment(self) -> str:
         """Among several there is no default. It takes an admin key."""
-        first, *others = self.ask("GET").get("environments", ["production"])
+        first, *others = environments_in(self.ask("GET"))
         if others:
             raise CliError(f"Choose an environment with --environment: {', '.join([first, *others])}.")
-        return str(first)
+        return first
 
 
 @contextmanager

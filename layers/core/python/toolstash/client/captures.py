@@ -78,17 +78,18 @@ _tokens: weakref.WeakValueDictionary[int, _Token] = weakref.WeakValueDictionary(
 
 
 class Names(NamedTuple):
-    """Those in the code that a call can reach. That leaves out `__init__`, and methods that nothing names."""
+    """The names in the code that a call can reach. That is not `__init__`, or a method that nothing names."""
 
     used: frozenset[str] = frozenset()
-    # Its working state, such as a counter or a memo. By value, that would make each call unlike the last.
+    # Its *working state*, such as a counter or a memo. Compared by value, that would make every call a miss.
     changed: frozenset[str] = frozenset()
 
 
 class Captures:
     """One look at a function as it is now. `identity` stands for all that can't be compared by value.
 
-    The look depends on the function's names, and finds them too. `known` are those of the look before.
+    What a look takes in depends on the names that the code uses, and it finds that code only as it goes. So
+    it starts from the `known` names of the look before, and is repeated until `names` stays the same.
     """
 
     def __init__(self, function: Any, identity: str | None, known: Names) -> None:
@@ -239,7 +240,7 @@ class Captures:
         return forms
 
     def _of_changed(self, value: Any, is_captured: bool) -> Any:
-        """`db.add(row)` may change nothing that an attribute shows, so those still count."""
+        """Working state. `db.add(row)` makes `db` pass for that, so an object's attributes still count."""
         if issubclass(type(value), _CONTAINERS):
             return self._itself(value, is_captured)
         return self._itself(value, is_captured), self._form(value, is_captured)
@@ -337,6 +338,7 @@ class Captures:
         return [self._form(each, is_captured) for each in values]
 
     def _itself(self, value: Any, is_captured: bool) -> Any:
+        """A form that only this very object has. A global needs none, nor what `identity` stands for."""
         if not is_captured or self._identity is not None:
             return None
         token = _tokens.get(id(value)) or _tokens.setdefault(id(value), _Token(value))

@@ -52,7 +52,13 @@ class Agent:
 
 class Exchange:
     def __init__(
-        self, agent: Agent, scopes: Scopes, functions: Mapping[str, Function], wait: float, claims: bool
+        self,
+        agent: Agent,
+        scopes: Scopes,
+        functions: Mapping[str, Function],
+        wait: float,
+        claims: bool,
+        for_model: bool,
     ) -> None:
         """With `claims`, a write whose reply is lost stays open to whoever repeats its idempotency key."""
         self._claims = claims
@@ -61,13 +67,11 @@ class Exchange:
         self._scope = scopes.now(inherited_scope(agent.gateway, agent.path))
         self._deadline = time.monotonic() + wait
         self._headers = as_headers(self._scope) | {"Toolstash-Runner": runner}
+        if for_model:
+            self._headers["Toolstash-For-Model"] = "true"
         # A copy, so that the function whose code was sent is the one that runs.
         self._functions = dict(functions)
         self.warned = agent.warned
-
-    def ask_for_previews(self) -> None:
-        """Its replies go to a model."""
-        self._headers["Toolstash-For-Model"] = "true"
 
     @property
     def whom(self) -> tuple[str | None, ...]:

@@ -108,10 +108,8 @@ class AgentFlows:
         DECORATED[function] = None
 
         def flow(positional: tuple[Any, ...], named: dict[str, Any]) -> Flow[Ran]:
-            called = runs.call_function(
-                self._exchange(wait), function, function.arguments_of(positional, named)
-            )
-            return tracing.traced_call(function.name, called)
+            exchange, arguments = self._exchange(wait), function.arguments_of(positional, named)
+            return tracing.traced_call(function.name, runs.call_function(exchange, function, arguments))
 
         def blocking(*positional: Any, **named: Any) -> Any:
             return _value_of(run(flow(positional, named), self._connections))
@@ -144,9 +142,7 @@ class AgentFlows:
         With `for_model`, a result that is longer than the tool's `result_chars` comes as a preview.
         """
         check_name(tool)
-        exchange = self._exchange(wait, claims=True)
-        if for_model:
-            exchange.ask_for_previews()
+        exchange = self._exchange(wait, claims=True, for_model=for_model)
         body = {"arguments": dict(arguments or {}), "refresh": refresh, "max_age": max_age, "source": source}
         return (yield from tracing.traced_call(tool, _call_once(exchange, tool, body, idempotency_key)))
 
@@ -163,9 +159,7 @@ class AgentFlows:
 
     def _get_call(self, call_id: str, *, wait: float = 0, for_model: bool = False) -> Flow[Call]:
         """A call made earlier in this scope, waiting up to `wait` seconds for its end."""
-        exchange = self._exchange(wait)
-        if for_model:
-            exchange.ask_for_previews()
+        exchange = self._exchange(wait, for_model=for_model)
         return (yield from runs.completed(exchange, (yield from exchange.poll(call_id)), {}))
 
     def _read_result(
@@ -202,8 +196,7 @@ class AgentFlows:
         self, items: Iterable[object] | None, *, wait: float = DEFAULT_WAIT
     ) -> Flow[list[Message]]:
         """Runs the tool calls among a reply's items as one turn, and returns the messages to append."""
-        exchange = self._exchange(wait, claims=True)
-        exchange.ask_for_previews()
+        exchange = self._exchange(wait, claims=True, for_model=True)
         asked = list(filter(None, map(read_tool_call, items or ())))
         parsed = list(map(_as_request, asked))
         wanted = yield from turns.with_keys(exchange, [each for each in parsed if isinstance(each, dict)])
@@ -248,13 +241,11 @@ class AgentFlows:
 
     def _disconnect(self, upstream: str) -> Flow[bool]:
         """Forgets this scope's tokens and their results. True if the provider has revoked them too."""
-        response = yield from send_with_retries(
-            self._exchange().request("DELETE", _connection_path(upstream))
-        )
-        return bool(json_of(response)["revoked"])
+        request = self._exchange().request("DELETE", _connection_path(upstream))
+        return bool(json_of((yield from send_with_retries(request)))["revoked"])
 
-    def _exchange(self, wait: float = 0, claims: bool = False) -> Exchange:
-        return Exchange(self._agent, self._scopes, self._functions, wait, claims)
+    def _exchange(self, wait: float = 0, claims: bool = False, for_model: bool = False) -> Exchange:
+        return Exchange(self._agent, self._scopes, self._functions, wait, claims, for_model)
 
 
 def _connection_path(upstream: str) -> str:

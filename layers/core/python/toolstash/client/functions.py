@@ -51,7 +51,7 @@ class Function:
         self.is_async = inspect.iscoroutinefunction(function)
         # What its author says, and what is known: the gateway's latest word goes before that.
         self.claims_read_only = self.is_read = read_only
-        # Where it has taken the place of another from the same factory: whom alone it serves by its name.
+        # Set if it replaced a twin: the only account and person for whom a call by name may run it.
         self.only_for: tuple[str | None, ...] | None = None
         if flaw := self._flaw():
             raise TypeError(f"{self.name} can't be a tool: {flaw}.")

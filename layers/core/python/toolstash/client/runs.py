@@ -136,7 +136,8 @@ def _carry_out(
     run.refresh |= call.cache.reason == "refresh"
     heartbeat = exchange.about(call.id, "heartbeat"), order.heartbeat_seconds
     work, scope = partial(function.run, order.arguments, own), partial(exchange.running, run)
-    # Another thread or task may have changed what it holds. Its result then isn't that of the code sent.
+    # Another thread or task may have changed what it holds since the call was sent. The result must then not
+    # be stored, and `called_tools` is how a report says so.
     has_changed = "code" in body and body["code"] != function.code(own.unsent if own else None)
     ran: Ran = yield Invoke(work, function.is_async, scope, heartbeat)
     report = _report(function, order, ran, run.has_called or has_changed)

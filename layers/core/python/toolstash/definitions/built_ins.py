@@ -12,8 +12,8 @@ class BuiltIn(NamedTuple):
     # Its `description`, `parameters` and `read_only`. It has no kind.
     tool: Tool
     is_on: Callable[[Agent], bool]
-    # `module:function` of its handler, which is imported on first use. `services/built_ins.py` has the forms.
-    # Without one it forwards: the call is that of the tool which its arguments name.
+    # `module:function` of its handler, which `services/built_ins.py` imports on first use.
+    # One without a handler stands for a call of the tool that its arguments name.
     handler: str | None = None
     # The model of an `ai` tool is offered it too.
     is_for_ai_tools: bool = False

@@ -115,10 +115,9 @@ def _name_says_it_writes(words: Sequence[str]) -> bool:
     for word in words:
         if word in _READS or word in _CHANGES:
             return word in _CHANGES
+    last = words[-1] if words else ""
     # `open_door` opens something, and `open_issues` only lists them.
-    return any(
-        last in _CHANGES_IF_LAST or ("open" in words and not last.endswith("s")) for last in words[-1:]
-    )
+    return last in _CHANGES_IF_LAST or ("open" in words and not last.endswith("s"))
 
 
 def _summary_says_it_writes(words: Sequence[str]) -> bool:

@@ -187,7 +187,7 @@ class Tool(Model, dict=True):
 
     @property
     def is_reused(self) -> bool:
-        """Shadow is for finding out whether reuse is right, so it promises nothing about the tool."""
+        """Whether it serves hits. Shadow only tries reuse out, and so doesn't make a tool a read."""
         return self.reuse is not None and self.reuse.mode == "on"
 
     @property

@@ -53,8 +53,7 @@ def described(name: str, tool: Tool, format: Format, more_parameters: JsonObject
 
 def listed_for_model(name: str, tool: Tool, format: Format) -> JsonObject:
     """As an agent's model sees it, which may ask a tool that has hits for a fresh result."""
-    has_hits = tool.reuse and tool.reuse.mode != "shadow"
-    return described(name, tool, format, {REFRESH: _REFRESH_SCHEMA} if has_hits else None)
+    return described(name, tool, format, {REFRESH: _REFRESH_SCHEMA} if tool.is_reused else None)
 
 
 def list_size(tools: Mapping[str, Tool]) -> int:

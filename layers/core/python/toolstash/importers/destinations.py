@@ -4,6 +4,7 @@ An import never changes an upstream, so it is refused where its tools are meant 
 """
 
 from toolstash.definitions.jsontext import Json, JsonObject
+from toolstash.definitions.kinds.remote import with_variables
 from toolstash.importers.offers import CannotImport
 from toolstash.importers.selection import Import
 
@@ -44,14 +45,9 @@ def _address(upstream: JsonObject) -> str:
 
 def _in_each_environment(address: str, agent: JsonObject) -> set[str]:
     """As it is written, and with each environment's variables."""
-    addresses = {address}
     environments = section_of(agent, "environments")
-    for environment in environments:
-        filled = address
-        for variable, value in section_of(environments, environment).items():
-            filled = filled.replace(f"${{var:{variable}}}", str(value))
-        addresses.add(_address({"url": filled}))
-    return addresses
+    filled = (with_variables(address, section_of(environments, name)) for name in environments)
+    return {address, *(_address({"url": url}) for url in filled)}
 
 
 def _kinds_using(upstream: str, tools: JsonObject) -> set[str]:

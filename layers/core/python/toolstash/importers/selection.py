@@ -162,9 +162,8 @@ def _withheld_reuse(candidates: dict[str, Candidate]) -> Iterator[str]:
             f"Taken as writes, for what their names or descriptions say: {listed(writes)}. "
             "Say `read_only: true` of any that changes nothing."
         )
-    if momentary := [
-        name for name, each in candidates.items() if each.is_read and changes_by_itself(each.name)
-    ]:
+    momentary = [name for name, each in candidates.items() if each.is_read and changes_by_itself(each.name)]
+    if momentary:
         yield f"Not reused, since their names say that they change by themselves: {listed(momentary)}."
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from toolstash.client import AdminClient, ToolstashError
+from toolstash.definitions.scope import environments_in
 from toolstash.local.errors import LocalError
 
 _BELOW_ENVIRONMENT: dict[str, dict[str, str]] = {
@@ -31,7 +32,7 @@ def supply_secrets(
     for secret in admin.request("GET", f"/agents/{agent}/secrets").json()["items"]:
         name = secret["name"]
         if value := value_of(name):
-            for environment in definition.get("environments", ["production"]):
+            for environment in environments_in(definition):
                 scope = {"environment": environment, **_BELOW_ENVIRONMENT[secret["per"]]}
                 is_set = any(scope.items() <= stored.items() for stored in secret["set"])
                 if not is_set or (replace and name not in rotating):

@@ -44,10 +44,11 @@ def with_base64(block: dict[str, Any], change: Callable[[str], str]) -> dict[str
 
 def parts_of(blocks: list[Any]) -> list[Any]:
     """Each block as a text, a `{"file"}`, or itself."""
-    return [{"file": file} if (file := file_in(block)) else _text_in(block) for block in readable(blocks)]
+    return [{"file": file} if (file := file_in(block)) else _text_in(block) for block in shown_blocks(blocks)]
 
 
-def readable(blocks: list[Any] | None) -> list[Any]:
+def shown_blocks(blocks: list[Any] | None) -> list[Any]:
+    """All but toolstash's own."""
     return [block for block in blocks or () if not unset_fields_in([block])]
 
 

@@ -13,9 +13,8 @@ def bearer_challenge(headers: Message) -> dict[str, str]:
     """The parameters of the Bearer challenge, which may stand among others in one header or in several."""
     parameters: dict[str, str] = {}
     scheme = ""
-    for found in _SCHEME_OR_PARAMETER.finditer(
-        ", ".join(headers.get_all("WWW-Authenticate", ()))[:_LONGEST_HEADER]
-    ):
+    text = ", ".join(headers.get_all("WWW-Authenticate", ()))[:_LONGEST_HEADER]
+    for found in _SCHEME_OR_PARAMETER.finditer(text):
         name, quoted, bare = found[1].lower(), found[2], found[3]
         if quoted is None and bare is None:
             scheme = name

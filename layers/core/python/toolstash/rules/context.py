@@ -68,7 +68,7 @@ def budget_for(tokens: int) -> int:
     return tokens * 3 // 5
 
 
-def in_place_of_result(call_id: str, status: str, error: JsonObject | None) -> JsonObject:
+def status_as_result(call_id: str, status: str, error: JsonObject | None) -> JsonObject:
     """What an entry shows of a call that has no result."""
     shown: JsonObject = {"call": call_id, "status": status}
     if error:

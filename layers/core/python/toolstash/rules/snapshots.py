@@ -207,7 +207,9 @@ def _plan_as(snapshot: Snapshot, name: str, tool: Tool) -> ToolPlan:
     may_write = tool.is_write or any(map(snapshot.may_write, tool.nested_tools))
     records = [] if tool.is_write or snapshot.makes_credential(name) else snapshot.tools[name].records_read
     declared = tool.writes if tool.is_write else records
-    in_shadow = tool.reuse is not None and tool.reuse.mode == "shadow"
+    in_shadow = tool.reuse is not None and not tool.is_reused
+    filled_below = map(snapshot.cache_filled_by, snapshot.may_call(name))
+    agents_chars = snapshot.definition.for_models.result_chars
     return ToolPlan(
         name=name,
         tool=tool,
@@ -233,16 +235,11 @@ def _plan_as(snapshot: Snapshot, name: str, tool: Tool) -> ToolPlan:
             snapshot.caches[snapshot.cache_name(cache)].id or "" for cache in tool.accepts_caches
         ),
         credentials_with_arguments=tuple(snapshot.credentials_with_arguments(name)),
-        has_effects=may_write
-        or any(
-            snapshot.cache_filled_by(each) in snapshot.substituted_caches for each in snapshot.may_call(name)
-        ),
+        has_effects=may_write or not snapshot.substituted_caches.isdisjoint(filled_below),
         is_checked=in_shadow or bool(tool.reuse and tool.reuse.verify),
         in_shadow=in_shadow,
         is_summarized=(tool.history or snapshot.definition.history) == "summary",
-        result_chars=snapshot.definition.for_models.result_chars
-        if tool.result_chars is UNSET
-        else tool.result_chars,
+        result_chars=agents_chars if tool.result_chars is UNSET else tool.result_chars,
         dependencies=tuple(snapshot.standing_dependencies(name)),
         stamps_read=None if records else tuple(stamps_read(records, snapshot.stamps_read)),
         stamp_prefix_written=snapshot.stamps_written,

@@ -13,20 +13,11 @@ _NO_LOOKUP = ("reuse_off", "no_person", "approval", "write", "volatile", "shadow
 
 
 def no_figures() -> JsonObject:
-    counts = (
-        "calls",
-        "nested",
-        "hits",
-        "stale",
-        "failed",
-        "checked",
-        "wrong",
-        "prefetched",
-        "prefetches_used",
-    )
+    counts = ("calls", "nested", "hits", "stale", "failed", "checked", "wrong")
+    prefetches = ("prefetched", "prefetches_used")
     tallies = ("misses", "failed_misses", "invalidated_by", "prefetched_after", "used_after")
     sums = ("duration_ms", "saved_ms", "cost", "saved_cost", "previews", "held_chars", "read_chars")
-    return dict.fromkeys(counts, 0) | {name: {} for name in tallies} | dict.fromkeys(sums, 0)
+    return dict.fromkeys(counts + prefetches, 0) | {name: {} for name in tallies} | dict.fromkeys(sums, 0)
 
 
 def figures_of(call: JsonObject) -> JsonObject:
@@ -59,14 +50,10 @@ def count_call(totals: Totals, call: JsonObject, nested: Totals, is_nested: bool
     if call.get("source") == "prefetch":
         # Nobody asked for it, so it is no call, and its failure is nobody's.
         after = _rule_behind(call)
-        add(
-            totals,
-            {call["tool"]: {"prefetched": len(after), "prefetched_after": after, "cost": call["cost"]}},
-        )
+        figures = {"prefetched": len(after), "prefetched_after": after, "cost": call["cost"]}
+        add(totals, {call["tool"]: figures})
         return
-    own = figures_of(call) | {
-        "cost": call["cost"] - sum(figures.get("cost", 0) for figures in nested.values())
-    }
+    own = figures_of(call) | {"cost": call["cost"] - sum(each.get("cost", 0) for each in nested.values())}
     add(totals, {call["tool"]: own | ({"nested": 1} if is_nested else {})})
     add(totals, nested)
 

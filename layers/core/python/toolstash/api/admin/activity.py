@@ -45,10 +45,7 @@ def view_value(request: Request, agent: str, name: str) -> CacheValue:
 def test_tool(request: Request, agent: str, name: str) -> TestPage:
     session, query = admin_session(request, agent), request.query(forms.TestQuery)
     draft = request.body(forms.TestBody).definition
-    return {
-        "items": tool_tests.run_tests(session, query.scope, name, query.refresh, draft),
-        "cursor": None,
-    }
+    return {"items": tool_tests.run_tests(session, query.scope, name, query.refresh, draft), "cursor": None}
 
 
 @routes.add("GET", "/calls", "List calls, newest first", query=forms.HistoryQuery)

@@ -3,7 +3,6 @@
 from toolstash.api.http import Request
 from toolstash.services.auth.principal import Ability
 from toolstash.services.auth.session import Session, authenticate_admin, open_session
-from toolstash.services.errors import Forbidden
 from toolstash.store.store import Store
 
 
@@ -14,8 +13,7 @@ def admin_store(request: Request) -> Store:
 
 def admin_session(request: Request, agent: str) -> Session:
     session = open_session(request.bearer, agent)
-    if not session.principal.is_admin:
-        raise Forbidden("This route needs an admin key.")
+    session.principal.require_admin()
     return session
 
 

@@ -53,6 +53,5 @@ def import_openapi(
         offer = offer_of_document(
             parse_document(content), name, Whereabouts(url, fetched_from, access.headers), oauth
         )
-    save_import(
-        context, offer, options.selection_of(only, excluded, tags, prefix, reuse, shadow), name, file, as_json
-    )
+    selection = options.selection_of(only, excluded, tags, prefix, reuse, shadow)
+    save_import(context, offer, selection, name, file, as_json)

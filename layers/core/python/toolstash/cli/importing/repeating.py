@@ -15,7 +15,7 @@ from toolstash.stdio.config import FILE_NAME
 
 # The context's `obj` in an import that is only to say whether it would change anything.
 ONLY_COMPARING = "only comparing"
-# The place of the generated file says these.
+# These aren't written down: `sync` knows them from the generated file's own name and folder.
 _IMPLIED = ("--as", "--file", "--json")
 _CHOOSING = ("--only", "--except", "--tag", "--prefix", "--reuse", "--shadow")
 _HARMLESS_FIELDS = {"api-version", "format", "group", "ref", "v", "version"}
@@ -80,9 +80,8 @@ def _may_be_written(words: list[str]) -> bool:
     if "://" in value:
         address, _, query = value.partition("://")[2].partition("?")
         fields = {name for name, _ in parse_qsl(query, keep_blank_values=True)}
-        return fields <= _HARMLESS_FIELDS and not (
-            "@" in address.partition("/")[0] or _TOKEN_IN_PATH.search(address)
-        )
+        has_password = "@" in address.partition("/")[0]
+        return fields <= _HARMLESS_FIELDS and not (has_password or _TOKEN_IN_PATH.search(address))
     return value != "-"
 
 

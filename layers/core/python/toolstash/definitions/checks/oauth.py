@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.base import Place
 from toolstash.definitions.checks.names import undeclared
+from toolstash.definitions.checks.sign_in import check_scopes
 from toolstash.definitions.findings import Finding
-from toolstash.definitions.oauth import SCOPE_PATTERN, OAuth
+from toolstash.definitions.oauth import OAuth
 from toolstash.definitions.scope import narrowest
 from toolstash.definitions.sign_in import is_secure_url
 
@@ -45,9 +46,7 @@ def _check_parts(oauth: OAuth, place: Place) -> Iterator[Finding]:
                 yield Finding((*place, field), "is required, unless an MCP server is left to name every URL")
     elif oauth.client_secret and not oauth.client_id:
         yield Finding((*place, "client_id"), "is required beside `client_secret`")
-    for index, scope in enumerate(oauth.scopes or ()):
-        if not re.fullmatch(SCOPE_PATTERN, scope):
-            yield Finding((*place, "scopes", index), "must be one scope, with no space or quote in it")
+    yield from check_scopes(oauth.scopes, (*place, "scopes"))
 
 
 def _check_client_secret(agent: Agent, oauth: OAuth, place: Place) -> Iterator[Finding]:

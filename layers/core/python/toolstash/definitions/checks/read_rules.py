@@ -12,8 +12,9 @@ from toolstash.definitions.templates import Argument, Expression, Part
 
 def check_read_rule(agent: Agent, name: str) -> Iterator[Finding]:
     rule = agent.tools[name].read_only
-    for finding in _faults(agent, name, rule) if isinstance(rule, ReadRule) else ():
-        yield Finding(("tools", name, *finding.place), finding.message)
+    if isinstance(rule, ReadRule):
+        for finding in _faults(agent, name, rule):
+            yield Finding(("tools", name, *finding.place), finding.message)
 
 
 def _faults(agent: Agent, name: str, rule: ReadRule) -> Iterator[Finding]:

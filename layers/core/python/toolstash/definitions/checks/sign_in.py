@@ -39,10 +39,14 @@ def _check_tokens(sign_in: SignIn, place: Place) -> Iterator[Finding]:
         )
     if sign_in.audience is None and sign_in.clients is None:
         yield Finding(place, "needs `audience` or `clients`, or a token for any other service would do")
-    for field, scopes in (("scopes", sign_in.scopes), ("request_scopes", sign_in.request_scopes)):
-        for index, scope in enumerate(scopes or ()):
-            if not re.fullmatch(SCOPE_PATTERN, scope):
-                yield Finding((*place, field, index), "must be one scope, with no space or quote in it")
+    yield from check_scopes(sign_in.scopes, (*place, "scopes"))
+    yield from check_scopes(sign_in.request_scopes, (*place, "request_scopes"))
+
+
+def check_scopes(scopes: list[str] | None, place: Place) -> Iterator[Finding]:
+    for index, scope in enumerate(scopes or ()):
+        if not re.fullmatch(SCOPE_PATTERN, scope):
+            yield Finding((*place, index), "must be one scope, with no space or quote in it")
 
 
 def _check_grant(agent: Agent, sign_in: SignIn, place: Place) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from toolstash.definitions.agent import Agent
 from toolstash.definitions.checks import check, warnings
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, digest, encode, size_of, with_floats
+from toolstash.definitions.scope import environments_in
 from toolstash.definitions.sign_in import with_same_people
 from toolstash.definitions.wording import listed
 from toolstash.rules.people import mix_ups
@@ -216,7 +217,7 @@ def _about(current: Snapshot | None, document: JsonObject, restores: int | None)
     earlier = current.document if current else {"agent": document["agent"]}
     before, after = _parts(earlier), _parts(document)
     changed = [part for part in after | before if before.get(part) != after.get(part)]
-    old, new = (list(each.get("environments", ())) for each in (earlier, document))
+    old, new = environments_in(earlier), environments_in(document)
     if old != new and sorted(old) == sorted(new):
         changed.insert(0, "environments")
     return {

@@ -6,6 +6,7 @@ import time
 
 from toolstash import admin_models
 from toolstash.definitions import limits
+from toolstash.definitions.scope import environments_in
 from toolstash.rules.snapshots import Applied, Snapshot
 from toolstash.rules.times import iso
 from toolstash.services.admin import sweeping
@@ -73,7 +74,7 @@ def _was_listed(session: Session, environment: str) -> bool:
     """
     agents = session.runtime.store.agents
     documents = filter(None, map(agents.document, agents.versions(session.snapshot)))
-    if any(environment in document.get("environments", ["production"]) for document in documents):
+    if any(environment in environments_in(document) for document in documents):
         return True
     return bool(list_calls(session, CallFilter(environment=environment), limit=1, cursor=None)["items"])
 

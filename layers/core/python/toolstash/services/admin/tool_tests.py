@@ -33,9 +33,8 @@ def run_tests(
     tests = plan.tool.tests
     # The first environment, which would be taken, is usually production.
     is_unnamed = requested.environment is None and len(snapshot.environments) > 1
-    if is_unnamed and any(
-        plan_of_call(plan, plan.schema.prepared(each.arguments)).may_write for each in tests
-    ):
+    plans = (plan_of_call(plan, plan.schema.prepared(test.arguments)) for test in tests)
+    if is_unnamed and any(each.may_write for each in plans):
         choices = ", ".join(snapshot.environments)
         raise Malformed(f"The tests of `{tool}` really write. Name the environment to test in: {choices}.")
     return [_run(session, requested, tool, test, refresh, is_trial) for test in tests]

@@ -61,6 +61,10 @@ class Principal(Struct, frozen=True):
         if not self.can(ability):
             raise Forbidden(f"This key's `can` doesn't include `{ability}`.")
 
+    def require_admin(self) -> None:
+        if not self.is_admin:
+            raise Forbidden("This route needs an admin key.")
+
     def require_reach(self, what: str, per: Level) -> None:
         """Only a key that reaches all who share a secret may set it."""
         for index, level in enumerate(LEVELS[LEVELS.index(per) + 1 :]):

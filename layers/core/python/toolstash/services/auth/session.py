@@ -171,10 +171,9 @@ def reopen_session(runtime: Runtime, agent: str, principal_id: str) -> Session |
 
 
 def authenticate_admin(bearer: Bearer) -> Principal:
-    key = _valid_key(bearer, ReadSet(bearer.runtime.store.table))
-    if not key.is_admin:
-        raise Forbidden("This route needs an admin key.")
-    return _principal(key)
+    principal = _principal(_valid_key(bearer, ReadSet(bearer.runtime.store.table)))
+    principal.require_admin()
+    return principal
 
 
 def find_agent(store: Store, agent: str, reads: ReadSet | None = None) -> Snapshot | None:

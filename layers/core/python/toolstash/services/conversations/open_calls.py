@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from toolstash.definitions.jsontext import encode
 from toolstash.protocol.replies import PENDING
-from toolstash.rules.context import in_place_of_result
+from toolstash.rules.context import status_as_result
 from toolstash.services.history.summaries import summary_of, trace_of
 from toolstash.store.addresses import DEFERRED_LANE
 from toolstash.store.history import Record
@@ -28,7 +28,7 @@ def standing_of(record: Record) -> Standing | None:
     """None where there is nothing to tell. A call that ends with a result saves an entry of its own."""
     call, trace = summary_of(record), trace_of(record)
     status, error = call["status"], call.get("error")
-    shown = encode(in_place_of_result(record.id, status, error))
+    shown = encode(status_as_result(record.id, status, error))
     if status in ("awaiting_approval", "denied"):
         return Standing(status, shown)
     if status in PENDING:

@@ -78,9 +78,8 @@ class _Reader:
                     continue
                 seen.add(saved.slot)
                 tool = saved.about.tool
-                if state.snapshot.withholds(tool, saved.about.serial) or not self._may_call(tool):
-                    self.withheld += 1
-                elif entry := self._entry(saved):
+                may_show = self._may_call(tool) and not state.snapshot.withholds(tool, saved.about.serial)
+                if may_show and (entry := self._entry(saved)):
                     yield entry
                 else:
                     self.withheld += 1

@@ -3,9 +3,9 @@
 from msgspec import structs
 
 from toolstash.definitions.jsontext import Json, as_input, encode
-from toolstash.protocol.mcp_content import readable, whole_output, without_file_contents
+from toolstash.protocol.mcp_content import shown_blocks, whole_output, without_file_contents
 from toolstash.rules.basis import VALUE, only, without
-from toolstash.rules.context import CUT, cut, in_place_of_result
+from toolstash.rules.context import CUT, cut, status_as_result
 from toolstash.rules.soft_failures import looks_failed
 from toolstash.services.answers import Answer
 from toolstash.services.call import Call
@@ -24,22 +24,23 @@ def changes_for(call: Call, answer: Answer) -> tuple[list[Item], list[Address]]:
     if not call.plan.is_for_model:
         return [], []
     if answer.error and _may_have_taken_effect(answer):
-        told = in_place_of_result(call.id, answer.status, answer.error.as_json())
+        told = status_as_result(call.id, answer.status, answer.error.as_json())
         return _own_entry(call, _content(answer, told), "unknown"), []
     if not (answer.ok and answer.validity.provenance):
         return _retired(call, answer), []
     at = call.state.at
-    slot = at.conversation_slot(
-        call.id if answer.side_effects.wrote else [call.name, as_input(call.arguments)]
-    )
-    replaced = None if answer.side_effects.wrote else call.state.reads.get(slot, Slot)
+    if answer.side_effects.wrote:
+        slot, replaced = at.conversation_slot(call.id), None
+    else:
+        slot = _slot_of_read(call)
+        replaced = call.state.reads.get(slot, Slot)
     about = _about(call, answer, answer.validity.provenance.began)
     if replaced and replaced.question == about.question and replaced.fetched_at > about.fetched_at:
         return [], []
     if answer.shortened:
         content = _content(answer, answer.shortened.result, is_preview=True)
     else:
-        content = _content(answer, whole_output(answer.result, readable(answer.content)))
+        content = _content(answer, whole_output(answer.result, shown_blocks(answer.content)))
     if answer.kept_as or not content.result.endswith(CUT):
         about = structs.replace(about, read_id=call.id)
     items = call.store.conversations.new_items(slot, call.id, about, content, at.whose())
@@ -52,6 +53,11 @@ def save_as_open(call: Call, answer: Answer) -> None:
     if call.state.at.conversation and plan.is_for_model and (plan.has_effects or plan.tool.approval):
         with tolerating_store_trouble("saving to a conversation"):
             call.store.table.write_many(_own_entry(call, _content(answer, None), None, open_call=call.id))
+
+
+def _slot_of_read(call: Call) -> Address:
+    """Repeats of a read share it, so that each replaces the last."""
+    return call.state.at.conversation_slot([call.name, as_input(call.arguments)])
 
 
 def _may_have_taken_effect(failed: Answer) -> bool:
@@ -75,7 +81,7 @@ def _retired(call: Call, failed: Answer) -> list[Item]:
     """A failure that retires a stored result also outdates the entry that it would have replaced."""
     if call.plan.is_write or not (call.cache_control.refresh or failed.cause == "denial"):
         return []
-    slot = call.state.reads.get(call.state.at.conversation_slot([call.name, as_input(call.arguments)]), Slot)
+    slot = call.state.reads.get(_slot_of_read(call), Slot)
     return call.store.conversations.as_outdated(slot) if slot else []
 
 

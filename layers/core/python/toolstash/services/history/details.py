@@ -1,7 +1,7 @@
 """What the history keeps of a run: the start of its result, its logs and its nested calls."""
 
 from toolstash.definitions.jsontext import Json, JsonObject, to_bytes
-from toolstash.protocol.mcp_content import readable, without_file_contents
+from toolstash.protocol.mcp_content import shown_blocks, without_file_contents
 from toolstash.protocol.model_text import content_texts
 from toolstash.rules.context import cut
 from toolstash.rules.skeletons import skeleton_of
@@ -64,7 +64,7 @@ def _detail(answer: Answer, snapshot: Snapshot, concealed: bool, is_brief: bool)
     detail: JsonObject = {"truncated": True} if is_brief else {}
     if is_shown:
         detail = {**_preview(answer.result), "logs": answer.notes.logs}
-        if blocks := readable(answer.content):
+        if blocks := shown_blocks(answer.content):
             detail["content"] = content_preview(blocks)
     if answer.notes.difference:
         detail["difference"] = dict(answer.notes.difference)

@@ -20,12 +20,11 @@ def trace_of_run(call: Call, inputs: Inputs, basis: Basis, answer: Answer, flags
     After an edit, a clear or a new secret the input is another, since no result outlives those.
     """
     plan = call.plan
+    called_tools = answer.side_effects.called_tools and answer.ok
     trace = flags | {
         "input": keyed_digest(plan, [inputs.identity, without(basis, STAMP)]),
         # A backtest may take a write for a read, and then passes over `wrote`.
-        "uncacheable": "called_tools"
-        if answer.side_effects.called_tools and answer.ok
-        else answer.validity.uncacheable,
+        "uncacheable": "called_tools" if called_tools else answer.validity.uncacheable,
         "wrote": answer.side_effects.wrote,
         "refresh": call.cache_control.refresh,
         "reported": _reported_changes(call, basis),
