@@ -39,6 +39,9 @@ def files():
 def test_an_import_says_what_it_did_and_passes_a_strict_check(run):
     out = run(f"{IMPORT} --reuse 60").out
     assert "Imported 3 tools to shop.tools.yaml: 2 read-only, 1 write." in out
+    assert (
+        f"Calls to shop go to {read_agent_file('agent.yaml').document['upstreams']['shop']['url']}\n" in out
+    )
     assert all(
         text in out for text in ("listOrders, getStock", "Skipped put_stock", "TOOLSTASH_SECRET_SHOP_TOKEN=")
     )

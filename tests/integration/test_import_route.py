@@ -178,6 +178,7 @@ def test_headers_reach_only_the_sources_origin_and_are_not_stored(send, stack, u
     [
         (Reply(b"no", 401), "answered with 401. A private document needs"),
         (Reply(b"<!doctype html>"), "a web page"),
+        (Reply(b"<form>Sign in</form>"), "needs a header with a credential"),
         (Reply(b'{"openapi": "3.0.0", '), "not valid JSON"),
         (Reply(b"a: b\n  c: d"), "on line 2"),
         (Reply(b""), "is empty"),

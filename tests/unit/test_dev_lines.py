@@ -13,6 +13,7 @@ from toolstash.cli.serving import summarise_log
         ({"cache": "bypass", "reason": "reuse_off"}, "get bypass 7 ms"),
         ({"cache": "bypass", "reason": "shadow", "check": "same"}, "get bypass (shadow) 7 ms same"),
         ({"cache": "miss", "reason": "verify", "check": "different"}, "get miss (verify) 7 ms different"),
+        ({"cache": "miss", "reason": "cold", "prefetched_after": "list"}, "get prefetch 7 ms"),
     ],
 )
 def test_it_says_why_the_tool_ran_and_what_a_check_found(capsys, logged, shown):

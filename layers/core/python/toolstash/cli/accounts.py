@@ -113,9 +113,7 @@ def _confirm_typed_code(client: "Client", upstream: str) -> "Connection":
         print("Code: ", end="", file=sys.stderr, flush=True)
         line = sys.stdin.readline()
         if not line:
-            raise CliError(
-                f"No code was given. When you have it, run `toolstash connect {upstream} --code CODE`."
-            )
+            raise CliError("No code was given. When you have it, run the same command with `--code CODE`.")
         try:
             return client.confirm_connection(upstream, line.strip())
         except ToolstashError as error:

@@ -89,7 +89,7 @@ def summary(call: Mapping[str, Any]) -> list[str | Styled]:
 def failure(error: Mapping[str, Any]) -> str:
     lines = [f"{error['message']} ({error['code']})"]
     if error.get("connect_url"):
-        lines.append(f"Connect at {error['connect_url']}, or with `toolstash connect`.")
+        lines.append(f"Connect at {error['connect_url']}, or with `toolstash connect` for the same person.")
     if error.get("retry_after") is not None:
         lines.append(f"Retry after {error['retry_after']} s.")
     if error.get("body"):

@@ -78,6 +78,8 @@ def _trouble_text(record: dict[str, Any]) -> str:
 def _call_line(call: dict[str, Any]) -> list[str | Styled]:
     cache, status = str(call.get("cache")), str(call.get("status"))
     why = f" ({call['reason']})" if call.get("reason") not in (None, "reuse_off") else ""
+    if call.get("prefetched_after"):
+        cache, why = "prefetch", ""
     check = call.get("check")
     return [
         Styled(time.strftime("%H:%M:%S  "), "dim"),

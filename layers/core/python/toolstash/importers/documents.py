@@ -58,7 +58,10 @@ def parse_document(content: bytes | str) -> Json:
         content = content.decode(json.detect_encoding(content), errors="replace")
     text = content.removeprefix("\ufeff")
     if text.lstrip().startswith("<"):
-        raise CannotImport("That is a web page or XML. Give the JSON or YAML document itself.")
+        raise CannotImport(
+            "That is a web page or XML. Give the JSON or YAML document itself. "
+            "If its URL leads to a login page, it needs a header with a credential."
+        )
     try:
         # Python reads NaN, and half of a surrogate pair, which no file or reply could then hold.
         plain = json.dumps(_value(text), ensure_ascii=False).encode(errors="replace")

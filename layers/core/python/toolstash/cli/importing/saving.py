@@ -110,6 +110,10 @@ def save_import(
             say("That is too many to list, so a model will find them with a search.")
         if added:
             say(f"Added to {file}: {', '.join(added)}.")
+        for upstream, settings in result.upstreams.items():
+            # A document may name another address than the one at which it is served.
+            if context.command.name == "openapi" and f"upstreams.{upstream}" in added:
+                say(f"Calls to {upstream} go to {settings['url']}")
         if addition:
             say(f"Added to {addition.path}: {addition.place}.")
     for place in kept:

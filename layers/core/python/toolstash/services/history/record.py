@@ -126,9 +126,7 @@ def log(events: Sequence[CallEvent]) -> None:
         telemetry.count(_METRICS[event.answer.cache.status])
         if event.answer.error:
             telemetry.count("FailedCalls")
-    telemetry.log_calls(
-        _log_line(event.call.snapshot.name, event.answer) | event.traced() for event in events
-    )
+    telemetry.log_calls(_log_line(event.call, event.answer) | event.traced() for event in events)
 
 
 def _write(events: Sequence[CallEvent], keep_results: bool) -> None:
@@ -200,11 +198,12 @@ def _kept(event: CallEvent) -> Item | None:
     return call.store.history.new_kept_reply(call.state.at, answer, answer.payload)
 
 
-def _log_line(agent: str, answer: Answer) -> JsonObject:
+def _log_line(call: Call, answer: Answer) -> JsonObject:
     return {
         "id": answer.id,
-        "agent": agent,
+        "agent": call.snapshot.name,
         "tool": answer.tool,
+        "prefetched_after": call.context.requester.prefetched_after,
         "status": answer.status,
         "cache": answer.cache.status,
         "reason": answer.cache.reason,
