@@ -7,6 +7,10 @@ import { field } from "./form.js";
 
 export const LEVELS = ["environment", "account", "person"];
 
+/** As much of a scope as everyone at that level has in common. */
+export const scopeAt = (scope, per) =>
+  Object.fromEntries(LEVELS.slice(0, LEVELS.indexOf(per) + 1).map((level) => [level, scope[level]]));
+
 export function scopePart(options) {
   const read = (part) => {
     insist(/^[^\p{Cc}\p{Cs}]{1,256}$/u.test(part), "Use up to 256 characters, and no control characters.");

@@ -6,6 +6,7 @@ import { button, iconButton } from "../ui/buttons.js";
 import { changeList } from "../ui/changes.js";
 import { formDialog } from "../ui/dialog.js";
 import { card, emptyCard, loader, notice, padded, pageHeader } from "../ui/layout.js";
+import { toolLink } from "../ui/table.js";
 import { toast } from "../ui/toast.js";
 import { coverage, figureTable, NOT_JUDGED, wrongCalls } from "./advice/backtest.js";
 import { consequences } from "./settings/consequences.js";
@@ -48,8 +49,6 @@ function report(agent, advice, apply) {
     notes.length > 0 && card({ title: "Left as it is" }, padded(h("ul.plain-list", notes.map(note)))),
   ];
 }
-
-const toolLink = (agent, name) => h("a.mono.name", { href: agent.link("tools", name) }, name);
 
 /** A proposal that is about no one tool may edit some that its evidence doesn't mention. */
 function edits({ tool, changes }) {

@@ -4,7 +4,7 @@ import { scopeText } from "../core/format.js";
 import { code } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
 import { field, plainForm, submitButton } from "../forms/form.js";
-import { LEVELS, scopeHeaders, scopePicker } from "../forms/scope.js";
+import { scopeAt, scopeHeaders, scopePicker } from "../forms/scope.js";
 import { copyable, rowButton } from "../ui/buttons.js";
 import { confirmDialog, formDialog } from "../ui/dialog.js";
 import { badge, card, emptyCard, none, padded, pageHeader, when } from "../ui/layout.js";
@@ -66,11 +66,7 @@ function columns(ask, scope, thenReload) {
   ];
 }
 
-/** As much of the scope as shares the connection. */
-function owner(scope, per) {
-  const levels = LEVELS.slice(0, LEVELS.indexOf(per) + 1);
-  return scopeText(Object.fromEntries(levels.map((level) => [level, scope[level]])));
-}
+const owner = (scope, per) => scopeText(scopeAt(scope, per));
 
 async function connect(ask, scope, { upstream, per }) {
   const { url } = await ask("POST", `/${upstream}`);

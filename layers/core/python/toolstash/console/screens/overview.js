@@ -5,7 +5,7 @@ import { replaceQuery } from "../core/routes.js";
 import { segments } from "../forms/controls.js";
 import { iconButton } from "../ui/buttons.js";
 import { card, emptyState, loader, meter, none, notice, padded, pageHeader } from "../ui/layout.js";
-import { table } from "../ui/table.js";
+import { table, toolLink } from "../ui/table.js";
 import { chart, legend } from "./overview/chart.js";
 import {
   byTool,
@@ -169,9 +169,7 @@ function headlines(all, points) {
 
 function toolTable(agent, statistics, tools, inHistory) {
   const name = (tool) => [
-    tools.some((each) => each.name === tool.name)
-      ? h("a.mono.name", { href: agent.link("tools", tool.name) }, tool.name)
-      : h("code", tool.name),
+    tools.some((each) => each.name === tool.name) ? toolLink(agent, tool.name) : h("code", tool.name),
     tool.nested > 0 && h("p.hint", `${plural(tool.nested, "call")} by other tools`),
   ];
   const calls = (numberOf, filters) => (tool) => {

@@ -5,7 +5,7 @@ import { choice, prose, source } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
 import { field, sideBySide, toggle } from "../forms/form.js";
 import { partButtons } from "../forms/parts.js";
-import { LEVELS, scopePart } from "../forms/scope.js";
+import { LEVELS, scopeAt, scopePart } from "../forms/scope.js";
 import { button, rowButton } from "../ui/buttons.js";
 import { confirmDialog, confirmOrAbandon, formDialog } from "../ui/dialog.js";
 import { badge, card, emptyCard, none, padded, pageHeader, when } from "../ui/layout.js";
@@ -97,8 +97,7 @@ async function confirmNewLevel(name, { original, value }) {
 const withoutLastNewline = (pasted) => pasted.replace(/\n+$/, "");
 
 function setValue(agent, { name, per, description }, scope = { environment: agent.environments[0] }) {
-  const levels = LEVELS.slice(0, LEVELS.indexOf(per) + 1);
-  const draft = new Draft(Object.fromEntries(levels.map((level) => [level, scope[level]])));
+  const draft = new Draft(scopeAt(scope, per));
   const submit = async () => {
     await request("PUT", agent.url("secrets", name), { body: draft.value });
     toast(`Set ${name}.`);
@@ -107,8 +106,8 @@ function setValue(agent, { name, per, description }, scope = { environment: agen
     { title: `Set ${name}`, about: description, verb: "Set value", submit },
     sideBySide(
       field(draft, "environment", "Environment", choice(agent.environments)),
-      levels.includes("account") && field(draft, "account", "Account", scopePart({ required: true })),
-      levels.includes("person") && field(draft, "person", "Person", scopePart({ required: true })),
+      per !== "environment" && field(draft, "account", "Account", scopePart({ required: true })),
+      per === "person" && field(draft, "person", "Person", scopePart({ required: true })),
     ),
     field(
       draft,

@@ -15,4 +15,6 @@ export function table(columns, items) {
   return h("div.table", h("table", h("thead", h("tr", headings)), h("tbody", items.map(row))));
 }
 
+export const toolLink = (agent, name) => h("a.mono.name", { href: agent.link("tools", name) }, name);
+
 export const named = (name, description) => [h("div.name", name), description && h("p.muted", description)];

@@ -3,7 +3,7 @@
 import { h } from "../../core/dom.js";
 import { count, percent } from "../../core/format.js";
 import { card, meter } from "../../ui/layout.js";
-import { table } from "../../ui/table.js";
+import { table, toolLink } from "../../ui/table.js";
 
 export function prefetchRules(agent, { tools }) {
   const rules = Object.entries(tools).flatMap(([tool, figures]) =>
@@ -13,10 +13,9 @@ export function prefetchRules(agent, { tools }) {
       return { tool, after, fetched, used, share: Math.min(used / fetched, 1) };
     }),
   );
-  const link = (name) => h("a.mono.name", { href: agent.link("tools", name) }, name);
   const columns = [
-    ["After", ({ after }) => link(after)],
-    ["Fetches", ({ tool }) => link(tool)],
+    ["After", ({ after }) => toolLink(agent, after)],
+    ["Fetches", ({ tool }) => toolLink(agent, tool)],
     ["Share used", ({ share }) => h("span.rate", meter(share, "good"), percent(share))],
     ["Fetched", ({ fetched }) => count(fetched), "number"],
     ["Used", ({ used }) => count(used), "number"],
