@@ -70,9 +70,11 @@ class Provider:
         return f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state'], **more})}"
 
     def renewals(self):
-        return [each for each in self.server.seen("/token") if each.form["grant_type"] == "refresh_token"]
+        return [each for each in self.server.seen("/token") if "refresh_token" in each.form]
 
     def token(self, request):
+        if request.method != "POST":
+            return Reply(status=405)
         form = request.form
         client, secret = form.get("client_id"), form.get("client_secret")
         if basic := request.headers.get("Authorization"):

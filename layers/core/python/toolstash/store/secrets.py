@@ -48,10 +48,12 @@ class StoredSecret(Item, discriminator="secret/1"):
     # What has become of a connection's tokens since they were stored.
     note = UnicodeAttribute(null=True)
 
-    def with_note(self, note: str | None, version: str | None = None) -> "StoredSecret":
+    def with_note(self, note: str | None, drops_results: bool = False) -> "StoredSecret":
         """An item for `put_note`."""
         noted = StoredSecret(**self.attribute_values)
-        noted.note, noted.version, noted.serial = note, version or self.version, secrets.token_hex(8)
+        noted.note, noted.serial = note, secrets.token_hex(8)
+        if drops_results:
+            noted.version = secrets.token_hex(8)
         return noted
 
     @property
@@ -126,6 +128,13 @@ class Secrets:
             about={"scope": owner, "updated": time.time()},
             whose=whose,
         )
+
+    def resealed(self, seen: StoredSecret, value: str) -> StoredSecret:
+        """An item for `replace`, of the version and data key of one that was opened. It takes no request."""
+        secret = seen.with_note(None)
+        secret.value = self._payloads.dump_secret(value, seen.address, [seen.value])
+        secret.about = {"scope": seen.owner, "updated": time.time()}
+        return secret
 
     def _siblings(self, address: Address) -> Iterator[bytes]:
         """A few of the agent's other secrets, as they are stored. Nothing is read unless it is asked for."""

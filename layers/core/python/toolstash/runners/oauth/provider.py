@@ -17,7 +17,7 @@ from toolstash.rules.outcome import CallFailed
 from toolstash.rules.redaction import Redactor
 from toolstash.runners.http.urls import with_query
 from toolstash.runners.net.addresses import Networks
-from toolstash.runners.net.transport import Reply, Request, exchange, origin_of
+from toolstash.runners.net.transport import NoReply, Reply, Request, exchange, origin_of
 
 LARGEST_REPLY = 100_000
 # It goes in a header.
@@ -93,6 +93,10 @@ class Requests(Struct, frozen=True):
     def renew(self, provider: Provider, client: Client, refresh_token: str) -> Tokens:
         return self._tokens(provider, client, {"grant_type": "refresh_token", "refresh_token": refresh_token})
 
+    def probe(self, provider: Provider) -> None:
+        """Raises unless the token endpoint answers, with whatever status."""
+        self._exchange(Request("GET", provider.token_url, {}, None, repeatable=True))
+
     def revoke(self, url: str, client: Client, tokens: Tokens) -> bool:
         """Both tokens, since a provider need not end the one with the other."""
         kinds = {"refresh_token": tokens.refresh, "access_token": tokens.access}
@@ -102,11 +106,17 @@ class Requests(Struct, frozen=True):
 
     def send(self, request: Request) -> Reply:
         """No redirect is followed, since it could take a token elsewhere."""
+        reply = self._exchange(request)
+        if reply.status in (408, 429) or reply.status >= 500:
+            raise CallFailed("connection_failed", f"The provider answered with HTTP {reply.status}.")
+        return reply
+
+    def _exchange(self, request: Request) -> Reply:
         if not is_secure_url(request.url):
             raise OAuthFailed("The provider has a URL that doesn't start with https://.")
         reply = exchange(request, self.allowed, self.deadline, LARGEST_REPLY)
-        if reply.status in (408, 429) or reply.status >= 500:
-            raise CallFailed("connection_failed", f"The provider answered with HTTP {reply.status}.")
+        if reply.status == 504:
+            raise NoReply("timeout", "The provider's proxy gave up waiting for it (HTTP 504).")
         return reply
 
     def _tokens(self, provider: Provider, client: Client, form: dict[str, str]) -> Tokens:
@@ -114,6 +124,8 @@ class Requests(Struct, frozen=True):
         if provider.resource:
             form = form | {"resource": provider.resource}
         reply = self._post(provider.token_url, client, form)
+        if reply.ok and (reply.broken or reply.oversized):
+            raise NoReply("connection_failed", "The provider's reply broke off.")
         # A few providers answer with a form, and GitHub reports its errors with 200.
         fields = json_object(reply) or dict(parse_qsl(reply.body.decode(errors="replace")))
         if reply.ok and _is_token(fields.get("access_token")):

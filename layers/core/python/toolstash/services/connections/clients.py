@@ -2,13 +2,14 @@
 
 import time
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import digest
 from toolstash.definitions.oauth import REGISTRATION
 from toolstash.runners.oauth.discovery import Discovered, discover, register
 from toolstash.runners.oauth.provider import Client, Provider, Requests
+from toolstash.services.connections.grants import Grant
 from toolstash.services.scope_state import ScopeState
 
 CLIENT_DOCUMENT_PATH = "/v1/oauth/client.json"
@@ -19,13 +20,15 @@ _REGISTRATION_SECONDS = limits.DAY
 
 
 class _Registration(Struct, frozen=True):
-    """The client that an environment has at one issuer. Of a configured one, it only pins the issuer."""
+    """The client that an environment has at one issuer. Of a configured one, it pins the issuer."""
 
     binding: str
     issuer: str | None
     callback: str
     client: Client
     made_at: float
+    # The latest connection to be renewed for the first time kept its refresh token.
+    has_reusable_tokens: bool = False
 
 
 def redirect_uri(origin: str, slug: str | None) -> str:
@@ -74,6 +77,19 @@ def forget_registration(state: ScopeState, upstream: str, client: Client) -> Non
         state.store.secrets.unset(address, state.reads.find(address))
 
 
+def has_reusable_tokens(state: ScopeState, upstream: str, grant: Grant) -> bool:
+    """For a grant that has never been renewed, as others at its provider have shown."""
+    known = _registration(state, upstream)
+    return known is not None and known.issuer == grant.provider.issuer and known.has_reusable_tokens
+
+
+def learn_from_renewal(state: ScopeState, upstream: str, grant: Grant) -> None:
+    issuer, is_reusable = grant.provider.issuer, bool(grant.is_reusable)
+    known = _registration(state, upstream) or _Registration(grant.binding, issuer, "", grant.client, 0)
+    if known.issuer == issuer and known.has_reusable_tokens != is_reusable:
+        _store(state, upstream, structs.replace(known, has_reusable_tokens=is_reusable))
+
+
 def _is_usable(known: _Registration, found: Discovered, callback: str) -> bool:
     is_recent = time.time() < known.made_at + _REGISTRATION_SECONDS
     return is_recent and (known.issuer, known.callback) == (found.provider.issuer, callback)
@@ -90,7 +106,11 @@ def _registration(state: ScopeState, upstream: str) -> _Registration | None:
 
 def _remember(state: ScopeState, upstream: str, found: Discovered, callback: str, client: Client) -> None:
     """Of two that register at once, one is remembered. Both work, since a grant holds its own client."""
-    name, binding = REGISTRATION + upstream, state.snapshot.binding(upstream, state.scope.environment)
-    text = json.encode(_Registration(binding, found.provider.issuer, callback, client, time.time())).decode()
-    secret = state.store.secrets.seal(state.at, name, text, version=None)
+    binding = state.snapshot.binding(upstream, state.scope.environment)
+    _store(state, upstream, _Registration(binding, found.provider.issuer, callback, client, time.time()))
+
+
+def _store(state: ScopeState, upstream: str, registration: _Registration) -> None:
+    text = json.encode(registration).decode()
+    secret = state.store.secrets.seal(state.at, REGISTRATION + upstream, text, version=None)
     state.store.secrets.replace(state.reads.find(secret.address), secret)

@@ -16,8 +16,10 @@ from toolstash.services.scope_state import ScopeState
 from toolstash.store.secrets import StoredSecret
 
 State: TypeAlias = Literal["connected", "expired", "not_connected"]
-# A secret's `note`, when its refresh token is on the way to the provider, and when its grant has ended.
-SPENDING, ENDED = "spending", "ended"
+# A secret's `note`: its refresh token is on the way to the provider; or no answer to that ever came.
+SPENDING, LOST = "spending", "lost"
+# Its tokens were refused when last tried, which may pass; or its grant has ended for good.
+REFUSED, ENDED = "refused", "ended"
 
 
 class Grant(Struct, frozen=True, omit_defaults=True):
@@ -29,8 +31,8 @@ class Grant(Struct, frozen=True, omit_defaults=True):
     asked: list[str]
     tokens: Tokens
     connected_at: float
-    # A renewal has shown that the refresh token can be used more than once.
-    is_reusable: bool = False
+    # Whether the last renewal kept the refresh token, which can then be used more than once.
+    is_reusable: bool | None = None
 
     @property
     def scopes(self) -> list[str]:
@@ -51,9 +53,17 @@ class Connection(Struct, frozen=True):
     grant: Grant
 
     @property
+    def refresh_token(self) -> str | None:
+        """None too for one that must not be sent again."""
+        return None if self.stored.note in (LOST, ENDED) else self.grant.tokens.refresh
+
+    @property
+    def is_over(self) -> bool:
+        return self.stored.note == ENDED or (self.grant.has_expired and not self.refresh_token)
+
+    @property
     def state(self) -> State:
-        has_run_out = self.grant.has_expired and not self.grant.tokens.refresh
-        return "expired" if has_run_out or self.stored.note == ENDED else "connected"
+        return "expired" if self.is_over or self.stored.note == REFUSED else "connected"
 
 
 def connection_of(state: ScopeState, upstream: str) -> Connection | None:

@@ -127,7 +127,7 @@ def _described(state: ScopeState, upstream: str) -> ConnectionState:
         grant = connection.grant
         described["state"], described["scopes"] = connection.state, grant.scopes
         described["connected_at"] = iso(grant.connected_at)
-        if grant.tokens.expires_at and not grant.tokens.refresh:
+        if grant.tokens.expires_at and not connection.refresh_token:
             described["expires_at"] = iso(grant.tokens.expires_at)
     return described
 

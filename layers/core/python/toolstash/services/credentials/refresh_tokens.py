@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from toolstash.definitions.jsontext import Json
-from toolstash.definitions.oauth import CONNECTION
 from toolstash.rules.basis import SECRET
 from toolstash.rules.outcome import CallFailed
 from toolstash.rules.pointers import value_at
@@ -17,7 +16,6 @@ from toolstash.services.call import Call
 from toolstash.services.retries import retry_until, until
 from toolstash.store.addresses import Address
 from toolstash.store.errors import StoreUnavailable
-from toolstash.store.items import Found
 from toolstash.store.secrets import StoredSecret
 
 _SAVING_SECONDS = 30
@@ -53,28 +51,22 @@ def save(call: Call, result: Json) -> None:
     call.context.sensitive.mark_secrets(values)
     deadline = min(call.deadline, time.time() + _SAVING_SECONDS)
     for name, value in values.items():
-        save_rotated(call, name, value, call.state.reads.find(call.state.at.secret(name)), deadline)
+        _save(call, name, value, deadline)
 
 
-def save_rotated(
-    call: Call, name: str, value: str, seen: Found | None, deadline: float
-) -> StoredSecret | None:
-    """It keeps its version, and so costs no hits. None if someone has set the secret meanwhile."""
+def _save(call: Call, name: str, value: str, deadline: float) -> None:
+    """It keeps its version, and so costs no hits. A value that someone has set meanwhile stays."""
+    seen = call.state.reads.find(call.state.at.secret(name))
     version = seen.version if isinstance(seen, StoredSecret) else None
     try:
         secret = retry_until(deadline, partial(call.store.secrets.seal, call.state.at, name, value, version))
-        is_saved = retry_until(deadline, partial(call.store.secrets.replace, seen, secret))
+        retry_until(deadline, partial(call.store.secrets.replace, seen, secret))
     except StoreUnavailable as error:
         telemetry.count("SecretSaveFailures")
         telemetry.logger().error("secret not saved", agent=call.snapshot.name, secret=name, cause=str(error))
         message = f"The new value of the secret `{name}` could not be saved. Set it again."
-        if name.startswith(CONNECTION):
-            message = (
-                f"The new tokens for `{name.removeprefix(CONNECTION)}` could not be saved. Connect again."
-            )
         raise CallFailed("secret_not_saved", message) from None
     call.effects.inherit({SECRET + name: secret.version})
-    return secret if is_saved else None
 
 
 def _acquire(call: Call, address: Address, owner: str) -> None:
