@@ -19,6 +19,7 @@ import httpx
 import pytest
 
 from tests.support.local import parent_of
+from tests.support.stdio_scripted import COMMAND
 from tests.support.upstream import Reply
 from toolstash.local.server import LocalServer
 
@@ -30,6 +31,8 @@ LAMBDA_MEMORY = 1024 * MB
 ANY_ARGUMENTS = {"type": "object"}
 # Text that grows least and most when it is escaped, once as JSON and again in Lambda's envelope.
 FILLINGS = {"plain": "a", "quotes": '"\\', "controls": "\x01", "non-ascii": "é漢😀"}
+# Of the turns whose calls are costly. Set it to 25 for a whole one.
+TURN_CALLS = int(os.environ.get("TURN_CALLS", 3))
 _names = (f"agent-{number}" for number in itertools.count())
 
 
@@ -66,8 +69,8 @@ class Agent:
         name = next(_names)
         self.calling, self.admin = f"/v1/agents/{name}", f"/admin/v1/agents/{name}"
 
-    def put(self, tools):
-        return self.http.put(self.admin, json={"tools": tools})
+    def put(self, tools, **sections):
+        return self.http.put(self.admin, json={"tools": tools, **sections})
 
     def define(self, **tools):
         self.put(tools).raise_for_status()
@@ -407,10 +410,10 @@ def test_a_turn_has_25_calls_at_most(agent, upstream, count, status):
 
 
 def test_a_turn_of_4_mb_results_fits_in_memory_as_misses_and_as_hits(agent, upstream):
-    result, count = "😀" + "a" * (4 * MB - 10), int(os.environ.get("TURN_CALLS", 3))
+    result = "😀" + "a" * (4 * MB - 10)
     upstream.on("/", Reply(compact(result)))
     agent.define(fetch=reading(upstream.url, parameters=ANY_ARGUMENTS, timeout=25, reuse={"ttl": 600}))
-    calls = [{"tool": "fetch", "arguments": {"id": number}} for number in range(count)]
+    calls = [{"tool": "fetch", "arguments": {"id": number}} for number in range(TURN_CALLS)]
 
     for served in ("miss", "hit"):
         items = turn(agent, *calls).raise_for_status().json()["items"]
@@ -421,3 +424,181 @@ def test_a_turn_of_4_mb_results_fits_in_memory_as_misses_and_as_hits(agent, upst
         left = [item["id"] for item in ended if item.get("collect")]
         assert len(left) == len(ended) - 1
         assert [agent.get(f"{agent.calling}/calls/{left[-1]}")["result"] == result] == [True]
+
+
+LARGEST_PART = 1_000_000
+SHAPES = {
+    "wide": lambda: [{}] * (4 * MB // 3 - 1),
+    "many keys": lambda: dict.fromkeys(map(str, range(350_000)), 0),
+    "one long key": lambda: {"a" * (4 * MB - 10): 1},
+    "deep": lambda: json.loads(b'{"a":' * 199 + compact(["a"] * 500_000) + b"}" * 199),
+    "deep, as text": lambda: "[" * 5_000 + "1," * 600_000 + "1" + "]" * 5_000,
+    "deeper, as text": lambda: "[" * 2 * (MB - 1) + "]" * 2 * (MB - 1),
+    "digits": lambda: ("1" * 999_000 + "a") * 4,
+}
+
+
+def shown(agent, tool, /, **arguments):
+    """What a model gets over MCP."""
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+    message["params"] = {"name": tool, "arguments": arguments}
+    return agent.http.post(f"{agent.calling}/mcp", json=message).raise_for_status().json()["result"]
+
+
+def previewed(agent, upstream, result, result_chars=20_000):
+    """The ID of a call whose result a model saw only a preview of."""
+    upstream.on("/", Reply(compact(result)))
+    agent.define(fetch=reading(upstream.url, result_chars=result_chars, timeout=25))
+    preview = shown(agent, "fetch")
+    assert "Preview only" in preview["structuredContent"]["notice"]
+    assert len(compact(preview["structuredContent"])) < 5_000
+    return preview["_meta"]["toolstash/call"]["id"]
+
+
+def read(agent, call_id, **asked):
+    return agent.http.post(f"{agent.calling}/calls/{call_id}/read", json=asked)
+
+
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+def test_a_result_of_any_shape_is_previewed_and_read(agent, upstream, shape):
+    call_id = previewed(agent, upstream, shape(), LARGEST_PART)
+
+    assert LARGEST_PART / 2 < read(agent, call_id).json()["next_offset"] <= LARGEST_PART
+    assert read(agent, call_id, select="length(@)").json()["result"] > 0
+    found = read(agent, call_id, find="a")
+    assert found.status_code == 200 or "takes too long" in found.json()["detail"]
+
+
+def test_a_reading_at_its_limits_works_and_one_past_them_is_refused(agent, upstream):
+    call_id = previewed(agent, upstream, {"ids": list(range(200_000)), "note": "a" * 200})
+    refused = {
+        "too large": {"select": "|".join(["[@,@]"] * 160)},
+        "too large a": {"select": f'ids[].{{"{"😀" * 980}": @}}'},
+        "nested too deeply": {"select": "[" * 499 + "@" + "]" * 499},
+        "1,000": {"select": "a" * 5 * MB},
+        "200": {"find": "a" * 5 * MB},
+        "past the end": {"offset": 10**4_000},
+    }
+
+    assert read(agent, call_id, select="ids[-1]".ljust(1_000)).json()["result"] == 199_999
+    assert read(agent, call_id, find="a" * 200).json()["result"]["matches"] == 1
+    for cause, asked in refused.items():
+        reply = read(agent, call_id, **asked)
+        assert (reply.status_code, cause in reply.text, len(reply.text) < 1_000) == (422, True, True), cause
+
+
+def test_a_turn_of_readings_fits_in_memory_and_in_its_reply(agent, upstream):
+    call_id = previewed(agent, upstream, SHAPES["wide"](), LARGEST_PART)
+    calls = [{"tool": "read_result", "arguments": {"id": call_id, "offset": n}} for n in range(TURN_CALLS)]
+
+    items = turn(agent, *calls).raise_for_status().json()["items"]
+
+    assert all(item.get("result") or item["problem"]["resend"] for item in items)
+    assert any(item.get("result") for item in items)
+
+
+def test_a_search_and_a_found_call_at_their_limits(agent, upstream):
+    tools = many_tools(499, upstream.url) | {"save": writing(upstream.url)}
+    agent.put(tools, for_models={"tools": "search"}).raise_for_status()
+    query = " ".join(["looks", *(f"w{number}" for number in range(2_000))])[:10_000]
+
+    assert len(shown(agent, "find_tools", query=query)["structuredContent"]["tools"]) == 5
+    assert not shown(agent, "call_tool", tool="save", arguments={"text": "a" * (MB - 20)}).get("isError")
+    assert not shown(agent, "call_tool", tool="save", arguments=json.loads(nested(64))).get("isError")
+    for tool, arguments, cause in [
+        ("find_tools", {"query": "a " * 2 * MB}, "10000"),
+        ("call_tool", {"tool": "a" * 5 * MB}, "no tool"),
+        ("call_tool", {"tool": "save", "arguments": {"text": "a" * 5 * MB}}, "large"),
+        ("call_tool", {"tool": "save", "arguments": json.loads(nested(65))}, "nested"),
+    ]:
+        reply = turn(agent, {"tool": tool, "arguments": arguments})
+        assert (cause in reply.text, len(reply.text) < 1_000) == (True, True), reply.text[:500]
+    assert len(upstream.requests) == 2
+
+
+@pytest.mark.parametrize("tool", ["find_tools", "call_tool"])
+def test_a_turn_that_is_told_of_a_huge_schema_25_times_fits_its_reply(agent, upstream, tool):
+    schema = {"type": "object", "properties": {"id": {"description": "a " * MB}}, "required": ["id"]}
+    agent.put({"huge": reading(upstream.url, parameters=schema)}, for_models={"tools": "search"})
+    arguments = {"query": "huge"} if tool == "find_tools" else {"tool": "huge"}
+
+    items = turn(agent, *[{"tool": tool, "arguments": arguments}] * 25).raise_for_status().json()["items"]
+
+    assert all(item.get("result") or item["problem"]["detail"] for item in items)
+
+
+EXPLODING = "|".join(["[@,@]"] * 60)
+RULES = {
+    "doubles 60 times": {"arguments": f"result|{EXPLODING}"},
+    "gives each item too much": {"arguments": "result.ids[].{id: @}", "with": "{note: result.note}"},
+    "is 400 steps long": {"arguments": "result" + "|@" * 400},
+}
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_ten_costly_prefetch_rules_cost_the_caller_no_answer(agent, upstream, rule):
+    upstream.on("/list", Reply(compact({"ids": list(range(100_000)), "note": "a" * MB})))
+    get = reading(upstream.url, parameters=ANY_ARGUMENTS)
+    agent.define(get=get, list=reading(f"{upstream.url}/list", prefetch=[{"tool": "get", **rule}] * 10))
+
+    assert agent.call("list")["status"] == "succeeded"
+    assert len(upstream.requests) == 1
+
+
+def padded(opening, filling, closing=""):
+    return (opening + filling * ((20_000 - len(opening + closing)) // len(filling)) + closing).ljust(20_000)
+
+
+STATEMENTS = {
+    "SQL of 20,000 characters": ({"sql": "q"}, padded("select 1", ",1"), True),
+    "SQL of 20,001": ({"sql": "q"}, padded("select 1", ",1") + " ", False),
+    "SQL of 1 MB": ({"sql": "q"}, "select 1" + ",1" * 500_000, False),
+    "SQL 9,000 deep": ({"sql": "q"}, "select " + "(" * 9_000 + "1" + ")" * 9_000, False),
+    "SQL with 9,000 sums": ({"sql": "q"}, padded("select 1", "+1"), True),
+    "GraphQL of 20,000": ({"graphql": "q"}, padded("{", "a ", "}"), True),
+    "GraphQL 6,000 deep": ({"graphql": "q"}, "{a" * 6_000 + "}" * 6_000, False),
+    "when on 1 MB": ({"when": "starts_with(q, 'a')"}, "a" * (MB - 10), True),
+    "when that doubles 60 times": ({"when": EXPLODING}, "a", False),
+    "when of 600 steps": ({"when": "q" + "|@" * 600}, "a", False),
+}
+
+
+@pytest.mark.parametrize(("rule", "text", "is_read"), STATEMENTS.values(), ids=STATEMENTS)
+def test_a_call_that_is_too_costly_to_judge_is_a_write(agent, upstream, rule, text, is_read):
+    parameters = {"type": "object", "properties": {"q": {}}}
+    agent.define(query=writing(upstream.url, parameters=parameters, read_only=rule, reuse={}))
+
+    call = agent.call("query", {"q": text})
+
+    assert (call["status"], call["cache"]["stored"]) == ("succeeded", is_read)
+
+
+def test_a_turn_of_long_statements_is_judged_in_time(agent, upstream):
+    parameters = {"type": "object", "properties": {"q": {}}}
+    agent.define(query=writing(upstream.url, parameters=parameters, read_only={"sql": "q"}, reuse={}))
+    calls = [{"tool": "query", "arguments": {"q": padded(f"select {n}", ",1")}} for n in range(TURN_CALLS)]
+
+    assert len(turn(agent, *calls).raise_for_status().json()["items"]) == TURN_CALLS
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ({"padding": 4 * MB - 10_000}, None),
+        ({"padding": 5 * MB}, "result_too_large"),
+        ({"how": "endless"}, "result_too_large"),
+        ({"how": "babble"}, "timeout"),
+    ],
+    ids=["4 MB", "5 MB", "an endless line", "endless lines"],
+)
+def test_a_stdio_servers_result_has_the_same_limit(server, agent, tmp_path, arguments, code):
+    entry = {"command": COMMAND[0], "args": [*COMMAND[1:], "legacy"]}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"main": entry}}))
+    server.mcp_servers.use(tmp_path / "mcp.json")
+    tool = {"parameters": ANY_ARGUMENTS, "mcp": {"server": "main", "tool": "it"}, "read_only": True}
+    agent.define(fetch=tool | {"timeout": 1 if code == "timeout" else 25})
+
+    call = agent.call("fetch", arguments)
+
+    assert (call["error"] and call["error"]["code"]) == code
+    assert code or len(call["result"]["padding"]) == arguments["padding"]

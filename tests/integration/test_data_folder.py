@@ -3,9 +3,10 @@
 import base64
 import json
 import random
+import shutil
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import jwt
 import pytest
 
 from tests.support.data_folders import handlers_on
+from tests.support.mutations import outcomes
 from tests.support.tools import read, served, write
 from toolstash.definitions.limits import DAY
 from toolstash.local.data_folder import DATABASE, FORMAT, DataFolder
@@ -147,3 +149,32 @@ def test_a_damaged_file_is_named_and_left_as_it_is(path):
     with pytest.raises(LocalError, match=r"\.toolstash: file is not a database"), DataFolder(path).opened():
         pass
     assert (path / DATABASE).read_text().startswith("Not a database.")
+
+
+def test_a_spoilt_file_works_or_is_named_and_left_as_it_is(path, tmp_path):
+    fixture = json.loads((Path(__file__).parent / f"stored_formats/folders/{FORMAT}.json").read_text())
+    with closing(sqlite3.connect(tmp_path / "good")) as database:
+        database.executescript("\n".join([*fixture["sql"], "PRAGMA journal_mode = WAL;"]))
+    good = (tmp_path / "good").read_bytes()
+
+    def spoilt(random):
+        start, length = random.randrange(random.choice([100, len(good)])), random.choice([1, 50, 4_096])
+        filling = random.choice([bytes(length), random.randbytes(length)])
+        return good[: start + 1] + random.choice([b"", *[filling + good[start + 1 + length :]] * 5])
+
+    def use(content):
+        shutil.rmtree(path, ignore_errors=True)
+        path.mkdir()
+        (path / DATABASE).write_bytes(content)
+        with ExitStack() as opened:
+            try:
+                opened.enter_context(DataFolder(path).opened())
+            except LocalError:
+                assert (path / DATABASE).read_bytes() == content
+                raise
+            [(key_id, material)] = rows(path, "SELECT id, material FROM kms_key")
+            assert (type(key_id), len(material)) == (str, 32)
+            assert all(json.loads(item) for (item,) in rows(path, "SELECT item FROM items"))
+            DataFolder(path).admin_key()
+
+    assert len(outcomes(60, spoilt, use, LocalError)) == 2

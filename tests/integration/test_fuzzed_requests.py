@@ -5,12 +5,13 @@ import hmac
 import json
 import time
 from collections import Counter
+from functools import partial
 
 import pytest
 from joserfc import jws
 
 from tests.support.issuers import RSA_KEY, ScriptedIssuer
-from tests.support.mutations import cases, mutated, odd_text, spoilt
+from tests.support.mutations import cases, expression, mutated, odd_text, spoilt
 from toolstash.api.mcp.builder_tools import TOOLS
 from toolstash.protocol import mcp
 from toolstash.services import telemetry
@@ -159,6 +160,120 @@ def test_a_callers_results(stack, fuzz):
         return reply
 
     assert fuzz(40, send)[422]
+
+
+FOR_MODELS = {
+    "for_models": {"result_chars": 500, "tools": "search", "always": ["e*"]},
+    "tools": {
+        "echo": CODE | {"prefetch": [{"tool": "both", "arguments": "result.tags[].{id: `1`}", "max": 2}]},
+        "both": CODE | {"read_only": {"when": "id == `1`"}, "result_chars": None},
+        "pay": {"parameters": PARAMETERS, "code": CODE["code"], "approval": True},
+    },
+}
+
+
+def test_definitions_for_models(stack, fuzz):
+    stack.runs_worker = False
+
+    def send(random):
+        applied = stack.admin("PUT", "", body=spoilt(random, FOR_MODELS))
+        if applied.status == 200:
+            assert stack.gateway("GET", "/tools?format=responses").status == 200
+            for name, arguments in [("find_tools", {"query": "echo"}), ("echo", ARGUMENTS)]:
+                message = {"name": name, "arguments": arguments}
+                assert stack.gateway("POST", "/mcp", rpc(random, "tools/call", message)[0]).status < 500
+        return applied
+
+    assert fuzz(40, send)[422]
+
+
+def test_the_built_in_tools_and_their_routes(stack, fuzz):
+    stack.runs_worker = False
+    stack.apply(**FOR_MODELS)
+    call_id = stack.call("echo", {"id": 1, "tags": [ARGUMENTS] * 100})["id"]
+    reading = {"select": "tags", "find": "a", "offset": 1, "chars": 100}
+    built_in = {
+        "read_result": {"id": call_id, **reading},
+        "find_tools": {"query": "echo both"},
+        "call_tool": {"tool": "both", "arguments": ARGUMENTS},
+        "call_read_tool": {"tool": "echo", "arguments": ARGUMENTS},
+    }
+
+    def send(random):
+        name = random.choice(list(built_in))
+        arguments = mutated(random, built_in[name])
+        match random.randrange(5):
+            case 0:
+                return stack.gateway("POST", f"/calls/{call_id}/read", body=spoilt(random, reading))
+            case 1:
+                rule = {"tool": "both", "arguments": expression(random), "with": "{id: result.id}"}
+                body = random.choice([json.dumps, partial(spoilt, random)])({"rule": rule})
+                return stack.admin("POST", "/tools/echo/prefetch/preview", body=body)
+            case 2:
+                return stack.gateway("POST", "/calls", {"calls": [{"tool": name, "arguments": arguments}]})
+        message, headers = rpc(random, "tools/call", {"name": name, "arguments": arguments})
+        return stack.gateway("POST", "/mcp", message, headers=headers)
+
+    assert fuzz(120, send)[422]
+
+
+def test_a_refusal_may_quote_half_of_a_character(stack):
+    reply = stack.admin("PUT", "", {"tools": {"echo": CODE | {"select": 'id == "\\ud800"'}}})
+
+    assert (reply.status, "\\ud800" in reply.json["detail"]) == (422, True)
+
+
+def test_decisions(stack, fuzz):
+    stack.runs_worker = False
+    stack.apply(**FOR_MODELS)
+    waiting = []
+
+    def send(random):
+        if not waiting:
+            waiting.append(stack.call("pay", conversation="a")["id"])
+        reply = stack.admin("POST", f"/calls/{waiting[0]}/deny", body=spoilt(random, {"reason": "No."}))
+        if reply.status == 200:
+            assert stack.gateway("GET", f"/calls/{waiting.pop()}").json["status"] == "denied"
+        return reply
+
+    assert fuzz(25, send)[422]
+
+
+@pytest.mark.parametrize(("length", "status"), [(1_000, 200), (1_001, 422), (5_000_000, 422)])
+def test_a_reason_at_its_limit(stack, length, status):
+    stack.apply(**FOR_MODELS)
+
+    reply = stack.admin("POST", f"/calls/{stack.call('pay')['id']}/deny", {"reason": "a" * length})
+
+    assert (reply.status, len(reply.text) < 3_000) == (status, True)
+
+
+TRACE = {"traceparent": f"00-{'a' * 32}-{'b' * 16}-01", "tracestate": "a=b"}
+
+
+def traced(stack, fields):
+    """The reply to a call with those fields in its `_meta`."""
+    params = {"name": "get", "_meta": fields}
+    return stack.gateway(
+        "POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    )
+
+
+def test_trace_contexts(stack, fuzz, upstream):
+    stack.apply(tools={"get": {"http": {"url": f"{upstream.url}/get"}}})
+
+    fuzz(30, lambda random: traced(stack, mutated(random, TRACE)))
+
+    assert {each.headers["traceparent"] for each in upstream.seen("/get")} == {TRACE["traceparent"], None}
+
+
+@pytest.mark.parametrize(("length", "is_sent"), [(512, True), (513, False), (5_000_000, False)])
+def test_a_trace_state_at_its_limit(stack, upstream, length, is_sent):
+    stack.apply(tools={"get": {"http": {"url": f"{upstream.url}/get"}}})
+
+    traced(stack, TRACE | {"tracestate": "a" * length})
+
+    assert ["tracestate" in each.headers for each in upstream.seen("/get")] == [is_sent]
 
 
 def signature_of(body):

@@ -2,8 +2,12 @@
 
 import json
 import os
+import traceback
+from collections import Counter
 from copy import deepcopy
 from random import Random
+
+from jmespath.functions import Functions
 
 _TEXTS = [
     *("", " ", "*", "-", "0", "5", "true", "null", "a" * 300, "é漢😀", "\0", "a\r\nb", "\u2028", "\ud800"),
@@ -16,6 +20,15 @@ _SNIPPETS = [
     *(b"NaN", b"1e999", b"1e-999999999", b"9" * 5_000, b"0x" + b"f" * 5_000, b"\\ud800", b"[" * 100),
     *(b"&a ", b"*a", b"<<: *a\n", b"!!binary ", b"!x ", b"\n---\n", b"%YAML 9.9\n", b"|9\n", b"{", b"]"),
 ]
+_OPERANDS = [
+    *("@", "*", "[]", "id", "tags", "result", "arguments", "'a'", "'nan'", '"\\ud800"', "`null`", "`1e999`"),
+    *("`-1`", "`1.5`", "`[]`", "`{}`", '`[1, "a"]`', "`[[1]]`", '`[{"id": 1}]`', f"`{'9' * 400}`"),
+]
+_FORMS = [
+    *("X.id", "X | X", "X || X", "X && X", "!X", "X == X", "X < X", "[X, X]", "{id: X}", "X[?X]", "X[*]"),
+    *("X[]", "X.*", "X[-1]", "X[::0]", "X[1::-1]", "&X", "F(X)", "F(X)", "F(X, X)", "F(X, &X)", "F(&X, X)"),
+]
+_FUNCTIONS = sorted(Functions.FUNCTION_TABLE)
 
 
 def cases(count):
@@ -24,8 +37,35 @@ def cases(count):
     return (Random(f"{seed}/{number}") for number in range(count * int(os.environ.get("FUZZ_TIMES", 1))))
 
 
+def outcomes(count, make, use, refusal):
+    """Anything but the refusal fails the test, with an input for each line that raised one."""
+    seen, faults = Counter(), {}
+    for random in cases(count):
+        given = make(random)
+        try:
+            use(given)
+            seen["used"] += 1
+        except refusal as reason:
+            assert str(reason)  # noqa: PT017
+            seen["refused"] += 1
+        except Exception as fault:
+            fault.add_note(f"The input: {given!r:.6000}")
+            faults[traceback.extract_tb(fault.__traceback__)[-1][:2]] = fault
+    if faults:
+        raise ExceptionGroup("faults", list(faults.values()))
+    return seen
+
+
 def odd_text(random):
     return random.choice(_TEXTS)
+
+
+def expression(random, depth=3):
+    """JMESPath that mostly parses, and seldom makes sense."""
+    if depth == 0 or random.random() < 0.2:
+        return random.choice(_OPERANDS)
+    form = random.choice(_FORMS).replace("F", random.choice(_FUNCTIONS))
+    return "".join(expression(random, depth - 1) if sign == "X" else sign for sign in form)
 
 
 def mutated(random, value):

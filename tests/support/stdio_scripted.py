@@ -11,6 +11,18 @@ from pathlib import Path
 MODERN = "2026-07-28"
 SLEEPER = [sys.executable, "-c", "import signal, time; signal.signal(15, signal.SIG_IGN); time.sleep(300)"]
 COMMAND = [sys.executable, "-I", "-S", __file__]
+BLOCKS = [
+    {"type": "text", "text": '{"a": 1}'},
+    {"type": "image", "data": "AAAA", "mimeType": "image/png"},
+    {"type": "resource", "resource": {"uri": "a:b", "blob": "AAAA", "mimeType": "application/pdf"}},
+]
+# For the argument `say`, a line in hex that is sent before the answer. "ID" stands for the request's.
+MESSAGES = [
+    {"jsonrpc": "2.0", "id": "ID", "result": {"content": BLOCKS, "structuredContent": {"a": 1}}},
+    {"jsonrpc": "2.0", "id": "ID", "result": {"content": BLOCKS[1:2], "isError": False}},
+    {"jsonrpc": "2.0", "id": "ID", "error": {"code": -32602, "message": "No.", "data": {"a": 1}}},
+    {"jsonrpc": "2.0", "id": 0, "method": "ping", "params": {}},
+]
 
 
 def send(**message):
@@ -52,6 +64,8 @@ def serve(era):
     runs, has_begun = 0, False
     for line in sys.stdin:
         request = json.loads(line)
+        if "method" not in request:
+            continue
         method, params = request["method"], request.get("params", {})
         has_begun |= MODERN in params.get("_meta", {}).values() and era == "modern"
         if method == "initialize" and era == "legacy":
@@ -68,8 +82,13 @@ def serve(era):
         else:
             arguments, runs = params["arguments"], runs + 1
             misbehave(arguments.get("how", ""), arguments.get("pids"))
+            if "say" in arguments:
+                line = bytes.fromhex(arguments["say"]).replace(b'"ID"', json.dumps(request["id"]).encode())
+                sys.stdout.buffer.write(line + b"\n")
             state = {"run": runs, "pid": os.getpid(), "env": dict(os.environ), "arguments": arguments}
             state |= {"argv": sys.argv[1:], "cwd": str(Path.cwd())}
+            if "padding" in arguments:
+                state["padding"] = "a" * arguments["padding"]
             send(id=request["id"], result={"content": [], "structuredContent": state})
 
 

@@ -44,7 +44,7 @@ class Terminal:
         Path(name).write_text(json.dumps(definition, indent=1))
 
     def __call__(self, command, code=0, stdin=b""):
-        """Fails the test unless the command exits with `code`, and without an unexpected error."""
+        """Fails the test unless the command exits with `code`, or any for None, and no unexpected error."""
         self._monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         self._capsys.readouterr()
         try:
@@ -53,6 +53,6 @@ class Terminal:
             out, err = self._capsys.readouterr()
             # A local gateway writes its log to the same stderr, as lines of JSON.
             ran = Ran(end.code or 0, out, re.sub(r'(?m)^\{.*"service":.*\n', "", err))
-        assert ran.code == code, ran
-        assert "error: Unexpected" not in ran.err
+        assert code in (ran.code, None), ran
+        assert "error: Unexpected" not in ran.err, ran.err
         return ran

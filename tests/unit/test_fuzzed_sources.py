@@ -1,12 +1,10 @@
 """Spoilt documents, tool lists, files and payloads: each is used, or refused with a reason."""
 
 import json
-import traceback
-from collections import Counter
 
 import pytest
 
-from tests.support.mutations import cases, damaged, odd_text, spoilt
+from tests.support.mutations import damaged, odd_text, outcomes, spoilt
 from toolstash.definitions.files import AgentFileError, load_checked
 from toolstash.definitions.jsontext import encode
 from toolstash.definitions.webhooks import Webhook
@@ -103,6 +101,32 @@ AGENT = {
     "webhooks": {"shop": {"signature": "github", "secret": "hook", "records": ["order:{/id}"]}},
     "tools": {"list": {"select": "[].id", "reuse": {"ttl": 5}, "http": {"paginate": {"next": "link"}}}},
 }
+BOTH_WAYS = {
+    "parameters": {"type": "object", "properties": {"q": {"type": "string"}}},
+    "mcp": {"upstream": "db", "tool": "query"},
+    "read_only": {"sql": "q", "dialect": "postgres"},
+}
+OAUTH = {"authorize_url": "https://id.example/a", "token_url": "https://id.example/t", "client_id": "a"}
+AGENT_FOR_MODELS = {
+    "agent": "shop",
+    "include": ["shop.tools.yaml"],
+    "for_models": {"result_chars": 900, "tools": "search", "always": ["li*"]},
+    "upstreams": {
+        "shop": {
+            "url": "https://shop.example",
+            "oauth": OAUTH | {"client_secret": "${secret:hook}", "scopes": ["a"], "per": "account"},
+        },
+        "tracker": {"url": "https://tracker.example", "oauth": {"return_url": "https://app.example"}},
+        "db": {"server": "db", "env": {"DB_URL": "${secret:hook}"}},
+    },
+    "tools": {
+        "l[i]s?": {"reuse": {"ttl": 5}, "result_chars": None},
+        "no*": {"prefetch": [{"tool": "list", "arguments": "result[].{id: @}", "with": "{a: @}", "max": 3}]},
+        "query": BOTH_WAYS,
+        "graph": BOTH_WAYS | {"read_only": {"graphql": "q"}},
+        "request": BOTH_WAYS | {"read_only": {"when": "q == 'GET'"}},
+    },
+}
 INCLUDED = {
     "secrets": {"hook": {}},
     "tools": {
@@ -111,25 +135,6 @@ INCLUDED = {
         "local": {"caller": {}},
     },
 }
-
-
-def outcomes(count, make, use, refusal):
-    """Anything but the refusal fails the test, with an input for each line that raised one."""
-    seen, faults = Counter(), {}
-    for random in cases(count):
-        given = make(random)
-        try:
-            use(given)
-            seen["used"] += 1
-        except refusal as reason:
-            assert str(reason)  # noqa: PT017
-            seen["refused"] += 1
-        except Exception as fault:
-            fault.add_note(f"The input: {given!r:.6000}")
-            faults[traceback.extract_tb(fault.__traceback__)[-1][:2]] = fault
-    if faults:
-        raise ExceptionGroup("faults", list(faults.values()))
-    return seen
 
 
 def of_document(content):
@@ -159,7 +164,8 @@ def test_an_import_gives_tools_that_can_be_saved_or_says_why_not(source, offer):
     assert seen["used"] > seen["refused"] > 0
 
 
-def test_an_agent_file_and_its_include_load_or_are_refused_with_a_place(tmp_path):
+@pytest.mark.parametrize("agent", [AGENT, AGENT_FOR_MODELS], ids=["plain", "for models"])
+def test_an_agent_file_and_its_include_load_or_are_refused_with_a_place(tmp_path, agent):
     def load(contents):
         for name, content in zip(("agent.yaml", "shop.tools.yaml"), contents, strict=True):
             (tmp_path / name).write_bytes(content)
@@ -167,10 +173,10 @@ def test_an_agent_file_and_its_include_load_or_are_refused_with_a_place(tmp_path
 
     def one_spoilt(random):
         contents, which = list(good), random.randrange(2)
-        contents[which] = spoilt(random, (AGENT, INCLUDED)[which], dump_yaml)
+        contents[which] = spoilt(random, (agent, INCLUDED)[which], dump_yaml)
         return contents
 
-    load(good := [dump_yaml(each).encode() for each in (AGENT, INCLUDED)])
+    load(good := [dump_yaml(each).encode() for each in (agent, INCLUDED)])
     assert len(outcomes(150, one_spoilt, load, AgentFileError)) == 2
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from toolstash.definitions.base import Place
 
@@ -16,6 +16,10 @@ def dotted(place: Place) -> str:
 class Finding(Struct, frozen=True):
     place: Place
     message: str
+
+    def __post_init__(self) -> None:
+        # It may quote half of a surrogate pair, as from `"\ud800"` in JMESPath, which no reply can hold.
+        structs.force_setattr(self, "message", self.message.encode(errors="backslashreplace").decode())
 
     @property
     def dotted_place(self) -> str:

@@ -7,7 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from uuid import uuid4
+from uuid import UUID, uuid4
+
+import msgspec
 
 from toolstash.definitions import limits
 from toolstash.local.errors import LocalError
@@ -47,12 +49,13 @@ class DataFolder:
                 )
                 with closing(self.connect()) as database:
                     self._require_format(database)
+                    _require_whole(database)
                     _drop_what_has_ended(database)
             except BlockingIOError:
                 raise LocalError(
                     f"Another `toolstash dev` is using {self.path}. Stop that one. {_WITHOUT_IT}"
                 ) from None
-            except (OSError, sqlite3.Error) as error:
+            except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
                 raise LocalError(f"Can't use the data in {self.path}: {error}. {_WITHOUT_IT}") from None
             yield
 
@@ -94,6 +97,22 @@ class DataFolder:
             with database:
                 database.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT};")
                 database.execute("INSERT INTO kms_key VALUES (?, ?)", [str(uuid4()), os.urandom(32)])
+
+
+def _require_whole(database: sqlite3.Connection) -> None:
+    """Damage would otherwise show as a store that is down, after writes that may have spread it."""
+    [[verdict]] = database.execute("PRAGMA integrity_check(1)")
+    tables = {f"{sql};" for (sql,) in database.execute("SELECT sql FROM sqlite_master WHERE sql NOTNULL")}
+    try:
+        if verdict != "ok" or tables != set(_TABLES.strip().splitlines()):
+            raise ValueError
+        [(key_id, _)] = database.execute("SELECT id, material FROM kms_key WHERE length(material) = 32")
+        UUID(str(key_id))
+        database.execute("SELECT token FROM admin_key").fetchall()
+        for (item,) in database.execute("SELECT item FROM items"):
+            msgspec.json.decode(item, type=msgspec.Raw)
+    except (ValueError, sqlite3.Error):
+        raise sqlite3.DatabaseError(f"{DATABASE} is damaged, and has been left as it is") from None
 
 
 def _drop_what_has_ended(database: sqlite3.Connection) -> None:

@@ -6,6 +6,7 @@ from toolstash.definitions.jsontext import JsonObject, strings
 from toolstash.definitions.read_rules import CallKind, ReadRule
 from toolstash.definitions.templates import cache_id_reference
 from toolstash.rules.expressions import ExpressionError, holds
+from toolstash.rules.metering import Meter
 
 # A longer text isn't parsed, so that no call can cost much time before it has begun.
 LONGEST_STATEMENT = 20_000
@@ -19,7 +20,7 @@ def kind_of_call(rule: ReadRule, arguments: JsonObject, cache_ids: tuple[str, ..
         return "write"
     if rule.when:
         try:
-            return "read" if holds(rule.when, arguments) else "write"
+            return "read" if holds(rule.when, arguments, Meter().search) else "write"
         except ExpressionError:
             return "write"
     if not isinstance(judged, str) or len(judged) > LONGEST_STATEMENT:

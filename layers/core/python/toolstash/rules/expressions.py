@@ -2,17 +2,26 @@
 
 from collections.abc import Callable
 from decimal import Decimal
+from typing import TypeAlias
 
 import jmespath
 
 from toolstash.definitions.jsontext import Json, encode, with_floats
+
+Search: TypeAlias = Callable[[str, Json], Json]
 
 
 class ExpressionError(ValueError):
     """Its message never quotes the result, which may be hidden."""
 
 
-def evaluate(expression: str, result: Json, search: Callable[[str, Json], Json] = jmespath.search) -> Json:
+class TooCostly(ExpressionError):
+    def __init__(self, why: str) -> None:
+        super().__init__(f"the expression {why}")
+        self.why = why
+
+
+def evaluate(expression: str, result: Json, search: Search = jmespath.search) -> Json:
     """JMESPath compares and computes in floats. A long number that it only passes on keeps its digits."""
     # By the identity of its float, which is kept so that no other object can take that identity.
     long_numbers: dict[int, tuple[float, Decimal]] = {}
@@ -32,12 +41,16 @@ def evaluate(expression: str, result: Json, search: Callable[[str, Json], Json] 
     try:
         value = search(expression, with_floats(result, rounded))
         encode(value).encode()
+        return restored(value) if long_numbers else value
+    except TooCostly:
+        raise
+    except RecursionError:
+        raise TooCostly("is nested too deeply") from None
     except (ValueError, TypeError, ArithmeticError) as error:
         raise ExpressionError(f"`{expression}` doesn't fit this result ({type(error).__name__})") from None
-    return restored(value) if long_numbers else value
 
 
-def holds(expression: str, result: Json) -> bool:
+def holds(expression: str, result: Json, search: Search = jmespath.search) -> bool:
     """JMESPath's own truth, in which 0 is true."""
-    value = evaluate(expression, result)
+    value = evaluate(expression, result, search)
     return not (value is None or value is False or value in ("", [], {}))

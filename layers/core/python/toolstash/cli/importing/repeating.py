@@ -53,8 +53,11 @@ def lines_for(context: typer.Context, agent_file: Path, upstreams: dict[str, Jso
 
 
 def repeat_in(generated: str) -> Repeat | None:
-    """Raises ValueError where a line has been given a stray quote."""
-    matches = map(_LINE.fullmatch, generated.splitlines()[:5])
+    """Raises ValueError where a line has been given a stray quote, or what no command line can hold."""
+    top = generated.splitlines()[:5]
+    if "\0" in "".join(top):
+        raise ValueError("They hold a null character")
+    matches = map(_LINE.fullmatch, top)
     lines = {match[1]: shlex.split(match[2]) for match in matches if match}
     if not lines.get("Source"):
         return None

@@ -29,7 +29,8 @@ _LOG_LINE = re.compile(r"^.{0,30}\d\d:\d\d:\d\d|\b(?:INFO|DEBUG|WARN)\b", re.MUL
 _TROUBLE = re.compile(r"ERROR|FATAL|FAIL|CRITICAL|Traceback|Exception|\[E\]|error[:\"\]]|=error")
 _DIFF_FILE = re.compile(r"\ndiff --git ")
 _HEADING = re.compile(r"\n(?:#{1,3} |(?:export |pub |async )*(?:class|def|func|function|fn) )")
-_NUMBER_AT_END = re.compile(r"\d[\d.]*\Z")
+# Matched from a text's end, since a search would start again at each digit of every long number.
+_NUMBER_BACKWARDS = re.compile(r"(?:[\d.]*\d)?")
 
 
 def preview_of(whole: Json, chars: int, limit: int, call_id: str) -> tuple[Json, str]:
@@ -59,7 +60,7 @@ def cut_short(text: str, length: int) -> str:
     """The start of a text, less any number that the cut would split."""
     start = text[: max(length, 0)]
     if text[len(start) : len(start) + 2].lstrip(".")[:1].isdigit():
-        return _NUMBER_AT_END.sub("", start)
+        return _NUMBER_BACKWARDS.sub("", start[::-1], count=1)[::-1]
     return start
 
 

@@ -1,8 +1,12 @@
 """A call's output as the one value that a preview shows and `read_result` reads."""
 
+import math
+from decimal import Decimal
 from typing import NamedTuple
 
-from toolstash.definitions.jsontext import Json, from_bytes, to_bytes
+import msgspec
+
+from toolstash.definitions.jsontext import Json, to_bytes
 from toolstash.protocol.mcp_content import (
     is_binary,
     parts_of,
@@ -10,6 +14,7 @@ from toolstash.protocol.mcp_content import (
     whole_output,
     without_file_contents,
 )
+from toolstash.protocol.numbers import read_number
 
 # JSON that came as text is looked for in the wrapping around a result, and not in its data.
 _WRAPPING_DEPTH, _WRAPPING_MEMBERS, _WRAPPED_CHARACTERS = 3, 8, 500
@@ -51,9 +56,16 @@ def _parsed(text: str) -> Json:
     if not text[:100].lstrip("\ufeff \t\r\n").startswith(("{", "[")):
         return text
     try:
-        return from_bytes(text.removeprefix("\ufeff").encode(), has_long_numbers=True)
+        return msgspec.json.Decoder(float_hook=_finite_number).decode(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         return text
+
+
+def _finite_number(text: str) -> float | Decimal:
+    """`1e999` would be read as infinity, which can't be written as JSON again."""
+    if math.isinf(number := read_number(text)):
+        raise ValueError(text)
+    return number
 
 
 def _is_file(result: Json) -> bool:

@@ -20,6 +20,8 @@ from toolstash.runners.net.addresses import Networks
 from toolstash.runners.net.transport import NoReply, Reply, Request, exchange, origin_of
 
 LARGEST_REPLY = 100_000
+# It goes in a redirect, and API Gateway takes 10 KB of headers.
+_LONGEST_URL = 8_000
 # It goes in a header.
 _TOKEN = re.compile(r"[!-~]{1,16000}")
 _ERROR_CODE = re.compile(r"[a-z_]{1,40}")
@@ -164,7 +166,13 @@ def authorization_url(
     if provider.resource and "offline_access" in scopes:
         # Without it, OpenID Connect has a provider pass over that scope.
         fields["prompt"] = "consent"
-    return with_query(provider.authorize_url, [(name, value) for name, value in fields.items() if value])
+    url = with_query(provider.authorize_url, [(name, value) for name, value in fields.items() if value])
+    if len(url) > _LONGEST_URL:
+        raise OAuthFailed(
+            f"The provider's URL would have {len(url):,} characters, and may have {_LONGEST_URL:,}. "
+            "Ask for fewer scopes, with `oauth.scopes`."
+        )
+    return url
 
 
 def json_object(reply: Reply) -> JsonObject | None:

@@ -21,7 +21,8 @@ from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import JsonObject, as_input, decode, digest, encode
 from toolstash.definitions.scope import Scope
 from toolstash.rules.expressions import ExpressionError
-from toolstash.rules.prefetch import arguments_to_fetch
+from toolstash.rules.metering import Meter
+from toolstash.rules.prefetch import arguments_to_fetch, new_meter
 from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.trace_context import TraceContext
 from toolstash.services import telemetry
@@ -79,8 +80,9 @@ def errand_after(
 ) -> Errand | None:
     """What the rules of these calls ask for. `may_call` only spares a wake-up: the worker checks the key."""
     fetches: dict[str, Fetch] = {}
+    meter = new_meter()
     for answered in answers:
-        for fetch in _asked_for(at.snapshot, answered, may_call):
+        for fetch in _asked_for(at.snapshot, answered, may_call, meter):
             fetches.setdefault(digest(fetch.tool, as_input(fetch.arguments)), fetch)
     if not fetches:
         return None
@@ -121,7 +123,9 @@ def carry_out_here(runtime: Runtime, errand: Errand) -> None:
             _fetch_all(runtime, errand, prefetch_slot(number), me)
 
 
-def _asked_for(snapshot: Snapshot, answered: Answer, may_call: Callable[[str], bool]) -> Iterator[Fetch]:
+def _asked_for(
+    snapshot: Snapshot, answered: Answer, may_call: Callable[[str], bool], meter: Meter
+) -> Iterator[Fetch]:
     if not answered.ok:
         return
     result = None if answered.hidden else answered.result
@@ -129,7 +133,7 @@ def _asked_for(snapshot: Snapshot, answered: Answer, may_call: Callable[[str], b
         if not (snapshot.tools[rule.tool].is_reused and may_call(rule.tool)):
             continue
         try:
-            for arguments in arguments_to_fetch(rule, answered.arguments, result):
+            for arguments in arguments_to_fetch(rule, answered.arguments, result, meter):
                 yield Fetch(rule.tool, arguments, answered.tool)
         except ExpressionError:
             _report_misfit(snapshot.name, answered.tool, rule.tool)

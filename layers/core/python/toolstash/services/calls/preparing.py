@@ -10,7 +10,7 @@ from msgspec import Struct, field, structs
 from toolstash.definitions import limits
 from toolstash.definitions.built_ins import BUILT_INS, BuiltIn, built_ins_of
 from toolstash.definitions.findings import Finding, Invalid
-from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.definitions.jsontext import Json, JsonObject, encode, size_of
 from toolstash.definitions.scope import DEFAULT, LEVELS
 from toolstash.definitions.tool_formats import listed_for_model
 from toolstash.protocol.model_text import GET_CALL_RESULT
@@ -35,6 +35,9 @@ from toolstash.services.pipeline.inputs import (
 from toolstash.services.request_context import ErasureWatch, RequestContext, Requester
 from toolstash.services.scope_state import ScopeState
 from toolstash.store.addresses import Address, ScopeAddresses, call_id_in, new_call_id, new_step_id
+
+# So that a turn of refusals fits its reply.
+_TOLD_SCHEMA_BYTES = 20_000
 
 
 class CallRequest(Struct, frozen=True):
@@ -145,9 +148,8 @@ def _prepare_found(access: Access, at: ScopeAddresses, request: CallRequest, via
         raise Invalid([Finding(("tool",), message)]) from None
     except Invalid as error:
         schema = listed_for_model(request.tool, at.snapshot.tools[request.tool], "mcp")["inputSchema"]
-        raise Invalid(
-            [*error.findings[:5], Finding((), f"the tool's inputSchema is {encode(schema)}")]
-        ) from None
+        told = encode(schema) if size_of(schema) <= _TOLD_SCHEMA_BYTES else "long; get it from find_tools"
+        raise Invalid([*error.findings[:5], Finding((), f"the tool's inputSchema is {told}")]) from None
     if BUILT_INS[via].tool.read_only and prepared.plan.may_write:
         raise Invalid([Finding(("tool",), "this call may change something; call it with call_tool")])
     return prepared
