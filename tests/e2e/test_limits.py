@@ -545,6 +545,34 @@ def test_ten_costly_prefetch_rules_cost_the_caller_no_answer(agent, upstream, ru
     assert len(upstream.requests) == 1
 
 
+@pytest.mark.parametrize(
+    ("settings", "limit", "far_past"),
+    [
+        (lambda count: ({"prefetch": [{"tool": "get", "arguments": "@"}] * count}, {}), 10, 50_000),
+        (lambda count: ({"prefetch": [{"tool": "get", "arguments": "@", "max": count}]}, {}), 25, 10**100),
+        (
+            lambda count: ({"read_only": {"when": f"[{'a,' * (count // 2 - 2)}a]".ljust(count)}}, {}),
+            100_000,
+            3 * MB,
+        ),
+        (lambda count: ({}, {"tools": "search", "always": [f"*{n}?" for n in range(count)]}), 500, 100_000),
+    ],
+    ids=["prefetch rules", "a rule's max", "an expression's characters", "globs in always"],
+)
+def test_a_setting_at_its_limit_is_taken_and_one_past_it_is_refused(
+    agent, upstream, settings, limit, far_past
+):
+    def put(count):
+        own, for_models = settings(count)
+        tools = {"get": reading(upstream.url), "save": writing(upstream.url, **own)}
+        return agent.put(tools, for_models=for_models)
+
+    put(limit).raise_for_status()
+    assert agent.call("save")["status"] == "succeeded"
+    for reply in (put(limit + 1), put(far_past)):
+        assert (reply.status_code, f"{limit:,}" in reply.json()["detail"]) == (422, True), reply.text[:500]
+
+
 def padded(opening, filling, closing=""):
     return (opening + filling * ((20_000 - len(opening + closing)) // len(filling)) + closing).ljust(20_000)
 
@@ -586,10 +614,11 @@ def test_a_turn_of_long_statements_is_judged_in_time(agent, upstream):
     [
         ({"padding": 4 * MB - 10_000}, None),
         ({"padding": 5 * MB}, "result_too_large"),
+        ({"padding": 3_000_000, "filling": [{}]}, "result_too_large"),
         ({"how": "endless"}, "result_too_large"),
         ({"how": "babble"}, "timeout"),
     ],
-    ids=["4 MB", "5 MB", "an endless line", "endless lines"],
+    ids=["4 MB", "5 MB", "three million objects", "an endless line", "endless lines"],
 )
 def test_a_stdio_servers_result_has_the_same_limit(server, agent, tmp_path, arguments, code):
     entry = {"command": COMMAND[0], "args": [*COMMAND[1:], "legacy"]}

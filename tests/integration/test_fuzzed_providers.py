@@ -145,3 +145,12 @@ def test_a_callback_of_1_mb_is_refused_on_a_short_page(stack, upstream, good, na
     long = {"error": "access_denied", name: "a" * 1_000_000}
 
     assert connect(stack, upstream, good, lambda query: query | long) == "callback"
+
+
+@pytest.mark.parametrize(("length", "status"), [(100, 409), (101, 422), (5_000_000, 422)])
+def test_a_confirmation_code_at_its_limit(stack, upstream, good, length, status):
+    connect(stack, upstream, good, lambda query: {})
+
+    reply = Browser(stack, Provider).confirm("a" * length)
+
+    assert (reply.status, len(reply.text) < 1_000) == (status, True)

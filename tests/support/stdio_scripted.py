@@ -88,7 +88,7 @@ def serve(era):
             state = {"run": runs, "pid": os.getpid(), "env": dict(os.environ), "arguments": arguments}
             state |= {"argv": sys.argv[1:], "cwd": str(Path.cwd())}
             if "padding" in arguments:
-                state["padding"] = "a" * arguments["padding"]
+                state["padding"] = arguments.get("filling", "a") * arguments["padding"]
             send(id=request["id"], result={"content": [], "structuredContent": state})
 
 

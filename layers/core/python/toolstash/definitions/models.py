@@ -249,7 +249,9 @@ class ForModels(Model):
         doc("With `search`, a model finds tools by words, and isn't given them all."),
     ] = "all"
     always: Annotated[
-        list[Annotated[str, matching(TOOL_GLOB_PATTERN)]], doc("Names or globs, listed beside the search.")
+        list[Annotated[str, matching(TOOL_GLOB_PATTERN)]],
+        Meta(max_length=limits.TOOLS),
+        doc("Names or globs, listed beside the search."),
     ] = []
 
 

@@ -18,6 +18,8 @@ from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.wording import preview, shorten
 
 _TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
+# Parsing takes hundreds of bytes for each character.
+_LONGEST_EXPRESSION = 100_000
 _POINTER = re.compile(r"(/([^~/]|~[01])*)*")
 
 
@@ -72,6 +74,9 @@ def _reference_fault(schema: JsonObject, message: str) -> Finding:
 
 def check_expression(expression: str | None, place: Place) -> Iterator[Finding]:
     if expression is None:
+        return
+    if len(expression) > _LONGEST_EXPRESSION:
+        yield Finding(place, f"must have at most {_LONGEST_EXPRESSION:,} characters")
         return
     try:
         faults = [*_function_faults(jmespath.compile(expression).parsed), *values_read_as_fields(expression)]
