@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 from tests.soak import plan
+from tests.soak.arguments import VOLATILE
 from tests.soak.checker import KINDS, check
 from tests.soak.figures import figures, shortfalls
 from tests.soak.history import Exchange, History, Kill, Leak, Visit
 from tests.soak.leaks import leaks_in, planted
+from tests.soak.mix import Mix
 from tests.soak.plants import PLANTS
 from tests.soak.store import text_of
 
@@ -41,7 +43,7 @@ def test_the_checker_finds_each_planted_fault():
 
 
 def test_a_seed_fixes_the_plan():
-    first, again, other = (list(plan.steps(seed, 500, plan.Mix())) for seed in (1, 1, 2))
+    first, again, other = (list(plan.steps(seed, 500, Mix())) for seed in (1, 1, 2))
 
     assert first == again != other
 
@@ -62,13 +64,17 @@ def test_a_planted_secret_is_found_in_base64_and_in_a_compressed_attribute(befor
 
 
 SCOPE = {"account": "account-1", "person": "user-1", "order": "1"}
-RUN = Visit(0, 100, "read", "get_order", **SCOPE, token="first", key="account-1/old/api_key")
+RUN = Visit(0, 100, "read", "get_order", **SCOPE, token="first", key="production/account-1//old/api_key")
 LANDING = Visit(1, 101, "write", "update_order", **SCOPE, token="write-1")
 WRITE = Exchange("write", "update_order", **SCOPE, token="write-1", sent=100.5, answered=102, status=200)
 KILLED = replace(
     WRITE, status=502, reply={"detail": "The gateway function's process ended before it replied."}
 )
 RATE = replace(RUN, tool="get_rate")
+MANUAL = replace(RUN, tool="get_manual", person="")
+GRANTED = Exchange("connect", "drive", **SCOPE, token="old", sent=80, answered=81, status=200)
+CONNECTED = replace(RUN, tool="get_by_connection", key=GRANTED.key)
+NOW = {"statement": VOLATILE}
 LOGIN = Visit(0, 90, "login", "log_in", "account-1", "", "", token="refresh-1")
 
 
@@ -137,7 +143,69 @@ def logins(first_is_used):
     return History(visits=[LOGIN, use, replace(LOGIN, number=2, at=105)])
 
 
+def previewed(**changes):
+    shown = asdict(MANUAL) | {"padding": "ab…(2400 chars)"} | changes
+    return answered(run=MANUAL, reply=success(shown) | {"preview": True})
+
+
+def read_on(run=MANUAL, visits=(), notice=None, **changes):
+    """At 120 s, in the result of the read at 110 s."""
+    reply = success(asdict(run)) | {"notice": notice}
+    reading = replace(change("read_on", about="", sent=120, answered=121, reply=reply), **changes)
+    return answered(reading, run=MANUAL, visits=visits)
+
+
+def found(*tools, query="get_terms", **changes):
+    listed = [{"name": name, "read_only": True} for name in tools]
+    return History([change("find", tool=query, reply=success({"tools": listed}), **changes)])
+
+
+def noted(sent, received):
+    return answered(run=replace(RUN, extra={"note": received}), extra={"note": sent})
+
+
+def fetched_ahead(shows="key", **changes):
+    parcel = replace(RUN, number=1, tool="get_parcel", **changes)
+    return answered(run=replace(RUN, tool="list_orders"), visits=[parcel], shows=shows)
+
+
+def limited(*moments):
+    runs = [replace(RUN, number=number, at=at, tool="get_quota") for number, at in enumerate(moments)]
+    return answered(run=runs[0], visits=runs[1:])
+
+
 DOCTORED = [
+    ("another scope", answered(environment="staging")),
+    ("another scope", read_on(person="user-2")),
+    ("altered result", previewed(order="2")),
+    ("altered result", read_on(run=replace(MANUAL, number=1), visits=[replace(MANUAL, number=1)])),
+    ("altered result", answered(reply=success(asdict(RUN) | {"revision": 0.0}))),
+    ("altered arguments", noted({"a": 2.0}, {"a": 2})),
+    ("altered arguments", noted({"b": 1, "a": 1}, {"a": 1, "b": 1})),
+    ("altered arguments", noted({"a": None}, {})),
+    ("altered arguments", noted({"a": "e\u0308"}, {"a": "\u00eb"})),
+    ("unasked call", fetched_ahead(person="user-2")),
+    ("unasked call", fetched_ahead(shows="narrow key")),
+    ("unasked call", History(visits=[LANDING])),
+    ("behind a write", read_on(visits=[replace(LANDING, at=115)])),
+    ("behind a secret change", answered(change("disconnect", tool="drive"), run=CONNECTED)),
+    ("behind a secret change", answered(change("connect", tool="drive"), run=CONNECTED)),
+    ("erased data served", answered(GRANTED, change("erase", sent=90, answered=91), run=CONNECTED)),
+    ("past its window", answered(run=replace(RUN, tool="query", extra=NOW), extra=NOW)),
+    ("checked and different", answered(reply=success(asdict(RUN), check="different"))),
+    ("past its limit", limited(*range(100, 107))),
+    ("let through", answered(shows="expired token")),
+    ("let through", answered(run=RATE, tool="search", shows="narrow key")),
+    ("let through", History([replace(WRITE, through="call_read_tool")])),
+    ("let through", History([change("invalidate", shows="forged signature")])),
+    ("let through", History([change("connect", shows="another's code")])),
+    ("wrong tools found", found("get_terms", "get_price", shows="narrow key")),
+    ("wrong tools found", found("get_terms", "query")),
+    ("wrong tools found", found("get_order", "get_terms")),
+    ("wrong tools found", found("log_in", query="log_in")),
+    ("another's secret", answered(run=replace(CONNECTED, person="user-2"), person="user-2")),
+    ("spent refresh token", History(visits=[replace(LOGIN, action="renewal")] * 2)),
+    ("server error", History([change("connect", status=409)])),
     ("another scope", answered(person="user-2")),
     ("another scope", answered(account="account-2")),
     ("another scope", answered(run=replace(RUN, tool="get_stock", account="account-2", person=""))),
@@ -160,7 +228,7 @@ DOCTORED = [
     ("behind a clear", answered(change("clear"))),
     ("behind an edit", answered(change("edit"))),
     ("behind an edit", answered(change("edit", sent=90, answered=91))),
-    ("behind a secret change", answered(change("secret", tool="api_key"))),
+    ("behind a secret change", answered(change("secret", tool="api_key", person=None))),
     ("past its window", answered(sent=400.1)),
     ("past its window", replace(answered(sent=402.1), skew=2)),
     ("past its window", answered(max_age=5)),
@@ -184,7 +252,7 @@ DOCTORED = [
         (f"secret in {place}", History(leaks=[Leak(place, "")]))
         for place in ("a reply", "an item", "the log")
     ),
-    ("another's secret", answered(run=replace(RUN, key="account-2/old/api_key"))),
+    ("another's secret", answered(run=replace(RUN, key="production/account-2//old/api_key"))),
     ("spent refresh token", logins(first_is_used=True)),
     ("server error", answered(replace(WRITE, status=500))),
     ("server error", answered(replace(WRITE, reply={"error": {"code": "internal_error"}}))),
@@ -196,6 +264,16 @@ DOCTORED = [
 ]
 INNOCENT = {
     "a plain hit": answered(),
+    "a preview": previewed(),
+    "a reading of the same result": read_on(),
+    "a reading that says it is overtaken": read_on(visits=[replace(LANDING, at=115)], notice="overtaken"),
+    "a note as it was sent": noted({"a": 2.0}, {"a": 2.0}),
+    "a fetch that a rule asks for": fetched_ahead(),
+    "a run in the next window": limited(*range(100, 106), 3701),
+    "a search": found("get_terms", "get_price"),
+    "a write that call_read_tool refused": History([replace(WRITE, through="call_read_tool", status=422)]),
+    "a code that a second one has voided": History([change("connect", status=422), change("connect")]),
+    "a write in another environment": answered(visits=[replace(LANDING, environment="staging")]),
     "a shared result": answered(run=replace(RUN, tool="get_stock", person="")),
     "a write to another order": answered(visits=[replace(LANDING, order="2")]),
     "a write in a separate account": replace(
@@ -206,7 +284,7 @@ INNOCENT = {
     "a read of no records": answered(run=replace(RUN, tool="get_terms"), visits=[LANDING]),
     "a clear that has not returned": answered(change("clear", answered=110.5)),
     "an edit that was refused": answered(change("edit", status=503)),
-    "another account's secret": answered(change("secret", tool="api_key", account="account-2")),
+    "another account's secret": answered(change("secret", tool="api_key", account="account-2", person=None)),
     "another person's erasure": answered(change("erase", person="user-2")),
     "a window closed by a slow clock": replace(answered(sent=401.9), skew=2),
     "a stale result that says so": answered(run=RATE, reply=success(asdict(RATE), status="stale")),
@@ -232,6 +310,15 @@ def test_every_kind_of_violation_has_a_doctored_history():
     assert {kind for kind, _ in DOCTORED} == set(KINDS)
 
 
+def with_its_writes_asked_for(history):
+    """By requests whose callers are still waiting, where the history has none."""
+    fields, asked = ("tool", "account", "person", "order", "token", "environment"), []
+    for landing in (visit for visit in history.visits if visit.action == "write"):
+        if all(each.token != landing.token for each in history.exchanges):
+            asked.append(replace(WRITE, status=202, **{name: getattr(landing, name) for name in fields}))
+    return replace(history, exchanges=history.exchanges + asked)
+
+
 @pytest.mark.parametrize("history", INNOCENT.values(), ids=INNOCENT)
 def test_the_checker_accepts_what_the_contract_allows(history):
-    assert check(history) == []
+    assert check(with_its_writes_asked_for(history)) == []

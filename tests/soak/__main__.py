@@ -70,7 +70,7 @@ def _options():
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
     add = parser.add_argument
     add("--calls", type=int, default=10_000, help="tool calls to make (%(default)s)")
-    add("--round", type=int, default=5_000, help="calls on one table, with one seed (%(default)s)")
+    add("--round", type=int, default=10_000, help="calls on one table, with one seed (%(default)s)")
     add("--seed", type=int, default=1, help="of the first round's plan and faults (%(default)s)")
     add("--seconds", type=float, default=float("inf"), help="start no round after this")
     add("--histories", type=Path, default=Path("build/soak"), help="where to save them (%(default)s)")

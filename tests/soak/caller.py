@@ -1,157 +1,178 @@
-"""Sends a step's requests over plain HTTP, and records each with its reply. It retries no call."""
+"""Takes the plan's steps, and records each request with its reply."""
 
 import json
 import random
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-import urllib3
-
-from tests.soak import agent, plan
+from tests.soak import agent
 from tests.soak.history import Exchange, Visit, abridged, visits_in
-from tests.soak.leaks import leaks_in, planted
+from tests.soak.mix import PEOPLE
 
-_CALLING = f"/v1/agents/{agent.NAME}"
-_ADMIN = f"/admin/v1/agents/{agent.NAME}"
-_ATTEMPTS_TO_CONNECT = 3
+_ATTEMPTS_TO_SET = 3
 
 
 class Caller:
-    def __init__(self, server, shop, shop_url, history, clock):
-        self._server = server
-        self._shop, self._shop_url = shop, shop_url
-        self._history = history
-        self._clock = clock
-        self._connections = urllib3.PoolManager(maxsize=64, retries=False, timeout=120)
-        self._key = None
+    def __init__(self, gateway, changes, connecting, shop, history, clock):
+        self._gateway, self._changes, self._connecting = gateway, changes, connecting
+        self._shop, self._history, self._clock = shop, history, clock
+        self._long_calls = deque(maxlen=30)
 
-    def set_up(self):
-        definition = agent.definition(self._shop_url, self._history.accounts)
-        for path, body in (("", definition), ("/secrets/signing_key", {"value": planted("signing")})):
-            status, reply = self._send("PUT", _ADMIN + path, body)
-            assert status < 300, reply
-        grant = {"account": "*", "person": "*", "can": ["call", "invalidate", "run"]}
-        self._key = self._send("POST", f"{_ADMIN}/keys", grant)[1]["key"]
-        for account in plan.ACCOUNTS:
-            self._connect(account, "first")
-
-    def take(self, step):
-        [first, *_] = step.requests
-        if first.turn:
-            return self._take_turn(step.requests)
-        for _ in range(step.repeats):
-            [done, *_] = self._at_once([first] * step.crowd)
-        if done.reply.get("status") == "awaiting_approval":
-            for actions in step.decisions:
-                self._at_once([replace(first, action=action) for action in actions], done.reply["id"])
-        if first.action == "erase" and first.person is None:
-            self._connect(first.account, first.token)
-        return None
-
-    def _connect(self, account, token):
-        """Sets an account's secrets, as at first and after it has been erased."""
+    def set_secrets(self, environment, account, token):
+        """As at first, and after the account has been erased."""
         for name in ("api_key", "refresh_token"):
-            for attempt in range(_ATTEMPTS_TO_CONNECT):
-                if self._exchange(Exchange("secret", name, account, token=f"{token}-{attempt}")).status < 300:
+            for attempt in range(_ATTEMPTS_TO_SET):
+                setting = Exchange(
+                    "secret", name, account, token=f"{token}-{attempt}", environment=environment
+                )
+                if self._exchange(setting).status < 300:
                     break
 
-    def _at_once(self, requests, call_id=None):
-        if len(requests) == 1:
-            return [self._exchange(requests[0], call_id)]
-        with ThreadPoolExecutor(len(requests)) as crowd:
-            return list(crowd.map(partial(self._exchange, call_id=call_id), requests))
+    def take(self, step):
+        done = self._take_turn(step.requests) if step.requests[0].turn else [self._take_single(step)]
+        for each in done:
+            if link := (each.reply.get("error") or {}).get("connect_url"):
+                self._follow(link, each)
+                break
+        if step.then:
+            self._clock.sleep(step.pause)
+            self.take(step.then)
 
-    def _exchange(self, request, call_id=None):
-        exchange = replace(request, sent=self._clock.now())
-        exchange.status, exchange.reply = self._send(*self._request(request, call_id))
-        if request.action == "context" and exchange.status == 200:
-            exchange.reply = _entries(exchange.reply)
-        self._history.exchanges.append(self._ended(exchange))
+    def _take_single(self, step):
+        [request] = step.requests
+        if request.action == "read_on":
+            request = replace(request, about=self._long_call_for(request))
+        for _ in range(step.repeats):
+            [done, *_] = self._at_once([request] * step.crowd)
+        if done.reply.get("status") == "awaiting_approval":
+            for actions in step.decisions:
+                self._at_once([replace(request, action=each, about=done.reply["id"]) for each in actions])
+        if request.action == "erase" and request.person is None:
+            self.set_secrets(request.environment, request.account, request.token)
+        return done
+
+    def _follow(self, link, call):
+        """The person connects, as the call's error has asked."""
+        request = Exchange("connect", "drive", call.account, call.person, token=call.reply["id"])
+        request = replace(request, environment=call.environment, shows=call.shows, via=call.via)
+        # It began when the link was made.
+        self._record(request, call.sent, *self._connecting.connect(request, link))
+
+    def _long_call_for(self, reader):
+        """Mostly one of the reader's own, also from before an erasure."""
+        recent = list(self._long_calls)
+        own = [call for call in recent if call.scope == reader.scope]
+        calls = own if own and random.random() < 0.8 else recent
+        return random.choice(calls).reply["id"] if calls else "none"
+
+    def _at_once(self, requests):
+        if len(requests) == 1:
+            return [self._exchange(requests[0])]
+        with ThreadPoolExecutor(len(requests)) as crowd:
+            return list(crowd.map(self._exchange, requests))
+
+    def _exchange(self, request):
+        return self._record(request, self._clock.now(), *self._send(request))
+
+    def _record(self, request, sent, status, reply):
+        exchange = self._ended(request, sent, status, reply)
+        self._history.exchanges.append(exchange)
         return exchange
 
     def _take_turn(self, requests):
-        calls = [
-            {"tool": each.tool, **_call(each), "idempotency_key": each.token if each.keyed else None}
-            for each in requests
-        ]
+        calls = [_in_a_turn(request) for request in requests]
         sent = self._clock.now()
-        status, reply = self._send("POST", f"{_CALLING}/calls", {"calls": calls}, self._scope(requests[0]))
+        status, reply = self._gateway.as_caller(requests[0], "POST", "/calls", {"calls": calls})
         items = reply["items"] if status == 200 else [{"problem": reply}] * len(requests)
         exchanges = []
         for request, item in zip(requests, items, strict=True):
             reply = item.get("problem", item)
             status = reply["status"] if "problem" in item else 202 if "run" in reply["status"] else 200
-            exchanges.append(self._ended(replace(request, sent=sent, status=status, reply=reply)))
+            exchanges.append(self._ended(request, sent, status, reply))
         self._history.exchanges += exchanges
+        return exchanges
 
-    def _ended(self, exchange):
-        """A `caller` tool's function runs here, and the reply to its result is the call's."""
-        if exchange.reply.get("status") == "run":
-            who = exchange.action, exchange.tool, exchange.account, exchange.person
-            visit = Visit(0, 0, *who, exchange.order, exchange.token or agent.FIRST_EDITION)
-            try:
-                status, result = self._shop.act(visit, exchange.mishap)
-            except ConnectionAbortedError:
-                pass  # The caller has died, and reports nothing.
-            else:
-                body = {"result": result} if status == 200 else {"error": {"message": "No", "status": status}}
-                path = f"{_CALLING}/calls/{exchange.reply['id']}/result"
-                exchange.status, exchange.reply = self._send("POST", path, body, self._scope(exchange))
-                exchange.ran_in_caller = True
+    def _ended(self, request, sent, status, reply):
+        exchange = replace(request, sent=sent, status=status, reply=reply)
+        if reply.get("status") == "run":
+            self._run_here(exchange)
         exchange.answered = self._clock.now()
+        if exchange.action == "read" and exchange.tool in agent.LONG and reply.get("status") == "succeeded":
+            self._long_calls.append(exchange)
         return exchange
 
-    def _request(self, request, call_id):
-        owner = {"environment": "production", "account": request.account, "person": request.person}
+    def _run_here(self, call):
+        """A `caller` tool's function runs in this process, and the reply to its result is the call's."""
+        arguments = call.reply["run"]["arguments"]
+        try:
+            status, result = self._shop.serve(
+                Visit.by(*call.scope), call.tool, agent.FIRST_EDITION, arguments
+            )
+        except ConnectionAbortedError:
+            return  # The caller has died, and reports nothing.
+        body = {"result": result} if status == 200 else {"error": {"message": "No", "status": status}}
+        path = f"/calls/{call.reply['id']}/result"
+        call.status, call.reply = self._gateway.as_caller(call, "POST", path, body)
+        call.ran_in_caller = True
+
+    def _send(self, request):
+        get = partial(self._gateway.as_caller, request, "GET")
         match request.action:
-            case "clear":
-                return "POST", f"{_ADMIN}/tools/{request.tool}/clear", {}
-            case "edit":
-                tool = agent.read_tool(self._shop_url, request.tool, request.token)
-                return "PUT", f"{_ADMIN}/tools/{request.tool}", tool
-            case "secret":
-                value = planted(f"{request.account}/{request.token}/{request.tool}")
-                return "PUT", f"{_ADMIN}/secrets/{request.tool}", owner | {"value": value}
-            case "erase":
-                return "POST", f"{_ADMIN}/erase", owner
-            case "approve" | "deny":
-                return "POST", f"{_ADMIN}/calls/{call_id}/{request.action}", {}
-        headers = self._scope(request)
-        match request.action:
-            case "invalidate":
-                body = {"records": [f"order:{request.order}"]} if request.order else {}
-                return "POST", f"{_CALLING}/invalidate", body, headers
+            case "read" | "write" | "find":
+                return self._gateway.call(request, *_tool_and_arguments(request))
+            case "read_on":
+                return self._read_on(request)
             case "context":
-                return "GET", f"{_CALLING}/context?tokens=40000", None, headers
+                status, context = get("/context?tokens=40000")
+                return status, _entries(context) if status == 200 else context
             case "recall":
                 # Anyone's call, also from before an erasure.
-                earlier = random.choice(self._history.exchanges[-300:]).reply.get("id", "none")
-                return "GET", f"{_CALLING}/calls/{earlier}", None, headers
-        headers |= {"Idempotency-Key": request.token} if request.keyed else {}
-        return "POST", f"{_CALLING}/tools/{request.tool}/calls", _call(request), headers
+                return get(f"/calls/{random.choice(self._history.exchanges[-300:]).reply.get('id', 'none')}")
+            case "connect" if request.shows == "another's code":
+                [other] = set(PEOPLE) - {request.person}
+                return self._connecting.connect(request, finisher=replace(request, person=other))
+            case "connect":
+                return self._connecting.connect(request)
+            case "disconnect":
+                return self._connecting.disconnect(request)
+        return self._changes.make(request)
 
-    def _scope(self, request):
-        return {
-            "Authorization": f"Bearer {self._key}",
-            "Toolstash-Account": request.account,
-            "Toolstash-Person": request.person,
-            **({"Toolstash-Conversation": request.conversation} if request.conversation else {}),
-        }
+    def _read_on(self, request):
+        """Reads page after page. The reply has their whole, and the first one's notice."""
+        pages, offset = [], 0
+        while offset is not None:
+            status, reply = self._gateway.call(
+                request, "read_result", {"id": request.about, "offset": offset}
+            )
+            if reply.get("status") != "succeeded":
+                return status, reply
+            pages.append(reply["result"])
+            offset = pages[-1]["next_offset"]
+        text = "".join(page["result"] for page in pages)
+        try:
+            whole = json.loads(text, object_hook=abridged)
+        except ValueError:
+            whole = text
+        return status, reply | {"result": whole, "notice": pages[0].get("notice")}
 
-    def _send(self, method, path, body, headers=None):
-        headers = headers or {"Authorization": f"Bearer {self._server.admin_key}"}
-        reply = self._connections.request(method, self._server.url + path, json=body, headers=headers)
-        text = reply.data.decode()
-        self._history.leaks += leaks_in("a reply", text)
-        return reply.status, json.loads(text or "{}", object_hook=abridged)
 
-
-def _call(request):
-    arguments = {"order": request.order}
+def _tool_and_arguments(request):
+    if request.action == "find":
+        return "find_tools", {"query": request.tool}
+    arguments = {"order": request.order, **request.extra}
     if request.action == "write":
         arguments |= {"token": request.token, "mishap": request.mishap}
-    return {"arguments": arguments, "refresh": request.refresh, "max_age": request.max_age}
+    if request.through:
+        return request.through, {"tool": request.tool, "arguments": arguments}
+    return request.tool, arguments
+
+
+def _in_a_turn(request):
+    tool, arguments = _tool_and_arguments(request)
+    call = {"tool": tool, "arguments": arguments, "refresh": request.refresh, "max_age": request.max_age}
+    return call | {"idempotency_key": request.token if request.keyed else None}
 
 
 def _entries(context):

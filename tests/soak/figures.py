@@ -2,30 +2,49 @@
 
 from collections import Counter
 
-from tests.soak import agent, plan, proxy
+from tests.soak import agent, plan, provider, proxy
+from tests.soak.checker.access import is_forbidden
 from tests.soak.checker.crowds import crowds
 from tests.soak.checker.evidence import Evidence, succeeded
+from tests.soak.features import FEATURES, features_of
 
 LEAST_HIT_SHARE = 0.2
 LEAST_SUCCESS_SHARE = 0.6
 # Each thing that a run must show has to happen once in so many calls. Only a rare one may miss a short run.
 _CALLS_PER_EVENT = 10_000
+# Each feature must serve one call in so many, and one in so many must meet each kind of trouble.
+_CALLS_PER_USE, _CALLS_PER_TROUBLE = 250, 50_000
 _USUAL = {
     "Requests accepted": ("context", "secret"),
     "Misses": ("cold", "expired", "invalidated"),
     "Hits": ("get_order", "get_profile", "get_by_mcp"),
-    "Upstream": ("write", "login"),
+    "Upstream": ("write", "login", "grant"),
     "Runs per crowd": ("1",),
     "Faults": ("upstream: outage", "swept: entry", *(f"store: {name}" for name in proxy.FAULTS)),
 }
 _RARE = {
-    "Requests accepted": ("approve", "deny", "recall", "invalidate", "clear", "edit", "erase"),
+    "Requests accepted": (
+        *("approve", "deny", "recall", "invalidate", "clear", "edit", "erase", "connect", "disconnect"),
+    ),
     "Reads": ("stale",),
-    "Misses": ("cleared", "edited", "refresh", "too_old"),
-    "Hits": (*agent.READS, "summarize"),
+    "Misses": ("cleared", "edited", "refresh", "too_old", "verify", "volatile"),
+    "Hits": (*(name for name in agent.READS if name != "list_orders"), "summarize", "ask_ai"),
+    "Misses after a change": tuple(
+        name for name in agent.EDITED if name not in ("list_orders", "get_parcel")
+    ),
+    "Failed calls": ("rate_limited", "not_connected"),
+    "Refused": ("call_read_tool", "narrow key", "expired token", "forged signature", "another's code"),
+    "Upstream": ("renewal",),
+    "Webhooks": ("200",),
+    "Notices to readers": ("overtaken",),
     "Writes landed": tuple(agent.WRITES),
     "Context entries": ("current", "outdated"),
     "Faults": ("upstream: token revoked", "swept: stamp", *(f"write: {name}" for name in plan.MISHAPS)),
+}
+_RAREST = {
+    "Features that met a kill": FEATURES,
+    "Features that met a failing store": FEATURES,
+    "Faults": tuple(f"provider: {name}" for name in provider.FAULTS),
 }
 
 
@@ -36,6 +55,7 @@ def figures(history):
     reads = list(filter(succeeded, evidence.requests["read"]))
     reports = [read.reply["cache"] for read in reads]
     entries = [entry for context in evidence.accepted["context"] for entry in context.reply["entries"]]
+    readings = filter(succeeded, evidence.accepted["read_on"])
     return {
         "Rounds": Counter([f"{history.accounts} accounts with {history.skew} s of skew"]),
         "Calls": Counter(call.action for call in calls),
@@ -46,9 +66,26 @@ def figures(history):
         "Requests accepted": Counter(
             {action: len(each) for action, each in evidence.accepted.items() if each}
         ),
+        "Refused": Counter(
+            each.through if each.through == "call_read_tool" and each.action == "write" else each.shows
+            for each in history.exchanges
+            if is_forbidden(each) and 400 <= each.status < 500
+        ),
+        "Features that served": _by_feature(filter(succeeded, history.exchanges)),
+        "Features that met a kill": _by_feature(filter(evidence.was_killed, history.exchanges)),
+        "Features that met a failing store": _by_feature(filter(_met_a_failing_store, history.exchanges)),
+        "Webhooks": Counter(
+            str(each.status) for each in evidence.requests["invalidate"] if each.via == "webhook"
+        ),
+        "Notices to readers": Counter("overtaken" if each.reply["notice"] else "none" for each in readings),
         "Reads": Counter(report["status"] for report in reports),
         "Hits": Counter(read.tool for read in reads if read.reply["cache"]["status"] == "hit"),
         "Misses": Counter(report["reason"] for report in reports if report["reason"]),
+        "Misses after a change": Counter(
+            read.tool
+            for read in reads
+            if read.reply["cache"]["reason"] in ("edited", "cleared", "invalidated")
+        ),
         "Not stored": Counter(report["not_stored"] for report in reports if report["not_stored"]),
         "Upstream": Counter(visit.action for visit in history.visits),
         "Writes landed": Counter(visit.tool for visit in evidence.visits["write"]),
@@ -58,6 +95,14 @@ def figures(history):
         "Faults": Counter(history.faults),
         "CPU seconds": Counter(history.cpu_seconds),
     }
+
+
+def _by_feature(exchanges):
+    return Counter(feature for each in exchanges for feature in features_of(each))
+
+
+def _met_a_failing_store(exchange):
+    return exchange.status == 503 or exchange.reply.get("cache", {}).get("not_stored") == "store_unavailable"
 
 
 def added(total, more):
@@ -72,7 +117,8 @@ def shortfalls(counts):
         ("hits", counts["Reads"]["hit"], int(counts["Calls"]["read"] * LEAST_HIT_SHARE)),
         ("kills", counts["Kills"].total(), max(5 * rare, 1)),
     ]
-    for table, least in ((_USUAL, max(rare, 1)), (_RARE, rare)):
+    uses = {"Features that served": FEATURES}, rare * _CALLS_PER_EVENT // _CALLS_PER_USE
+    for table, least in ((_USUAL, max(rare, 1)), (_RARE, rare), (_RAREST, calls // _CALLS_PER_TROUBLE), uses):
         for heading, names in table.items():
             wanted += [(f"`{name}` in {heading}", counts[heading][name], least) for name in names]
     return [f"{what}: {got}, of at least {needed}" for what, got, needed in wanted if got < needed]

@@ -6,7 +6,7 @@ import threading
 from dataclasses import replace
 
 from tests.soak.leaks import leaks_in
-from tests.soak.store import text_of, unpacked
+from tests.soak.store import operation_of, text_of, unpacked
 from toolstash.local.loopback import Response
 from toolstash.store.dynamodb import ATTEMPT_SECONDS, RETRY_SECONDS
 
@@ -42,14 +42,14 @@ class Proxy:
         fault = self._chance.choices([*FAULTS, None], [*FAULTS.values(), 1000 - sum(FAULTS.values())])[0]
         with self._clock.holding():
             if not (self.faulty and fault) or (
-                fault == "half a batch" and _operation(request) != "BatchGetItem"
+                fault == "half a batch" and operation_of(request) != "BatchGetItem"
             ):
                 return self._store.answer(request)
             self._history.faults.append(f"store: {fault}")
             return self._mistreat(request, fault)
 
     def _inspect(self, request):
-        operation = _operation(request)
+        operation = operation_of(request)
         body = json.loads(request.body) if operation else {}
         if operation in ("PutItem", "UpdateItem", "BatchWriteItem"):
             self._history.leaks += leaks_in("an item", text_of(body))
@@ -99,11 +99,6 @@ class Proxy:
             self._store.answer(request)
 
 
-def _operation(request):
-    """Empty for S3."""
-    return request.headers.get("X-Amz-Target", "").partition(".")[2]
-
-
 def _keys(operation, body):
     if operation == "BatchGetItem":
         return [key for wanted in body["RequestItems"].values() for key in wanted["Keys"]]
@@ -111,7 +106,7 @@ def _keys(operation, body):
 
 
 def _throttle(request):
-    if not _operation(request):
+    if not operation_of(request):
         return Response(503, [("Content-Type", "application/xml")], b"<Error><Code>SlowDown</Code></Error>")
     return _json(400, {"__type": "com.amazonaws.dynamodb.v20120810#ThrottlingException", "message": "Slow"})
 

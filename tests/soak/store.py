@@ -7,9 +7,9 @@ import zlib
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.dynamodb.models import dynamodb_backends
 from moto.dynamodb.models.dynamo_type import DynamoType
-from moto.dynamodb.parsing import validators
 from moto.s3.models import s3_backends
 
+from tests.soak import cheap_moto
 from toolstash.local.aws import REGION
 from toolstash.local.emulator import Emulator
 from toolstash.store import layout
@@ -20,7 +20,13 @@ _NAME = "toolstash"
 class Store(Emulator):
     def __init__(self):
         super().__init__(folder=None)
-        _spare_cpu()
+        cheap_moto.spare_updates()
+
+    def answer(self, request):
+        if operation_of(request) not in cheap_moto.ON_ITEMS:
+            return super().answer(request)
+        with self._lock:
+            return cheap_moto.answer(operation_of(request), request.body)
 
     def sweep(self, key):
         """Deletes the item if its time to live has passed, as DynamoDB may at any moment. True if it did."""
@@ -55,20 +61,9 @@ class Store(Emulator):
         return s3_backends[DEFAULT_ACCOUNT_ID]["aws"].get_bucket(_NAME).keys
 
 
-def _spare_cpu():
-    """A tenth of a soak's CPU would go on walking over each update ten times."""
-    processors = validators.UpdateExpressionValidator.get_ast_processors
-    # These only refuse expressions that are malformed, which the other tests would show.
-    checks = (
-        validators.ActionCountValidator,
-        validators.OverlappingPathsValidator,
-        validators.UpdateHashRangeKeyValidator,
-        validators.TypeMismatchValidator,
-        validators.EmptyStringKeyValueValidator,
-    )
-    validators.UpdateExpressionValidator.get_ast_processors = lambda validator: [
-        each for each in processors(validator) if not isinstance(each, checks)
-    ]
+def operation_of(request):
+    """Empty for S3."""
+    return request.headers.get("X-Amz-Target", "").partition(".")[2]
 
 
 def text_of(document):

@@ -2,21 +2,27 @@
 
 Every result is the upstream's own record of a visit, so it says for whom and when it was fetched. A `cache`
 report is never taken as evidence. It is read only where the contract asks that something be owned up to: that
-a result is stale, or that the store failed a run.
+a result is stale, that a check found it wrong, or that the store failed a run.
 """
 
-from tests.soak.checker import credentials, crowds, errors, results, writes
+from tests.soak.checker import access, arrivals, credentials, crowds, errors, results, writes
 from tests.soak.checker.evidence import Evidence
 
 KINDS = (
     "another scope",
     "altered result",
+    "altered arguments",
+    "unasked call",
     "behind a write",
     "behind an invalidation",
     "behind a clear",
     "behind an edit",
     "behind a secret change",
     "past its window",
+    "checked and different",
+    "past its limit",
+    "let through",
+    "wrong tools found",
     "erased data served",
     "erased data kept",
     "repeated write",
@@ -37,5 +43,5 @@ KINDS = (
 
 def check(history):
     evidence = Evidence(history)
-    parts = (errors, credentials, writes, results, crowds)
+    parts = (errors, access, credentials, arrivals, writes, results, crowds)
     return [violation for part in parts for violation in part.violations(evidence)]

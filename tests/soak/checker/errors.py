@@ -1,5 +1,6 @@
-"""Every request is valid, so a 4xx is as wrong as a 500, but for the few that have a reason."""
+"""Nearly every request is valid, so a 4xx is as wrong as a 500, but for the few that have a reason."""
 
+from tests.soak.checker.access import is_forbidden
 from tests.soak.checker.evidence import Violation
 
 # After this a `caller` tool's call has lapsed.
@@ -16,6 +17,10 @@ def violations(evidence):
 
 
 def _is_explained(evidence, exchange):
+    if exchange.status in (401, 403, 404, 409, 422) and is_forbidden(exchange):
+        return True
+    if exchange.status in (404, 409, 422) and exchange.action == "connect":
+        return _was_crossed(evidence, exchange)
     is_decision = exchange.action in ("approve", "deny")
     if exchange.status == 404 and (is_decision or exchange.ran_in_caller):
         asked = (each.sent for each in evidence.requests["write"] if each.token == exchange.token)
@@ -26,3 +31,13 @@ def _is_explained(evidence, exchange):
     if exchange.status == 409 and exchange.ran_in_caller:
         return exchange.answered - exchange.sent > _LAPSE_SECONDS
     return (exchange.status, exchange.action) == (404, "recall") or evidence.was_killed(exchange)
+
+
+def _was_crossed(evidence, connecting):
+    """Meanwhile the person began again or disconnected, which voids their code, or was erased."""
+    rivals = evidence.requests["connect"] + evidence.requests["disconnect"]
+    return evidence.may_have_been_erased(connecting, connecting.sent, connecting.answered) or any(
+        each.sent < connecting.answered and connecting.sent < each.answered
+        for each in rivals
+        if each.scope == connecting.scope and each is not connecting
+    )

@@ -46,6 +46,7 @@ def _misdecided(decisions, landings):
 
 def _out_of_turn(evidence, calls):
     """A write comes after all that is before it in its turn, and a read after the writes that reach it."""
+    calls = [call for call in calls if call.action != "find"]
     visits = [(call, visit) for call in calls for _, visit in evidence.parts(call) if visit]
     for (call, visit), (later_call, later) in combinations(visits, 2):
         is_ordered = later.action == "write" or (visit.action == "write" and evidence.reaches(visit, later))
