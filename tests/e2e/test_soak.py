@@ -310,15 +310,18 @@ def test_every_kind_of_violation_has_a_doctored_history():
     assert {kind for kind, _ in DOCTORED} == set(KINDS)
 
 
-def with_its_writes_asked_for(history):
-    """By requests whose callers are still waiting, where the history has none."""
-    fields, asked = ("tool", "account", "person", "order", "token", "environment"), []
-    for landing in (visit for visit in history.visits if visit.action == "write"):
-        if all(each.token != landing.token for each in history.exchanges):
-            asked.append(replace(WRITE, status=202, **{name: getattr(landing, name) for name in fields}))
-    return replace(history, exchanges=history.exchanges + asked)
+def with_its_visits_asked_for(history):
+    """Where the history has no read or no write, one that is still waiting has caused those visits."""
+    unasked = {"read", "write"} - {each.action for each in history.exchanges}
+    fields = ("action", "tool", "account", "person", "order", "token", "environment")
+    waiting = [
+        replace(WRITE, status=202, **{name: getattr(visit, name) for name in fields})
+        for visit in history.visits
+        if visit.action in unasked
+    ]
+    return replace(history, exchanges=history.exchanges + waiting)
 
 
 @pytest.mark.parametrize("history", INNOCENT.values(), ids=INNOCENT)
 def test_the_checker_accepts_what_the_contract_allows(history):
-    assert check(with_its_writes_asked_for(history)) == []
+    assert check(with_its_visits_asked_for(history)) == []

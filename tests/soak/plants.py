@@ -213,8 +213,8 @@ PLANTS = {
     "limits-count-nothing": Plant(
         "past its limit",
         _CONNECTED._replace(reads={"get_quota": 1}),
-        f"{_STORE}.rate_limits.Window.is_full",
-        _giving(False),
+        f"{_STORE}.rate_limits.RateLimits.take",
+        _giving(True),
     ),
     "webhooks-drop-nothing": Plant(
         "behind an invalidation", _mix(read=4, webhook=1), f"{_SERVICES}.webhooks.invalidate", _giving(None)
