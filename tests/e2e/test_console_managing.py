@@ -184,6 +184,29 @@ def test_a_private_description_is_fetched_and_a_refusal_is_explained(console, up
     assert "for-the-description" not in json.dumps(console.stored())
 
 
+def test_an_import_can_have_people_connect_their_own_accounts(console):
+    urls = {"authorizationUrl": "https://shop.example/authorize", "tokenUrl": "https://shop.example/token"}
+    document = {
+        "openapi": "3.1.0",
+        "servers": [{"url": "https://shop.example"}],
+        "components": {
+            "securitySchemes": {"login": {"type": "oauth2", "flows": {"authorizationCode": urls}}}
+        },
+        "paths": {"/me": {"get": {"operationId": "get_me", "security": [{"login": ["read"]}]}}},
+    }
+    console.apply()
+    console.open("import")
+    for choice in ("Paste a document", "People connect their own accounts"):
+        console.box(choice).check()
+    console.box("Document").fill(json.dumps(document))
+    console.box("Name of the service").fill("shop")
+    console.press("List its tools")
+    console.box("get_me").check()
+    console.press("Import")
+    expect(console.region("Imported 1 tool")).to_contain_text("YOUR_CLIENT_ID")
+    assert console.stored()["upstreams"]["shop"]["oauth"]["scopes"] == ["read"]
+
+
 def test_an_mcp_servers_list_of_tools_is_pasted(console):
     listed = {"tools": [{"name": "recall", "inputSchema": {"type": "object"}}]}
     console.apply()

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.support.terminal import Terminal
+from tests.support.upstream import Reply
 
 URLS = {"authorizationUrl": "/oauth/authorize", "tokenUrl": "https://auth.example/token"}
 KEY = {"type": "apiKey", "in": "header", "name": "X-App-Key"}
@@ -84,3 +85,27 @@ def test_no_document_sends_a_client_secret_that_the_agent_has_to_its_own_provide
     body = {"kind": "openapi", "as": "tracker", "document": {**OPENAPI, "paths": PATHS}, "oauth": True}
     report = stack.admin("POST", "/import", body | {"url": "https://api.example/v1"}).json
     assert (report["imported"], "auth.example" in report["skipped"][0]["reason"]) == ([], True)
+
+
+def test_a_sync_keeps_the_client_and_names_a_scope_that_new_tools_need(toolstash):
+    reads = {"/issues": {"get": PATHS["/issues"]["get"]}}
+    toolstash.write({**OPENAPI, "paths": reads}, "api.json")
+    toolstash("import openapi api.json --as tracker --oauth --except drop*")
+    agent = Path("agent.yaml")
+    agent.write_text(agent.read_text().replace("YOUR_CLIENT_ID", "registered"))
+    assert "up to date" in toolstash("sync --check").out
+
+    toolstash.write({**OPENAPI, "paths": PATHS}, "api.json")
+    assert "+ addIssue" in toolstash("sync --check", code=1).out
+    assert "oauth.scopes (without issues:write)" in toolstash("sync").err
+    written = yaml.safe_load(agent.read_text())
+    assert written["upstreams"]["tracker"]["oauth"]["client_id"] == "registered"
+    assert "tracker_token" not in written["secrets"]
+    toolstash("sync --check")
+
+
+def test_the_gateway_says_how_to_import_from_a_server_that_asks_for_a_login(stack, upstream):
+    stack.apply()
+    upstream.on("/", Reply({}, 401))
+    refused = stack.admin("POST", "/import", {"kind": "mcp", "as": "tracker", "source": upstream.url})
+    assert (refused.status, "`toolstash import mcp URL --as tracker`" in refused.text) == (422, True)

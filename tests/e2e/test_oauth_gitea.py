@@ -90,6 +90,7 @@ def test_refresh_tokens_that_work_once_are_renewed_until_gitea_refuses_one(stack
         finish(client.bind(person="other").connect("gitea"), user, has_agreed=True)
         stack.advance(3600)
         assert client.call("repositories").error.connect_url
+        assert [each.state for each in client.connections()] == ["expired"]
 
 
 def test_the_console_connects_and_disconnects_a_person(console, client, gitea, finish):

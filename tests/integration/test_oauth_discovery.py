@@ -34,7 +34,8 @@ def test_one_registration_serves_everyone_and_the_resource_is_always_named(
     stack.advance(3600)
     assert stack.call("me", person="bob")["result"] == {"user": "bob"}
     assert [each.json["application_type"] for each in upstream.seen("/register")] == ["web"]
-    assert [each.form["resource"] for each in upstream.seen("/token")] == [f"{provider.url}/api"] * 3
+    forms = [each.form for each in upstream.seen("/token") if each.method == "POST"]
+    assert [form["resource"] for form in forms] == [f"{provider.url}/api"] * 3
 
 
 def test_a_client_that_the_provider_has_lost_is_registered_again(stack, browser, provider):

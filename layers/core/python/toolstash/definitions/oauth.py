@@ -20,17 +20,26 @@ class OAuth(Model):
     token_url: Text | None = None
     revoke_url: Annotated[Text | None, doc("Where a token is revoked on disconnecting (RFC 7009).")] = None
     issuer: Annotated[Text | None, doc("What the provider calls itself, as in a callback's `iss`.")] = None
+    own_callback: Annotated[
+        bool | None, doc("Whether your app has a redirect URI of its own, in place of /v1/oauth/callback.")
+    ] = None
     client_id: Annotated[Text | None, doc("Leave it out for an MCP server that registers clients.")] = None
     client_secret: Annotated[Text | None, doc("As `${secret:NAME}`.")] = None
     client_auth: Annotated[
         ClientAuth | None, doc("Whether the secret goes in a header, as by default, or in the form.")
     ] = None
     scopes: Annotated[list[str] | None, doc("What to ask for. An MCP server's own, if left out.")] = None
+    start_url: Annotated[Text | None, doc("Your app's page, which a failed call gives as its link.")] = None
     return_url: Annotated[Text | None, doc("Your app's page, which gets `upstream` and `code`.")] = None
 
     @property
     def is_discovered(self) -> bool:
         return self.authorize_url is None
+
+    @property
+    def sends_iss(self) -> bool:
+        """As its owner says. A provider that is discovered says so itself."""
+        return bool(self.issuer) and not self.is_discovered
 
     @property
     def secret_name(self) -> str | None:

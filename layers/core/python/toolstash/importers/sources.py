@@ -9,6 +9,11 @@ from toolstash.importers.documents import fetch_document, parse_document
 from toolstash.importers.offers import CannotImport, Offer
 from toolstash.importers.selection import Import, Selection, select
 
+_NO_LOGIN_HERE = (
+    "The gateway can't, so in a terminal run `toolstash import mcp URL --as {name}` "
+    "with the agent's file, and then `toolstash apply`."
+)
+
 
 @dataclass(frozen=True)
 class ImportRequest:
@@ -39,10 +44,13 @@ def _offer(wanted: ImportRequest, access: Access) -> Offer:
             raise CannotImport(
                 "`oauth` is for an OpenAPI document. `toolstash import mcp` logs in to a server."
             )
-        from toolstash.importers.mcp import offer_of_listing, offer_of_server
+        from toolstash.importers.mcp import NeedsToken, offer_of_listing, offer_of_server
 
         if wanted.source is not None:
-            return offer_of_server(wanted.source, wanted.name, access, wanted.url)
+            try:
+                return offer_of_server(wanted.source, wanted.name, access, wanted.url)
+            except NeedsToken as refusal:
+                raise CannotImport(f"{refusal} {_NO_LOGIN_HERE.format(name=wanted.name)}") from None
         return offer_of_listing(parse_document(given), wanted.url, wanted.name, wanted.headers)
     from toolstash.importers.openapi import Whereabouts, offer_of_document
 

@@ -1,6 +1,7 @@
 """Adds to an agent file by inserting text, so that its comments, layout and encoding stay as they are."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from toolstash.cli.files import as_written, dump_json
@@ -14,7 +15,7 @@ from toolstash.definitions.yamltext import YamlDocument, dump_yaml
 
 
 def with_additions(path: Path, agent: str, wanted: JsonObject) -> tuple[bytes, list[str], list[str]]:
-    """The file with what it lacks of `wanted`; the places added; and the URLs that it has otherwise."""
+    """The file with what it lacks of `wanted`; the places added; and those that it has otherwise."""
     exists = path.exists() and path.stat().st_size > 0
     source = read_source(path) if exists else None
     document = as_written(source) if source else {"agent": agent}
@@ -33,7 +34,8 @@ def with_additions(path: Path, agent: str, wanted: JsonObject) -> tuple[bytes, l
     else:
         text = "\n".join(dump_yaml({key: value}) for key, value in expected.items())
     encoding = json.detect_encoding(path.read_bytes()) if source else "utf-8"
-    return text.encode(encoding), added, _other_urls(expected.get("upstreams"), wanted["upstreams"])
+    upstreams = expected.get("upstreams"), wanted["upstreams"]
+    return text.encode(encoding), added, [*_other_urls(*upstreams), *_fewer_scopes(*upstreams)]
 
 
 def _require_shape(document: Json, wanted: JsonObject, path: Path) -> None:
@@ -63,6 +65,15 @@ def _other_urls(present: Json, wanted: JsonObject) -> list[str]:
         and "${" not in str(url := present[name].get("url"))
         and (upstream.get("url", url) != url or upstream.get("server") != present[name].get("server"))
     ]
+
+
+def _fewer_scopes(present: Json, wanted: JsonObject) -> Iterator[str]:
+    for name, upstream in wanted.items():
+        match present[name]:
+            case {"oauth": {"scopes": list(listed)}}:
+                needed = upstream.get("oauth", {}).get("scopes", ())
+                if lacking := [scope for scope in needed if scope not in listed]:
+                    yield f"upstreams.{name}.oauth.scopes (without {', '.join(lacking)})"
 
 
 def _inserted(text: str, missing: JsonObject, expected: JsonObject, path: Path) -> str:

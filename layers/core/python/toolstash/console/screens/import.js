@@ -5,7 +5,7 @@ import { fill, h, live, withCode } from "../core/dom.js";
 import { plural } from "../core/format.js";
 import { code, name, segments, source } from "../forms/controls.js";
 import { Draft } from "../forms/draft.js";
-import { field, folded, form, labelled, sideBySide, submitButton } from "../forms/form.js";
+import { field, folded, form, labelled, sideBySide, submitButton, toggle } from "../forms/form.js";
 import { oneOf } from "../forms/one-of.js";
 import { members } from "../forms/rows.js";
 import { card, notice, padded, pageHeader } from "../ui/layout.js";
@@ -75,13 +75,26 @@ function sourceFields(draft) {
       ),
     ];
   });
+  const accounts = live(
+    "div",
+    () =>
+      draft.value.kind === "openapi" &&
+      toggle(draft, "oauth", "People connect their own accounts", {
+        hint: "By the document's OAuth flow, in place of one token for everyone.",
+      }),
+  );
+  const changeKind = () => {
+    draft.set("oauth", undefined);
+    where.redraw();
+    accounts.redraw();
+  };
   const show = (chosen) => {
     origin = chosen;
     where.redraw();
   };
   return [
     sideBySide(
-      field(draft, "kind", "Kind", segments(KINDS), { after: where.redraw }),
+      field(draft, "kind", "Kind", segments(KINDS), { after: changeKind }),
       labelled("Read it", oneOf(draft, "", ORIGINS, origin, show)),
     ),
     where,
@@ -91,6 +104,7 @@ function sourceFields(draft) {
       }),
       field(draft, "prefix", "Prefix for tool names", code({ placeholder: "None" })),
     ),
+    accounts,
   ];
 }
 

@@ -12,7 +12,7 @@ from toolstash.definitions.oauth import OAuth
 from toolstash.definitions.scope import narrowest
 from toolstash.definitions.sign_in import is_secure_url
 
-_URLS = ("authorize_url", "token_url", "revoke_url", "issuer", "return_url")
+_URLS = ("authorize_url", "token_url", "revoke_url", "issuer", "start_url", "return_url")
 # As in `https://api.example{/id}.json`, where the expression may come to nothing.
 _HOST_GOES_ON = re.compile(r"(?:[a-zA-Z]+://)?(?:\$\{[^}]*\}|[^/?#{])*+(?:\{[^}]*\})++[^/?#]")
 _ONLY_VARIABLES = "can hold no argument, and no reference but a ${var:NAME} that every environment has"

@@ -6,16 +6,18 @@ import time
 
 from toolstash import admin_models
 from toolstash.definitions import limits
-from toolstash.definitions.scope import environments_in
+from toolstash.definitions.scope import DEFAULT, Scope, environments_in
 from toolstash.rules.snapshots import Applied, Snapshot
 from toolstash.rules.times import iso
 from toolstash.services.admin import sweeping
 from toolstash.services.admin.definitions import amend_agent
 from toolstash.services.auth.session import Session
+from toolstash.services.connections.revoking import Revocation, revocations, revoke
 from toolstash.services.errors import NotFound
 from toolstash.services.history.listing import CallFilter, list_calls
+from toolstash.services.scope_state import ScopeState
 from toolstash.services.telemetry import tolerating_store_trouble
-from toolstash.store.addresses import owner_tag
+from toolstash.store.addresses import ScopeAddresses, owner_tag
 from toolstash.store.erasures import Erasure, Erasures
 
 # By then all that format 1 stored under a hash has ended.
@@ -35,12 +37,27 @@ def erase(session: Session, environment: str, account: str, person: str | None) 
         kept = _still_needed(applied.get("erasures", {}), erasures)
         return applied | {"erasures": kept | {owner: (current.serial + 1, time.time())}}
 
+    granted = _own_connections(session, environment, account, person)
     serial = amend_agent(store, session.snapshot, with_erasure)["serial"]
     erasure = erasures.add(secrets.token_hex(12), uid, owner, serial, time.time() + _FIRST_PASS_SECONDS)
     # Should this fail, the schedule wakes it within a minute.
     with tolerating_store_trouble("starting a sweep"):
         sweeping.wake(session.runtime)
+    revoke(session.runtime, granted)
     return _described(erasure)
+
+
+def _own_connections(
+    session: Session, environment: str, account: str, person: str | None
+) -> list[Revocation]:
+    """An account's people may be any number, so theirs are only deleted."""
+    snapshot, level = session.snapshot, "account" if person is None else "person"
+    upstreams = [name for name, oauth in snapshot.oauth_upstreams.items() if oauth.per == level]
+    if upstreams and environment in snapshot.environments:
+        at = ScopeAddresses(snapshot, Scope(environment, account, person or DEFAULT))
+        with tolerating_store_trouble("reading connections to revoke"):
+            return revocations(ScopeState(session.runtime.store, at, session.reads), upstreams)
+    return []
 
 
 def _still_needed(known: dict[str, tuple[int, float]], erasures: Erasures) -> dict[str, tuple[int, float]]:

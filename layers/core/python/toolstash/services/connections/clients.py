@@ -1,11 +1,14 @@
 """An upstream's provider, and which client toolstash is there."""
 
 import time
+from urllib.parse import urlsplit
 
 from msgspec import Struct, json, structs
 
 from toolstash.definitions import limits
+from toolstash.definitions.agent import Agent
 from toolstash.definitions.jsontext import digest
+from toolstash.definitions.kinds.remote import with_variables
 from toolstash.definitions.oauth import REGISTRATION
 from toolstash.runners.oauth.discovery import Discovered, discover, register
 from toolstash.runners.oauth.provider import Client, Provider, Requests
@@ -32,7 +35,7 @@ class _Registration(Struct, frozen=True):
 
 
 def redirect_uri(origin: str, slug: str | None) -> str:
-    """One provider's own; or, without a slug, that of configured clients.
+    """One provider's own; or, without a slug, the one that configured clients have by default.
 
     Few providers send `iss`, so only where an answer arrives shows whose it is (RFC 9700, section 4.4.2.2).
     Neither path is below the other, since some providers accept any path below a registered one.
@@ -47,14 +50,23 @@ def find_provider(
     environment = state.scope.environment
     oauth = state.snapshot.oauth(upstream, environment)
     if oauth.authorize_url and oauth.token_url and oauth.client_id:
-        provider = Provider(oauth.authorize_url, oauth.token_url, oauth.revoke_url, oauth.issuer)
-        return provider, Client(oauth.client_id), None, oauth.scopes or []
+        provider = Provider(
+            oauth.authorize_url,
+            oauth.token_url,
+            oauth.revoke_url,
+            oauth.issuer,
+            names_itself=oauth.sends_iss,
+            resource=_mcp_server(state.snapshot, upstream, environment),
+        )
+        slug = _configured_slug(state.snapshot, upstream, environment)
+        return provider, Client(oauth.client_id), slug, oauth.scopes or []
     known = _registration(state, upstream)
     # A configured client's secret must not follow a server that begins to name another provider.
     pinned = known.issuer if known and oauth.client_id else None
     found = discover(requests, state.snapshot.audience(upstream, environment), oauth.issuer or pinned)
     if oauth.client_id:
-        client, slug = Client(oauth.client_id, auth=found.client_auth), None
+        client = Client(oauth.client_id, auth=found.client_auth)
+        slug = _configured_slug(state.snapshot, upstream, environment)
         if not pinned:
             _remember(state, upstream, found, redirect_uri(origin, slug), client)
     elif found.takes_client_documents and origin.startswith("https://"):
@@ -68,6 +80,33 @@ def find_provider(
             client = register(requests, found, callback)
             _remember(state, upstream, found, callback, client)
     return found.provider, client, slug, found.scopes if oauth.scopes is None else oauth.scopes
+
+
+def _configured_slug(agent: Agent, upstream: str, environment: str) -> str | None:
+    """Of an agent's providers that may not send `iss`, only the first has the default redirect URI."""
+
+    def host(name: str) -> str:
+        return urlsplit(agent.oauth(name, environment).token_url or agent.audience(name, environment)).netloc
+
+    oauth = agent.oauth_upstreams[upstream]
+    if oauth.own_callback is not None or oauth.sends_iss:
+        return host(upstream) if oauth.own_callback else None
+    unnamed = [
+        name
+        for name, each in agent.oauth_upstreams.items()
+        if each.client_id and not (each.sends_iss or each.own_callback)
+    ]
+    first = next((name for name in unnamed if agent.oauth_upstreams[name].own_callback is False), unnamed[0])
+    return None if host(upstream) == host(first) else host(upstream)
+
+
+def _mcp_server(agent: Agent, upstream: str, environment: str) -> str | None:
+    """Its URL, if the upstream is one. MCP has a client name that to any provider, however it was found."""
+    if not any(tool.mcp and agent.connection_used_by(name) == upstream for name, tool in agent.tools.items()):
+        return None
+    url = with_variables(agent.upstreams[upstream].url, agent.environments[environment]).partition("?")[0]
+    # A path that is filled in for each call may hold a secret.
+    return agent.audience(upstream, environment) if "{" in url else url
 
 
 def forget_registration(state: ScopeState, upstream: str, client: Client) -> None:

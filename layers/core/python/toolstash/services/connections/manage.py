@@ -14,12 +14,12 @@ from toolstash.definitions.scope import LEVELS
 from toolstash.reply_models import ConnectionState, Disconnected
 from toolstash.rules.outcome import CallFailed
 from toolstash.rules.times import iso
-from toolstash.runners.oauth.provider import Requests
 from toolstash.services.auth.principal import RequestedScope
 from toolstash.services.auth.session import Session
 from toolstash.services.built_ins import Asker
-from toolstash.services.connections.grants import Connection, Grant, connection_of, with_own_secret
+from toolstash.services.connections.grants import Grant, connection_of
 from toolstash.services.connections.links import new_link
+from toolstash.services.connections.revoking import revocations, revoke
 from toolstash.services.errors import Conflict, NotFound, Refused
 from toolstash.services.retries import until
 from toolstash.services.scope_state import ScopeState
@@ -27,7 +27,6 @@ from toolstash.store.addresses import ScopeAddresses
 from toolstash.store.consents import TRIES
 
 _CONTESTED = "Other changes to this connection kept getting in first. Try again."
-_REVOKING_SECONDS = 5
 
 
 def begin(session: Session, requested: RequestedScope, upstream: str) -> str:
@@ -81,9 +80,9 @@ def disconnect(session: Session, requested: RequestedScope, upstream: str) -> Di
         store.consents.drop(consent)
     for _ in until(time.time() + limits.WAIT_SECONDS):
         state.reads.read_again([address])
-        connection = connection_of(state, upstream)
+        wanted = revocations(state, [upstream])
         if store.secrets.unset(address, state.reads.find(address)):
-            return {"revoked": connection is not None and _revoke(session, state, upstream, connection)}
+            return {"revoked": revoke(session.runtime, wanted) > 0}
     raise Conflict(_CONTESTED)
 
 
@@ -98,19 +97,6 @@ def _store(state: ScopeState, upstream: str, grant: Grant, version: str) -> None
             return
         secrets.replace(state.reads.find(secret.address), secret)
     raise Conflict(_CONTESTED)
-
-
-def _revoke(session: Session, state: ScopeState, upstream: str, connection: Connection) -> bool:
-    """A provider that is down doesn't keep anyone connected."""
-    grant = connection.grant
-    if not grant.provider.revoke_url:
-        return False
-    requests = Requests(session.runtime.allowed_networks, time.time() + _REVOKING_SECONDS)
-    try:
-        client = with_own_secret(state, upstream, grant.client)
-        return requests.revoke(grant.provider.revoke_url, client, grant.tokens)
-    except CallFailed:
-        return False
 
 
 def _described(state: ScopeState, upstream: str) -> ConnectionState:

@@ -8,6 +8,7 @@ from toolstash.definitions.oauth import CONNECTION
 from toolstash.protocol.replies import NOT_CONNECTED, CallError
 from toolstash.rules.basis import SECRET
 from toolstash.rules.outcome import CallFailed, Outcome
+from toolstash.runners.http.urls import with_query
 from toolstash.runners.oauth.provider import Denied, Tokens
 from toolstash.services import telemetry
 from toolstash.services.call import Call
@@ -159,17 +160,16 @@ class AccessToken:
         if not origin:
             # It is fetched ahead, so nobody would see a link.
             return CallError(NOT_CONNECTED, f"The service `{upstream}` {why}.")
+        if lacking and self._oauth.scopes is None and (per != "person" or self._oauth.start_url):
+            # Such a connection is begun with `connect`, whose link knows nothing of this call.
+            advice = "The agent's owner must list all that it needs in the upstream's `oauth.scopes`."
+            return CallError(NOT_CONNECTED, f"The service `{upstream}` {why}. {advice}")
         if per != "person":
             advice = (
                 f"Someone who may set this {per}'s secrets must connect it: `toolstash connect {upstream}`."
             )
-            if lacking and self._oauth.scopes is None:
-                advice += " First list all that it needs in the upstream's `oauth.scopes`."
             return CallError(NOT_CONNECTED, f"The service `{upstream}` {why}. {advice}")
-        # The new connection replaces the old, so it must be able to do all that the old one could.
-        known = connection_of(self._state, upstream) if self._oauth.scopes is None else None
-        scopes = [*(known.grant.asked if known else ()), *(lacking or ())]
-        url = new_link(self._call.store, self._state.at, upstream, origin, scopes)
+        url = self._link(origin, lacking or [])
         advice = "Give the user the link in `connect_url`"
         if self._oauth.return_url:
             advice += ", and call again when they have connected their account."
@@ -178,6 +178,15 @@ class AccessToken:
                 ". It ends in a code. When they give you that, pass it to confirm_connection and call again."
             )
         return CallError(NOT_CONNECTED, f"The service `{upstream}` {why}. {advice}", connect_url=url)
+
+    def _link(self, origin: str, lacking: list[str]) -> str:
+        if self._oauth.start_url:
+            # Others may see what a call gives. The app knows who opens this, and makes that person a link.
+            return with_query(self._oauth.start_url, [("upstream", self._upstream)])
+        # The new connection replaces the old, so it must be able to do all that the old one could.
+        known = connection_of(self._state, self._upstream) if self._oauth.scopes is None else None
+        scopes = [*(known.grant.asked if known else ()), *lacking]
+        return new_link(self._call.store, self._state.at, self._upstream, origin, scopes)
 
 
 def _is_due(connection: Connection) -> bool:

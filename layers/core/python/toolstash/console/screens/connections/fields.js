@@ -10,7 +10,14 @@ const CLIENT_AUTH = [
   ["basic", "In a header"],
   ["post", "In the form"],
 ];
-const SELDOM_SET = ["oauth.revoke_url", "oauth.issuer", "oauth.client_auth", "oauth.return_url"];
+const CALLBACKS = [
+  [undefined, "Its own, unless it is the agent's first provider or has an issuer"],
+  [false, "/v1/oauth/callback"],
+  [true, "/v1/oauth/providers/HOST/callback"],
+];
+const SELDOM_SET = ["revoke_url", "issuer", "client_auth", "own_callback", "start_url", "return_url"].map(
+  (name) => `oauth.${name}`,
+);
 
 export function oauthFields(draft) {
   const fields = () => [
@@ -36,6 +43,10 @@ export function oauthFields(draft) {
         field(draft, "oauth.issuer", "Issuer", code()),
       ),
       field(draft, "oauth.client_auth", "Send the secret", choice(CLIENT_AUTH)),
+      field(draft, "oauth.own_callback", "Redirect URI", choice(CALLBACKS)),
+      field(draft, "oauth.start_url", "Your app's start page", code(), {
+        hint: "A failed call gives this as its link, so that nobody else can finish it. Set both pages.",
+      }),
       field(draft, "oauth.return_url", "Your app's return page", code(), {
         hint: "It gets the code in place of the person, and your backend confirms it.",
       }),
