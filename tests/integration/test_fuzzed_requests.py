@@ -40,6 +40,7 @@ BUILDER_ARGUMENTS = {
     "run_tests": {"tool": "echo", "changes": CHANGES, "environment": "production"},
     "list_calls": {"tool": "echo", "status": "failed", "limit": 5, "cursor": "0" * 28},
     "get_call": {"id": "a"},
+    "preview_prefetch": {"tool": "echo", "rule": {"tool": "echo", "arguments": "result", "max": 2}},
     "backtest": {"changes": {"tools": {"echo": CHANGES}}},
     **{name: {"tool": "echo"} for name in ("get_tool", "clear")},
 }

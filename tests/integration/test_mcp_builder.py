@@ -6,7 +6,7 @@ import jsonschema_rs
 import pytest
 from mcp_types.methods import validate_server_result
 
-from tests.support.tools import write
+from tests.support.tools import read, write
 from tests.support.upstream import Reply
 
 
@@ -63,7 +63,9 @@ def test_no_tool_is_for_secrets_credential_values_keys_or_approvals(builder):
         )
 
     assert (
-        names(True) == "list_agents describe_agent get_tool list_versions list_calls get_call backtest advise"
+        names(True)
+        == "list_agents describe_agent get_tool list_versions list_calls get_call backtest advise "
+        "preview_prefetch"
     )
     assert (
         names(False)
@@ -242,3 +244,13 @@ def test_an_assistant_can_backtest_its_records_before_it_edits(builder, stack, u
     assert [tried("orders"), tried("order")] == [(1, 0), (2, 1)]
     assert "reuse" not in stack.admin("GET", "/tools/get").json
     assert "Too little history" in builder("advise")["notes"][0]["message"]
+
+
+def test_an_assistant_can_try_a_prefetch_rule_before_it_edits(builder, stack, upstream):
+    upstream.on("/list", [{"id": 7}, {"id": 8}])
+    stack.apply(tools={"list": {"http": {"url": f"{upstream.url}/list"}}, "read": read(upstream)})
+    rule = {"tool": "read", "arguments": "result[].{id: id}"}
+    assert "Call it first" in builder.error("preview_prefetch", tool="list", rule=rule)
+    stack.call("list")
+    planned = builder("preview_prefetch", tool="list", rule=rule)["items"]
+    assert ([each["arguments"] for each in planned], upstream.seen("/read")) == ([{"id": 7}, {"id": 8}], [])

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from unittest.mock import patch
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.models import OpenAi, calls
 from tests.support.tools import TTL, calling, read, served, write
 from tests.support.upstream import Reply
 from toolstash.definitions.limits import DAY, HOUR
+from toolstash.services.pipeline import large_results
 
 LIMIT = 2_000
 ORDERS = [{"id": n, "note": f"note {n} " + "x" * 40} for n in range(300)]
@@ -64,6 +66,22 @@ def test_a_model_gets_a_preview_and_reads_on_and_a_program_gets_all(stack, upstr
         assert part["structuredContent"] == {"result": ORDERS[250], "next_offset": None}
     assert stack.call("read")["result"] == ORDERS
     assert len(upstream.requests) == 1
+
+
+def test_a_preview_is_drawn_once_for_a_run_and_a_limit(stack, upstream, apply):
+    def shown(**options):
+        call = stack.call("read", headers=FOR_MODEL, **options)
+        assert id_in(call["preview"]["notice"]) == call["id"]
+        return call["result"]
+
+    apply()
+    with patch.object(large_results, "preview_of", wraps=large_results.preview_of) as drawing:
+        first = shown()
+        assert (shown(), drawing.call_count) == (first, 1)
+    apply(limit=1_000)
+    assert len(shown()) < len(first)
+    upstream.on("/read", ORDERS[1:])
+    assert shown(refresh=True)[0] == shown()[0] == ORDERS[1]
 
 
 def test_pages_over_mcp_join_to_the_whole_and_each_is_within_the_size(mcp):

@@ -45,14 +45,14 @@ def test_json_that_came_as_text():
 
     def use(given):
         text, asked = given
-        assert len(encode(preview_of(text, len(text), 500, "a")[0]).encode()) <= 2_000
+        assert len(encode(preview_of(text, len(text), 500).value).encode()) <= 2_000
         encode(part_of(text, Reading(**parse_strictly(encode(asked), 1)), 500).result).encode()
 
     assert outcomes(200, make, use, (Invalid, JsonError))["used"]
 
 
 def test_a_text_with_a_number_that_no_float_holds_stays_text():
-    assert preview_of("[1e999" + ", 1" * 500 + "]", 1_500, 500, "a")[0].startswith("[1e999, 1")
+    assert preview_of("[1e999" + ", 1" * 500 + "]", 1_500, 500).value.startswith("[1e999, 1")
 
 
 SQL = "WITH a AS (SELECT count(*), 'b' FROM \"c\" d /* e */ WHERE f > 1.5) SELECT date(g) FROM a -- h"

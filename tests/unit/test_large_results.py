@@ -18,7 +18,7 @@ from toolstash.rules.large_results.previews import preview_of
 from toolstash.rules.large_results.readable import text_of
 from toolstash.rules.large_results.selecting import select_from
 
-ID = "0" * 28
+ID = "0" * 28 + "-200"
 SEEDED = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 TEXTS = st.one_of(
     st.text(max_size=30),
@@ -40,7 +40,8 @@ LOG = "".join(
 
 
 def preview(value, limit=12_000):
-    return preview_of(value, len(text_of(value)), limit, ID)
+    drawn = preview_of(value, len(text_of(value)), limit)
+    return drawn.value, drawn.notice(ID)
 
 
 def read(value, room=2_000, **asked):
@@ -152,6 +153,12 @@ def test_a_search_says_how_to_select_each_place():
     assert read(value, select=place["select"]).result == "Issue 177"
     assert read(value, find="A/B").result["places"][0]["select"] == '"a/b"'
     assert read(value, find='"id":9150').result["matches"] == 1
+
+
+@pytest.mark.parametrize("wanted", ['say "Hi"', "C:\\tmp", "a\n\tb", "\x1b[0m\x7f\u2028", "İS ΟΔΟΣ"])
+def test_a_search_finds_text_that_json_escapes_in_keys_and_values(wanted):
+    found = read([{"a": "no"}, {"a": [f"({wanted})"]}, [{wanted: 1}]], find=wanted).result
+    assert [place["select"][:4] for place in found["places"]] == ["[1].", "[2]["]
 
 
 def test_a_search_reaches_every_match():

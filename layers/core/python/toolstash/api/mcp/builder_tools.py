@@ -329,6 +329,20 @@ class Advise(_OnAgent):
         return {name: part for name, part in give_advice(session, None, None).items() if name != "definition"}
 
 
+class PreviewPrefetch(_OnAgent):
+    """Try a `prefetch` rule on a tool's latest recorded call, and list the calls that would have followed
+    it. No tool runs and nothing is changed."""
+
+    read_only = True
+    tool: Annotated[str, doc("The tool that is to have the rule.")]
+    rule: models.Prefetch
+
+    def run_in(self, session: Session, requested: RequestedScope) -> Json:
+        from toolstash.services.admin.prefetch_previews import preview_rule
+
+        return preview_rule(session, self.tool, self.rule)
+
+
 TOOLS: dict[str, type[BuilderTool]] = {
     "list_agents": ListAgents,
     "describe_agent": DescribeAgent,
@@ -349,4 +363,5 @@ TOOLS: dict[str, type[BuilderTool]] = {
     "get_call": GetCall,
     "backtest": Backtest,
     "advise": Advise,
+    "preview_prefetch": PreviewPrefetch,
 }

@@ -15,6 +15,9 @@ _MOST_PLACES = 10
 # On each side of a match.
 _AROUND = 150
 _RECORD_CHARACTERS = 300
+# Down to this depth, a list or an object is walked only if its JSON holds what is wanted. That is many times
+# as fast as walking it, but it writes the same members again at each level.
+_SKIMMED_DEPTH = 4
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -67,7 +70,7 @@ class Search:
     def _among_members(self, root: Json) -> Iterator[_Match]:
         """In the order of the JSON."""
         path: list[str | int] = []
-        open_ones = [(root, _members(root))]
+        open_ones, escaped = [(root, _members(root))], encode(self._wanted)[1:-1]
         while open_ones:
             holder, members = open_ones[-1]
             for step, member in members:
@@ -75,6 +78,8 @@ class Search:
                 if isinstance(step, str) and self._wanted in _folded(step):
                     yield _Match((*path, step), step, 1, member, is_key=True)
                 if isinstance(member, dict | list):
+                    if len(path) < _SKIMMED_DEPTH and escaped not in _folded(text_of(member)):
+                        continue
                     path.append(step)
                     open_ones.append((member, _members(member)))
                     break

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 from toolstash.definitions.jsontext import Json, JsonObject, depth, encode
 from toolstash.rules.large_results.readable import as_data
@@ -15,6 +16,8 @@ from toolstash.rules.large_results.readable import as_data
 _SHARE, _SHORTEST, _LONGEST = 1 / 16, 800, 3_000
 # For the notes that may follow it, such as a reused result's age.
 _NOTES_CHARACTERS = 150
+# What the longest ID, a nested call's, takes beyond `{id}`.
+_ID_CHARACTERS = 28
 # With less room, a list or an object is only counted.
 _LEAST_TO_OPEN = 70
 # What the shortest stand-in for a value takes.
@@ -33,15 +36,24 @@ _HEADING = re.compile(r"\n(?:#{1,3} |(?:export |pub |async )*(?:class|def|func|f
 _NUMBER_BACKWARDS = re.compile(r"(?:[\d.]*\d)?")
 
 
-def preview_of(whole: Json, chars: int, limit: int, call_id: str) -> tuple[Json, str]:
-    """A preview of a value of `chars` characters, and the notice that goes with it. Both fit in `limit`."""
+class Preview(NamedTuple):
+    value: Json
+    # With `{id}` in place of the call's ID, so that it serves every call that has this result.
+    wording: str
+
+    def notice(self, call_id: str) -> str:
+        return self.wording.format(id=call_id)
+
+
+def preview_of(whole: Json, chars: int, limit: int) -> Preview:
+    """A preview of a value of `chars` characters. With its notice it fits in `limit`."""
     value = as_data(whole)
-    notice = (
+    wording = (
         f'[Preview only: the result is {_described(value)}, {chars} characters. "…" marks what is left out. '
-        f'To see more, call read_result with id "{call_id}" and {_ways_to_read(value)}.]'
+        f'To see more, call read_result with id "{{id}}" and {_ways_to_read(value)}.]'
     )
-    room = min(max(int(chars * _SHARE), _SHORTEST), _LONGEST, limit - len(notice) - _NOTES_CHARACTERS)
-    return sketch(value, room), notice
+    left = limit - len(wording) - _ID_CHARACTERS - _NOTES_CHARACTERS
+    return Preview(sketch(value, min(max(int(chars * _SHARE), _SHORTEST), _LONGEST, left)), wording)
 
 
 def sketch(value: Json, room: int) -> Json:

@@ -1,11 +1,15 @@
 """An agent's tools, ready to hand to a model's API."""
 
+from collections.abc import Callable
+from functools import cache, lru_cache
+
 from msgspec import to_builtins
 
 from toolstash.definitions.built_ins import built_ins_of
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.definitions.models import Tool
 from toolstash.definitions.tool_formats import Format, listed_for_model
+from toolstash.rules.snapshots import Snapshot
 from toolstash.services.auth.session import Session
 
 
@@ -15,8 +19,9 @@ def tool_list(
     """With `is_whole`, also the tools that a model would have to search for."""
     session.principal.require("call")
     snapshot, can_run = session.snapshot, with_caller_tools and session.principal.can("run")
+    entry_of = _entries(snapshot, format)
     own = [
-        _entry(name, tool, format, not snapshot.may_write(name))
+        entry_of(name)
         for name, tool in snapshot.tools.items()
         if session.may_call(name) and (can_run or not tool.caller) and (is_whole or snapshot.is_listed(name))
     ]
@@ -25,6 +30,12 @@ def tool_list(
         for name, each in built_ins_of(snapshot).items()
     ]
     return own + built_in
+
+
+@lru_cache(maxsize=8)
+def _entries(snapshot: Snapshot, format: Format) -> Callable[[str], JsonObject]:
+    """Gives a tool's entry by its name. Each is made once, as fitting a schema is most of a list's time."""
+    return cache(lambda name: _entry(name, snapshot.tools[name], format, not snapshot.may_write(name)))
 
 
 def _entry(name: str, tool: Tool, format: Format, is_read_only: bool) -> JsonObject:

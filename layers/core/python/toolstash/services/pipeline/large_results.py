@@ -5,13 +5,13 @@ The run keeps it, once for all of its hits. The entry can't serve for that, sinc
 
 import time
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json
 from toolstash.protocol.replies import CallReply, ResultPreview
 from toolstash.rules.basis import STAMP, Basis, only
-from toolstash.rules.large_results.previews import preview_of
+from toolstash.rules.large_results.previews import Preview, preview_of
 from toolstash.rules.large_results.readable import readable, text_of
 from toolstash.services.answers import Answer, Shortened
 from toolstash.services.call import Call
@@ -40,7 +40,10 @@ def kept_and_previewed(call: Call, answer: Answer, entry: Address | None) -> Ans
     # A model gets the whole of a result that it couldn't read on in.
     if not (is_wanted and answer.kept_as):
         return answer
-    return replace(answer, shortened=_shortened(whole, files, chars, limit, call.id, call.is_by_model))
+    drawn = _previews_of(answer.kept_as)
+    if limit not in drawn:
+        drawn[limit] = preview_of(whole, chars, limit)
+    return replace(answer, shortened=_shortened(drawn[limit], files, chars, call.id, call.is_by_model))
 
 
 def as_preview(reply: CallReply, limit: int) -> CallReply:
@@ -53,7 +56,14 @@ def as_preview(reply: CallReply, limit: int) -> CallReply:
     chars = len(text_of(whole))
     if chars <= limit:
         return reply
-    return _shortened(whole, files, chars, limit, reply.id, is_shown=True).applied_to(reply)
+    preview = preview_of(whole, chars, limit)
+    return _shortened(preview, files, chars, reply.id, is_shown=True).applied_to(reply)
+
+
+@lru_cache(maxsize=256)
+def _previews_of(kept_as: str) -> dict[int, Preview]:
+    """Those that this instance has drawn of a kept result, by limit. Drawing may mean parsing all of it."""
+    return {}
 
 
 def _stamps_of(answer: Answer) -> Basis:
@@ -68,10 +78,8 @@ def _wants_preview(call: Call) -> bool:
     return call.is_by_model or is_saved
 
 
-def _shortened(
-    whole: Json, files: list[Json], chars: int, limit: int, call_id: str, is_shown: bool
-) -> Shortened:
-    value, notice = preview_of(whole, chars, limit, call_id)
+def _shortened(preview: Preview, files: list[Json], chars: int, call_id: str, is_shown: bool) -> Shortened:
+    value, notice = preview.value, preview.notice(call_id)
     held_chars = chars - len(text_of(value)) - len(notice)
     return Shortened(value, files or None, ResultPreview(chars, notice), held_chars if is_shown else 0)
 
