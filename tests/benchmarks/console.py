@@ -132,7 +132,13 @@ class Tab:
         for end in ("requestfinished", "requestfailed"):
             self.page.on(end, lambda request: self._open_requests.discard(request))
         self.page.add_init_script(f"sessionStorage.setItem('toolstash.key', '{gateway.admin_key}')")
-        self.page.goto(f"{gateway.url}/console/#/{agent}/secrets")
+        self._url = gateway.url
+        self.open(agent, "secrets")
+
+    def open(self, agent, screen):
+        self.page.goto("about:blank")
+        self._open_requests.clear()
+        self.page.goto(f"{self._url}/console/#/{agent}/{screen}")
         self.page.wait_for_selector("main h1")
 
     def click(self, clicked, shown):

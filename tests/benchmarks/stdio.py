@@ -1,14 +1,13 @@
 """What a warm stdio server adds to a miss, in the CPU time of `toolstash dev` and its functions."""
 
 import json
-import os
 from itertools import count
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 from tests.benchmarks.rows import compared
-from tests.support.local import descendants, serving
+from tests.support.local import cpu_seconds, descendants, serving
 from tests.support.mcp_scripted import ScriptedServer
 from tests.support.stdio_scripted import COMMAND
 from tests.support.upstream import Upstream
@@ -52,5 +51,4 @@ def _cpu_seconds(dev):
     functions = [
         pid for pid in descendants(dev) if "local.template" in Path(f"/proc/{pid}/cmdline").read_text()
     ]
-    stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in (dev, *functions)]
-    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+    return sum(map(cpu_seconds, (dev, *functions)))

@@ -59,3 +59,8 @@ def alive(pids):
 
 def parent_of(pid):
     return _parents_of_live_processes()[pid]
+
+
+def cpu_seconds(pid):
+    """A live process's, in all of its threads. This is the clock that Linux's `clock_getcpuclockid` gives."""
+    return time.clock_gettime(~pid << 3 | 2)
