@@ -9,6 +9,7 @@ QUERY = {
     "code": {"source": "return Math.random();"},
     "reuse": {},
     "approval": True,
+    "tests": [{"name": "counts", "arguments": {"sql": "SELECT 1"}}],
 }
 
 
@@ -21,6 +22,9 @@ def test_a_rule_is_set_in_the_tools_form(console):
     console.box("Dialect").select_option("sqlite")
     console.save()
     assert console.stored("/tools/query")["read_only"] == {"sql": "sql", "dialect": "sqlite"}
+    console.press("Run tests")
+    expect(console.region("Try It")).to_contain_text("counts")
+    expect(console.region("Try It")).not_to_contain_text("can't")
 
     console.open("tools")
     expect(console.front).to_contain_text("Read or write")

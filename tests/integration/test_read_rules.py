@@ -314,6 +314,22 @@ def test_importing_again_keeps_the_owners_rule(stack, upstream):
     ]
 
 
+def test_a_tool_that_is_not_applied_yet_is_tested_with_each_calls_own_kind(stack, upstream):
+    tools = {"read": read(upstream, reads=["a"])}
+    stack.apply(tools=tools)
+    stack.call("read")
+
+    def passes(arguments, **settings):
+        tool = both(upstream, writes=["b"], tests=[{"name": "it", "arguments": arguments}], **settings)
+        draft = {"definition": {"tools": tools | {"query": tool}}}
+        return stack.admin("POST", "/tools/query/test", draft).json["items"][0]["passed"]
+
+    assert (passes(SELECT, approval=True), passes(INSERT, approval=True)) == (True, False)
+    assert served(stack.call("read")) == "hit"
+    assert passes(INSERT)
+    assert served(stack.call("read")) == "invalidated"
+
+
 def test_while_the_store_fails_a_write_is_not_sent(stack, upstream):
     stack.apply(tools={"query": both(upstream)})
     with stack.failing(is_bump):

@@ -9,6 +9,7 @@ import { confirmDelete } from "../ui/dialog.js";
 import { pageHeader } from "../ui/layout.js";
 import { toast } from "../ui/toast.js";
 import { backtestEdit } from "./advice/backtest.js";
+import { alwaysNeedsApproval } from "./tool/records.js";
 import { toolSections } from "./tool/sections.js";
 import { loadSurroundings } from "./tool/traits.js";
 import { tryIt } from "./tool/try-it.js";
@@ -28,7 +29,7 @@ export default async function tool({ agent, id: name }) {
     trials: [
       {
         label: "Test changes",
-        isOffered: ({ value }) => value.tests?.length > 0 && !value.approval,
+        isOffered: ({ value }) => value.tests?.length > 0 && !alwaysNeedsApproval(value),
         run: async (edited) => panel.testUnsaved(await wholeAgent(edited)),
       },
       {

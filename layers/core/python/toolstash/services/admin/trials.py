@@ -42,7 +42,8 @@ def _reaching_stored_results(applied: Snapshot, draft: Snapshot) -> JsonObject:
         is_as_applied = old and (old.is_write, old.writes) == (new.is_write, new.writes)
         if is_as_applied or not (new.is_write or (old and old.is_write)) or draft.cache_filled_by(name):
             return written
-        return {**written, "writes": None, "read_only": False, "reuse": None}
+        read_only = written["read_only"] if new.does_both else False
+        return {**written, "writes": None, "read_only": read_only, "reuse": None}
 
     tools = {name: widened(name, written) for name, written in draft.document.get("tools", {}).items()}
     return {**draft.document, "accounts": applied.definition.accounts, "tools": tools}

@@ -48,6 +48,7 @@ const RULES = {
 };
 
 export const doesBoth = (tool) => isObject(tool.read_only);
+export const alwaysNeedsApproval = (tool) => Boolean(tool.approval) && !doesBoth(tool);
 
 /** The gateway decides whether a tool is a write, so that is said only of the tool as it is saved. */
 export function recordsSummary(tool, { draft, listed }) {

@@ -13,7 +13,7 @@ import { cacheExplanation, cacheSummary, callOutcome, statusBadge } from "../../
 import { confirmOrAbandon } from "../../ui/dialog.js";
 import { badge, card, notice, padded } from "../../ui/layout.js";
 import { argumentsEditor } from "./arguments.js";
-import { doesBoth } from "./records.js";
+import { alwaysNeedsApproval, doesBoth } from "./records.js";
 
 const WAIT_SECONDS = 20;
 const SAFE_METHODS = ["GET", "HEAD", "OPTIONS"];
@@ -47,14 +47,15 @@ export function tryIt(agent, tool) {
   };
   const inputs = live("div", () => field(draft, "arguments", "Arguments", argumentsEditor(tool.parameters)));
   const hasTests = () => tool.tests?.length > 0;
+  const canTest = () => hasTests() && !alwaysNeedsApproval(tool);
   const controls = live("div.stack", () => [
     tool.is_write
       ? notice("warn", `This tool ${doesBoth(tool) ? "may" : "is a"} write, and trying it really runs it.`)
       : tool.may_write && notice("warn", "This tool may call a write, and trying it really runs that."),
     toggle(draft, "refresh", "Refresh: run even if a result is stored"),
     toggle(draft, "for_model", "Show what a model would see"),
-    h("div.inline", submitButton("Run"), hasTests() && !tool.approval && button("Run tests", () => test())),
-    hasTests() && tool.approval && h("p.hint", "Its tests can't run, since each call needs approval."),
+    h("div.inline", submitButton("Run"), canTest() && button("Run tests", () => test())),
+    hasTests() && !canTest() && h("p.hint", "Its tests can't run, since each call needs approval."),
   ]);
   const about = "It shares one cache with your agent's calls.";
   const page = plainForm({ submit }, h("div.stack", scope.element, inputs, unsaved, controls));
