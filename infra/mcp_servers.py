@@ -1,5 +1,6 @@
 """A function for each stdio server. It runs other people's code, so its role can only write its own log."""
 
+import hashlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,6 +28,7 @@ class McpServers(Construct):
         self._prefix = function_name(settings, "mcp-")
         # By the function's name.
         self.functions: dict[str, lambda_.Function] = {}
+        self._build = hashlib.sha256()
         try:
             config = Config.read(Path(settings.mcp_servers))
             for name, program in config.programs().items():
@@ -38,6 +40,9 @@ class McpServers(Construct):
             raise InvalidSettings(f"mcpServers: {error}") from None
         for function in functions.tool_runners:
             function.add_environment("TOOLSTASH_MCP_FUNCTIONS", self._prefix)
+            # Results depend on this. It must change after the servers do, or old code's would pass for new.
+            function.add_environment("TOOLSTASH_MCP_BUILD", self._build.hexdigest()[:16])
+            function.node.add_dependency(*self.functions.values())
         waive(self, "L1", "A server's packages are installed for this version of its runtime.")
 
     def _add(self, server: str, program: Program, folder: Path) -> None:
@@ -51,6 +56,7 @@ class McpServers(Construct):
             archive = Path(scratch, "code.zip")
             for warning in build_server(archive, program, folder, self._settings.architecture):
                 Annotations.of(scope).add_warning_v2("toolstash:mcpServer", f"The server {server} {warning}.")
+            self._build.update(name.encode() + archive.read_bytes())
             self.functions[name] = lambda_.Function(
                 scope,
                 "Function",

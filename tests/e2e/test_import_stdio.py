@@ -10,7 +10,8 @@ from tests.support.mcp_scripted import ScriptedServer
 from tests.support.stdio_scripted import COMMAND
 from tests.support.terminal import Terminal
 from toolstash.definitions.files import read_agent_file
-from toolstash.stdio.config import Config, looks_like_credential
+from toolstash.stdio.config import Config, ConfigError, Program, parse
+from toolstash.stdio.credentials import looks_like_credential
 
 URL = "postgresql://app:hunter2-hunter2@db.example/shop"
 ENTRY = {"command": COMMAND[0], "args": [*COMMAND[1:], "legacy"]}
@@ -58,6 +59,21 @@ def test_a_credential_becomes_a_secret_and_is_written_nowhere(run):
     assert "hunter2" not in all_written() + ran.out + ran.err
     assert "TOOLSTASH_SECRET_DB_URL=... toolstash dev" in ran.out
     assert "Nothing changed" in run(f"{command} --reuse 60").out
+
+
+def test_a_value_in_doubt_is_not_copied_and_is_redacted_unless_it_is_a_word(run):
+    run(desktop(db=ENTRY | {"env": {"ACME": "q7Zk2-hunter2", "TABLE": "customers", "PGUSER": "app"}}))
+
+    assert Config.read(Path("mcp.json")).server("db").env == {
+        "ACME": "${ACME}",
+        "TABLE": "${TABLE}",
+        "PGUSER": "app",
+    }
+    assert {name: each.get("redact", True) for name, each in agent()["secrets"].items()} == {
+        "db_acme": True,
+        "db_table": False,
+    }
+    assert "hunter2" not in all_written()
 
 
 def test_a_placeholder_takes_its_value_from_the_environment(run, monkeypatch):
@@ -148,6 +164,7 @@ def test_an_entry_with_a_url_is_an_http_server(run, upstream, monkeypatch):
         ({"db": ENTRY | {"args": ["${KEY}"], "env": {"KEY": URL}}}, "${KEY} where nothing fills it in"),
         ({"db": ENTRY | {"args": ["-y", "server", URL]}}, "credential in its argument 3"),
         ({"db": ENTRY | {"args": ["--api-key", "hunter2-hunter2"]}}, "credential in its argument 2"),
+        ({"db": ENTRY | {"args": ["--acme", "hunter2Xq81LmZp04RtVb6"]}}, "credential in its argument 2"),
         ({"db": {"command": "no-such-program"}}, "no-such-program can't be run"),
         (
             {"db": ENTRY | {"args": [*COMMAND[1:], "broken"], "env": {"TOKEN": URL}}},
@@ -189,7 +206,50 @@ def test_a_server_of_the_same_name_is_never_replaced(run):
         ("MAX_TOKENS", "4000", False),
         ("API_KEY", "", False),
         ("", "@modelcontextprotocol/server-filesystem@1.0", False),
+        ("", "https://mcp.example/s/Xq81LmZp04RtVb6Xq81LmZp0/mcp", True),
+        ("", "git+https://git.example/server@" + "0f" * 20, False),
+        ("", "--folder=/var/folders/zz/zyxvpxvq6csfxvn0n0000000000000/T", False),
     ],
 )
 def test_what_looks_like_a_credential(name, value, is_credential):
     assert looks_like_credential(name, value) == is_credential
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_copied"),
+    [
+        ("ACME", "9f8e7d6c5b4a", False),
+        ("ACME", "sunshine", False),
+        ("ACME", "abcd efgh ijkl mnop", False),
+        ("ACME", "12345678", False),
+        ("ACME", "/Kq3+xZ9/pLm", False),
+        ("ACME_ID", "0b0e1c52-3f5b-4c0a-9d53-6a1f0c6f7a11", False),
+        ("ACME_URL", "https://hooks.example/T01/aBcDeFgHiJ", False),
+        ("DB_PW", "1234", False),
+        ("ACME", "true", True),
+        ("ACME", "0.7", True),
+        ("ACME", "https://api.example/v2", True),
+        ("ACME", "~/My Documents/notes2024.db", True),
+        ("DB_URL", "postgresql://me@localhost:5432/shop", True),
+        ("AWS_REGION", "eu-west-1", True),
+        ("TZ", "America/New_York", True),
+        ("QUERY_TIMEOUT", "300000", True),
+    ],
+)
+def test_only_what_is_plainly_a_setting_goes_with_the_command(name, value, is_copied):
+    assert Program(["uvx"], None, {name: value}).launch(Path()).env == ({name: value} if is_copied else {})
+
+
+def test_comments_and_trailing_commas_are_not_looked_for_in_strings():
+    strings = ["https://a.example/*", "*/", '",]', "\\", ", }"]
+    text = f'{{"a": {json.dumps(strings)[:-1]}, // it\'s "last\r /* ] */ ], }}'
+
+    assert parse(text, Path("mcp.json")) == {"a": strings}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [('/* a\nb */ {"a": 1\n"b": 2}', "line 3 column 1"), ('{"a": 1, "a": 2}', '"a" twice')]
+)
+def test_a_file_that_is_not_json_is_explained(text, said):
+    with pytest.raises(ConfigError, match=said):
+        parse(text, Path("mcp.json"))

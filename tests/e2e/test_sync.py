@@ -97,6 +97,17 @@ def test_a_command_is_repeated_from_the_projects_mcp_json(run):
         assert "+ two" in run("sync").out
 
 
+def test_a_server_is_run_with_the_values_that_its_upstream_has_as_text(run):
+    Path("server.py").write_text("import os\nopen('names.txt', 'w').write(os.environ['OFFERS'])" + SERVER)
+    command = shlex.join(["OFFERS=one", sys.executable, "server.py"])
+    run(f"import mcp --command {shlex.quote(command)} --as own")
+    agent = Path("agent.yaml")
+    agent.write_text(agent.read_text().replace("${secret:own_offers}", "one two"))
+
+    assert "+ two" in run("sync").out
+    run("sync --check")
+
+
 @pytest.mark.parametrize(
     "source",
     ["{url}/?k=" + TOKEN, "{url}/" + TOKEN + "/api.json", "{url} --header 'X-Key: " + TOKEN + "'", "-"],

@@ -1,5 +1,6 @@
 """The functions of stdio servers, as `mcpServers` makes them of packages that are built here."""
 
+import hashlib
 import json
 import zipfile
 
@@ -69,6 +70,25 @@ def test_each_program_has_a_function_that_only_the_tool_runners_may_invoke(stack
         assert who_may_invoke(stack, function["FunctionName"]) == TOOL_RUNNERS
         assert function["VpcConfig"] == stack.function("gateway")["VpcConfig"]
     assert [match for match in cfnlint.api.lint_all(stack.path.read_text()) if match.rule.id[0] == "E"] == []
+
+
+def test_the_tool_runners_learn_of_new_code_after_the_servers_have_it(stack, servers):
+    digest = hashlib.sha256()
+    for function in servers:
+        digest.update(function["FunctionName"].encode() + stack.asset(function["Code"]).read_bytes())
+    resources = json.loads(stack.path.read_text())["Resources"]
+    by_name = {
+        each.get("Properties", {}).get("FunctionName"): id
+        for id, each in resources.items()
+        if each["Type"] == "AWS::Lambda::Function"
+    }
+
+    for job in TOOL_RUNNERS:
+        assert (
+            stack.function(job)["Environment"]["Variables"]["TOOLSTASH_MCP_BUILD"] == digest.hexdigest()[:16]
+        )
+        waits_for = resources[by_name[f"programs-{job}"]]["DependsOn"]
+        assert all(by_name[function["FunctionName"]] in waits_for for function in servers)
 
 
 def test_its_code_can_only_log_and_is_told_nothing_of_the_stack(stack, servers):

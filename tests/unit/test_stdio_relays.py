@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ from tests.support.prerequisites import require
 from toolstash.local.functions import PACKAGE
 from toolstash.runners.mcp.failures import RequestFailed
 from toolstash.runners.mcp.stdio import StdioChannel, StdioClient
+from toolstash.stdio import relay as relay_in_python
+from toolstash.stdio.servers import Servers
 
 IN_PYTHON = """
 import json, sys, relay
@@ -29,9 +32,19 @@ for await (const line of (await import("node:readline")).createInterface(process
 }
 process.exit();
 """
+# The scripted server, which doesn't begin while there is a file `hold` beside it.
+SERVER = f"""
+import os, pathlib, runpy, time
+hold = pathlib.Path(__file__).with_name("hold")
+if hold.exists():
+    hold.write_text(hold.read_text() + f" {{os.getpid()}}")
+while hold.exists():
+    time.sleep(0.02)
+runpy.run_path({stdio_scripted.__file__!r}, run_name="__main__")
+"""
 # As many an npm package does, it only starts the real program.
 WRAPPER = f"""
-const words = [...{json.dumps(stdio_scripted.COMMAND[1:])}, ...process.argv.slice(2)];
+const words = ["-I", "-S", `${{__dirname}}/server.py`, ...process.argv.slice(2)];
 require("node:child_process").spawn({json.dumps(sys.executable)}, words, {{ stdio: "inherit" }})
   .on("exit", (code) => process.exit(code));
 """
@@ -45,15 +58,18 @@ def era():
 @pytest.fixture(params=["relay.py", "relay.mjs"])
 def call(request, tmp_path, era):
     shutil.copy(PACKAGE / "stdio" / request.param, tmp_path)
+    (tmp_path / "server.py").write_text(SERVER)
     if request.param == "relay.py":
-        script, command = (
-            shutil.copy(stdio_scripted.__file__, tmp_path),
-            [sys.executable, "-S", "-c", IN_PYTHON],
-        )
+        script, command = "server.py", [sys.executable, "-S", "-c", IN_PYTHON]
     else:
         script, command = "wrapper.cjs", [require("node"), "--input-type=module", "--eval", IN_NODE]
         (tmp_path / script).write_text(WRAPPER)
-    launch = {"command": [script, era], "env": {"A": "1"}, "settable": ["TOKEN"], "required": ["TOKEN"]}
+    launch = {
+        "command": [script, era],
+        "env": {"A": "1"},
+        "settable": ["TOKEN"],
+        "required": ["TOKEN"],
+    }
     (tmp_path / "launch.json").write_text(json.dumps(launch))
     variables = {"PATH": os.environ["PATH"], "TMPDIR": str(tmp_path), "AWS_SECRET_ACCESS_KEY": "the role's"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -112,6 +128,59 @@ def test_a_bad_server_is_explained_and_replaced_and_leaves_no_process(call, tmp_
     assert "Starting up" not in failed.error.body
     eventually(lambda: not alive(json.loads((tmp_path / "pids").read_text())))
     assert call()["run"] == 1
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern", "broken"])
+def test_a_server_that_is_slow_to_start_goes_on_starting_between_calls(call, tmp_path, era):
+    (tmp_path / "hold").touch()
+    for _ in range(2):
+        failed = call(seconds=0.5)
+        assert (failed.error.code, failed.unsettled) == ("timeout", False)
+        assert "is still starting" in failed.error.message
+    [pid] = map(int, eventually(lambda: (tmp_path / "hold").read_text().split()))
+
+    (tmp_path / "hold").unlink()
+
+    if era == "broken":
+        eventually(lambda: not alive([pid]))
+        assert call().error.body == "No access with ann's\n"
+    else:
+        state = call()
+        assert (state["pid"], state["run"]) == (pid, 1)
+
+
+def test_a_server_that_never_starts_is_ended_at_last(tmp_path, monkeypatch):
+    monkeypatch.setattr(relay_in_python, "STARTING_SECONDS", 0.45)
+    relay = relay_in_python.Relay(relay_in_python.Launch(["sleep", "300"], str(tmp_path), {}, [], []))
+    event = {"env": {}, "handshake": ['{"id": 1}', "{}"], "request": '{"id": 2}'}
+
+    failures = [relay.answer(event | {"deadline": time.time() + wait})["failure"] for wait in (0.05, 0.5)]
+
+    assert failures == ["starting", "timeout"]
+
+
+def test_an_idle_process_that_holds_a_credential_is_ended(tmp_path, monkeypatch):
+    entry = {"command": sys.executable, "args": [*stdio_scripted.COMMAND[1:], "legacy"], "env": {"TOKEN": ""}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"main": entry}}))
+    clock = time.time
+
+    def pid_for(**env):
+        client = StdioClient(
+            StdioChannel("main", env, time.time() + 30, partial(servers.answer, "main")), None
+        )
+        return client.call_tool({"name": "it", "arguments": {}}, {}, repeatable=False)["structuredContent"][
+            "pid"
+        ]
+
+    with Servers() as servers:
+        servers.use(tmp_path / "mcp.json")
+        erased, nobodys, _ = pid_for(TOKEN="ann's"), pid_for(), pid_for(TOKEN="bob's")
+        monkeypatch.setattr(time, "time", lambda: clock() + 601)
+        in_use = pid_for(TOKEN="bob's")
+
+        servers.retire_idle()
+
+        assert [bool(alive([pid])) for pid in (erased, nobodys, in_use)] == [False, True, True]
 
 
 def test_a_line_without_end_is_given_up(call):

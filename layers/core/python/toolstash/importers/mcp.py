@@ -62,7 +62,9 @@ def offer_of_server(
     return replace(offer, notes=(*offer.notes, _SESSIONS)) if has_sessions else offer
 
 
-def offer_of_program(client: Client, server: str, name: str, credentials: dict[str, str]) -> Offer:
+def offer_of_program(
+    client: Client, server: str, name: str, credentials: dict[str, str], unredacted: list[str]
+) -> Offer:
     """`credentials` are the variables that the client's server was started with, which become secrets."""
     secrets = secrets_for(list(credentials), name)
     try:
@@ -74,10 +76,15 @@ def offer_of_program(client: Client, server: str, name: str, credentials: dict[s
         raise CannotImport(f"The server's tools could not be listed. {failed.error.message}{said}") from None
     env = {variable: f"${{secret:{secret}}}" for variable, secret in secrets.items()}
     upstream = {"server": server, "env": env, "timeout": limits.WAIT_SECONDS}
+    declared: dict[str, JsonObject] = {
+        secret: {"description": f"Given to {name} as {variable}."} for variable, secret in secrets.items()
+    }
+    for variable in unredacted:
+        declared[secrets[variable]]["redact"] = False
     return replace(
         offer_of_listing(listing, None, name, {}),
         upstreams={name: {field: value for field, value in upstream.items() if value}},
-        secrets={secret: {"description": f"Given to {name} as {each}."} for each, secret in secrets.items()},
+        secrets=declared,
     )
 
 

@@ -37,11 +37,15 @@ def use_servers(servers: Servers, definition: Mapping[str, Any], path: Path) -> 
 
 def secrets_in_config(definition: Mapping[str, Any], path: Path) -> dict[str, str | None]:
     """By secret, the value that this mcp.json has for the variable which the secret stands for."""
+    try:
+        config = Config.read(path)
+    except ConfigError:
+        return {}
     values = {}
     for upstream in definition.get("upstreams", {}).values():
         for variable, template in upstream.get("env", {}).items():
             with suppress(ConfigError):
-                program = Config.read(path).server(upstream["server"])
+                program = config.server(upstream["server"])
                 secret = re.fullmatch(r"\$\{secret:([^}]+)\}", str(template))
                 if secret and isinstance(program, Program) and variable in program.secret_variables:
                     values[secret[1]] = from_environment(program.env[variable])

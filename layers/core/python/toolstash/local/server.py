@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import threading
+import uuid
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -71,6 +72,7 @@ class LocalServer:
             stack.enter_context(every(self._rotate_every, partial(self._invoke_unattended, "rotator", {})))
             stack.enter_context(every(ROLLUP_SECONDS, partial(self._invoke_unattended, "rollup", {})))
             stack.enter_context(every(IDLE_SECONDS / 4, partial(self._pool.retire_idle, IDLE_SECONDS)))
+            stack.enter_context(every(IDLE_SECONDS / 4, self.mcp_servers.retire_idle))
             self._running = stack.pop_all()
         return self
 
@@ -139,6 +141,8 @@ class LocalServer:
             "TOOLSTASH_ALLOWED_NETWORKS": ",".join(filter(None, networks)),
             "TOOLSTASH_CONSOLE_DIR": str(PACKAGE / "console"),
             "TOOLSTASH_HISTORY_DAYS": str(HISTORY_DAYS),
+            # An emulator keeps results from one start to the next, at which `npx` may fetch another version.
+            "TOOLSTASH_MCP_BUILD": uuid.uuid4().hex,
             "TOOLSTASH_MCP_FUNCTIONS": MCP_FUNCTIONS,
             "TOOLSTASH_WORKER": deployed_name("worker"),
         }

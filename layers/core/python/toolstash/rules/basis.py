@@ -12,6 +12,8 @@ from toolstash.protocol.replies import Reason
 Basis: TypeAlias = dict[str, str | int | None]
 
 REVISION = "revision:"
+# The code of the stdio servers, which a deploy may change and no definition holds.
+SERVERS = "servers:"
 CLEAR = "clear:"
 SECRET = "secret:"
 STAMP = "stamp:"
@@ -24,6 +26,7 @@ ARGUMENTS = "arguments:"
 # In the order in which they explain a miss. Another substituted value is another input, hence `cold`.
 _REASONS: dict[str, Reason] = {
     REVISION: "edited",
+    SERVERS: "edited",
     CLEAR: "cleared",
     SECRET: "edited",
     STAMP: "invalidated",

@@ -17,7 +17,7 @@ from toolstash.definitions.read_rules import ReadRule
 from toolstash.definitions.schemas import ArgumentSchema
 from toolstash.definitions.scope import LEVELS
 from toolstash.definitions.templates import Part, Reference
-from toolstash.rules.basis import ARGUMENTS, CLEAR, REVISION, SECRET, SHARED_STAMP, STAMP
+from toolstash.rules.basis import ARGUMENTS, CLEAR, REVISION, SECRET, SERVERS, SHARED_STAMP, STAMP
 from toolstash.rules.people import People, people_in
 from toolstash.rules.plans import ToolPlan
 from toolstash.rules.records import stamps_read
@@ -179,8 +179,13 @@ class Snapshot(Agent):
                 *(CLEAR + name for name in self.may_call(producer)),
                 *(SECRET + name for name in self.secrets_behind(producer)),
                 *(ARGUMENTS + cache for cache in self.credentials_with_arguments(producer)),
+                *([SERVERS] if self._rests_on_stdio(producer) else []),
             ]
         return self._standing[producer]
+
+    def _rests_on_stdio(self, producer: str) -> bool:
+        tools = (self.tools[name] for name in self.shaped_by(producer) if name in self.tools)
+        return any(tool.mcp and tool.mcp.server for tool in tools)
 
 
 class ToolPlans(dict[str, ToolPlan]):

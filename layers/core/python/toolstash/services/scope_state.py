@@ -1,5 +1,6 @@
 """The state of all that results depend on, as one call reads it for one scope."""
 
+import os
 import secrets
 import time
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
@@ -14,6 +15,7 @@ from toolstash.rules.basis import (
     CLEAR,
     REVISION,
     SECRET,
+    SERVERS,
     SHARED_STAMP,
     STAMP,
     VALUE,
@@ -139,6 +141,8 @@ class ScopeState(Struct, frozen=True):
         if name.startswith(VALUE):
             value = self.current(subject)
             return value.fingerprint if value else None
+        if name == SERVERS:
+            return os.environ.get("TOOLSTASH_MCP_BUILD")
         return _unknown_state()
 
     def _stamp_state(self, name: str) -> str | int | None:

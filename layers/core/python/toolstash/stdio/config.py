@@ -4,18 +4,18 @@ import json
 import os
 import re
 import shlex
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import json5
 import msgspec
 
 from toolstash.definitions.base import Scalar
 from toolstash.definitions.checks.names import hint
 from toolstash.definitions.jsontext import Json, JsonObject, as_text
 from toolstash.definitions.kinds.mcp import chooses_code
-from toolstash.rules.credential_parts import sensitive_parts
+from toolstash.stdio.credentials import is_plainly_a_setting, looks_like_credential, may_be_ordinary_text
 from toolstash.stdio.relay import Launch
 
 FILE_NAME = "mcp.json"
@@ -23,16 +23,11 @@ FILE_NAME = "mcp.json"
 SECTIONS = (("mcpServers",), ("servers",), ("mcp", "servers"))
 # `${NAME}`, `${NAME:-default}`, `${env:NAME}` or `${input:id}`.
 PLACEHOLDER = re.compile(r"\$\{(?:(?P<kind>env|input):)?(?P<name>[^{}:]+)(?::-(?P<default>[^{}]*))?\}")
-_NAMES_A_CREDENTIAL = re.compile(r"(^|[_-])(pass|passwd|pwd|passphrase|pat|auth|dsn|webhook(_url)?)$", re.I)
-_HOLDS_A_CREDENTIAL = re.compile(
-    r"://[^/\s@:]*:[^\s]+@|https?://[^/\s@]+@|\b(bearer|basic) [\w+/.=~-]{8}|-----BEGIN"
-    r"|\b(sk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|ntn)[_-][\w-]{16}",
-    re.I,
+_COMMENT = r"//[^\r\n]*+|/\*.*?\*/"
+# Strings are matched only so that nothing is looked for inside them.
+_STRING_OR_EXTRA = re.compile(
+    rf'(?P<string>"(?:[^"\\]|\\.)*+")|{_COMMENT}|,(?=(?:\s|{_COMMENT})*+[\]}}])', re.DOTALL
 )
-# A member of a query, of a connection string, of JSON or of a command line.
-_MEMBER = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[=:]\s*(?=["']?([^\s&;,"'=]+))""")
-_IS_A_PATH = re.compile(r"(~|\.{1,2})?/.*\.\w{1,5}")
-_IS_A_SETTING = re.compile(r"true|false|none|\d{0,5}", re.I)
 
 
 class ConfigError(Exception):
@@ -71,12 +66,18 @@ class Program:
 
     @property
     def secret_variables(self) -> list[str]:
-        """Those that hold a credential or a placeholder. Only an upstream's `env` gives them a value."""
+        """Those that may hold a credential, or a placeholder. Only an upstream's `env` gives them a value."""
         return [
             name
             for name, value in self.env.items()
-            if not chooses_code(name) and (PLACEHOLDER.search(value) or looks_like_credential(name, value))
+            if not chooses_code(name) and (PLACEHOLDER.search(value) or not is_plainly_a_setting(name, value))
         ]
+
+    @property
+    def unredacted_variables(self) -> list[str]:
+        """Those of the secret ones whose value is in doubt, and may well stand in a result by chance."""
+        written = (name for name in self.secret_variables if not PLACEHOLDER.search(self.env[name]))
+        return [name for name in written if may_be_ordinary_text(name, self.env[name])]
 
     @property
     def fixed_credential(self) -> str | None:
@@ -115,18 +116,6 @@ def from_environment(text: str) -> str | None:
     if all(map(value, PLACEHOLDER.finditer(text))):
         return PLACEHOLDER.sub(value, text)
     return None
-
-
-def looks_like_credential(name: str, value: str) -> bool:
-    members = [(name, value), *_MEMBER.findall(value)]
-    return bool(_HOLDS_A_CREDENTIAL.search(value)) or any(_is_named_so(*member) for member in members)
-
-
-def _is_named_so(name: str, value: str) -> bool:
-    is_password = bool(value) and re.search("pass|pwd", name, re.I)
-    if _IS_A_PATH.fullmatch(value) or (_IS_A_SETTING.fullmatch(value) and not is_password):
-        return False
-    return bool(_NAMES_A_CREDENTIAL.search(name) or sensitive_parts({name: value}))
 
 
 class Config:
@@ -228,10 +217,19 @@ def parse(text: str, path: Path) -> Json:
     """JSON, perhaps with comments and trailing commas. Numbers keep their spelling, as they go on as text."""
     if not text.strip():
         raise ConfigError(f"{path} is empty.")
+    # Blanks stand in for what JSON lacks, so that an error has the right line and column.
+    plain = _STRING_OR_EXTRA.sub(lambda found: found["string"] or re.sub(r"\S", " ", found[0]), text)
     try:
-        return json5.loads(text, allow_duplicate_keys=False, parse_float=str, parse_constant=str)
+        return json.loads(plain, object_pairs_hook=_without_repeats, parse_float=str, parse_constant=str)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}.") from None
+        raise ConfigError(f"{path} is not valid JSON: {error}.") from None
+
+
+def _without_repeats(members: list[tuple[str, Json]]) -> JsonObject:
+    if len(unique := dict(members)) < len(members):
+        [(name, _)] = Counter(name for name, _ in members).most_common(1)
+        raise ValueError(f"an object has {json.dumps(name)} twice")
+    return unique
 
 
 def section_of(document: Json) -> tuple[str, ...] | None:

@@ -16,6 +16,7 @@ const START_BYTES = 1024 * 1024;
 const OUTPUT_BYTES = 64 * 1024;
 const TICK_MS = 100;
 const GRACE_MS = 500;
+const STARTING_MS = 180_000;
 const NEWLINE = Buffer.from("\n");
 
 const here = (name) => fileURLToPath(new URL(name, import.meta.url));
@@ -29,7 +30,8 @@ export async function handler({ env, deadline, handshake, request }) {
   if (unset.length) return { failure: "unset", detail: unset.join(", ") };
   if (Date.now() >= deadline * 1000) return { failure: "timeout" };
 
-  if (warm && !(sameEnv(warm.env, env) && (await warm.wake()))) await stop();
+  // One that exited while it was starting has yet to tell a caller why.
+  if (warm && !(sameEnv(warm.env, env) && (warm.isStarting || (await warm.wake())))) await stop();
   try {
     warm ??= await Server.start(env);
   } catch (error) {
@@ -39,7 +41,7 @@ export async function handler({ env, deadline, handshake, request }) {
   let sent = false;
   try {
     if (handshake && !server.hasShakenHands) {
-      const line = await server.ask(handshake[0], deadline);
+      const line = await server.greet(handshake[0], deadline);
       if (!("result" in messageIn(line))) return { refusal: packed(line), output: server.output };
       server.tell(handshake[1]);
       server.hasShakenHands = true;
@@ -47,6 +49,7 @@ export async function handler({ env, deadline, handshake, request }) {
     sent = true;
     return answered(await server.ask(request, deadline));
   } catch (failed) {
+    if (failed.failure === "timeout" && server.isStarting) return { failure: "starting", output: server.output };
     await stop();
     if (failed instanceof Error) throw failed;
     return { ...failed, sent, output: server.output };
@@ -64,8 +67,13 @@ class Server {
   #unread = [];
   #unreadBytes = 0;
   #output = Buffer.alloc(0);
-  // The request that is under way: its `id`, and how to settle it.
+  // The last request: its `id`, and how to settle it.
   #asked = null;
+  // The answer to the handshake, until a call has taken it.
+  #greeting = null;
+  // Only the time that calls wait for it counts, since Lambda freezes it between them.
+  #patience = STARTING_MS;
+  #ending = null;
 
   static async start(env) {
     const server = new Server(env);
@@ -90,12 +98,17 @@ class Server {
     this.exited = new Promise((resolve) => this.child.on("exit", (code, signal) => resolve(code ?? signal)));
     this.exited.then(async (status) => {
       await sleep(TICK_MS);
+      this.#ending = { failure: "exited", detail: status };
       this.#fail("exited", status);
     });
   }
 
   get output() {
     return this.#output.toString();
+  }
+
+  get isStarting() {
+    return this.#greeting !== null && this.#patience > 0;
   }
 
   /** Whether it still runs. What it logged before is dropped, as that may be about another's call. */
@@ -110,18 +123,41 @@ class Server {
     this.child.stdin.write(`${message}\n`);
   }
 
-  /** The line that answers the request. */
-  async ask(request, deadline) {
-    const timer = setTimeout(() => this.#fail("timeout"), deadline * 1000 - Date.now());
+  /** The line that answers the handshake, which an earlier call may have sent. */
+  async greet(initialize, deadline) {
+    this.#greeting ??= this.#send(initialize);
+    const began = Date.now();
     try {
-      return await new Promise((resolve, reject) => {
-        this.#asked = { id: String(JSON.parse(request).id), resolve, reject };
-        this.tell(request);
-      });
+      const line = await this.#by(deadline, this.#greeting);
+      this.#greeting = null;
+      return line;
     } finally {
-      clearTimeout(timer);
-      this.#asked = null;
+      this.#patience -= Date.now() - began;
     }
+  }
+
+  /** The line that answers the request. */
+  ask(request, deadline) {
+    this.#greeting = null;
+    return this.#by(deadline, this.#send(request));
+  }
+
+  #send(request) {
+    if (this.#ending) return Promise.reject(this.#ending);
+    return new Promise((resolve, reject) => {
+      this.#asked = { id: String(JSON.parse(request).id), resolve, reject };
+      this.tell(request);
+    });
+  }
+
+  #by(deadline, answer) {
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => {
+        this.#note(Buffer.concat(this.#unread));
+        reject({ failure: "timeout" });
+      }, deadline * 1000 - Date.now());
+      answer.then(resolve, reject).finally(() => clearTimeout(timer));
+    });
   }
 
   async stop() {

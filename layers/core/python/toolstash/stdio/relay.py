@@ -30,6 +30,8 @@ _LARGEST_PACKED = 4 * 1024 * 1024
 _START_BYTES = 1024 * 1024
 _OUTPUT_BYTES = 64 * 1024
 _TICK_SECONDS, _GRACE_SECONDS = 0.1, 2
+# A first run of `uvx` or `npx` downloads the server.
+STARTING_SECONDS = 180
 
 
 class Launch(NamedTuple):
@@ -71,7 +73,7 @@ class Relay:
         try:
             if event["handshake"] and not process.has_shaken_hands:
                 initialize, initialized = event["handshake"]
-                line = process.ask(initialize, deadline)
+                line = process.greet(initialize, deadline)
                 if "result" not in _message(line):
                     return {"refusal": _packed(line), "output": process.output}
                 process.tell(initialized)
@@ -79,8 +81,10 @@ class Relay:
             was_sent = True
             return _answered(process.ask(event["request"], deadline))
         except _Failed as failed:
-            self.stop()
             failure, detail = failed.args
+            if failure == "timeout" and process.is_starting:
+                return {"failure": "starting", "output": process.output}
+            self.stop()
             return {"failure": failure, "detail": detail, "sent": was_sent, "output": process.output}
 
     def stop(self) -> None:
@@ -94,7 +98,8 @@ class Relay:
             process.signal_group(signal.SIGTERM)
 
     def _process_for(self, env: dict[str, str]) -> "_Process":
-        if self._process and not (self._process.env == env and self._process.wake()):
+        # One that exited while it was starting has yet to tell a caller why.
+        if (warm := self._process) and not (warm.env == env and (warm.is_starting or warm.wake())):
             self.stop()
         self._process = self._process or _Process(self._launch, env)
         return self._process
@@ -103,6 +108,10 @@ class Relay:
 class _Process:
     def __init__(self, launch: Launch, env: dict[str, str]) -> None:
         self.env, self.has_shaken_hands = env, False
+        # The ID of the handshake that it has yet to answer.
+        self._greeting: str | None = None
+        # Only the time that calls wait for it counts, since Lambda freezes it between them.
+        self._patience: float = STARTING_SECONDS
         self._unsent, self._unread, self._output = bytearray(), bytearray(), bytearray()
         self._scratch = None if launch.cwd else tempfile.mkdtemp()
         inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
@@ -128,6 +137,10 @@ class _Process:
         """The start of what it has written in this call, to stderr or in place of a message."""
         return self._output.decode(errors="replace")
 
+    @property
+    def is_starting(self) -> bool:
+        return self._greeting is not None and self._patience > 0
+
     def wake(self) -> bool:
         """Whether it still runs. What it logged before is dropped, as that may be about another's call."""
         _read(self._stderr)
@@ -137,10 +150,28 @@ class _Process:
     def tell(self, message: str) -> None:
         self._unsent += message.encode() + b"\n"
 
+    def greet(self, initialize: str, deadline: float) -> bytes:
+        """The line that answers the handshake, which an earlier call may have sent."""
+        self._greeting = self._greeting or self._send(initialize)
+        began = time.time()
+        try:
+            line = self._answer_to(self._greeting, deadline)
+        finally:
+            self._patience -= time.time() - began
+        self._greeting = None
+        return line
+
     def ask(self, request: str, deadline: float) -> bytes:
         """The line that answers the request."""
-        request_id = str(_message(request.encode()).get("id"))
+        self._greeting = None
+        return self._answer_to(self._send(request), deadline)
+
+    def _send(self, request: str) -> str:
+        """Returns its ID."""
         self.tell(request)
+        return str(_message(request.encode()).get("id"))
+
+    def _answer_to(self, request_id: str, deadline: float) -> bytes:
         for line in self._lines(deadline):
             message = _message(line)
             if "method" in message:

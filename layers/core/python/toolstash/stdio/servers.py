@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -14,6 +15,7 @@ from toolstash.stdio.config import Config, ConfigError, Program
 from toolstash.stdio.relay import Launch, Relay
 
 _MOST_PROCESSES = 16
+_CREDENTIALS_IDLE_SECONDS = 600
 
 
 def warded(launch: Launch) -> Launch:
@@ -24,9 +26,12 @@ def warded(launch: Launch) -> Launch:
 @dataclass
 class _Slot:
     relay: Relay
+    # Whether an upstream gave it variables, which may be somebody's credentials.
+    was_given_env: bool
     busy: threading.Lock = field(default_factory=threading.Lock)
     # The calls that have it, or wait for it.
     users: int = 0
+    last_used: float = 0
 
 
 class Servers:
@@ -84,7 +89,7 @@ class Servers:
             return {"failure": "unstarted", "detail": launch}
         key = repr((suffix, sorted(event["env"].items())))
         with self._lock:
-            slot = self._slots.pop(key, _Slot(Relay(warded(launch))))
+            slot = self._slots.pop(key, _Slot(Relay(warded(launch)), bool(event["env"])))
             self._slots[key] = slot
             slot.users += 1
         try:
@@ -98,12 +103,22 @@ class Servers:
         finally:
             with self._lock:
                 slot.users -= 1
+                slot.last_used = time.time()
+
+    def retire_idle(self) -> None:
+        """So that a credential isn't held for long after its secret is deleted, or its person erased."""
+        since = time.time() - _CREDENTIALS_IDLE_SECONDS
+        self._end(lambda idle: [key for key, slot in idle if slot.was_given_env and slot.last_used < since])
 
     def _retire(self, keep: int) -> None:
         """Ends the idle processes that were used longest ago, until only that many are left."""
+        self._end(lambda idle: [key for key, _ in idle[: max(len(self._slots) - keep, 0)]])
+
+    def _end(self, choose: Callable[[list[tuple[str, _Slot]]], list[str]]) -> None:
+        """`choose` gets the idle slots with their keys, and returns the keys of those that are to end."""
         with self._lock:
-            idle = [key for key, slot in self._slots.items() if not slot.users]
-            retired = [self._slots.pop(key) for key in idle[: max(len(self._slots) - keep, 0)]]
+            idle = [(key, slot) for key, slot in self._slots.items() if not slot.users]
+            retired = [self._slots.pop(key) for key in choose(idle)]
         for slot in retired:
             slot.relay.stop()
 

@@ -13,20 +13,21 @@ from pathlib import Path
 from toolstash.cli.importing.logging_in import offer_of_url
 from toolstash.cli.importing.saving import Addition
 from toolstash.cli.output import CliError, progress
-from toolstash.definitions.jsontext import JsonObject
+from toolstash.definitions.files import read_source
+from toolstash.definitions.jsontext import JsonObject, as_text
 from toolstash.importers.access import Access
+from toolstash.importers.destinations import section_of
 from toolstash.importers.mcp import offer_of_program, secrets_for
 from toolstash.importers.offers import Offer
 from toolstash.local.secrets import secret_variable
 from toolstash.runners.mcp.stdio import StdioChannel, StdioClient
 from toolstash.stdio import config
 from toolstash.stdio.config import Config, HttpServer, Program
-from toolstash.stdio.relay import Relay
+from toolstash.stdio.credentials import looks_like_credential
+from toolstash.stdio.relay import STARTING_SECONDS, Relay
 from toolstash.stdio.servers import warded
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-# A first run of `uvx` or `npx` downloads the server.
-_PATIENCE_SECONDS = 180
 _EMPTY = '{\n  "mcpServers": {\n  }\n}\n'
 
 
@@ -49,7 +50,7 @@ def offer_of_entry(
             return _offer_of_http(entry, name, access, url_for_calls), None
         if url_for_calls or access.headers:
             raise CliError("--url and --header are not for a server that speaks stdio.")
-        return _offer_of_program(source, server, entry, name, agent_file.with_name(config.FILE_NAME))
+        return _offer_of_program(source, server, entry, name, agent_file)
     except config.ConfigError as error:
         raise CliError(str(error)) from None
 
@@ -82,32 +83,42 @@ def _offer_of_http(server: HttpServer, name: str, access: Access, url_for_calls:
     offer = offer_of_url(url, name, replace(access, headers=headers | access.headers), url_for_calls)
     for placeholder in config.PLACEHOLDER.finditer(server.url):
         value = config.from_environment(placeholder[0]) or ""
-        if config.looks_like_credential(placeholder["name"], value) and value in offer.upstreams[name]["url"]:
+        if looks_like_credential(placeholder["name"], value) and value in offer.upstreams[name]["url"]:
             advice = "Give the URL for calls with --url, with a ${secret:NAME} in its place."
             raise CliError(f"The server's `url` holds the credential {placeholder[0]}. {advice}")
     return offer
 
 
 def _offer_of_program(
-    source: Config, server: str, program: Program, name: str, beside: Path
+    source: Config, server: str, program: Program, name: str, agent_file: Path
 ) -> tuple[Offer, Addition | None]:
-    """Lists the tools by running the server as `dev` will. `beside` is the agent file's mcp.json."""
-    addition = None
+    """Lists the tools by running the server as `dev` will."""
+    beside, addition = agent_file.with_name(config.FILE_NAME), None
     if source.path.resolve() != beside.resolve():
         addition = _with_entry(beside, server, _portable_entry(source, server, program, beside.parent))
-    env = {}
-    for variable, secret in secrets_for(program.secret_variables, name).items():
+    written, env = _written_values(agent_file, name, server), {}
+    unwritten = [variable for variable in program.secret_variables if variable not in written]
+    for variable, secret in secrets_for(unwritten, name).items():
         value = os.environ.get(secret_variable(secret)) or config.from_environment(program.env[variable])
         if not value:
             raise CliError(f"The server needs {variable}. Set {secret_variable(secret)} to its value.")
         env[variable] = value
     relay = Relay(warded(program.launch(source.folder)))
     try:
-        client = StdioClient(StdioChannel(server, env, time.time() + _PATIENCE_SECONDS, relay.answer), None)
+        channel = StdioChannel(server, written | env, time.time() + STARTING_SECONDS, relay.answer)
+        unredacted = [variable for variable in program.unredacted_variables if variable in env]
         with progress("Starting the server, and listing its tools"):
-            return offer_of_program(client, server, name, env), addition
+            return offer_of_program(StdioClient(channel, None), server, name, env, unredacted), addition
     finally:
         relay.stop()
+
+
+def _written_values(agent_file: Path, name: str, server: str) -> dict[str, str]:
+    """The variables that this server's upstream sets to plain text, if the agent file has it already."""
+    document = read_source(agent_file).value if agent_file.exists() and agent_file.stat().st_size else None
+    upstream = section_of(section_of(document, "upstreams"), name)
+    env = section_of(upstream, "env") if upstream.get("server") == server else {}
+    return {variable: as_text(value) for variable, value in env.items() if "${" not in as_text(value)}
 
 
 def _portable_entry(source: Config, server: str, program: Program, folder: Path) -> JsonObject:

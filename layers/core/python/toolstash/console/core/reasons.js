@@ -4,7 +4,7 @@ const REASONS = {
   cold: ["First call", "Nothing was stored yet for these arguments in this scope."],
   expired: ["Expired", "The stored result had outlived its duration."],
   cleared: ["Cleared", "The cache was cleared after the result was stored."],
-  edited: ["Tool edited", "The tool, or a secret that it uses, changed after the result was stored."],
+  edited: ["Tool edited", "The tool, its stdio server or a secret that it uses changed after the result was stored."],
   invalidated: ["Invalidated", "A write may have changed what the stored result said."],
   refresh: ["Refresh", "The caller asked for a fresh result."],
   too_old: ["Too old", "The stored result was older than the caller would accept."],

@@ -33,8 +33,9 @@ _FAILURES = {
         "mcp_error",
         "can't be given {detail}, which its entry in mcp.json doesn't list under `env`.",
     ),
-    "unset": ("mcp_error", "needs {detail}. Set it under the upstream's `env`, from a secret."),
+    "unset": ("mcp_error", "needs {detail}. Set it under the upstream's `env`, from a secret if it is one."),
     "unstarted": ("mcp_error", "couldn't be started. {detail}"),
+    "starting": ("timeout", "is still starting, so the call wasn't sent. Try again."),
     "timeout": ("timeout", "gave no answer within the tool's timeout."),
     "exited": ("connection_failed", "exited with the status {detail} before it answered."),
 }
