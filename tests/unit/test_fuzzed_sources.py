@@ -15,6 +15,8 @@ from toolstash.importers.offers import CannotImport
 from toolstash.importers.openapi import Whereabouts, offer_of_document
 from toolstash.importers.selection import Selection, select
 from toolstash.rules.webhooks import BadSignature, Delivery, records_of, verify
+from toolstash.stdio.config import Config, ConfigError
+from toolstash.stdio.servers import Servers
 
 ORDER = {
     "type": "object",
@@ -178,6 +180,24 @@ def test_an_agent_file_and_its_include_load_or_are_refused_with_a_place(tmp_path
 
     load(good := [dump_yaml(each).encode() for each in (agent, INCLUDED)])
     assert len(outcomes(150, one_spoilt, load, AgentFileError)) == 2
+
+
+SERVERS = {
+    "db": {"command": "uvx", "args": ["db", "--port", 1, "${workspaceFolder}"], "env": {"KEY": "${KEY:-a}"}},
+    "line": {"command": "npx -y 'a b'", "cwd": "~/a", "type": "stdio", "disabled": False},
+    "far": {"url": "https://shop.example/mcp", "headers": {"Authorization": "Bearer ${input:key}"}},
+}
+
+
+def test_an_mcp_json_gives_its_servers_or_says_why_not(tmp_path):
+    def read(content):
+        (tmp_path / "mcp.json").write_bytes(content)
+        Servers().use(tmp_path / "mcp.json")
+        config = Config.read(tmp_path / "mcp.json")
+        for program in config.programs().values():
+            assert program.launch(config.folder).command or program.fixed_credential
+
+    assert len(outcomes(100, lambda random: spoilt(random, {"mcpServers": SERVERS}), read, ConfigError)) == 2
 
 
 def test_a_payload_names_records_by_its_own_values_or_is_undeclared():

@@ -13,6 +13,7 @@ import pytest
 
 from tests.support import stdio_scripted
 from tests.support.local import alive, eventually
+from tests.support.mutations import cases, spoilt
 from tests.support.prerequisites import require
 from toolstash.local.functions import PACKAGE
 from toolstash.runners.mcp.failures import RequestFailed
@@ -86,7 +87,7 @@ def call(request, tmp_path, era):
                 result = client.call_tool({"name": "it", "arguments": arguments}, {}, repeatable=False)
             except RequestFailed as failed:
                 return failed
-            return result["structuredContent"]
+            return result.get("structuredContent")
 
         yield call
 
@@ -194,3 +195,12 @@ def test_a_call_to_a_server_that_cannot_start_was_not_sent(call):
 
     assert (failed.error.body, failed.unsettled) == ("No access with ann's\n", False)
     assert "exited with the status 3" in failed.error.message
+
+
+def test_no_spoilt_message_costs_the_process(call):
+    first = call()
+
+    for random in cases(100):
+        call(say=spoilt(random, random.choice(stdio_scripted.MESSAGES)).hex())
+
+    assert call()["pid"] == first["pid"]

@@ -13,7 +13,7 @@ import msgspec
 
 from toolstash.definitions.base import Scalar
 from toolstash.definitions.checks.names import hint
-from toolstash.definitions.jsontext import Json, JsonObject, as_text
+from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
 from toolstash.definitions.kinds.mcp import chooses_code
 from toolstash.stdio.credentials import is_plainly_a_setting, looks_like_credential, may_be_ordinary_text
 from toolstash.stdio.relay import Launch
@@ -133,7 +133,12 @@ class Config:
         section = section_of(document)
         if section is None:
             raise ConfigError(f"{path} has no object `mcpServers` or `servers`.")
-        return cls(path, entries_at(document, section))
+        entries = entries_at(document, section)
+        try:
+            encode(entries).encode()
+        except UnicodeEncodeError:
+            raise ConfigError(f"{path} has half of a character, such as \\ud800, in a server.") from None
+        return cls(path, entries)
 
     def programs(self) -> dict[str, Program]:
         """Every server that has a command, and isn't disabled."""
