@@ -14,6 +14,7 @@ from rich.console import Console
 from tests.benchmarks import (
     advice,
     crowd,
+    gain,
     growth,
     hits,
     local_start,
@@ -39,6 +40,7 @@ from tests.support.upstream import Upstream
 from toolstash.local.aws import EmbeddedAws
 
 MEASURES = {
+    "gitea": gain.on_gitea,
     "prices": hits.prices_and_requests,
     "warm": hits.warm_cpu,
     "turn": turns.turn_of_hits,
@@ -63,10 +65,7 @@ MEASURES = {
 ON_TRACE = {
     "replay": replay.airline_replay,
     "advised": advice.airline_advice,
-    "prefetch": prefetching.airline_prefetch,
-    "prefetch-advised": prefetching.airline_prefetch_advised,
-    "waiting": prefetching.waiting_in_any_conversation,
-    "waiting-in-lists": prefetching.waiting_in_a_list,
+    "airline": gain.on_airline,
 }
 TABLES = {"other": other_calls, "interfaces": interfaces, "console": screens}
 PARTS = (*MEASURES, *ON_TRACE, "search", "shown", *TABLES)

@@ -81,15 +81,18 @@ class Toolstash(Contender):
         super().__init__(bench, ROOT / "functions/gateway/handler.py", settings)
         self.table = settings["TOOLSTASH_TABLE"]
         with self.start_admin() as admin:
-            self._admin_key = admin.invoke({"action": "create_admin_key"}).reply["key"]
+            self.admin_key = admin.invoke({"action": "create_admin_key"}).reply["key"]
             admin.invoke(self.admin_event("PUT", "", {"tools": tools, **definition}))
             self.use_new_key(admin)
+
+    def get(self, path):
+        return http_event("GET", f"/v1/agents/{AGENT}{path}", {"Authorization": f"Bearer {self.key}"}, None)
 
     def start_admin(self, on_wire=False):
         return self.start(on_wire, ROOT / "functions/admin/handler.py")
 
     def admin_event(self, method, path, body=None):
-        headers = {"Authorization": f"Bearer {self._admin_key}"}
+        headers = {"Authorization": f"Bearer {self.admin_key}"}
         return http_event(method, f"/admin/v1/agents/{AGENT}{path}", headers, body and json.dumps(body))
 
     def use_new_key(self, admin):
@@ -123,7 +126,7 @@ class Powertools(Contender):
 
     def __init__(self, bench, tools):
         table = create_resources(bench.store_url, next(_tables))["TOOLSTASH_TABLE"]
-        super().__init__(bench, LAMBDAS / "powertools_peer.py", _peer_settings(bench, tools, table))
+        super().__init__(bench, LAMBDAS / "powertools_peer.py", _peer_settings(tools, table))
 
 
 class FastMcp(Contender):
@@ -131,11 +134,9 @@ class FastMcp(Contender):
 
     def __init__(self, bench, tools):
         # It makes its table on first use.
-        settings = _peer_settings(bench, tools, next(_tables))
+        settings = _peer_settings(tools, next(_tables))
         super().__init__(bench, LAMBDAS / "fastmcp_peer.py", settings, (bench.peers_python,))
 
 
-def _peer_settings(bench, tools, table):
-    reads = [name for name, tool in tools.items() if "reuse" in tool]
-    writes = [name for name in tools if name not in reads]
-    return {"PEER_TABLE": table, "PEER_TOOLS": json.dumps([reads, writes]), "BACKEND": bench.backend.url}
+def _peer_settings(tools, table):
+    return {"PEER_TABLE": table, "PEER_TOOLS": json.dumps(tools)}

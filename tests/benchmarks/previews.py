@@ -1,16 +1,15 @@
 """How much of real long results reaches a model, and what a preview costs."""
 
 import json
-import subprocess
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx
 
+from tests.benchmarks import project
 from tests.benchmarks.contenders import TTL_SECONDS, Toolstash
 from tests.benchmarks.rows import Row, compared
-from tests.support.environments import ROOT
 from tests.support.gitea import running_gitea
 from tests.support.upstream import Reply
 from toolstash.protocol.model_text import describe, result_text
@@ -18,7 +17,6 @@ from toolstash.protocol.replies import CallReply
 
 RESULT_CHARS, LARGEST_SHARE = 12_000, 0.1
 _FOR_MODEL = {"Toolstash-For-Model": "true"}
-_RELEASE = "977fd07"
 _HITS = 9
 
 
@@ -88,23 +86,13 @@ def _as_reply(result):
     )
 
 
-def _git(*words):
-    return subprocess.run(["git", *words], cwd=ROOT, check=True, capture_output=True, text=True).stdout
-
-
 def _from_gitea(gitea):
     """What Gitea says of this project's repository at 0.2.0, with an issue for each of 100 commits."""
     user, token = gitea.new_user()
-    name = gitea.request("POST", "/user/repos", {"name": "project"}, token=token)["full_name"]
-    _git("push", f"{gitea.url.replace('//', f'//{user}:{token}@')}/{name}.git", f"{_RELEASE}:refs/heads/main")
-    commits = _git("rev-list", "-100", _RELEASE).split()
+    name, commits = project.push_project(gitea, user, token), project.last_commits()
     for commit in commits:
-        title, _, body = _git("log", "-1", "--format=%B", commit).partition("\n")
-        gitea.request("POST", f"/repos/{name}/issues", {"title": title, "body": body}, token=token)
+        gitea.request("POST", f"/repos/{name}/issues", project.as_issue(commit), token=token)
     lists = [f"{listed}?limit=50&page={page}" for listed in ("issues", "commits") for page in (1, 2)]
-    files = [
-        path for path in _git("ls-tree", "-r", "--name-only", _RELEASE).split() if not path.endswith(".png")
-    ]
     with httpx.Client(base_url=f"{gitea.api}/repos/{name}/", trust_env=False, timeout=60) as client:
 
         def get(path):
@@ -113,5 +101,5 @@ def _from_gitea(gitea):
         return {
             "Gitea's lists": [get(path).json() for path in (*lists, "git/trees/main?recursive=true")],
             "Gitea's diffs": [get(f"git/commits/{commit}.diff").text for commit in commits],
-            "Gitea's files": [get(f"raw/{path}").text for path in files],
+            "Gitea's files": [get(f"raw/{path}").text for path in project.text_files()],
         }

@@ -36,6 +36,15 @@ class Trace:
         )
 
 
+def halves(trace):
+    """The calls of every other customer, and those of the rest."""
+    people = sorted({call["person"] for call in trace.calls})
+    return [
+        Trace([call for call in trace.calls if call["person"] in half], trace.records)
+        for half in (people[::2], people[1::2])
+    ]
+
+
 class Airline:
     def __init__(self, trace):
         self._records = trace.records
@@ -94,19 +103,27 @@ def airline_replay(bench, trace):
     )
 
 
+def declared_settings(trace):
+    reuse = {"ttl": TTL_SECONDS}
+    writes = {call["tool"]: call["writes"] for call in trace.calls}
+    return {
+        name: {"writes": records} if writes[name] else {"reads": records, "reuse": reuse}
+        for name, records in trace.records.items()
+        if name in writes
+    }
+
+
 def declared_tools(bench, trace):
     tools = {}
-    for name, writes in {call["tool"]: call["writes"] for call in trace.calls}.items():
+    for name, settings in declared_settings(trace).items():
         arguments = {each: {} for call in trace.calls if call["tool"] == name for each in call["arguments"]}
-        records = trace.records[name]
-        settings = {"writes": records} if writes else {"reads": records, "reuse": {"ttl": TTL_SECONDS}}
         tools[name] = bench.tool(name, arguments, **settings)
     return tools
 
 
 def replay_through(bench, trace, contender):
     def answer(call, airline):
-        bench.backend.on(f"/{call['tool']}", lambda request: airline.run(call | as_received(request)))
+        bench.backend.on(f"/{call['tool']}", lambda request: airline.run(call | _as_received(request)))
         event = contender.call(call["tool"], call["arguments"], call["run"], call["person"])
         return instance.invoke(event).json["result"]
 
@@ -114,6 +131,6 @@ def replay_through(bench, trace, contender):
         return score(trace, answer)
 
 
-def as_received(request):
+def _as_received(request):
     arguments = request.json if request.body else {}
     return {"run": request.headers["Account"], "person": request.headers["Person"], "arguments": arguments}

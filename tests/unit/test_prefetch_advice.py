@@ -6,8 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.benchmarks.prefetching import halves
-from tests.benchmarks.replay import Airline, Trace
+from tests.benchmarks.replay import Airline, Trace, halves
 from tests.support.environments import ROOT
 from tests.support.made_traces import undeclared_agent
 from toolstash.advice.advise import advise

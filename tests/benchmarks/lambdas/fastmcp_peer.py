@@ -11,6 +11,8 @@ from fastmcp.server.middleware.caching import ResponseCachingMiddleware
 from key_value.aio.stores.dynamodb import DynamoDBStore
 from peer_tools import READS, TABLE, TTL_SECONDS, WRITES, run_tool
 
+_WRAPPED = "$value"
+
 caching = ResponseCachingMiddleware(
     DynamoDBStore(table_name=TABLE), call_tool_settings={"ttl": TTL_SECONDS, "included_tools": READS}
 )
@@ -22,7 +24,9 @@ runner = asyncio.Runner()
 def add_tool(name):
     @server.tool(name=name)
     def tool(account: str, person: str, arguments: dict) -> dict:
-        return run_tool(name, account, person, arguments)
+        result = run_tool(name, account, person, arguments)
+        # Structured content is an object.
+        return result if isinstance(result, dict) else {_WRAPPED: result}
 
 
 for name in (*READS, *WRITES):
@@ -35,5 +39,5 @@ def handler(event, context):
         "person": event["headers"]["toolstash-person"],
         "arguments": json.loads(event["body"])["arguments"],
     }
-    result = runner.run(server.call_tool(event["rawPath"].split("/")[-2], call))
-    return {"statusCode": 200, "body": json.dumps({"result": result.structured_content})}
+    result = runner.run(server.call_tool(event["rawPath"].split("/")[-2], call)).structured_content
+    return {"statusCode": 200, "body": json.dumps({"result": result.get(_WRAPPED, result)})}

@@ -3,14 +3,17 @@
 import json
 import os
 
-import urllib3
+from routes import send
 
-READS, WRITES = json.loads(os.environ["PEER_TOOLS"])
+_TOOLS = json.loads(os.environ["PEER_TOOLS"])
+READS = [name for name, tool in _TOOLS.items() if "reuse" in tool]
+WRITES = [name for name in _TOOLS if name not in READS]
 TABLE = os.environ["PEER_TABLE"]
 TTL_SECONDS = 3600
-_http = urllib3.PoolManager()
 
 
 def run_tool(tool, account, person, arguments):
-    headers = {"Account": account, "Person": person}
-    return _http.request("POST", f"{os.environ['BACKEND']}/{tool}", json=arguments, headers=headers).json()
+    http = _TOOLS[tool]["http"]
+    return send(
+        http["method"], http["url"], http["headers"] | {"Account": account, "Person": person}, arguments
+    )
