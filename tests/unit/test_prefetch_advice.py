@@ -158,6 +158,30 @@ def test_reading_back_after_a_write_is_learnt():
     ]
 
 
+@pytest.mark.parametrize(("cancelled", "is_learnt"), [("order", True), ("another", False)])
+def test_a_read_that_never_held_is_fetched_only_if_each_change_was_a_write_to_it(cancelled, is_learnt):
+    traffic, document = Traffic(), agent()
+    for tool in document["tools"].values():
+        tool["parameters"] |= {"properties": {"order_id": {}}}
+    for person in range(6):
+        order = {"order_id": f"order-{person}"}
+        traffic.call(person, "get_order", order, "before")
+        traffic.call(person, "cancel_order", {"order_id": f"{cancelled}-{person}"}, order)
+        traffic.call(person, "get_order", order, "after")
+    assert bool(rules(traffic.advice(document), "cancel_order")) == is_learnt
+
+
+def test_tools_that_most_people_search_for_are_listed_from_the_start():
+    traffic = Traffic().browse(people=8, opened=lambda person: [0] * (person < 4))
+    for person in range(3):
+        traffic.call(person, "cancel_order")
+    document = agent() | {"for_models": {"tools": "search", "always": ["list_*"]}}
+    advice = traffic.advice(document)
+    assert advice.definition["for_models"]["always"] == ["list_*", "get_order"]
+    assert advice.proposals[-1].evidence == ["`get_order` was called by 4 of 8 people or conversations."]
+    assert traffic.advice(advice.definition).proposals == traffic.advice().proposals == []
+
+
 @pytest.mark.parametrize(
     "setting",
     [{"read_only": False}, {"approval": True}, {"context": "fresh"}, {"description": "Deletes an order."}],

@@ -35,9 +35,7 @@ def on_airline(bench, trace):
             imported, tally = _advised(bench, task, Path(scratch, str(number)), earlier, unseen)
             advised.update(tally)
         direct, *peers = _others(bench, task, imported, everyone)
-        tools = {name: imported["tools"][name] | more for name, more in task.declarations().items()}
-        gateway = deploy(bench, task, imported | {"tools": tools})
-        declared = _measured(bench, task, partial(behind_toolstash, task, gateway), everyone)
+        declared = _declared(bench, task, Path(scratch), imported, everyone)
     yield from _rows("Airline, by import and advice", direct, [advised, *peers], LEAST_READY_ADVISED)
     yield from _rows("Airline, with declared rules", direct, [declared], LEAST_READY, MOST_LOAD, MOST_WAIT)
 
@@ -48,29 +46,33 @@ def on_gitea(bench):
         earlier, unseen = task.conversations(EARLIER_SEEDS), task.conversations(SEEDS)
         imported, advised = _advised(bench, task, Path(scratch, "agent"), earlier, unseen)
         direct, *peers = _others(bench, task, imported, unseen)
+        declared = _declared(bench, task, Path(scratch), imported, unseen)
     yield from _rows("Gitea, by import and advice", direct, [advised, *peers])
-    yield _beside(
-        "  waiting for all calls, with nothing added",
-        direct,
-        [advised, *peers],
-        itemgetter("seconds"),
-        "{:.1f} s",
-    )
     every, picked = (
         len(result_text(_listed(imported, names))) for names in (imported["tools"], task.queries)
     )
     read = direct["read_chars"] + direct["turns"] * (every - picked)
     measure = f"  characters read over all turns, if the others listed all {len(imported['tools'])} tools"
     yield compared(measure, [advised["read_chars"], read, read], "{:,}")
+    yield from _rows("Gitea, with declared rules", direct, [declared])
 
 
 def _advised(bench, task, folder, earlier, unseen):
     imported = import_api(task, folder)
-    gateway = deploy(bench, task, imported)
+    gateway = deploy(bench, task, folder, imported)
     with behind_toolstash(task, gateway) as model:
         model.play(earlier)
     take_advice(gateway, folder)
     return imported, _measured(bench, task, partial(behind_toolstash, task, gateway), unseen)
+
+
+def _declared(bench, task, folder, imported, conversations):
+    tools = {name: imported["tools"][name] | more for name, more in task.declarations().items()}
+    for_models = imported["for_models"] | {"always": list(task.queries)}
+    gateway = deploy(
+        bench, task, folder, imported | {"tools": imported["tools"] | tools, "for_models": for_models}
+    )
+    return _measured(bench, task, partial(behind_toolstash, task, gateway), conversations)
 
 
 def _others(bench, task, imported, conversations):
@@ -130,6 +132,7 @@ def _rows(title, direct, tallies, least_ready=None, most_load=None, most_wait=No
     shares = [_wait_for_reads(each) / _wait_for_reads(direct) for each in tallies]
     yield compared("    as a share of no cache's", shares, "{:.2f}", most_wait)
     yield _beside("  waiting for all calls", direct, tallies, _wait_for_all, "{:.1f} s")
+    yield _beside("    with no time added to the API's", direct, tallies, itemgetter("seconds"), "{:.1f} s")
     for measure, name in (
         ("the model's turns", "turns"),
         ("characters of results", "result_chars"),

@@ -42,7 +42,6 @@ class AirlineSupport(Task):
         return [Conversation(run, who, partial(self._replay, [*calls])) for (run, who, _), calls in grouped]
 
     def declarations(self):
-        """By tool, the records and rules that its owner would write."""
         declared = declared_settings(self._trace)
         return declared | {tool: declared[tool] | {"prefetch": rules} for tool, rules in _RULES.items()}
 

@@ -54,7 +54,9 @@ class Model:
             return None
         # The script goes on from the truth, so that every contender gets the same calls.
         truth = self._task.truth(tool, arguments)
-        is_wrong = result_text(result) != result_text(jmespath.search(selected or "@", truth))
+        right = jmespath.search(selected or "@", truth)
+        # What was read on comes as text. The order of keys doesn't count, since both peers change it.
+        is_wrong = result not in (right, result_text(right))
         self.tally.update(reads=1, ready=int(runs == 0), wrong=int(is_wrong))
         return truth
 

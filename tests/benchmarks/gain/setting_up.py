@@ -19,16 +19,16 @@ def import_api(task, folder):
     return read_agent_file(folder / "agent.yaml").document
 
 
-def deploy(bench, task, definition):
+def deploy(bench, task, folder, definition):
     gateway = Toolstash(bench, **definition)
     if task.token:
-        _run_against(gateway, None, "secrets", "set", f"{AGENT}_token", "--agent", AGENT, input=task.token)
+        _run_against(gateway, folder, "secrets", "set", f"{AGENT}_token", "--agent", AGENT, input=task.token)
     return gateway
 
 
 def take_advice(gateway, folder):
     _run_against(gateway, folder, "advise", "--write")
-    _run_against(gateway, folder, "apply")
+    _run_against(gateway, folder, "apply", "--force")
 
 
 def _run_against(gateway, folder, *words, input=None):
@@ -43,6 +43,8 @@ def _run_against(gateway, folder, *words, input=None):
 
 
 def _run(folder, *words, input=None, **variables):
+    # The command remembers what it applied, and must not do so in the user's own folder.
+    variables |= dict.fromkeys(("HOME", "XDG_CONFIG_HOME"), str(folder))
     ran = subprocess.run(
         [*TOOLSTASH, *words],
         cwd=folder,

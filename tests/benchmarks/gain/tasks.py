@@ -1,6 +1,7 @@
 """What an agent is set to do: an API with its OpenAPI document, and conversations that call it."""
 
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import NamedTuple
 
 from tests.benchmarks.contenders import TTL_SECONDS
@@ -17,6 +18,8 @@ class Conversation(NamedTuple):
 class Task:
     # One read, which spares the figures an instance's cold start.
     warm_up: Conversation
+    # By tool, what the model asks for where it has to search.
+    queries = MappingProxyType({})
 
     def __init__(self, server, document, url, used, token=None):
         """`server` sees each request to the API at `url`. `used` names the operations that are called."""
@@ -28,6 +31,10 @@ class Task:
             for method, operation in operations.items()
             if operation["operationId"] in used
         }
+
+    def declarations(self):
+        """By tool, the records and rules that an owner who knows the task would write."""
+        raise NotImplementedError
 
     def truth(self, tool, arguments):
         """A read's right answer at this moment. The server doesn't see it being asked."""

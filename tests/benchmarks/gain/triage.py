@@ -10,8 +10,7 @@ from tests.benchmarks import project
 from tests.benchmarks.gain.tasks import Conversation, Task
 from tests.support.upstream import Reply
 
-# What the model asks for, where it has to search for a tool.
-QUERIES = {
+_QUERIES = {
     "issueListLabels": "list the labels of a repository",
     "issueListIssues": "list the open issues of a repository",
     "issueGetIssue": "get an issue",
@@ -50,7 +49,7 @@ def triage(repo, call):
 
 
 class Triage(Task):
-    queries = QUERIES
+    queries = _QUERIES
 
     def __init__(self, gitea, server):
         """Contenders reach Gitea through `server`, which counts their requests."""
@@ -62,13 +61,36 @@ class Triage(Task):
         self._files = [path for path in project.text_files() if path.endswith((".py", ".md", ".js"))]
         server.on("/", self._relay)
         document = self._http.request("GET", gitea.swagger_url).json()
-        super().__init__(server, document, f"{server.url}/api/v1", QUERIES, token)
+        super().__init__(server, document, f"{server.url}/api/v1", _QUERIES, token)
         owner, name = self._origin.split("/")
         self.warm_up = Conversation("warm-up", user, lambda call: call("issueListIssues", _repo(owner, name)))
 
     def conversations(self, seeds):
         """Each has a maintainer and a repository of its own."""
         return [Conversation("default", f"maintainer-{seed}", self._script(seed)) for seed in seeds]
+
+    def declarations(self):
+        issue, issues, reuse = "issue:{owner}/{repo}/{index}", "issues:{owner}/{repo}", {"ttl": 300}
+        of_issue, common = (
+            {"reuse": reuse, "reads": [issue]},
+            "{owner: arguments.owner, repo: arguments.repo}",
+        )
+        rules = [
+            {"tool": tool, "arguments": f"result[?{which}].{{index: number}}", "with": common}
+            for tool, which in (
+                ("issueGetIssue", "!labels"),
+                ("issueGetComments", "!labels && comments > `0`"),
+            )
+        ]
+        read_back = {"tool": "issueGetIssue", "arguments": "{index: arguments.index}", "with": common}
+        return {
+            "issueListIssues": {"reuse": reuse, "reads": [issues], "prefetch": rules},
+            "issueGetIssue": of_issue,
+            "issueGetComments": of_issue,
+            "repoDownloadCommitDiffOrPatch": {"read_only": True},
+            "issueAddLabel": {"writes": [issue, issues]},
+            "issueCreateComment": {"writes": [issue, issues], "prefetch": [read_back]},
+        }
 
     def truth(self, tool, arguments):
         return self.directly(tool, arguments, self._gitea.api)

@@ -9,6 +9,7 @@ from toolstash.advice.declarations import Declarations, declare
 from toolstash.advice.evidence import kept_reach, missing_records, reach_evidence
 from toolstash.advice.history import History
 from toolstash.advice.links import Links
+from toolstash.advice.listing import listing_proposal
 from toolstash.advice.prefetch import PrefetchAdviser
 from toolstash.advice.proposals import Advice, Change, Contradiction, Note, Proposal, applied
 from toolstash.advice.reach import is_declared
@@ -37,7 +38,9 @@ def advise(snapshot: Snapshot, history: History, has_time: Callable[[], bool] = 
         after = backtest(snapshot_of(definition), history)
     reused = {each.tool for each in with_rules if each.id.startswith("reuse:") and each not in proposals}
     notes = [note for note in adviser.notes() if note.tool not in reused]
-    return Advice(definition, after, before, with_rules, contradictions, [*notes, *prefetching.notes()])
+    listing = list(filter(None, [listing_proposal(snapshot, history)]))
+    definition, proposals = applied(definition, listing), [*with_rules, *listing]
+    return Advice(definition, after, before, proposals, contradictions, [*notes, *prefetching.notes()])
 
 
 class _Adviser:

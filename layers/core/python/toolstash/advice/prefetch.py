@@ -115,8 +115,7 @@ class PrefetchAdviser:
             tool = self._snapshot.tools[name]
             if why_not_prefetched(self._snapshot, name) or tool.internal or tool.context == "fresh":
                 continue
-            never_held = study.repeats and all(repeat.changed for repeat in study.repeats)
-            is_doubtful = never_held or study.verdict.drift is not None
+            is_doubtful = study.may_always_differ or study.verdict.drift is not None
             written = self._snapshot.definition.tools[name].as_read
             is_ruled_out = is_doubtful or why_never_reused(name, written, self._history.calls_of[name])
             if tool.is_reused or not is_ruled_out:

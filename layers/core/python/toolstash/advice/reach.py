@@ -56,6 +56,8 @@ class Findings:
     reach: dict[str, Reach] = field(default_factory=dict)
     # Changes that no write explains.
     unexplained: RepeatSet = 0
+    # Changes that are blamed on a write which shared a record or an argument with the read.
+    expected: RepeatSet = 0
     # Changes that only another account's write explains; and repeats that held in spite of one.
     changed_by_others: RepeatSet = 0
     held_despite_others: RepeatSet = 0
@@ -88,7 +90,8 @@ def learn(read: str, sightings: Sightings, writes: Writes, links: Links) -> Find
     everyone = [_Suspect(None, ALWAYS, given), *(each for group in suspects.values() for each in group)]
     blame = _Blame(everyone, open_changes, sightings.held, is_shared)
 
-    found = Findings(unexplained=blame.unexplained)
+    narrow = [suspect for suspect in blame.blamed if suspect.link.is_narrow]
+    found = Findings(unexplained=blame.unexplained, expected=sightings.changed & _union(narrow))
     for write, group in suspects.items():
         if is_declared(tool, snapshot.tools[write]):
             found.reach[write] = _missing(group, blame, sightings, open_changes)

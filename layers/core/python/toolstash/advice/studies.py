@@ -29,6 +29,12 @@ class Study:
         """Where a result keeps changing by itself, the blame that writes got may be chance."""
         return bool(self.repeats) and (self.reuse is not None or self.verdict.drift is None)
 
+    @property
+    def may_always_differ(self) -> bool:
+        """No repeat held. That is no sign of it where each was the reading back of a write."""
+        never_held = all(repeat.changed for repeat in self.repeats)
+        return never_held and self.findings.expected.bit_count() < len(self.repeats)
+
     def latest_calls(self, repeats: RepeatSet) -> list[str]:
         numbers = list(members(repeats))[-_MOST_CALLS_NAMED:]
         return [self.repeats[number].second.id for number in reversed(numbers)]
