@@ -3,6 +3,8 @@
 import json
 
 from tests.benchmarks import replay
+from tests.benchmarks.gain.airline import AirlineSupport
+from tests.benchmarks.gain.models import Model
 from tests.benchmarks.orders import KB, order, result_for
 from tests.benchmarks.partitions import busiest
 from tests.benchmarks.prices import Units, item_size, writing
@@ -105,3 +107,27 @@ def test_the_replay_tells_right_hits_from_wrong_ones(tmp_path):
     assert replay.score(trace, ttl_cache(["person"])) == replay.Score(hits=3, wrong=2)
     assert replay.score(trace, ttl_cache([])) == replay.Score(hits=4, wrong=3)
     assert replay.most_right_hits(trace) == 1
+
+
+def test_a_model_reads_its_list_and_all_results_so_far_on_each_turn_and_knows_an_old_answer(upstream):
+    def call(tool):
+        who = {"run": "a", "person": "user-1", "conversation": "talk"}
+        return who | {"tool": tool, "arguments": {}, "result": "x", "writes": tool == "move", "error": False}
+
+    tools = ["get_user_details", "get_user_details", "move", "get_user_details"]
+    trace = replay.Trace([*map(call, tools)], {tool: ["user"] for tool in tools})
+    task, kept = AirlineSupport(trace, upstream), {}
+
+    class Forgetful(Model):
+        def _send(self, tool, arguments):
+            if tool not in kept:
+                kept[tool] = super()._send(tool, arguments)
+            return kept[tool]
+
+    direct, cached = (each(task, ["list"]).play(task.conversations(trace)) for each in (Model, Forgetful))
+
+    counts = ("wrong", "ready", "read_runs", "upstream")
+    assert [[each[name] for name in counts] for each in (direct, cached)] == [[0, 0, 3, 4], [1, 2, 1, 2]]
+    read, write, listed = len('{"data":"x","version":"12345678"}'), len('{"data":"x"}'), len('["list"]')
+    assert direct["result_chars"] == 3 * read + write
+    assert direct["read_chars"] == 5 * listed + (4 + 3 + 1) * read + 2 * write
