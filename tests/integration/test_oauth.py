@@ -137,6 +137,12 @@ def test_a_missing_client_secret_is_reported_before_any_consent(stack, provider)
     assert "The secret `app` is not set" in browser.get(browser.link()).text
 
 
+def test_a_refused_client_is_told_which_settings_to_check(stack, browser):
+    stack.set_secret("app", "a-mistyped-secret")
+    page = browser.finish(browser.link(), "ann").text
+    assert "invalid_client" in page and "client_auth" in page
+
+
 def test_the_secret_can_go_in_the_form(stack, browser, provider, upstream):
     apply(stack, provider, client_auth="post")
     browser.connect("ann")

@@ -34,6 +34,10 @@ _LINK_PATH = "/v1/oauth/connect"
 _PROVIDER_SECONDS = 15
 # No vowels, so that a code is never a word, and nothing that looks like a digit.
 _CODE_LETTERS = "BCDFGHJKMNPQRTVWX"
+_CHECK_CLIENT = (
+    "Check the upstream's `client_id` and `client_secret`. "
+    "If they are right, the provider may want another `client_auth`, such as `post`."
+)
 _MIXED_UP = "The answer came from another provider than the one that was asked, so it was not used."
 _NO_LINK = "This link has been used, or is more than ten minutes old. Ask for a new one."
 
@@ -120,11 +124,11 @@ def receive_callback(runtime: Runtime, query: Mapping[str, str], slug: str | Non
         callback = redirect_uri(about.origin, slug)
         tokens = _requests(runtime).redeem(asked.provider, client, query["code"], asked.verifier, callback)
     except Denied as denied:
-        if (
-            denied.error == "invalid_client"
-            and not state.snapshot.oauth(about.upstream, about.scope.environment).client_id
-        ):
-            forget_registration(state, about.upstream, client)
+        if denied.error != "invalid_client":
+            raise
+        if state.snapshot.oauth(about.upstream, about.scope.environment).client_id:
+            raise OAuthFailed(f"{denied.failure.message} {_CHECK_CLIENT}") from None
+        forget_registration(state, about.upstream, client)
         raise
     grant = Grant(about.binding, asked.provider, asked.client, asked.scopes, tokens, time.time())
     # The provider may have taken long enough for the person to be erased.
