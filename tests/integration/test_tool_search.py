@@ -116,10 +116,11 @@ def test_a_found_call_is_an_ordinary_one_with_its_repairs_and_its_cache(stack, k
         stack.call("getOrder", {"number": 7}, key=key),
         stack.call("call_tool", {"tool": "getOrder", "arguments": '{"number": 7}'}, key=key),
         stack.call("call_tool", {"tool": "getOrder", "arguments": {"number": 7, "_refresh": True}}, key=key),
+        stack.call("call_tool", {"tool": "getOrder", "arguments": {"number": 7}, "_refresh": True}, key=key),
     ]
 
-    assert list(map(served, calls)) == ["cold", "hit", "hit", "refresh"]
-    assert [call["tool"] for call in stack.admin("GET", "/calls").json["items"]] == ["getOrder"] * 4
+    assert list(map(served, calls)) == ["cold", "hit", "hit", "refresh", "refresh"]
+    assert [call["tool"] for call in stack.admin("GET", "/calls").json["items"]] == ["getOrder"] * 5
 
 
 def test_arguments_reach_the_tool_as_they_were_sent(stack, key, upstream):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from toolstash.definitions.agent import Agent
 from toolstash.definitions.models import Tool
-from toolstash.protocol.model_text import READ_RESULT
+from toolstash.protocol.model_text import READ_RESULT, REFRESH
 
 
 class BuiltIn(NamedTuple):
@@ -73,6 +73,8 @@ _FOUND_CALL = {
             "additionalProperties": True,
             "description": "Its arguments, as its inputSchema asks.",
         },
+        # A hit tells the model to "call again with" it, and the call that it made was this one.
+        REFRESH: {"type": "boolean"},
     },
     "required": ["tool"],
 }

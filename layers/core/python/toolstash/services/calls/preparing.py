@@ -13,7 +13,7 @@ from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, encode, size_of
 from toolstash.definitions.scope import DEFAULT, LEVELS
 from toolstash.definitions.tool_formats import listed_for_model
-from toolstash.protocol.model_text import GET_CALL_RESULT
+from toolstash.protocol.model_text import GET_CALL_RESULT, REFRESH
 from toolstash.protocol.replies import CallReply
 from toolstash.rules.freshness import CacheControl
 from toolstash.rules.plans import ToolPlan, plan_of_call
@@ -119,7 +119,12 @@ def _forwarded(access: Access, request: CallRequest) -> CallRequest:
     named = built_ins.accept(request.tool, request.arguments)
     # Only the program that has a `caller` tool's function can run it, and that program calls it directly.
     return structs.replace(
-        request, tool=named["tool"], arguments=named.get("arguments", {}), via=request.tool, runner=None
+        request,
+        tool=named["tool"],
+        arguments=named.get("arguments", {}),
+        refresh=request.refresh or named.get(REFRESH, False),
+        via=request.tool,
+        runner=None,
     )
 
 
