@@ -140,7 +140,8 @@ def test_a_missing_client_secret_is_reported_before_any_consent(stack, provider)
 def test_a_refused_client_is_told_which_settings_to_check(stack, browser):
     stack.set_secret("app", "a-mistyped-secret")
     page = browser.finish(browser.link(), "ann").text
-    assert "invalid_client" in page and "client_auth" in page
+    assert "invalid_client" in page
+    assert "client_auth" in page
 
 
 def test_the_secret_can_go_in_the_form(stack, browser, provider, upstream):

@@ -1,5 +1,7 @@
 """From the history to a `prefetch` rule: advice and previews, through the handlers and on a real Gitea."""
 
+import json
+
 import pytest
 
 from tests.support.tools import read, served, write
@@ -48,6 +50,38 @@ def test_a_rule_is_learnt_from_results_that_the_history_cuts(stack, apply):
     assert advise(stack)["definition"]["tools"]["list"]["prefetch"] == [EACH | {"max": 2}]
     [call, *_] = stack.admin("GET", "/calls?tool=list").json["items"]
     assert "skeleton" not in stack.admin("GET", f"/calls/{call['id']}").json
+
+
+@pytest.mark.parametrize(
+    ("padding", "select", "place"), [(0, None, "result.result"), (5_000, "result", "result")]
+)
+def test_json_that_came_as_text_is_learnt_from_and_fetched_after(
+    stack, upstream, apply, padding, select, place
+):
+    """As MCP servers send it: bare, or in FastMCP's wrapping."""
+
+    def text_for(person):
+        return json.dumps({"preface": "y" * padding, "items": [{"id": f"{person}-{n}"} for n in range(2)]})
+
+    upstream.on("/list", lambda request: {"result": text_for(request.json["id"])})
+    apply(select=select)
+    browse(stack)
+    [rule] = advise(stack)["definition"]["tools"]["list"]["prefetch"]
+    assert rule["arguments"] == f"{place}.items[].{{id: id}}"
+
+    apply(select=select, prefetch=[rule])
+    result = stack.call("list", {"id": "eve"})["result"]
+    assert result == (text_for("eve") if select else {"result": text_for("eve")})
+    stack.run_worker(stack.worker_events.pop())
+    assert stack.call("get", {"id": "eve-1"})["cache"]["prefetched"]
+
+
+def test_text_that_is_too_deep_to_be_a_result_stays_text(stack, upstream, apply):
+    text = "[" * 900 + "0.12345678901234567890123" + "]" * 900 + " " * 4_000
+    upstream.on("/list", {"result": text})
+    apply(prefetch=[EACH])
+    assert stack.call("list", {"id": "a"})["result"] == {"result": text}
+    assert preview(stack).json["result"] is None
 
 
 @pytest.mark.parametrize("setting", [{"history": "summary"}, {"hide_output": True}])

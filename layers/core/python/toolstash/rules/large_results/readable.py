@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from toolstash.definitions import jsontext, limits
 from toolstash.definitions.jsontext import Json, to_bytes
 from toolstash.protocol.mcp_content import (
     is_binary,
@@ -45,6 +46,10 @@ def as_data(value: Json, depth: int = 0) -> Json:
     """The value, with JSON that came as text read as JSON."""
     if isinstance(value, str) and (depth == 0 or len(value) >= _WRAPPED_CHARACTERS):
         return _parsed(value)
+    match value:
+        # FastMCP wraps a text so.
+        case {"result": str(text)} if depth == 0 and len(value) == 1:
+            return {"result": _parsed(text)}
     if not isinstance(value, dict | list) or depth == _WRAPPING_DEPTH or len(value) > _WRAPPING_MEMBERS:
         return value
     if isinstance(value, list):
@@ -56,9 +61,10 @@ def _parsed(text: str) -> Json:
     if not text[:100].lstrip("\ufeff \t\r\n").startswith(("{", "[")):
         return text
     try:
-        return msgspec.json.Decoder(float_hook=_finite_number).decode(text.removeprefix("\ufeff"))
+        value = msgspec.json.Decoder(float_hook=_finite_number).decode(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         return text
+    return value if jsontext.depth(value) <= limits.RESULT_DEPTH else text
 
 
 def _finite_number(text: str) -> float | Decimal:

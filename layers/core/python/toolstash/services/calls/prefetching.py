@@ -21,6 +21,7 @@ from toolstash.definitions.findings import Invalid
 from toolstash.definitions.jsontext import JsonObject, as_input, decode, digest, encode
 from toolstash.definitions.scope import Scope
 from toolstash.rules.expressions import ExpressionError
+from toolstash.rules.large_results.readable import as_data
 from toolstash.rules.metering import Meter
 from toolstash.rules.prefetch import arguments_to_fetch, new_meter
 from toolstash.rules.snapshots import Snapshot
@@ -126,10 +127,10 @@ def carry_out_here(runtime: Runtime, errand: Errand) -> None:
 def _asked_for(
     snapshot: Snapshot, answered: Answer, may_call: Callable[[str], bool], meter: Meter
 ) -> Iterator[Fetch]:
-    if not answered.ok:
+    if not (answered.ok and (rules := snapshot.tools[answered.tool].prefetch)):
         return
-    result = None if answered.hidden else answered.result
-    for rule in snapshot.tools[answered.tool].prefetch:
+    result = None if answered.hidden else as_data(answered.result)
+    for rule in rules:
         if not (snapshot.tools[rule.tool].is_reused and may_call(rule.tool)):
             continue
         try:

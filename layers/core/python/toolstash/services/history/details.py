@@ -4,6 +4,7 @@ from toolstash.definitions.jsontext import Json, JsonObject, to_bytes
 from toolstash.protocol.mcp_content import shown_blocks, without_file_contents
 from toolstash.protocol.model_text import content_texts
 from toolstash.rules.context import cut
+from toolstash.rules.large_results.readable import as_data
 from toolstash.rules.skeletons import skeleton_of
 from toolstash.rules.snapshots import Snapshot
 from toolstash.rules.statistics import Totals, count_call
@@ -15,7 +16,7 @@ PREVIEW_CHARACTERS = 4_000
 def detail_of_run(answer: Answer, snapshot: Snapshot, is_brief: bool) -> JsonObject:
     """With `is_brief`, it has no argument, result or log line of any call."""
     detail = _detail(answer, snapshot, concealed=False, is_brief=is_brief)
-    if detail.get("truncated") and not is_brief and (skeleton := skeleton_of(answer.result)):
+    if detail.get("truncated") and not is_brief and (skeleton := skeleton_of(as_data(answer.result))):
         # For learning and trying `prefetch` rules, to which the start of its text is of no use.
         detail["skeleton"] = skeleton
     if snapshot.tools[answer.tool].approval and not is_brief:
@@ -30,7 +31,7 @@ def detail_of_run(answer: Answer, snapshot: Snapshot, is_brief: bool) -> JsonObj
 
 def result_for_rules(detail: JsonObject) -> Json:
     """What a `prefetch` rule can be tried on: the result, or the skeleton of a long one."""
-    return detail.get("skeleton" if detail.get("truncated") else "result")
+    return detail.get("skeleton") if detail.get("truncated") else as_data(detail.get("result"))
 
 
 def nested_totals(answer: Answer) -> Totals:
