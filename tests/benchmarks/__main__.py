@@ -29,6 +29,7 @@ from tests.benchmarks import (
 )
 from tests.benchmarks.console import screens
 from tests.benchmarks.contenders import Bench
+from tests.benchmarks.features import features
 from tests.benchmarks.installs import install_peers, unpack_layer
 from tests.benchmarks.interfaces import interfaces
 from tests.benchmarks.other_calls import other_calls
@@ -68,12 +69,12 @@ ON_TRACE = {
     "airline": gain.on_airline,
 }
 TABLES = {"other": other_calls, "interfaces": interfaces, "console": screens}
-PARTS = (*MEASURES, *ON_TRACE, "search", "shown", *TABLES)
+PARTS = (*MEASURES, *ON_TRACE, "search", "shown", *TABLES, "features")
 
 
 def main():
     options = _options()
-    console = Console(width=None if sys.stdout.isatty() else 160, highlight=False)
+    console = Console(width=None if sys.stdout.isatty() else 200, highlight=False)
     measures = {name: measure for name, measure in MEASURES.items() if name in options.only}
     on_trace = [name for name in ON_TRACE if name in options.only]
     if options.trace:
@@ -89,6 +90,8 @@ def main():
             rows += measure(bench)
         for name in filter(options.only.__contains__, TABLES):
             console.print(TABLES[name](bench))
+        if "features" in options.only:
+            console.print(features(bench, options.documents))
     if rows:
         console.print(table_of(rows))
     if on_trace and not options.trace:
@@ -105,7 +108,7 @@ def _options():
     parser.add_argument("--trace", type=_trace, metavar="DIR", help=files)
     queries = "the folder that holds queries.jsonl and answers.jsonl, for the search"
     parser.add_argument("--queries", type=Path, metavar="DIR", help=queries)
-    documents = "a folder of JSON and YAML files, to be previewed beside Gitea's results"
+    documents = "a folder of OpenAPI documents, to be previewed and imported"
     parser.add_argument("--documents", type=Path, metavar="DIR", help=documents)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
     return parser.parse_args()

@@ -58,24 +58,23 @@ def preview_cpu(bench):
     kinds = {"records": records, "a log": log, "JSON as text": json.dumps(records[:42_000])}
     for kind, result in kinds.items():
         bench.backend.on("/fetch", _as_reply(result))
-        whole, preview = (_cpu_of_hits(gateway, {"n": kind}) for gateway in (plain, previewing))
+        (_, whole), (first, preview) = (_cpu_of_hits(gateway, {"n": kind}) for gateway in (plain, previewing))
         measure = f"CPU of a hit's preview of {len(result_text(result)) / 1e6:.1f} MB of {kind}"
-        if kind == "JSON as text":
-            # Its preview has to parse it, and sending it whole doesn't.
-            yield Row(f"{measure}, {whole:.0f} ms whole", [f"{preview:.0f} ms"])
-        else:
-            yield Row(measure, [f"{preview:.0f} ms"], f"at most {whole:.0f} ms, as whole", preview <= whole)
+        yield Row(measure, [f"{preview:.0f} ms"], f"at most {whole:.0f} ms, as whole", preview <= whole)
+        yield Row("  the first on its instance", [f"{first:.0f} ms"])
 
 
 def _cpu_of_hits(gateway, arguments):
-    """Over MCP, which is how most results reach a model."""
+    """Of the first, and the median of the others. They go over MCP, as most results reach a model."""
     params = {"name": "fetch", "arguments": arguments}
     event = gateway.post("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     with gateway.start() as instance:
-        _, *hits = (instance.invoke(event) for _ in range(1 + _HITS))
-    if hits[-1].json["result"]["_meta"]["toolstash/cache"]["status"] != "hit":
+        # The miss is a program's, so it draws no preview.
+        instance.invoke(gateway.call("fetch", arguments))
+        first, *hits = (instance.invoke(event) for _ in range(1 + _HITS))
+    if first.json["result"]["_meta"]["toolstash/cache"]["status"] != "hit":
         raise RuntimeError("A repeated call was not a hit.")
-    return median(hit.cpu_ms for hit in hits)
+    return first.cpu_ms, median(hit.cpu_ms for hit in hits)
 
 
 def _as_reply(result):

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -23,6 +24,7 @@ from tests.benchmarks.console import Tab
 from tests.support import stdio_scripted
 from tests.support.browser import CHROMIUMS, QUIET_FLAGS
 from tests.support.local import TOOLSTASH, cpu_seconds, eventually
+from tests.support.upstream import Upstream
 from toolstash.local.data_folder import FOLDER_NAME
 from toolstash.local.server import LocalServer
 from toolstash.testing import LocalGateway
@@ -47,7 +49,7 @@ def new_rig(bench):
             browser = closing.enter_context(sync_playwright()).chromium.launch(
                 executable_path=program, args=QUIET_FLAGS
             )
-        yield Rig(bench, folder, server, browser, closing)
+        yield Rig(replace(bench, backend=closing.enter_context(Upstream())), folder, server, browser, closing)
 
 
 class Rig:
@@ -123,7 +125,7 @@ class Rig:
         url = endpoint or f"/v1/agents/{self.agent}/mcp"
         return self.http.post(url, json=message, headers={"MCP-Protocol-Version": "2025-11-25"}).text
 
-    def builder(self, tool, **arguments):
+    def builder(self, tool, /, **arguments):
         return self.mcp(tool, {"agent": self.agent, **arguments}, "/admin/v1/mcp")
 
     def command(self, *words, stdin="", folder=None):
