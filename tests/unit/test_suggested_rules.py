@@ -22,6 +22,7 @@ def imported(name, description, properties):
     ("name", "description", "properties", "rule"),
     [
         ("execute_query", "Runs SQL on SQLite.", {"query": TEXT}, {"sql": "query", "dialect": "sqlite"}),
+        ("execute_query", "Runs a query on DuckDB.", {"sql": TEXT}, {"sql": "sql", "dialect": "duckdb"}),
         ("query", "Runs a statement.", {"sql": TEXT}, {"sql": "sql"}),
         ("query-graphql", "", {"query": TEXT, "variables": TEXT}, {"graphql": "query"}),
         ("request", "", {"method": {"enum": ["GET", "POST"]}}, {"when": "method == 'GET'"}),

@@ -6,7 +6,7 @@ from toolstash.definitions.jsontext import JsonObject
 from toolstash.importers.offers import Candidate
 
 _TEXT_PARAMETERS = ("sql", "sql_query", "statement", "query", "document")
-_DIALECTS = {"postgres": "postgres", "mysql": "mysql|mariadb", "sqlite": "sqlite"}
+_DIALECTS = {"duckdb": "duckdb", "postgres": "postgres", "mysql": "mysql|mariadb", "sqlite": "sqlite"}
 _ONLY_WRITES = re.compile("write|create|insert|update|delete|alter|drop|migrat|mutat", re.IGNORECASE)
 
 

@@ -17,7 +17,6 @@ from toolstash.rules.statements.sql_dialects import SYNTAX, Grammar, grammar_of
 
 # Some nestings make the parser try each level several times, which could take it hours.
 _STEPS_FOR_EACH_PIECE = 10
-_QUERY_OPENINGS = ("select", "with", "values", "table", "(")
 _SCHEMA_PRAGMAS = "(?:table_x?info|table_list|index_list|index_x?info|foreign_key_list)"
 # These act with no brackets after them, and even in quotes: `ids.nextval`, `FROM 'pragma_optimize'`.
 _ACTS_BY_NAME = re.compile(rf"\b(?:nextval\b|currval\b|pragma_(?!{_SCHEMA_PRAGMAS}\b))", re.IGNORECASE)
@@ -32,7 +31,9 @@ _STEADY_FROM = {"age": 2, "strftime": 2} | dict.fromkeys(
 )
 # The next three match an outline: a statement's pieces, in lower case, with a space after each.
 _EXPLAIN = re.compile(r"explain (?:\( (?:\w+ |, )+\) |analy[sz]e |verbose |query plan |format = \w+ )*")
-_SHOW = re.compile(r"show (?:create )?(?:[\w\"`'.]+ )+|(?:describe|desc) [\w\"`]+ (?:\. [\w\"`]+ )?")
+_SHOW = re.compile(
+    r"show (?:create )?(?:[\w\"`'.]+ )+|(?:describe|desc|summarize) [\w\"`]+ (?:\. [\w\"`]+ )?"
+)
 _PRAGMA = re.compile(rf"pragma {_SCHEMA_PRAGMAS} (?:\( \S+ \) )?")
 _CHANGES_OR_LOCKS = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock, exp.NextValueFor, exp.Operator)
 _SOURCES = (exp.Table, exp.Lateral, exp.Unnest)
@@ -90,7 +91,7 @@ def _kind_of_statement(pieces: list[_Piece], dialect: Dialect | None) -> CallKin
 
 def _is_pure_query(pieces: list[_Piece], dialect: Dialect | None) -> bool:
     grammar = grammar_of(dialect)
-    if not pieces or pieces[0].text not in _QUERY_OPENINGS:
+    if not pieces or pieces[0].text not in grammar.openings:
         return False
     if any(piece.text in grammar.writing for piece in pieces):
         return False

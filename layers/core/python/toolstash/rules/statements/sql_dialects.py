@@ -14,10 +14,11 @@ def _set_of(text: str) -> frozenset[str]:
 # These may stand before a bracket without being a function.
 SYNTAX = _set_of(
     """against all and any array as bernoulli between binary bit by case char character cube decimal distinct
-    else escape except exists filter float from group having ilike in intersect interval is join lateral like
-    limit materialized not numeric nvarchar offset on or over rollup row select sets some system then time
-    timestamp timestamptz to top union using values varchar varying when where with zone"""
+    else escape except exclude exists filter float from group having ilike in intersect interval is join
+    lateral like limit materialized not numeric nvarchar offset on or over rollup row select sets some system
+    then time timestamp timestamptz to top union using values varchar varying when where with zone"""
 )
+_OPENINGS = _set_of("select with values table (")
 _WRITING = _set_of("alter create delete drop grant insert into merge revoke sql_calc_found_rows update")
 # SQL Server needs no semicolon between statements, so `SELECT 1 COMMIT` is two. It also locks by hints.
 _WRITING_IN_TSQL = _WRITING | _set_of(
@@ -75,6 +76,20 @@ _SQLITE = _STANDARD | _set_of(
     pragma_index_list pragma_table_info pragma_table_xinfo printf quote radians sqlite_version strftime
     string_agg time total trunc typeof unicode unixepoch"""
 )
+_DUCKDB = _WIDESPREAD | _set_of(
+    """age any_value approx_count_distinct approx_quantile arg_max arg_min array_agg array_length
+    array_to_string ascii atan2 bool_and bool_or chr columns contains corr count_if countif covar_pop
+    covar_samp current_database current_schema date date_add date_diff date_part date_sub date_trunc datediff
+    datepart day dayname dayofmonth dayofweek dayofyear ends_with epoch epoch_ms first format generate_series
+    grouping histogram hour if ifnull instr isnan isodow json_array_length json_extract json_extract_string
+    json_keys last last_day len levenshtein list list_aggregate list_contains list_distinct list_filter
+    list_sort list_transform list_value listagg log10 log2 make_date make_timestamp max_by md5 median min_by
+    minute mode month monthname percentile_cont percentile_disc pi pow printf product quantile quantile_cont
+    quantile_disc quarter range regexp_extract regexp_extract_all regexp_full_match regexp_matches regr_slope
+    repeat second sha256 split split_part starts_with str_split strftime string_agg string_split strpos
+    strptime struct_pack time_bucket timezone to_json to_timestamp translate trunc try_cast try_strptime
+    typeof unnest version week weekday year"""
+)
 _WAREHOUSES = _WIDESPREAD | _set_of(
     """any_value approx_count_distinct array_agg convert count_big count_if countif date date_add date_diff
     date_part date_sub date_trunc dateadd datediff datename datepart day format format_date if iff ifnull iif
@@ -90,6 +105,10 @@ _VOLATILE_IN_POSTGRES = _VOLATILE | _set_of(
 )
 _VOLATILE_IN_MYSQL = _VOLATILE | _set_of(
     "curdate curtime now rand sysdate utc_date utc_time utc_timestamp uuid"
+)
+_VOLATILE_IN_DUCKDB = _VOLATILE | _set_of(
+    """current_localtime current_localtimestamp gen_random_uuid get_current_time get_current_timestamp now
+    random today transaction_timestamp uuid"""
 )
 _VOLATILE_ELSEWHERE = _VOLATILE | _set_of(
     """current_datetime generate_uuid getdate getutcdate newid now rand random sysdate sysdatetime
@@ -118,6 +137,8 @@ class Grammar(NamedTuple):
     volatile: frozenset[str]
     # Words that no read has.
     writing: frozenset[str] = _WRITING
+    # What a query may begin with.
+    openings: frozenset[str] = _OPENINGS
 
 
 @cache
@@ -130,6 +151,9 @@ def grammar_of(dialect: Dialect | None) -> Grammar:
             return Grammar(_lexeme(_BACKTICKED, dashes=r"--(?=[ \t\r\n])"), _MYSQL, _VOLATILE_IN_MYSQL)
         case "sqlite":
             return Grammar(_lexeme(_BACKTICKED, _BRACKETED), _SQLITE, _VOLATILE | {"random", "randomblob"})
+        case "duckdb":
+            lexeme = _lexeme(symbols=r"::|[\[\]]")
+            return Grammar(lexeme, _DUCKDB, _VOLATILE_IN_DUCKDB, openings=_OPENINGS | {"from"})
         case "tsql":
             return Grammar(_lexeme(_BRACKETED), _WAREHOUSES, _VOLATILE_ELSEWHERE, _WRITING_IN_TSQL)
         case "bigquery":
