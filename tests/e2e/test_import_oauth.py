@@ -1,10 +1,13 @@
 """toolstash import openapi --oauth."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 
+from tests.support.oauth_provider import Provider
 from tests.support.terminal import Terminal
 from tests.support.upstream import Reply
 
@@ -109,3 +112,39 @@ def test_the_gateway_says_how_to_import_from_a_server_that_asks_for_a_login(stac
     upstream.on("/", Reply({}, 401))
     refused = stack.admin("POST", "/import", {"kind": "mcp", "as": "tracker", "source": upstream.url})
     assert (refused.status, "`toolstash import mcp URL --as tracker`" in refused.text) == (422, True)
+
+
+def test_a_sync_logs_in_only_at_a_terminal_and_else_takes_a_token(toolstash, upstream, monkeypatch):
+    provider = Provider(upstream)
+    provider.be_discoverable()
+
+    def server(request):
+        if isinstance(refusal := provider.api(request), Reply):
+            return refusal
+        results = {
+            "initialize": {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "a"}},
+            "tools/list": {"tools": [{"name": "get_me"}]},
+        }
+        if request.json["method"] not in results:
+            return Reply(status=400 if "id" in request.json else 202)
+        return {"jsonrpc": "2.0", "id": request.json["id"], "result": results[request.json["method"]]}
+
+    upstream.on("/api", server)
+    with ThreadPoolExecutor(1) as browser:
+        monkeypatch.setattr(
+            "webbrowser.open",
+            lambda url: browser.submit(httpx.get, provider.consent(url, "ann"), trust_env=False),
+        )
+        toolstash(f"import mcp {provider.url}/api --as tracker")
+    for command in ("sync", "sync --check"):
+        assert "there is no terminal here" in toolstash(command, code=1).err
+    assert len(upstream.seen("/register")) == 1
+
+    monkeypatch.setenv("TOKEN", next(iter(provider.access)))
+    generated, agent = Path("tracker.tools.yaml"), Path("agent.yaml").read_text()
+    generated.write_text(
+        generated.read_text().replace("/api", "/api --header 'Authorization: Bearer $TOKEN'", 1)
+    )
+    toolstash("sync --check")
+    toolstash("sync")
+    assert Path("agent.yaml").read_text() == agent

@@ -22,6 +22,10 @@ from toolstash.runners.oauth.provider import Client, OAuthFailed, Requests, Toke
 
 _PERSON_SECONDS = 300
 _PROVIDER_SECONDS = 60
+_NO_TERMINAL = (
+    "The server asks for a login, and there is no terminal here. Run `toolstash sync` in one, "
+    "or add a token to this file's `Source`, as in --header 'Authorization: Bearer $TOKEN'."
+)
 _PRIVATE = [
     ip_network(cidr)
     for cidr in (
@@ -36,12 +40,14 @@ _PRIVATE = [
 ]
 
 
-def offer_of_url(url: str, name: str, access: Access, url_for_calls: str | None) -> Offer:
+def offer_of_url(url: str, name: str, access: Access, url_for_calls: str | None, may_log_in: bool) -> Offer:
     """The server's tools, after a login if it asks for one. The token is kept nowhere."""
     try:
         with progress("Listing the server's tools"):
             return offer_of_server(url, name, access, url_for_calls)
     except NeedsToken as refusal:
+        if not may_log_in:
+            raise CannotImport(_NO_TERMINAL) from None
         try:
             networks = _networks_like(url)
             found = discover(_requests(networks), url.partition("?")[0])

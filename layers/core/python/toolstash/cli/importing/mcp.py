@@ -1,5 +1,6 @@
 """toolstash import mcp."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -65,10 +66,12 @@ def import_mcp(
     if server and source:
         raise CliError("--server names an entry of mcp.json, so it goes with --config or --command.")
     access, addition = options.access_with(headers), None
+    # A `sync` in CI would otherwise wait for a login that nobody can give.
+    may_log_in = context.obj is None or sys.stdin.isatty()
     if source is None:
-        offer, addition = servers.offer_of_entry(config, command, server, name, access, url, file)
+        offer, addition = servers.offer_of_entry(config, command, server, name, access, url, file, may_log_in)
     elif "://" in source:
-        offer = offer_of_url(source, name, access, url)
+        offer = offer_of_url(source, name, access, url, may_log_in)
     elif source == "-" or Path(source).exists():
         offer = offer_of_listing(parse_document(options.content_of(source)), url, name, access.headers)
     else:

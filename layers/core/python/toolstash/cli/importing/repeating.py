@@ -13,8 +13,8 @@ import typer
 from toolstash.definitions.jsontext import JsonObject
 from toolstash.stdio.config import FILE_NAME
 
-# The context's `obj` in an import that is only to say whether it would change anything.
-ONLY_COMPARING = "only comparing"
+# The context's `obj` in an import that `sync` runs, and in one that is only to say what it would change.
+REPEATING, ONLY_COMPARING = "repeating", "only comparing"
 # These aren't written down: `sync` knows them from the generated file's own name and folder.
 _IMPLIED = ("--as", "--file", "--json")
 _CHOOSING = ("--only", "--except", "--tag", "--prefix", "--reuse", "--shadow")

@@ -39,6 +39,7 @@ def offer_of_entry(
     access: Access,
     url_for_calls: str | None,
     agent_file: Path,
+    may_log_in: bool,
 ) -> tuple[Offer, Addition | None]:
     """The entry is in that file, or else made of that command."""
     try:
@@ -47,7 +48,7 @@ def offer_of_entry(
             server = next(iter(source.entries)) if len(source.entries) == 1 else name
         entry = source.server(server)
         if isinstance(entry, HttpServer):
-            return _offer_of_http(entry, name, access, url_for_calls), None
+            return _offer_of_http(entry, name, access, url_for_calls, may_log_in), None
         if url_for_calls or access.headers:
             raise CliError("--url and --header are not for a server that speaks stdio.")
         return _offer_of_program(source, server, entry, name, agent_file)
@@ -70,7 +71,9 @@ def _config_of_command(command: str, server: str) -> Config:
     return Config(Path("--command"), {server: {"command": words[0], "args": words[1:], "env": env}})
 
 
-def _offer_of_http(server: HttpServer, name: str, access: Access, url_for_calls: str | None) -> Offer:
+def _offer_of_http(
+    server: HttpServer, name: str, access: Access, url_for_calls: str | None, may_log_in: bool
+) -> Offer:
     """Placeholders take their values from the environment. A header from the command line wins."""
     given = {name.lower() for name in access.headers}
     wanted = {name: text for name, text in server.headers.items() if name.lower() not in given}
@@ -80,7 +83,8 @@ def _offer_of_http(server: HttpServer, name: str, access: Access, url_for_calls:
     url = config.from_environment(server.url)
     if url is None:
         raise CliError("The server's `url` has a placeholder with no value here. Give the URL as SOURCE.")
-    offer = offer_of_url(url, name, replace(access, headers=headers | access.headers), url_for_calls)
+    access = replace(access, headers=headers | access.headers)
+    offer = offer_of_url(url, name, access, url_for_calls, may_log_in)
     for placeholder in config.PLACEHOLDER.finditer(server.url):
         value = config.from_environment(placeholder[0]) or ""
         if looks_like_credential(placeholder["name"], value) and value in offer.upstreams[name]["url"]:

@@ -49,7 +49,7 @@ def sync(
 
 def _repeat(agent_file: Path, path: Path, text: str, only_comparing: bool) -> None:
     """Runs the import as a command of its own, which ends with SystemExit."""
-    from toolstash.cli.importing.repeating import ONLY_COMPARING, repeat_in
+    from toolstash.cli.importing.repeating import ONLY_COMPARING, REPEATING, repeat_in
 
     name = path.name.removesuffix(".tools.yaml")
     if name == path.name or path.parent != agent_file.parent:
@@ -70,5 +70,5 @@ def _repeat(agent_file: Path, path: Path, text: str, only_comparing: bool) -> No
     words = [*repeat.words, "--as", name, "--file", os.path.relpath(agent_file.resolve(), folder.resolve())]
     with chdir(folder):
         importing.app(
-            args=words, prog_name="toolstash import", obj=ONLY_COMPARING if only_comparing else None
+            args=words, prog_name="toolstash import", obj=ONLY_COMPARING if only_comparing else REPEATING
         )

@@ -116,7 +116,7 @@ def receive_callback(runtime: Runtime, query: Mapping[str, str], slug: str | Non
         raise OAuthFailed(_MIXED_UP)
     if not asked.provider.is_sender(query.get("iss")):
         raise OAuthFailed(
-            f"{_MIXED_UP} If the provider goes by another name than its `authorize_url`, set `oauth.issuer`."
+            f"{_MIXED_UP} Check `oauth.issuer`: it is what the provider sends as `iss`, if it sends that."
         )
     if "error" in query or not query.get("code"):
         raise denial(dict(query))
