@@ -217,3 +217,14 @@ def test_the_right_tool_is_among_the_first_five_for_real_queries():
     right = sum(tool in list(index.ranked(text))[:5] for text, tool in queries)
 
     assert right / len(queries) >= 0.96
+
+
+def test_a_key_that_is_only_for_a_write_costs_a_read_through_call_tool_nothing(stack, upstream, key):
+    def call(tool):
+        return stack.call("call_tool", {"tool": tool}, key=key, headers={"Idempotency-Key": "if-write-1"})
+
+    call("whoami")
+    with stack.counting() as requests:
+        assert served(call("whoami")) == "hit"
+    first, again = call("cancel_order"), call("cancel_order")
+    assert (len(requests), again["id"], len(upstream.requests)) == (2, first["id"], 2)

@@ -200,11 +200,12 @@ def _reply_or_refusal(
 
 
 def _key_to_honour(session: Session, prepared: Prepared | Rejected) -> str | None:
-    """A client sends a key with each call of a tool that does both. A read is spared its three writes."""
+    """A client sends a key with each call that it can't judge. A read is spared the key's three writes."""
     key = prepared.request.idempotency_key
     if isinstance(prepared, Rejected) or key is None or not key.startswith(KEY_IF_WRITE):
         return key
-    is_judged_a_read = session.snapshot.tools[prepared.plan.name].does_both and not prepared.plan.may_write
+    may_be_either = prepared.request.via or session.snapshot.tools[prepared.plan.name].does_both
+    is_judged_a_read = may_be_either and not prepared.plan.may_write
     # Before an edit, the same call may have been a write.
     if is_judged_a_read and session.reads.find(prepared.at.idempotency_key(key)) is None:
         return None
