@@ -72,7 +72,7 @@ def test_a_built_in_tool_that_is_called_through_another_is_not_said_to_be_missin
 
 def test_an_argument_beside_call_tools_own_is_refused_and_not_dropped(upstream, apply):
     mcp = apply({"write": write(upstream)})
-    for beside in ({"id": 4}, {"args": {"id": 4}}, {"_refresh": True}):
+    for beside in ({"id": 4}, {"args": {"id": 4}}, {"refresh": True}):
         assert mcp.call("call_tool", {"tool": "write", **beside})["isError"]
     assert upstream.requests == []
 
