@@ -127,7 +127,7 @@ def test_a_model_reads_its_list_and_all_results_so_far_on_each_turn_and_knows_an
     direct, cached = (each(task, ["list"]).play(task.conversations(trace)) for each in (Model, Forgetful))
 
     counts = ("wrong", "ready", "read_runs", "upstream")
-    assert [[each[name] for name in counts] for each in (direct, cached)] == [[0, 0, 3, 4], [1, 2, 1, 2]]
+    assert [[each[name] for name in counts] for each in (direct, cached)] == [[0, 0, 3, 4], [1, 1, 1, 2]]
     read, write, listed = len('{"data":"x","version":"12345678"}'), len('{"data":"x"}'), len('["list"]')
     assert direct["result_chars"] == 3 * read + write
     assert direct["read_chars"] == 5 * listed + (4 + 3 + 1) * read + 2 * write

@@ -121,7 +121,7 @@ def _rows(title, direct, tallies, least_ready=None, most_load=None, most_wait=No
         f"{title}, {counts}: wrong answers", [str(each["wrong"]) for each in tallies], "0", not ours["wrong"]
     )
     yield Row(
-        "  reads that were ready, rightly or not",
+        "  reads that were ready and right",
         [f"{each['ready']} ({each['ready'] / reads:.0%})" for each in tallies],
         f"at least {least_ready:.0%}" if least_ready else "",
         ours["ready"] / reads >= (least_ready or 0),

@@ -57,7 +57,7 @@ class Model:
         right = jmespath.search(selected or "@", truth)
         # What was read on comes as text. The order of keys doesn't count, since both peers change it.
         is_wrong = result not in (right, result_text(right))
-        self.tally.update(reads=1, ready=int(runs == 0), wrong=int(is_wrong))
+        self.tally.update(reads=1, ready=int(runs == 0 and not is_wrong), wrong=int(is_wrong))
         return truth
 
     def _result(self, tool, arguments, select):
