@@ -70,6 +70,7 @@ WRITE = Exchange("write", "update_order", **SCOPE, token="write-1", sent=100.5, 
 KILLED = replace(
     WRITE, status=502, reply={"detail": "The gateway function's process ended before it replied."}
 )
+ERASED_KEY = replace(WRITE, keyed=True, status=409, reply={"detail": "Its call has since been erased."})
 RATE = replace(RUN, tool="get_rate")
 MANUAL = replace(RUN, tool="get_manual", person="")
 GRANTED = Exchange("connect", "drive", **SCOPE, token="old", sent=80, answered=81, status=200)
@@ -239,6 +240,8 @@ DOCTORED = [
     ("erased data served", in_context(change("erase", person=None), outdated=True)),
     ("erased data kept", History([change("erase")], [RUN], remains={"log#": [0]})),
     ("repeated write", answered(WRITE, sent=100, visits=[LANDING, replace(LANDING, number=2)])),
+    ("repeated write", History([WRITE, WRITE, change("erase", sent=100)], [LANDING, LANDING])),
+    ("server error", History([ERASED_KEY])),
     ("skipped write", History([replace(WRITE, reply=success(None))])),
     ("refused write ran", answered(replace(WRITE, status=503), sent=100, visits=[LANDING])),
     ("ran unapproved", refunded()),
@@ -264,6 +267,7 @@ DOCTORED = [
 ]
 INNOCENT = {
     "a plain hit": answered(),
+    "a retry that an erasure has closed": History([ERASED_KEY, change("erase")]),
     "a preview": previewed(),
     "a reading of the same result": read_on(),
     "a reading that says it is overtaken": read_on(visits=[replace(LANDING, at=115)], notice="overtaken"),

@@ -1,22 +1,27 @@
 """Every secret and token of a soak begins alike, so that one search finds any of them."""
 
 import base64
+import hashlib
 import re
 
 from tests.soak.history import Leak
 
-_PREFIX = "planted-secret"
+_PREFIX = "plantedKey"
 # What `{"alg":` becomes at the start of a JWT.
 _JWT = "eyJhbGciOi"
+_names = {}
 
 
 def planted(name):
-    return f"{_PREFIX}.{name}.end-of-the-secret"
+    """It is short whatever its name, since each process compiles a pattern for each secret that it meets."""
+    secret = f"{_PREFIX}{hashlib.sha256(str(name).encode()).hexdigest()[:12]}"
+    _names[secret] = str(name)
+    return secret
 
 
 def name_of(secret):
     """Empty for anything that wasn't planted."""
-    return secret.split(".")[1] if secret.startswith(_PREFIX) else ""
+    return _names.get(secret, "")
 
 
 def leaks_in(place, text):

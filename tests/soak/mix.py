@@ -13,12 +13,12 @@ _ORDERS_READ = {"1": 7, "2": 3, agent.BUSY_ORDER: 1}
 _ORDERS_WRITTEN = {"1": 1, "2": 1, agent.BUSY_ORDER: 4}
 _STEPS = {
     "turn": 60,
-    "read": 56,
+    "read": 40,
     "write": 12,
     "crowd": 5,
     "approval": 4,
-    "browse": 12,
-    "read_on": 16,
+    "browse": 18,
+    "read_on": 28,
     "context": 8,
     "recall": 4,
     "invalidate": 1,
@@ -45,7 +45,7 @@ _READS = {
     "get_in_caller": 3,
     "get_price": 3,
     "get_rate": 3,
-    "get_quota": 4,
+    "get_quota": 5,
     "get_checked": 4,
     "query": 4,
     "graphql": 2,
@@ -83,4 +83,4 @@ class Mix(NamedTuple):
 
 
 # A long round has room for more turns between its changes, so that results live long enough to be overtaken.
-LONG_MIX = Mix(_STEPS | {"turn": 220}, turn_writes=0.004)
+LONG_MIX = Mix(_STEPS | {"turn": 250}, turn_writes=0.003)

@@ -154,7 +154,7 @@ class _Planner:
         then = Step(tuple(replace(parcel, order=order) for order in orders))
         if self._happens(self._mix.hasty_browsers):
             then = Step((replace(self._write(by, "update_order"), order=agent.BUSY_ORDER),), then=then)
-        return Step((self._alone(listing),), then=then, pause=self._chance.choice([0.05, 0.4, 0.8]))
+        return Step((self._alone(listing),), then=then, pause=self._chance.choice([0.05, 0.5, 1, 1]))
 
     def _read(self, by, tool=None):
         tool = tool or next(self._reads)

@@ -64,8 +64,8 @@ class Round:
     def of_seed(cls, seed, calls):
         """Any four seeds in a row have both settings of `accounts`, with and without skew."""
         accounts, stretch = "separate" if seed % 4 in (2, 3) else "shared", min(calls // 2 + 1, 3_400)
-        mix = Mix() if calls < 1_000 else LONG_MIX
-        return cls(seed, calls, stretch, accounts=accounts, skew=2 * (seed % 2), mix=mix)
+        mix, callers = (Mix(), 4) if calls < 1_000 else (LONG_MIX, 6)
+        return cls(seed, calls, stretch, accounts=accounts, skew=2 * (seed % 2), callers=callers, mix=mix)
 
     @classmethod
     def of_plant(cls, seed, name):

@@ -10,7 +10,7 @@ def violations(evidence):
     decisions = grouped(evidence.requests["approve"] + evidence.requests["deny"], "token")
     for token, requests in grouped(evidence.requests["write"], "token").items():
         landings = evidence.landings[token]
-        yield from _miscounted(evidence, requests, decisions[token], landings)
+        yield from _miscounted(requests, decisions[token], landings)
         if agent.WRITES.get(requests[0].tool, {}).get("approval"):
             yield from _misdecided(decisions[token], landings)
     for turn, calls in grouped(filter(succeeded, evidence.history.exchanges), "turn").items():
@@ -18,13 +18,8 @@ def violations(evidence):
             yield from _out_of_turn(evidence, calls)
 
 
-def _miscounted(evidence, requests, decisions, landings):
-    began = min(request.sent for request in requests)
-    # An erasure takes the scope's idempotency keys with it.
-    is_forgotten = (
-        requests[1:] and landings and evidence.may_have_been_erased(requests[0], began, landings[-1].at)
-    )
-    if len(landings) > (len(requests) if is_forgotten else 1):
+def _miscounted(requests, decisions, landings):
+    if landings[1:]:
         yield Violation("repeated write", (*requests, *landings))
     if not landings and any(map(succeeded, requests + decisions)):
         yield Violation("skipped write", (*requests, *decisions))
