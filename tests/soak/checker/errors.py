@@ -24,7 +24,7 @@ def _is_explained(evidence, exchange):
     is_decision = exchange.action in ("approve", "deny")
     # An erasure takes a waiting call with it, and leaves only a refusal for an idempotency key.
     has_gone = exchange.status == 404 and (is_decision or exchange.ran_in_caller)
-    if has_gone or (exchange.status == 409 and "erased" in exchange.reply["detail"] and exchange.keyed):
+    if has_gone or (exchange.status == 409 and exchange.keyed and "erased" in exchange.reply["detail"]):
         asked = (each.sent for each in evidence.requests["write"] if each.token == exchange.token)
         return evidence.may_have_been_erased(exchange, min(asked, default=exchange.sent), exchange.answered)
     if exchange.status == 409 and is_decision:
