@@ -2,7 +2,9 @@
 
 import json
 import re
+import ssl
 from collections.abc import Callable
+from functools import cache
 from urllib.parse import unquote
 
 import httpx
@@ -58,6 +60,7 @@ def _forward(request: Request, endpoint: str) -> Response:
             content=request.body,
             timeout=TIMEOUTS["worker"],
             trust_env=False,
+            verify=_tls_context(),
         )
     except httpx.ConnectError:
         return _refusal(404, "ResourceNotFoundException", f"Nothing is listening for Lambda at {endpoint}.")
@@ -65,6 +68,12 @@ def _forward(request: Request, endpoint: str) -> Response:
         return _refusal(502, "ServiceException", f"No reply from {endpoint}: {error}")
     headers = [(name, value) for name, value in reply.headers.multi_items() if name not in _FRAMING]
     return Response(reply.status_code, headers, reply.content)
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """Making one takes far longer than the request does."""
+    return httpx.create_ssl_context(trust_env=False)
 
 
 def _refusal(status: int, code: str, message: str) -> Response:
