@@ -1,6 +1,7 @@
 """Connecting an account: the link, the callback, the confirmation, and what a connection may reach."""
 
 import json
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -10,6 +11,7 @@ from tests.support.oauth_provider import CLIENT_ID, CLIENT_SECRET, Browser, Prov
 from tests.support.stack import together
 from tests.support.upstream import Reply, Upstream
 from toolstash.protocol import mcp
+from toolstash.services.runtime import current_runtime
 
 ME = {"http": {"upstream": "service", "url": "/me"}, "reuse": {"ttl": 600}}
 
@@ -78,6 +80,56 @@ def test_a_code_may_be_typed_loosely_and_works_once(browser):
     code = code_in(browser.finish(browser.link(), "ann").text)
     assert browser.confirm(f" {code.lower().replace('-', '')}\n").status == 200
     assert browser.confirm(code).status == 409
+
+
+def finish_with_a_stalled_write(stack, browser):
+    """Gives the code, and a function that lets a second copy of its consent's write land."""
+    link, copies = browser.link(), []
+
+    def keep(request, send):
+        if request.operation == "PutItem" and request.touches("consent#"):
+            copies.append(request.parameters)
+        return send()
+
+    with stack.intercepting(keep):
+        code = code_in(browser.finish(link, "ann").text)
+    [copy], client = copies, current_runtime().store.clients["dynamodb"]
+
+    def land():
+        with suppress(client.exceptions.ConditionalCheckFailedException):
+            client.put_item(**copy)
+
+    return code, land
+
+
+def test_a_consent_that_lands_late_does_not_void_the_next_one(stack, browser):
+    _, land = finish_with_a_stalled_write(stack, browser)
+    code = code_in(browser.finish(browser.link(), "ann").text)
+    land()
+    assert browser.confirm(code).status == 200
+
+
+def test_a_consent_that_lands_late_does_not_bring_back_a_used_code(stack, browser):
+    code, land = finish_with_a_stalled_write(stack, browser)
+    assert browser.confirm(code).status == 200
+    stack.gateway("DELETE", "/connections/service")
+    land()
+    assert browser.confirm(code).status == 409
+
+
+def test_a_consent_is_kept_though_the_one_before_it_is_swept_meanwhile(stack, browser):
+    browser.finish(browser.link(), "ann")
+    link, sweeps = browser.link(), ["consent#"]
+
+    def sweep_first(request, send):
+        if request.operation == "PutItem" and sweeps:
+            stack.sweep(sweeps.pop())
+        return send()
+
+    with stack.intercepting(sweep_first):
+        code = code_in(browser.finish(link, "ann").text)
+    assert not sweeps
+    assert browser.confirm(code).status == 200
 
 
 def test_a_link_and_a_code_last_ten_minutes(stack, browser, provider):

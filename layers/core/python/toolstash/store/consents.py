@@ -9,12 +9,14 @@ from pynamodb.expressions.condition import size
 from toolstash.definitions.jsontext import Json, JsonObject, digest
 from toolstash.store import layout
 from toolstash.store.addresses import Address, ScopeAddresses
-from toolstash.store.items import Item
+from toolstash.store.errors import StoreUnavailable
+from toolstash.store.items import Item, still_absent
 from toolstash.store.payloads import PackedAttribute, PayloadAttribute, Payloads
 from toolstash.store.table import Table
 
 LIFE_SECONDS = 600
 TRIES = 5
+_ATTEMPTS_TO_HOLD = 4
 
 
 class Link(Item, discriminator="link/1"):
@@ -72,7 +74,15 @@ class Consents:
         address, whose = _consent_address(at, upstream), at.whose()
         sealed = self._payloads.dump(content, whose, seal_to=address)
         consent = Consent(*address, sealed=sealed, serial=secrets.token_hex(8), whose=whose, ttl=_end())
-        self._table.put(consent, ~(Consent.serial == consent.serial))
+        for _ in range(_ATTEMPTS_TO_HOLD):
+            seen = self._table.find(address)
+            if isinstance(seen, Consent) and seen.serial == consent.serial:
+                return
+            # Only over what was seen, or a late copy would void a newer code, or bring back a used one.
+            unchanged = Consent.serial == seen.serial if isinstance(seen, Consent) else still_absent(seen)
+            if self._table.put(consent, unchanged):
+                return
+        raise StoreUnavailable("the consent keeps changing")
 
     def waiting(self, at: ScopeAddresses, upstream: str) -> Consent | None:
         consent = self._table.get(_consent_address(at, upstream), Consent)
