@@ -29,8 +29,9 @@ _RARE = {
     "Reads": ("stale",),
     "Misses": ("cleared", "edited", "refresh", "too_old", "verify", "volatile"),
     "Hits": (*(name for name in agent.READS if name != "list_orders"), "summarize", "ask_ai"),
+    # The others' results expire before a change can meet them, or have no hits.
     "Misses after a change": tuple(
-        name for name in agent.EDITED if name not in ("list_orders", "get_parcel")
+        name for name in agent.EDITED if name not in ("get_price", "get_rate", "list_orders")
     ),
     "Failed calls": ("rate_limited", "not_connected"),
     "Refused": ("call_read_tool", "narrow key", "expired token", "forged signature", "another's code"),

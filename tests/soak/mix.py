@@ -17,8 +17,8 @@ _STEPS = {
     "write": 12,
     "crowd": 5,
     "approval": 4,
-    "browse": 18,
-    "read_on": 28,
+    "browse": 26,
+    "read_on": 36,
     "context": 8,
     "recall": 4,
     "invalidate": 1,
@@ -32,12 +32,12 @@ _STEPS = {
     "intrusion": 4,
 }
 _READS = {
-    "get_order": 36,
+    "get_order": 32,
     "get_stock": 36,
-    "get_terms": 50,
-    "get_sorted": 50,
-    "get_profile": 20,
-    "get_by_mcp": 14,
+    "get_terms": 60,
+    "get_sorted": 64,
+    "get_profile": 16,
+    "get_by_mcp": 12,
     "get_manual": 14,
     "get_by_connection": 6,
     "get_by_stdio": 5,
@@ -79,7 +79,7 @@ class Mix(NamedTuple):
     conversations: float = 0.25
     narrow_keys: float = 0.05
     # The share of browsers who write before they look at what was fetched ahead.
-    hasty_browsers: float = 0.15
+    hasty_browsers: float = 0.1
 
 
 # A long round has room for more turns between its changes, so that results live long enough to be overtaken.

@@ -41,7 +41,7 @@ _HOUR, _DAY = 3600, 24 * 3600
 # Between a round's stretches, time jumps past entries' time to live, or past stamps' too.
 _JUMPS = (2 * _HOUR, 9 * _DAY)
 # A write's mishap stops storing for over 30 s. So that hits go on, time jumps past that soon after.
-_CALLS_AFTER_A_MISHAP, _LAPSE_SECONDS = 150, 40
+_CALLS_AFTER_A_MISHAP, _LAPSE_SECONDS = 100, 40
 _STEPS_PER_KILL = 50
 _ATTEMPTS_TO_SWEEP = 10
 # When no step has ended for this long, all are waiting for something to lapse, so time jumps.
