@@ -173,6 +173,21 @@ def test_it_stays_the_same_result_and_says_when_a_write_has_overtaken_it(stack, 
     assert last_id(stack, hit) == 404
 
 
+@pytest.mark.parametrize("orders", [3, 40], ids=["never kept", "kept no longer"])
+def test_a_read_that_comes_from_the_history_does_not_pass_for_current(stack, upstream, apply, orders):
+    for path in ("/read", "/write"):
+        upstream.on(path, ORDERS[:orders])
+    apply()
+    made = [stack.call(tool) for tool in ("read", "read", "write")]
+    stack.advance(2 * DAY)
+    parts = [reading(stack, call, {"select": "[2].id"}).json for call in made]
+    assert [(part["result"], "may have overtaken" in part.get("notice", "")) for part in parts] == [
+        (2, True),
+        (2, True),
+        (2, False),
+    ]
+
+
 def test_a_read_without_reuse_and_a_write_can_be_read_and_only_the_read_is_overtaken(stack, upstream, apply):
     upstream.on("/write", ORDERS)
     apply({"read": read(upstream, reuse=None, read_only=True), "write": write(upstream)})

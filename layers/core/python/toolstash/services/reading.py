@@ -31,6 +31,7 @@ from toolstash.store.store import Store
 
 _NOT_KEPT = "The whole of this call's result isn't kept. If the call changed nothing, make it again."
 _OVERTAKEN = "[A write has overtaken this result, so it may be out of date.]"
+_UNTRACKED = "[A write may have overtaken this result, so it may be out of date.]"
 _ENVELOPE = len('{"result":,"next_offset":10000000,"notice":""}')
 _LEAST_ROOM = 50
 
@@ -40,6 +41,8 @@ class _Whole(Struct, frozen=True):
     # The stamps that it rests on, and whether a write was in flight during its run.
     stamps: Basis = {}
     met_write: bool = False
+    # It comes from the history, which keeps no stamps.
+    is_untracked: bool = False
 
 
 def read_result(asker: Asker, arguments: JsonObject) -> ResultPart:
@@ -103,7 +106,7 @@ def _short(session: Session, at: ScopeAddresses, record: Record) -> _Whole:
     reply = polling.own_call(session, at.scope, record.id, wait=0)
     if reply.truncated:
         raise NotFound(_NOT_KEPT)
-    return _Whole(readable(reply.result, reply.content).value)
+    return _Whole(readable(reply.result, reply.content).value, is_untracked=not trace_of(record).get("wrote"))
 
 
 def _part(store: Store, at: ScopeAddresses, call: CallReply, whole: _Whole, reading: Reading) -> ResultPart:
@@ -111,6 +114,8 @@ def _part(store: Store, at: ScopeAddresses, call: CallReply, whole: _Whole, read
     told = notices(call)
     if whole.met_write or changes(whole.stamps, now):
         told.append(_OVERTAKEN)
+    elif whole.is_untracked:
+        told.append(_UNTRACKED)
     notice = " ".join(told)
     limit = at.snapshot.plans[call.tool].result_chars
     size = limit or at.snapshot.definition.for_models.result_chars or limits.USUAL_RESULT_CHARS
