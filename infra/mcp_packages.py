@@ -148,16 +148,8 @@ def _install_with_uv(
     packages = code / "packages"
     try:
         run_uv(
-            *(
-                "pip",
-                "install",
-                "--directory",
-                str(folder),
-                "--only-binary",
-                ":all:",
-                "--target",
-                str(packages),
-            ),
+            *("pip", "install", "--directory", str(folder), "--target", str(packages)),
+            *("--only-binary", ":all:"),
             *("--python-version", PYTHON, "--python-platform", PLATFORMS[architecture]),
             *(*given.words(*_UV_INDEX_OPTIONS), *requirements, *given.values("--with", "-w")),
             variables=variables,
@@ -197,15 +189,8 @@ def _install_with_npm(
     given = _parsed(words, _NPX_SWITCHES, _NPX_OPTIONS)
     named = given.values("-p", "--package")
     command = [
-        *(
-            "npm",
-            "install",
-            "--prefix",
-            str(code),
-            "--os=linux",
-            f"--cpu={_CPUS[architecture]}",
-            "--libc=glibc",
-        ),
+        *("npm", "install", "--prefix", str(code)),
+        *("--os=linux", f"--cpu={_CPUS[architecture]}", "--libc=glibc"),
         *("--ignore-scripts", "--no-bin-links", "--install-links", "--no-audit", "--no-fund", "--save"),
         *given.words("--registry"),
         *(named or [given.target]),

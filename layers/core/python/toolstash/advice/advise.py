@@ -38,8 +38,9 @@ def advise(snapshot: Snapshot, history: History, has_time: Callable[[], bool] = 
         after = backtest(snapshot_of(definition), history)
     reused = {each.tool for each in with_rules if each.id.startswith("reuse:") and each not in proposals}
     notes = [note for note in adviser.notes() if note.tool not in reused]
-    listing = list(filter(None, [listing_proposal(snapshot, history)]))
-    definition, proposals = applied(definition, listing), [*with_rules, *listing]
+    proposals = with_rules
+    if listing := listing_proposal(snapshot, history):
+        definition, proposals = applied(definition, [listing]), [*with_rules, listing]
     return Advice(definition, after, before, proposals, contradictions, [*notes, *prefetching.notes()])
 
 

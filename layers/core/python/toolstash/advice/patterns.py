@@ -1,6 +1,5 @@
 """Finds reads whose arguments stood in an earlier call, and writes the rules that would have known them."""
 
-import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator
 from itertools import islice, product
@@ -9,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from toolstash.advice.history import History, PastCall
 from toolstash.definitions import limits
 from toolstash.definitions.jsontext import Json, JsonObject, as_text, encode
+from toolstash.rules.expressions import path_to
 from toolstash.rules.snapshots import Snapshot
 
 # A pattern of fewer people or conversations is somebody's habit.
@@ -164,7 +164,7 @@ def _rule(tool: str, shape: _Shape) -> JsonObject:
     if not shape.element:
         return {"tool": tool, "arguments": _object_of(shape.sources)}
     own = [each for each in shape.sources if each.is_in_element or each.constant]
-    rule = {"tool": tool, "arguments": f"{_expression(shape.element)}.{_object_of(own)}"}
+    rule = {"tool": tool, "arguments": f"{path_to(shape.element)}.{_object_of(own)}"}
     if common := [each for each in shape.sources if each not in own]:
         rule["with"] = _object_of(common)
     return rule
@@ -174,14 +174,6 @@ def _object_of(sources: Collection[_Source]) -> str:
     members = []
     for source in sources:
         literal = source.constant.replace("`", r"\`")
-        members.append(f"{_name(source.argument)}: {f'`{literal}`' if literal else _expression(source.path)}")
+        value = f"`{literal}`" if literal else path_to(source.path)
+        members.append(f"{path_to([source.argument])}: {value}")
     return "{" + ", ".join(members) + "}"
-
-
-def _expression(path: Path) -> str:
-    steps = ("[]" if step is None else f".{_name(step)}" for step in path)
-    return "".join(steps).removeprefix(".") or "@"
-
-
-def _name(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else encode(name)

@@ -1,6 +1,7 @@
 """JMESPath, as tools use it in `select`, `fails_when` and `expect`."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import TypeAlias
 
@@ -8,7 +9,8 @@ import jmespath
 
 from toolstash.definitions.jsontext import Json, encode, with_floats
 
-Search: TypeAlias = Callable[[str, Json], Json]
+_Search: TypeAlias = Callable[[str, Json], Json]
+_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class ExpressionError(ValueError):
@@ -21,7 +23,7 @@ class TooCostly(ExpressionError):
         self.why = why
 
 
-def evaluate(expression: str, result: Json, search: Search = jmespath.search) -> Json:
+def evaluate(expression: str, result: Json, search: _Search = jmespath.search) -> Json:
     """JMESPath compares and computes in floats. A long number that it only passes on keeps its digits."""
     # By the identity of its float, which is kept so that no other object can take that identity.
     long_numbers: dict[int, tuple[float, Decimal]] = {}
@@ -50,7 +52,18 @@ def evaluate(expression: str, result: Json, search: Search = jmespath.search) ->
         raise ExpressionError(f"`{expression}` doesn't fit this result ({type(error).__name__})") from None
 
 
-def holds(expression: str, result: Json, search: Search = jmespath.search) -> bool:
+def path_to(steps: Iterable[str | int | None]) -> str:
+    """The expression that follows these keys and indexes. None stands for every element of a list."""
+    path = ""
+    for step in steps:
+        if isinstance(step, str):
+            path += f".{step if _PLAIN_KEY.fullmatch(step) else encode(step)}"
+        else:
+            path += "[]" if step is None else f"[{step}]"
+    return path.removeprefix(".") or "@"
+
+
+def holds(expression: str, result: Json, search: _Search = jmespath.search) -> bool:
     """JMESPath's own truth, in which 0 is true."""
     value = evaluate(expression, result, search)
     return not (value is None or value is False or value in ("", [], {}))

@@ -20,7 +20,12 @@ _UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, R
 def credential_end(replies: list[Json], began: float, ttl: int) -> float:
     """The end of the window, or somewhat before the earliest expiry that the replies themselves give."""
     expiries = [at for reply in replies for at in _expiries(reply, began) if math.isfinite(at)]
-    return min([began + ttl, *(at - min((at - began) / 5, LONGEST_MARGIN) for at in expiries)])
+    return min([began + ttl, *(token_renewal(began, at) for at in expiries)])
+
+
+def token_renewal(issued_at: float, expires_at: float) -> float:
+    """When a fifth of its life is left, or a minute if that is less."""
+    return expires_at - min((expires_at - issued_at) / 5, LONGEST_MARGIN)
 
 
 def jwt_end(issued_at: float, ttl: int) -> float:

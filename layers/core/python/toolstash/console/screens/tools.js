@@ -8,7 +8,7 @@ import { icon } from "../ui/icons.js";
 import { badge, emptyCard, emptyState, none, notice, pageHeader } from "../ui/layout.js";
 import { named, table } from "../ui/table.js";
 import { foundBy, upstreamOf } from "./tool/traits.js";
-import { doesBoth } from "./tool/records.js";
+import { alwaysNeedsApproval, doesBoth } from "./tool/records.js";
 
 export default async function tools({ agent, query }) {
   const all = await list(agent.url("tools"));
@@ -79,9 +79,9 @@ function toolTable(agent, tools) {
 }
 
 function reuseSummary(tool) {
-  const { effective_ttl: ttl, reuse, approval } = tool;
+  const { effective_ttl: ttl, reuse } = tool;
   if (!ttl) return none("Off");
-  if (approval && !doesBoth(tool)) return none("Never, as it needs approval");
+  if (alwaysNeedsApproval(tool)) return none("Never, as it needs approval");
   if (reuse.mode === "shadow") return badge("In shadow", "info");
   return h("span.inline", badge(period(ttl), "good"), reuse.cache && h("code.muted", reuse.cache));
 }

@@ -16,10 +16,8 @@ def check_prefetch(agent: Agent) -> Iterator[Finding]:
             place = ("tools", name, "prefetch", index)
             if rule.tool not in agent.tools:
                 yield Finding((*place, "tool"), undeclared("tool", rule.tool, agent.tools))
-            elif why := why_not_prefetched(agent, rule.tool):
-                yield Finding((*place, "tool"), f"`{rule.tool}` can't be fetched ahead: {why}")
-            elif not agent.tools[rule.tool].reuse:
-                why = "it has no `reuse`, so its result wouldn't be kept"
+            elif (why := why_not_prefetched(agent, rule.tool)) or not agent.tools[rule.tool].reuse:
+                why = why or "it has no `reuse`, so its result wouldn't be kept"
                 yield Finding((*place, "tool"), f"`{rule.tool}` can't be fetched ahead: {why}")
             for field, expression in {"arguments": rule.arguments, "with": rule.with_}.items():
                 yield from check_expression(expression, (*place, field))

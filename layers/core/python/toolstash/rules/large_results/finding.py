@@ -1,6 +1,5 @@
 """Looking for plain text in a result, whatever its case, and showing the places around it."""
 
-import re
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 from toolstash.definitions.base import Place
 from toolstash.definitions.findings import Finding, Invalid
 from toolstash.definitions.jsontext import Json, JsonObject, encode
+from toolstash.rules.expressions import path_to
 from toolstash.rules.large_results.previews import cut_short, sketch
 from toolstash.rules.large_results.readable import text_of
 
@@ -18,7 +18,6 @@ _RECORD_CHARACTERS = 300
 # Down to this depth, a list or an object is walked only if its JSON holds what is wanted. That is many times
 # as fast as walking it, but it writes the same members again at each level.
 _SKIMMED_DEPTH = 4
-_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class _Match(NamedTuple):
@@ -122,13 +121,7 @@ class Search:
         return place
 
     def _path(self, place: Place) -> str:
-        path = ""
-        for step in place:
-            if isinstance(step, int):
-                path += f"[{step}]"
-            else:
-                path += f".{step if _PLAIN_KEY.fullmatch(step) else encode(step)}"
-        path = path.removeprefix(".")
+        path = path_to(place)
         return f"{self._select} | {path}" if self._select else path
 
     def _check_time(self) -> None:

@@ -91,12 +91,14 @@ def _configured_slug(agent: Agent, upstream: str, environment: str) -> str | Non
     oauth = agent.oauth_upstreams[upstream]
     if oauth.own_callback is not None or oauth.sends_iss:
         return host(upstream) if oauth.own_callback else None
-    unnamed = [
+    in_doubt = [
         name
         for name, each in agent.oauth_upstreams.items()
         if each.client_id and not (each.sends_iss or each.own_callback)
     ]
-    first = next((name for name in unnamed if agent.oauth_upstreams[name].own_callback is False), unnamed[0])
+    first = next(
+        (name for name in in_doubt if agent.oauth_upstreams[name].own_callback is False), in_doubt[0]
+    )
     return None if host(upstream) == host(first) else host(upstream)
 
 
@@ -117,7 +119,7 @@ def forget_registration(state: ScopeState, upstream: str, client: Client) -> Non
 
 
 def has_reusable_tokens(state: ScopeState, upstream: str, grant: Grant) -> bool:
-    """For a grant that has never been renewed, as others at its provider have shown."""
+    """What other grants at its provider have shown, for one that has never been renewed."""
     known = _registration(state, upstream)
     return known is not None and known.issuer == grant.provider.issuer and known.has_reusable_tokens
 

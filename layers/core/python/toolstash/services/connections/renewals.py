@@ -137,10 +137,12 @@ class Renewal:
         self._settle_doubt(connection)
 
     def _settle_doubt(self, connection: Connection) -> None:
+        """For a refresh token that may have been spent. It counts as lost, unless it works more than once."""
         held, grant = connection.stored, connection.grant
-        if grant.is_reusable or (
-            grant.is_reusable is None and clients.has_reusable_tokens(self._state, self._upstream, grant)
-        ):
+        is_reusable = grant.is_reusable
+        if is_reusable is None:
+            is_reusable = clients.has_reusable_tokens(self._state, self._upstream, grant)
+        if is_reusable:
             noted = held.with_note(None)
         else:
             noted = held.with_note(LOST)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from toolstash.definitions.oauth import CONNECTION
 from toolstash.protocol.replies import NOT_CONNECTED, CallError
 from toolstash.rules.basis import SECRET
+from toolstash.rules.lifetimes import token_renewal
 from toolstash.rules.outcome import CallFailed, Outcome
 from toolstash.runners.http.urls import with_query
 from toolstash.runners.oauth.provider import Denied, Tokens
@@ -17,8 +18,11 @@ from toolstash.services.connections.links import new_link
 from toolstash.services.connections.renewals import RENEWING_SECONDS, SHORTEST_RENEWAL, Renewal
 from toolstash.services.retries import until
 
-# A token is renewed when a fifth of its life is left, but no earlier than this.
-_EARLY_SECONDS = 60
+_GIVE_LINK = "Give the user the link in `connect_url`, and call again when they have connected their account."
+_GIVE_LINK_AND_CONFIRM = (
+    "Give the user the link in `connect_url`. It ends in a code. "
+    "When they give you that, pass it to confirm_connection and call again."
+)
 
 
 class AccessToken:
@@ -84,9 +88,9 @@ class AccessToken:
         """Where the upstream lists its scopes, no server can make toolstash ask for others."""
         assert self._sent
         grant, listed = self._sent.grant, self._oauth.scopes
-        if listed is None:
-            return [scope for scope in needed or () if scope not in grant.scopes]
         withheld = [scope for scope in needed or () if scope not in grant.scopes]
+        if listed is None:
+            return withheld
         return [scope for scope in listed if scope in withheld or scope not in grant.asked]
 
     def _connection(self) -> Connection:
@@ -155,29 +159,21 @@ class AccessToken:
             self._call.context.sensitive.mark_secrets({self._name: token})
 
     def _not_connected(self, why: str, lacking: list[str] | None = None) -> CallError:
-        upstream, per = self._upstream, self._oauth.per
-        origin = self._call.context.requester.origin
+        per, origin, url = self._oauth.per, self._call.context.requester.origin, None
+        problem = f"The service `{self._upstream}` {why}."
         if not origin:
             # It is fetched ahead, so nobody would see a link.
-            return CallError(NOT_CONNECTED, f"The service `{upstream}` {why}.")
+            return CallError(NOT_CONNECTED, problem)
         if lacking and self._oauth.scopes is None and (per != "person" or self._oauth.start_url):
             # Such a connection is begun with `connect`, whose link knows nothing of this call.
             advice = "The agent's owner must list all that it needs in the upstream's `oauth.scopes`."
-            return CallError(NOT_CONNECTED, f"The service `{upstream}` {why}. {advice}")
-        if per != "person":
-            advice = (
-                f"Someone who may set this {per}'s secrets must connect it: `toolstash connect {upstream}`."
-            )
-            return CallError(NOT_CONNECTED, f"The service `{upstream}` {why}. {advice}")
-        url = self._link(origin, lacking or [])
-        advice = "Give the user the link in `connect_url`"
-        if self._oauth.return_url:
-            advice += ", and call again when they have connected their account."
+        elif per != "person":
+            command = f"toolstash connect {self._upstream}"
+            advice = f"Someone who may set this {per}'s secrets must connect it: `{command}`."
         else:
-            advice += (
-                ". It ends in a code. When they give you that, pass it to confirm_connection and call again."
-            )
-        return CallError(NOT_CONNECTED, f"The service `{upstream}` {why}. {advice}", connect_url=url)
+            url = self._link(origin, lacking or [])
+            advice = _GIVE_LINK if self._oauth.return_url else _GIVE_LINK_AND_CONFIRM
+        return CallError(NOT_CONNECTED, f"{problem} {advice}", connect_url=url)
 
     def _link(self, origin: str, lacking: list[str]) -> str:
         if self._oauth.start_url:
@@ -193,5 +189,4 @@ def _is_due(connection: Connection) -> bool:
     tokens = connection.grant.tokens
     if tokens.expires_at is None or not connection.refresh_token:
         return False
-    early = min((tokens.expires_at - tokens.issued_at) / 5, _EARLY_SECONDS)
-    return time.time() >= tokens.expires_at - early
+    return time.time() >= token_renewal(tokens.issued_at, tokens.expires_at)

@@ -12,7 +12,7 @@ import { badge } from "../../ui/layout.js";
 import { toast } from "../../ui/toast.js";
 import { DEFAULT_TTL, fillableCaches } from "./traits.js";
 import { limitFields, limitText } from "./upstream-fields.js";
-import { doesBoth } from "./records.js";
+import { alwaysNeedsApproval } from "./records.js";
 
 const SHARES = [
   ["person", "Only the same person"],
@@ -42,7 +42,7 @@ export function behaviorSummary(tool, { definition }) {
   const { reuse, approval, internal, limit } = tool;
   const seconds = reuse?.cache ? definition.caches?.[reuse.cache]?.ttl : reuse?.ttl;
   const where = reuse?.cache ? ` in ${reuse.cache}` : "";
-  const [isReused, isShadow] = [reuse && (!approval || doesBoth(tool)), reuse?.mode === "shadow"];
+  const [isReused, isShadow] = [reuse && !alwaysNeedsApproval(tool), reuse?.mode === "shadow"];
   return h(
     "span.inline",
     isReused && !isShadow
