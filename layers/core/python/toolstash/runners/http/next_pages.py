@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from toolstash.definitions.jsontext import Json, JsonObject, as_text
 from toolstash.definitions.kinds.http import Cursor, Http
 from toolstash.rules.expressions import evaluate
@@ -61,7 +63,7 @@ class Pager:
         """As an argument the cursor goes wherever the tool puts that, such as a body. Else it is a field."""
         if parameter in self._job.tool.parameter_names:
             arguments = self._job.arguments | {parameter: cursor}
-            request = build_request(self._http, replace(self._job, arguments=arguments))
+            request = build_request(self._http, structs.replace(self._job, arguments=arguments))
             if query_of(request.url) == query_of(self._first.url):
                 return NextPage({parameter: cursor}, request)
         else:
