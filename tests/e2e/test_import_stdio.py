@@ -116,6 +116,14 @@ def test_a_file_as_people_save_it_is_read_and_added_to_without_losing_anything(r
     assert all(byte in remaining for byte in content)
 
 
+def test_a_command_line_may_be_longer_than_a_file_name(run):
+    words = ["docker", "run", *["-e", "SETTING"] * 30, "server"]
+    Path("mcp.json").write_text(json.dumps({"mcpServers": {"db": {"command": shlex.join(words)}}}))
+
+    assert Config.read(Path("mcp.json")).server("db").command == words
+    assert "use --command" in run(f"import mcp {shlex.quote(shlex.join(words))} --as db", code=1).err
+
+
 def test_a_header_that_the_server_fills_in_itself_is_no_credential(run):
     arguments = [*ENTRY["args"], "--header", "Authorization: Bearer ${TOKEN}"]
 

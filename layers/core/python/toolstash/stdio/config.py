@@ -170,8 +170,8 @@ class Config:
         if entry.env_file:
             raise self.fault(name, 'has an `envFile`; list its variables under `env`, as "NAME": "${NAME}"')
         words = [entry.command.strip(), *map(as_text, entry.args or ())]
-        # Cursor takes a whole command line as the command.
-        if entry.args is None and not Path(entry.command).exists():
+        # Cursor takes a whole command line as the command. Path.exists raises on one too long for a name.
+        if entry.args is None and not os.path.exists(entry.command):  # noqa: PTH110
             try:
                 words = shlex.split(entry.command)
             except ValueError as error:

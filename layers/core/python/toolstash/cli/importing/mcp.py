@@ -1,5 +1,6 @@
 """toolstash import mcp."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -72,7 +73,7 @@ def import_mcp(
         offer, addition = servers.offer_of_entry(config, command, server, name, access, url, file, may_log_in)
     elif "://" in source:
         offer = offer_of_url(source, name, access, url, may_log_in)
-    elif source == "-" or Path(source).exists():
+    elif source == "-" or os.path.exists(source):  # noqa: PTH110 (Path.exists raises on a long line)
         offer = offer_of_listing(parse_document(options.content_of(source)), url, name, access.headers)
     else:
         raise CliError(
