@@ -16,6 +16,7 @@ from tests.support.local import alive, eventually
 from tests.support.mutations import cases, spoilt
 from tests.support.prerequisites import require
 from toolstash.local.functions import PACKAGE
+from toolstash.protocol.replies import CallError
 from toolstash.runners.mcp.failures import RequestFailed
 from toolstash.runners.mcp.stdio import StdioChannel, StdioClient
 from toolstash.stdio import relay as relay_in_python
@@ -102,6 +103,24 @@ def test_a_process_stays_warm_and_is_gone_with_its_files_before_another_env_is_s
     assert first["cwd"] == first["env"]["HOME"] == first["env"]["TMPDIR"]
     assert not Path(first["cwd"]).exists()
     assert other["env"].keys() - {"LC_CTYPE"} == {"A", "TOKEN", "PATH", "HOME", "TMPDIR"}
+
+
+def test_a_probe_that_never_reached_a_modern_server_is_not_taken_for_its_refusal():
+    server = relay_in_python.Relay(
+        relay_in_python.Launch([*stdio_scripted.COMMAND, "modern"], None, {}, [], [])
+    )
+
+    def relay(event):
+        if "server/discover" in event["request"]:
+            raise RequestFailed(CallError("invoke_failed", "Lambda answered 429.", 429))
+        return server.answer(event)
+
+    client = StdioClient(StdioChannel("main", {}, time.time() + 30, relay), None)
+    with pytest.raises(RequestFailed) as failed:
+        client.call_tool({"name": "it", "arguments": {}}, {}, repeatable=False)
+    server.stop()
+
+    assert (failed.value.error.code, client.has_asked) == ("invoke_failed", False)
 
 
 def test_an_event_sets_only_and_all_the_variables_that_it_should(call):

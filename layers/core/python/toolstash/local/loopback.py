@@ -142,6 +142,9 @@ class _Handler(BaseHTTPRequestHandler):
         headers = list(response.headers)
         if response.status not in (204, 304) and all(name.lower() != "content-length" for name, _ in headers):
             headers.append(("Content-Length", str(len(response.body))))
+        if self.close_connection:
+            # botocore would otherwise send its next request on this connection, as it closes.
+            headers.append(("Connection", "close"))
         lines = [
             f"HTTP/1.1 {response.status} {self.responses.get(response.status, ('',))[0]}",
             f"Date: {self.date_time_string()}",

@@ -105,7 +105,9 @@ class StdioClient(Client):
             self.has_asked = False
             try:
                 is_modern = self._discovers_modern()
-            except RequestFailed:
+            except RequestFailed as probe:
+                if not probe.may_mean_legacy:
+                    raise
                 is_modern = False
             if not is_modern:
                 raise refused from None
